@@ -1,0 +1,3 @@
+//! The `overspill` command.
+
+fn main() {}

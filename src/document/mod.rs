@@ -1,0 +1,1 @@
+//! Values, the row codec and canonical keys.
