@@ -1,0 +1,157 @@
+//! Finding, listing and deleting results, whatever their format.
+
+use std::sync::Arc;
+
+use super::names::{Coordinates, Execution, Project, Reference};
+use super::objects::{Object, ObjectStore};
+use super::registration::Registration;
+use super::resolver::{Access, Resolved};
+use super::store::ResultStore;
+use crate::error::{Error, ErrorKind, Result};
+
+/// A published result, and where its bytes are.
+#[derive(Clone, Debug)]
+pub struct Location {
+    name: Coordinates,
+    pub(super) objects: ObjectStore,
+    pub(super) object: Object,
+    lookup_error: Option<Arc<Error>>,
+}
+
+impl Location {
+    /// The result's name.
+    pub fn name(&self) -> &Coordinates {
+        &self.name
+    }
+
+    /// Its key within its store.
+    pub fn key(&self) -> &str {
+        &self.object.key
+    }
+
+    /// Its path or `s3://` URL, for other programs to read.
+    pub fn url(&self) -> String {
+        self.objects.url(&self.object.key)
+    }
+
+    /// The size of its file.
+    pub fn size_bytes(&self) -> u64 {
+        self.object.size_bytes
+    }
+
+    /// Why the execution's registration could not be read, if this was found by falling back to the flat prefix.
+    pub fn lookup_error(&self) -> Option<&Error> {
+        self.lookup_error.as_deref()
+    }
+}
+
+/// The results of one execution.
+#[derive(Clone, Debug)]
+pub struct Listing {
+    results: Vec<Location>,
+    lookup_error: Option<Arc<Error>>,
+}
+
+impl Listing {
+    /// The results, in the order of their coordinates.
+    pub fn results(&self) -> &[Location] {
+        &self.results
+    }
+
+    /// Why the execution's registration could not be read, if the listing fell back to the flat prefix. It may then
+    /// be missing results.
+    pub fn lookup_error(&self) -> Option<&Error> {
+        self.lookup_error.as_deref()
+    }
+}
+
+impl Resolved {
+    pub(super) fn location(&self, name: Coordinates, object: Object) -> Location {
+        Location { name, objects: self.objects.clone(), object, lookup_error: self.lookup_error.clone() }
+    }
+
+    /// The results at or below `folder`, sorted.
+    fn results(&self, folder: &str) -> Result<Vec<Location>> {
+        let mut results = Vec::new();
+        for object in self.objects.list(folder)? {
+            let object = object?;
+            results.extend(self.prefix.result_at(&object.key).map(|name| self.location(name, object)));
+        }
+        results.sort_by(|a, b| (&a.name, &a.object).cmp(&(&b.name, &b.object)));
+        Ok(results)
+    }
+
+    /// A child's folder can also hold its parent's results, of a step named `children`.
+    fn covers(&self, execution: &Execution, name: &Coordinates) -> bool {
+        *execution == self.prefix.owner || execution == name.execution()
+    }
+
+    fn results_of(&self, execution: &Execution) -> Result<Vec<Location>> {
+        let mut results = self.results(&self.prefix.folder_of(execution))?;
+        results.retain(|result| self.covers(execution, &result.name));
+        Ok(results)
+    }
+
+    /// A name does not say its file's extension, so finding the file takes a listing.
+    pub(super) fn files_of(&self, name: &Coordinates) -> Result<Vec<Location>> {
+        let mut results = self.results(&self.prefix.attempts_folder(name))?;
+        results.retain(|result| result.name == *name);
+        Ok(results)
+    }
+}
+
+impl ResultStore {
+    /// Finds a result, or fails with [`ErrorKind::NotFound`]. Costs a lookup and one small listing.
+    ///
+    /// If the lookup fails, the flat prefix is tried. A result found there has a [`Location::lookup_error`]; if none
+    /// is, the error has the lookup's kind, since the result may well exist.
+    pub fn locate(&self, name: impl Into<Reference>) -> Result<Location> {
+        let name = self.coordinates(name.into())?;
+        let resolved = self.resolve(name.execution(), Access::Read)?;
+        resolved.files_of(&name)?.into_iter().next().ok_or_else(|| match &resolved.lookup_error {
+            None => Error::new(ErrorKind::NotFound, format!("there is no result {name} in {}", self.home.address())),
+            Some(error) => {
+                Error::new(error.kind(), format!("{name} is not under the flat prefix, and its lookup failed: {error}"))
+            }
+        })
+    }
+
+    /// Lists an execution's results. Those of its children are included, unless it is itself a child.
+    /// Costs a lookup, and one request for each thousand objects.
+    pub fn list(&self, execution: &Execution) -> Result<Listing> {
+        let resolved = self.resolve(execution, Access::Read)?;
+        Ok(Listing { results: resolved.results_of(execution)?, lookup_error: resolved.lookup_error })
+    }
+
+    /// Lists a project's registered executions, in order. Costs one request for each thousand.
+    pub fn executions(&self, project: &Project) -> Result<Vec<Execution>> {
+        let mut executions = Vec::new();
+        for object in self.home.list(&Registration::folder(project))? {
+            executions.extend(Registration::execution_at(project, &object?.key));
+        }
+        executions.sort();
+        Ok(executions)
+    }
+
+    /// Deletes a result, and says whether it existed. Fails if the lookup does.
+    pub fn delete(&self, name: &Coordinates) -> Result<bool> {
+        let resolved = self.resolve(name.execution(), Access::Delete)?;
+        let files = resolved.files_of(name)?;
+        resolved.objects.delete(files.iter().map(Location::key))?;
+        Ok(!files.is_empty())
+    }
+
+    /// Deletes the results that [`list`](Self::list) gives and what their interrupted uploads left, and returns how
+    /// many results there were. The registration stays. Fails if the lookup does.
+    pub fn delete_execution(&self, execution: &Execution) -> Result<u64> {
+        let resolved = self.resolve(execution, Access::Delete)?;
+        for leftover in resolved.objects.leftovers(&resolved.prefix.folder_of(execution))? {
+            if resolved.prefix.result_at(leftover.target()).is_some_and(|name| resolved.covers(execution, &name)) {
+                resolved.objects.discard(&leftover)?;
+            }
+        }
+        let results = resolved.results_of(execution)?;
+        resolved.objects.delete(results.iter().map(Location::key))?;
+        Ok(results.len() as u64)
+    }
+}

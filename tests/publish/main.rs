@@ -1,0 +1,30 @@
+//! Published results, in a local folder and on a real MinIO.
+#![cfg(feature = "publish")]
+
+/// Runs each named function of a `&Place` as two tests.
+macro_rules! on_both_stores {
+    ($($test:ident),* $(,)?) => {
+        mod in_a_folder {
+            $(#[test]
+            fn $test() {
+                super::$test(&crate::place::Place::folder());
+            })*
+        }
+        mod on_minio {
+            $(#[test]
+            fn $test() {
+                super::$test(&crate::place::Place::minio());
+            })*
+        }
+    };
+}
+
+mod layouts;
+mod minio;
+mod names;
+mod network;
+mod place;
+mod processes;
+mod proxy;
+mod retention;
+mod uploads;
