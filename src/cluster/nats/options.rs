@@ -1,0 +1,131 @@
+//! Where the NATS servers are, and how to get in.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use async_nats::{ConnectOptions, ServerAddr};
+
+use super::failure;
+use crate::error::{Error, Result};
+
+/// How to reach NATS. It holds no connection, and its `Debug` form shows no secret.
+///
+/// ```
+/// use overspill::cluster::Nats;
+///
+/// let nats = Nats::new("tls://nats.example.com:4222").user_and_password("orders", "hunter2").tls_ca("ca.pem");
+/// assert!(!format!("{nats:?}").contains("hunter2"));
+/// ```
+#[derive(Clone)]
+pub struct Nats {
+    urls: String,
+    login: Login,
+    ca: Option<PathBuf>,
+    certificate: Option<(PathBuf, PathBuf)>,
+}
+
+#[derive(Clone)]
+enum Login {
+    Anonymous,
+    Password(String, String),
+    Token(String),
+    Nkey(String),
+    File(PathBuf),
+}
+
+impl Nats {
+    /// One or more server URLs, with commas between: `nats://HOST:PORT`, or `tls://HOST:PORT` to require TLS.
+    pub fn new(urls: impl Into<String>) -> Self {
+        Self { urls: urls.into(), login: Login::Anonymous, ca: None, certificate: None }
+    }
+
+    /// Logs in with a user and password.
+    #[must_use]
+    pub fn user_and_password(self, user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self { login: Login::Password(user.into(), password.into()), ..self }
+    }
+
+    /// Logs in with a token.
+    #[must_use]
+    pub fn token(self, token: impl Into<String>) -> Self {
+        Self { login: Login::Token(token.into()), ..self }
+    }
+
+    /// Logs in with an NKey seed.
+    #[must_use]
+    pub fn nkey(self, seed: impl Into<String>) -> Self {
+        Self { login: Login::Nkey(seed.into()), ..self }
+    }
+
+    /// Logs in with a `.creds` file, which holds a JWT and its seed.
+    #[must_use]
+    pub fn credentials_file(self, path: impl Into<PathBuf>) -> Self {
+        Self { login: Login::File(path.into()), ..self }
+    }
+
+    /// Requires TLS, and trusts the certificates in this PEM file instead of the system's.
+    #[must_use]
+    pub fn tls_ca(self, path: impl Into<PathBuf>) -> Self {
+        Self { ca: Some(path.into()), ..self }
+    }
+
+    /// Requires TLS, and presents this certificate and key, both PEM files.
+    #[must_use]
+    pub fn tls_certificate(self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        Self { certificate: Some((certificate.into(), key.into())), ..self }
+    }
+
+    fn servers(&self) -> Result<Vec<ServerAddr>> {
+        if self.urls.contains('@') {
+            return Err(Error::invalid("a NATS URL must not hold a user, password or token: give them separately"));
+        }
+        let parse = |url: &str| url.trim().parse().ok().filter(|server: &ServerAddr| !server.host().is_empty());
+        let servers: Option<Vec<_>> = self.urls.split(',').map(parse).collect();
+        servers.ok_or_else(|| Error::invalid("a NATS URL must look like nats://HOST:PORT or tls://HOST:PORT"))
+    }
+
+    /// The hosts and ports alone, which are safe to show.
+    fn places(&self) -> String {
+        let servers = self.servers().unwrap_or_default();
+        servers.iter().map(|server| format!("{}:{}", server.host(), server.port())).collect::<Vec<_>>().join(", ")
+    }
+
+    pub(super) async fn connect(self) -> Result<async_nats::Client> {
+        let (servers, places) = (self.servers()?, self.places());
+        // Callers set their own time limits. Frequent pings find a dead link, which can look connected for minutes.
+        let mut options = ConnectOptions::new()
+            .name("overspill")
+            .request_timeout(None)
+            .ping_interval(Duration::from_secs(5))
+            .reconnect_delay_callback(|attempts| Duration::from_millis(50 * attempts.saturating_sub(1).min(10) as u64));
+        options = match self.login {
+            Login::Anonymous => options,
+            Login::Password(user, password) => options.user_and_password(user, password),
+            Login::Token(token) => options.token(token),
+            Login::Nkey(seed) => options.nkey(seed),
+            Login::File(path) => {
+                let loaded = options.credentials_file(&path).await;
+                loaded
+                    .map_err(|error| Error::io(format_args!("read NATS credentials from {}", path.display()), error))?
+            }
+        };
+        let pair = self.certificate.iter().flat_map(|(certificate, key)| [certificate, key]);
+        for path in self.ca.iter().chain(pair) {
+            std::fs::File::open(path).map_err(|error| Error::io(format_args!("read {}", path.display()), error))?;
+        }
+        if let Some(ca) = self.ca {
+            options = options.add_root_certificates(ca).require_tls(true);
+        }
+        if let Some((certificate, key)) = self.certificate {
+            options = options.add_client_certificate(certificate, key).require_tls(true);
+        }
+        options.connect(servers).await.map_err(|error| failure(format_args!("connect to NATS at {places}"), error))
+    }
+}
+
+impl fmt::Debug for Nats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Nats").field("servers", &self.places()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,69 @@
+//! Faults of the server and its buckets.
+
+use std::time::Duration;
+
+use overspill::cluster::{Manager, State};
+use serde_json::json;
+
+use crate::manager::Diary;
+use crate::server::*;
+
+const BUCKETS: [&str; 5] = ["ids", "heartbeats", "election", "assignment", "claims"];
+
+fn create_bucket(server: &Server, name: &str, storage: &str) {
+    let config = json!({
+        "name": format!("KV_{name}"), "subjects": [format!("$KV.{name}.>")], "storage": storage,
+        "max_msgs_per_subject": 1, "max_age": 1_000_000_000,
+    });
+    assert!(server.request(&format!("$JS.API.STREAM.CREATE.KV_{name}"), config)["error"].is_null());
+}
+
+#[test]
+fn a_claim_bucket_that_would_expire_is_corrected_and_one_in_memory_is_refused() {
+    let server = Server::start();
+    create_bucket(&server, "mine", "file");
+    // It announces no changes either, so this also runs on polling alone.
+    let builder = || server.manager(4).settings(settings().handoff(true).claim_bucket("mine"));
+    let mut managers = start_all([builder()]);
+    managers.extend(start_all([builder()]));
+    until_shared(&managers, 4);
+    assert_eq!(server.request("$JS.API.STREAM.INFO.KV_mine", "")["config"]["max_age"], 0);
+
+    create_bucket(&server, "volatile", "memory");
+    let refused = server.manager(1).settings(settings().assignment_bucket("volatile")).build().unwrap().start();
+    assert!(refused.unwrap_err().to_string().contains("volatile is kept in memory"));
+}
+
+#[test]
+fn deleted_buckets_are_noticed_and_come_back() {
+    let (server, diary) = (Server::start(), Diary::default());
+    let builder = || server.manager(6).settings(settings().handoff(true)).hooks(diary.clone());
+    let managers = start_all([builder(), builder()]);
+    until_shared(&managers, 6);
+    let version = managers[0].assignment().version();
+    for bucket in BUCKETS {
+        assert_eq!(server.request(&format!("$JS.API.STREAM.DELETE.KV_overspill-{bucket}"), "")["success"], true);
+    }
+    until("the loss is reported", || diary.find("had vanished").is_some());
+    until("a higher version is out", || managers.iter().all(|it| it.assignment().version() > version));
+    until("the claims are back", || managers[0].claims().is_ok_and(|claims| claims.len() == 6));
+    until_shared(&managers, 6);
+}
+
+#[test]
+fn a_restart_of_the_server_degrades_workers_and_loses_no_bucket() {
+    let (mut server, diary) = (Server::start(), Diary::default());
+    let settings = settings().handoff(true).alert_info(Duration::from_millis(100)).recovery_grace(PATIENCE * 2);
+    let builder = || server.manager(6).settings(settings.clone()).hooks(diary.clone());
+    let managers = start_all([builder(), builder()]);
+    until_shared(&managers, 6);
+    server.kill();
+    assert!(managers.iter().all(|manager| manager.wait_for_state(State::Degraded, PATIENCE)));
+    until("an alert is raised", || diary.find("alert Info").is_some());
+    until_shared(&managers, 6);
+    server.revive();
+    assert!(managers.iter().all(|manager| manager.wait_for_state(State::Stable, PATIENCE)));
+    assert!(managers.iter().all(Manager::in_recovery_grace));
+    assert_eq!(diary.find("had vanished"), None);
+    until_shared(&managers, 6);
+}
