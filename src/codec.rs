@@ -69,6 +69,12 @@ impl<'a> Reader<'a> {
         if flags & !known == 0 { Ok(flags) } else { Err(self.damaged("has unknown flags")) }
     }
 
+    /// The one of `choices` whose position the next byte is.
+    pub(crate) fn choice<T: Copy>(&mut self, choices: &[T]) -> Result<T> {
+        let position = usize::from(self.byte()?);
+        choices.get(position).copied().ok_or_else(|| self.damaged("has an unknown kind"))
+    }
+
     /// A varint that must fit `T`.
     #[inline]
     pub(crate) fn varint<T: TryFrom<u64>>(&mut self) -> Result<T> {

@@ -1,0 +1,89 @@
+//! Background threads, started when there is work and ended when there has been none for a while.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::CancelToken;
+
+const IDLE_LIFETIME: Duration = Duration::from_secs(2);
+
+type Job = Box<dyn FnOnce() + Send>;
+
+/// Jobs run in this order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Priority {
+    Spill,
+    /// Frees a file that is no longer charged to anything, so nobody waits for it.
+    Dispose,
+    Merge,
+}
+
+pub(super) struct Workers {
+    most_threads: usize,
+    state: Mutex<State>,
+    job_added: Condvar,
+    job_ended: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    queues: [VecDeque<Job>; 3],
+    /// Spills and merges, queued or running.
+    unfinished: usize,
+    threads: usize,
+    idle_threads: usize,
+}
+
+impl Workers {
+    pub(super) fn new(most_threads: usize) -> Arc<Self> {
+        Arc::new(Self { most_threads, state: Mutex::default(), job_added: Condvar::new(), job_ended: Condvar::new() })
+    }
+
+    pub(super) fn submit(self: &Arc<Self>, priority: Priority, job: Job) {
+        let mut state = self.state.lock();
+        if state.idle_threads == 0 && state.threads < self.most_threads {
+            let workers = self.clone();
+            let spawned = std::thread::Builder::new().name("overspill".into()).spawn(move || workers.work());
+            state.threads += usize::from(spawned.is_ok());
+        }
+        if state.threads == 0 {
+            drop(state);
+            return job();
+        }
+        state.unfinished += usize::from(priority != Priority::Dispose);
+        state.queues[priority as usize].push_back(job);
+        self.job_added.notify_one();
+    }
+
+    pub(super) fn wait_while_busy(&self, still_wanted: impl Fn() -> bool) {
+        let mut state = self.state.lock();
+        while state.unfinished > 0 && still_wanted() {
+            self.job_ended.wait_for(&mut state, CancelToken::POLL);
+        }
+    }
+
+    fn work(&self) {
+        let mut state = self.state.lock();
+        loop {
+            let next = state.queues.iter_mut().enumerate().find_map(|(rank, queue)| Some((rank, queue.pop_front()?)));
+            if let Some((rank, job)) = next {
+                // A job that dies leaves its work undone, and the next caller that needs it done does it.
+                MutexGuard::unlocked(&mut state, || drop(catch_unwind(AssertUnwindSafe(job))));
+                state.unfinished -= usize::from(rank != Priority::Dispose as usize);
+                self.job_ended.notify_all();
+                continue;
+            }
+            state.idle_threads += 1;
+            let timed_out = self.job_added.wait_for(&mut state, IDLE_LIFETIME).timed_out();
+            state.idle_threads -= 1;
+            if timed_out && state.queues.iter().all(VecDeque::is_empty) {
+                state.threads -= 1;
+                return;
+            }
+        }
+    }
+}

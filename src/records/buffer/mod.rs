@@ -1,0 +1,308 @@
+//! The memory tier: an append-only arena of records, a hash table to find them, and a lazy order to scan them.
+//!
+//! A record's place in the arena is also its moment in the store's history, so a reader with a bound simply ignores
+//! what lies past it. Nothing here reserves memory: a write says what it lacks, and is tried again once that is paid.
+
+mod arena;
+mod order;
+mod table;
+
+use foldhash::HashMap;
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+pub(crate) use self::arena::Parts;
+use self::arena::{Arena, Funds, LaneId, MOST_LANES, Offset, Stored, long_value_bytes, record_bytes};
+use self::order::Order;
+use self::table::{HashTable, Vacancy};
+use super::batch::Batch;
+use super::probe::table_hash;
+use super::runs::RUN_BYTES;
+use super::{Change, KeyRange, Lookup, Probe, Seq, Space, Write};
+use crate::budget::{Budget, Reservation, Slab};
+use crate::run::{Direction, INLINE_VALUE_BYTES, ValueKind};
+
+/// The buffer itself, with its slot.
+const FIXED_BYTES: usize = 1024;
+/// A lane, and the run that it will become.
+const LANE_BYTES: usize = 96 + RUN_BYTES;
+
+/// One space's share of a buffer.
+pub(super) struct Lane {
+    pub space: Space,
+    pub keys: u64,
+    pub bytes: u64,
+}
+
+pub(super) struct Buffer {
+    start: Seq,
+    arena: Arena,
+    table: HashTable,
+    /// The table is first made large enough for this many keys.
+    expected_keys: usize,
+    lanes: Vec<Lane>,
+    lane_ids: HashMap<Space, LaneId>,
+    order: RwLock<Order>,
+    funds: Funds,
+    /// Set aside for the runs that a spill makes.
+    run_funds: parking_lot::Mutex<Reservation>,
+}
+
+impl Buffer {
+    pub(super) fn new(budget: &Budget, start: Seq, expected_keys: usize) -> Self {
+        Self {
+            start,
+            arena: Arena::new(budget.settings().chunk_bytes),
+            table: HashTable::default(),
+            expected_keys,
+            lanes: Vec::new(),
+            lane_ids: HashMap::default(),
+            order: RwLock::default(),
+            funds: Funds { charge: budget.empty_reservation(), credit: 0 },
+            run_funds: budget.empty_reservation().into(),
+        }
+    }
+
+    pub(super) fn budget(&self) -> &Budget {
+        self.funds.charge.budget()
+    }
+
+    pub(super) fn start(&self) -> Seq {
+        self.start
+    }
+
+    #[inline]
+    pub(super) fn end(&self) -> Seq {
+        self.start + Seq::from(self.arena.end())
+    }
+
+    /// A record is visible at every bound past its first byte.
+    #[inline]
+    fn seq_of(&self, record: &Stored<'_>) -> Seq {
+        self.start + Seq::from(record.offset) + 1
+    }
+
+    #[inline]
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.funds.charge.bytes() + self.lanes.len() * RUN_BYTES
+    }
+
+    pub(super) fn keys(&self) -> usize {
+        self.table.len()
+    }
+
+    pub(super) fn lanes(&self) -> impl Iterator<Item = (LaneId, &Lane)> {
+        (0..).zip(&self.lanes).filter(|(_, lane)| lane.keys > 0)
+    }
+
+    /// Whether more should go to another buffer.
+    #[inline]
+    pub(super) fn is_full(&self, full_bytes: usize) -> bool {
+        self.funds.charge.bytes() - self.funds.credit >= full_bytes || self.lanes.len() >= MOST_LANES / 2
+    }
+
+    pub(super) fn deposit(&mut self, reservation: Reservation) {
+        self.funds.credit += reservation.bytes();
+        self.funds.charge.absorb(reservation);
+    }
+
+    pub(super) fn take_run_funds(&self) -> Reservation {
+        self.run_funds.lock().split(usize::MAX)
+    }
+
+    /// Applies all of `writes`, or none and returns how many more bytes must be deposited first.
+    ///
+    /// A version that came after `highest_pin` may be replaced in place.
+    #[inline]
+    pub(super) fn write<'a>(
+        &mut self,
+        writes: impl ExactSizeIterator<Item = Write<'a>> + Clone,
+        highest_pin: Seq,
+    ) -> Result<(), usize> {
+        let sizes = writes.clone().map(|write| record_bytes(write.key.len(), write.change.value_len()));
+        let is_new = self.table.memory_bytes() == 0;
+        let capacity = self.table.grown_capacity(writes.len() + if is_new { self.expected_keys } else { 0 });
+        let mut needed = writes.len() * (order::BYTES_PER_KEY + LANE_BYTES) + usize::from(is_new) * FIXED_BYTES;
+        needed += writes.clone().map(|write| long_value_bytes(write.change.value_len())).sum::<usize>();
+        needed += capacity.map_or(0, Slab::<u64>::cost);
+        if sizes.clone().sum::<usize>() > self.arena.room() {
+            needed += self.arena.growth(sizes);
+        }
+        if needed > self.funds.credit {
+            return Err(needed - self.funds.credit);
+        }
+        if let Some(capacity) = capacity {
+            self.funds.spend(Slab::<u64>::cost(capacity) + usize::from(is_new) * FIXED_BYTES);
+            self.funds.refund(self.table.memory_bytes());
+            self.table.grow(capacity);
+        }
+        writes.for_each(|write| self.apply(write, highest_pin));
+        Ok(())
+    }
+
+    #[inline]
+    fn apply(&mut self, Write { space, key, change }: Write<'_>, highest_pin: Seq) {
+        let hash = table_hash(space, key);
+        let lane = self.lane_ids.get(&space).copied().unwrap_or_else(|| self.add_lane(space));
+        let found = self.find(hash, lane, key).map(|first| (first.offset, self.latest(first)));
+        let count_bytes;
+        let value = match change {
+            Change::Put(value) => Some(value),
+            Change::Delete => None,
+            // Each version holds this buffer's total so far, so within a buffer counts are like any other value.
+            Change::Add(change) => {
+                let before = found.as_ref().ok().and_then(|(_, latest)| latest.value?.first_chunk().copied());
+                count_bytes = before.map_or(0, i64::from_le_bytes).wrapping_add(change).to_le_bytes();
+                Some(Parts(&[], &count_bytes))
+            }
+        };
+        match found {
+            Err(vacancy) => {
+                let offset = self.arena.push(lane, key, value, None, &mut self.funds);
+                self.table.insert(vacancy, hash, offset);
+                self.funds.spend(order::BYTES_PER_KEY);
+                let lane = &mut self.lanes[usize::from(lane)];
+                lane.keys += 1;
+                lane.bytes += (key.len() + change.value_len()) as u64;
+            }
+            Ok((first, latest)) => {
+                let unseen = self.seq_of(&latest) > highest_pin;
+                if !(unseen && latest.value.map(<[u8]>::len) == value.map(Parts::len)) {
+                    let offset = self.arena.push(lane, key, value, Some(latest.offset), &mut self.funds);
+                    self.arena.set_link(first, offset);
+                } else if let Some(value) = value {
+                    self.arena.overwrite(latest.offset, key.len(), value);
+                }
+            }
+        }
+    }
+
+    #[cold]
+    fn add_lane(&mut self, space: Space) -> LaneId {
+        self.funds.spend(LANE_BYTES);
+        self.run_funds.get_mut().absorb(self.funds.charge.split(RUN_BYTES));
+        let lane = self.lanes.len() as LaneId;
+        self.lanes.push(Lane { space, keys: 0, bytes: 0 });
+        self.lane_ids.insert(space, lane);
+        lane
+    }
+
+    #[inline]
+    fn find(&self, hash: u32, lane: LaneId, key: &[u8]) -> Result<Stored<'_>, Vacancy> {
+        self.table
+            .find(hash, |offset| Some(self.arena.get(offset)).filter(|first| first.lane == lane && first.key == key))
+    }
+
+    #[inline]
+    fn latest<'a>(&'a self, first: Stored<'a>) -> Stored<'a> {
+        if first.link == first.offset { first } else { self.arena.get(first.link) }
+    }
+
+    /// A key's versions, newest first, each with when it took effect.
+    #[inline]
+    fn versions<'a>(&'a self, first: Stored<'a>) -> impl Iterator<Item = (Seq, Option<&'a [u8]>)> {
+        let older = |record: &Stored<'a>| (!record.is_first).then(|| self.arena.get(record.link));
+        std::iter::successors(Some(self.latest(first)), older).map(|record| (self.seq_of(&record), record.value))
+    }
+
+    #[inline]
+    fn visible<'a>(&'a self, first: Stored<'a>, bound: Seq) -> Lookup<&'a [u8]> {
+        let version = (self.seq_of(&first) <= bound).then(|| self.versions(first).find(|(seq, _)| *seq <= bound));
+        version.flatten().map_or(Lookup::Absent, |(_, value)| value.map_or(Lookup::Deleted, Lookup::Found))
+    }
+
+    #[inline]
+    pub(super) fn get(&self, probe: &Probe<'_>, bound: Seq, out: Option<&mut Vec<u8>>) -> Lookup<()> {
+        let is_wanted =
+            |first: &Stored<'_>| first.key == probe.key && self.lanes[usize::from(first.lane)].space == probe.space;
+        match self.table.find(probe.hash, |offset| Some(self.arena.get(offset)).filter(is_wanted)) {
+            Ok(first) => self.visible(first, bound).map(|value| out.map_or((), |out| out.extend_from_slice(value))),
+            Err(_) => Lookup::Absent,
+        }
+    }
+
+    fn sorted(&self) -> RwLockReadGuard<'_, Order> {
+        let order = self.order.read();
+        if order.is_current(&self.arena) {
+            return order;
+        }
+        drop(order);
+        let mut order = self.order.write();
+        order.update(&self.arena, self.table.len());
+        RwLockWriteGuard::downgrade(order)
+    }
+
+    /// Does the sorting that [`Buffer::for_each_version`] needs.
+    pub(super) fn sort(&self) {
+        drop(self.sorted());
+    }
+
+    /// Copies into `batch` what is visible at `bound`, from where `range` begins.
+    pub(super) fn fill(&self, space: Space, range: &KeyRange, direction: Direction, bound: Seq, batch: &mut Batch) {
+        let Some(&lane) = self.lane_ids.get(&space) else { return };
+        for offset in self.sorted().walk(lane, range, direction, &self.arena) {
+            let first = self.arena.get(offset);
+            if batch.is_full() || range.is_left_at(first.key, direction) {
+                break;
+            }
+            match self.visible(first, bound) {
+                Lookup::Found(value) if value.len() <= INLINE_VALUE_BYTES => {
+                    batch.push(first.key, ValueKind::Inline, value)
+                }
+                Lookup::Found(_) => batch.push(first.key, ValueKind::Large, &[]),
+                Lookup::Deleted => batch.push(first.key, ValueKind::Deleted, &[]),
+                Lookup::Absent => {}
+            }
+        }
+    }
+
+    /// Visits every version in a lane: keys in order, and each key's versions newest first.
+    #[inline]
+    pub(super) fn for_each_version(
+        &self,
+        lane: LaneId,
+        mut visit: impl FnMut(Version<'_>) -> crate::Result<()>,
+    ) -> crate::Result<()> {
+        for offset in self.sorted().walk(lane, &KeyRange::default(), Direction::Forward, &self.arena) {
+            let first = self.arena.get(offset);
+            for (position, (seq, value)) in self.versions(first).enumerate() {
+                visit(Version { key: first.key, is_newest: position == 0, seq, value })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops what was written after `bound`, in time that follows how much that is.
+    pub(super) fn truncate(&mut self, bound: Seq) {
+        let end = (bound - self.start) as Offset;
+        let mut offset = end;
+        while let Some(record) = self.arena.next(&mut offset) {
+            let lane = &mut self.lanes[usize::from(record.lane)];
+            let hash = table_hash(lane.space, record.key);
+            if record.is_first {
+                self.table.remove(hash, record.offset);
+                self.funds.refund(order::BYTES_PER_KEY);
+                lane.keys -= 1;
+                lane.bytes = lane.bytes.saturating_sub((record.key.len() + record.value.map_or(0, <[u8]>::len)) as u64);
+            } else if record.link < end
+                && let Ok(first) = self.find(hash, record.lane, record.key)
+            {
+                self.arena.set_link(first.offset, record.link);
+            }
+        }
+        self.order.get_mut().truncate(end);
+        self.arena.truncate(end, &mut self.funds);
+    }
+}
+
+pub(super) struct Version<'a> {
+    pub key: &'a [u8],
+    pub is_newest: bool,
+    pub seq: Seq,
+    pub value: Option<&'a [u8]>,
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.arena.truncate(0, &mut self.funds);
+    }
+}

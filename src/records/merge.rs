@@ -1,0 +1,96 @@
+//! The one merge: scans, commits and compactions all read layers through this tournament tree.
+
+use std::hint::select_unpredictable;
+
+use super::cursor::{Cursor, Plan};
+use crate::error::Result;
+use crate::run::Direction;
+
+/// Cursors in key order. Among equal keys the cursor that was listed first comes first.
+pub(super) struct Merge {
+    cursors: Vec<Cursor>,
+    /// For each cursor, a number that orders it against any cursor with another number.
+    ranks: Vec<u128>,
+    /// The winner at 0; elsewhere the loser of a match. Cursor `i` plays its first match at `(i + len) / 2`.
+    tree: Vec<u32>,
+    direction: Direction,
+}
+
+impl Merge {
+    /// `cursors` are positioned, newest layer first.
+    pub(super) fn new(mut cursors: Vec<Cursor>, direction: Direction) -> Self {
+        const VACANT: u32 = u32::MAX;
+        cursors.retain(|cursor| !cursor.is_done());
+        let ranks = cursors.iter().map(|cursor| rank(cursor, direction)).collect();
+        let len = cursors.len();
+        let mut merge = Self { cursors, ranks, tree: vec![VACANT; len], direction };
+        for entrant in 0..len {
+            let (mut winner, mut node) = (entrant as u32, (entrant + len) / 2);
+            while merge.tree[node] != VACANT {
+                if merge.beats(merge.tree[node], winner) {
+                    std::mem::swap(&mut merge.tree[node], &mut winner);
+                }
+                node /= 2;
+            }
+            merge.tree[node] = winner;
+        }
+        merge
+    }
+
+    #[inline]
+    pub(super) fn first(&self) -> Option<&Cursor> {
+        Some(&self.cursors[*self.tree.first()? as usize]).filter(|cursor| !cursor.is_done())
+    }
+
+    /// Which of the cursors [`Merge::first`] is. Only for telling them apart.
+    pub(super) fn first_position(&self) -> u32 {
+        self.tree[0]
+    }
+
+    /// Moves past the first entry, whose key is `key`, and returns the next if it has that key too.
+    #[inline]
+    pub(super) fn next_of_key(&mut self, key: &[u8], plan: &Plan) -> Result<Option<&Cursor>> {
+        let mut winner = self.tree[0];
+        let rank_before = self.ranks[winner as usize];
+        let cursor = &mut self.cursors[winner as usize];
+        cursor.advance(plan)?;
+        let mut winner_rank = rank(cursor, self.direction);
+        self.ranks[winner as usize] = winner_rank;
+        let mut node = (winner as usize + self.tree.len()) / 2;
+        while node > 0 {
+            let rival = self.tree[node];
+            let rival_rank = self.ranks[rival as usize];
+            let lost = if rival_rank == winner_rank { self.wins_tie(rival, winner) } else { rival_rank < winner_rank };
+            self.tree[node] = select_unpredictable(lost, winner, rival);
+            winner = select_unpredictable(lost, rival, winner);
+            winner_rank = select_unpredictable(lost, rival_rank, winner_rank);
+            node /= 2;
+        }
+        self.tree[0] = winner;
+        Ok(if winner_rank == rank_before { self.first().filter(|cursor| cursor.key() == key) } else { None })
+    }
+
+    fn beats(&self, left: u32, right: u32) -> bool {
+        let (left_rank, right_rank) = (self.ranks[left as usize], self.ranks[right as usize]);
+        if left_rank == right_rank { self.wins_tie(left, right) } else { left_rank < right_rank }
+    }
+
+    fn wins_tie(&self, left: u32, right: u32) -> bool {
+        let (left_cursor, right_cursor) = (&self.cursors[left as usize], &self.cursors[right as usize]);
+        if left_cursor.is_done() || right_cursor.is_done() {
+            return right_cursor.is_done();
+        }
+        let order = left_cursor.key().cmp(right_cursor.key());
+        let order = if self.direction == Direction::Forward { order } else { order.reverse() };
+        order.then(left.cmp(&right)).is_lt()
+    }
+}
+
+#[inline]
+fn rank(cursor: &Cursor, direction: Direction) -> u128 {
+    match direction {
+        _ if cursor.is_done() => u128::MAX,
+        Direction::Forward => cursor.key_head(),
+        Direction::Reverse => !cursor.key_head(),
+    }
+}

@@ -1,0 +1,123 @@
+//! The runs that hold one layer once it has left memory.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{KeyRange, Lookup, Probe, Seq, Space};
+use crate::budget::Reservation;
+use crate::error::Result;
+use crate::run::{Block, Run, ValueKind, key_prefix};
+
+/// What a run costs in memory, beside its first and last keys and what it caches.
+pub(super) const RUN_BYTES: usize = 512;
+
+/// A run that covers a range of keys in one space.
+pub(super) struct SpilledRun {
+    pub run: Run,
+    pub space: Space,
+    /// The moment that the run calls age 0.
+    pub newest: Seq,
+    /// When its first and last versions took effect.
+    pub earliest: Seq,
+    pub latest: Seq,
+    pub has_own_file: bool,
+    pub charge: Reservation,
+}
+
+impl SpilledRun {
+    #[inline]
+    pub(super) fn age_at(&self, bound: Seq) -> u64 {
+        self.newest.saturating_sub(bound)
+    }
+
+    pub(super) fn first_key(&self) -> &[u8] {
+        &self.run.layout().first_key
+    }
+
+    pub(super) fn last_key(&self) -> &[u8] {
+        &self.run.layout().last_key
+    }
+}
+
+/// Enough of a run's range to pass over it without touching the run.
+struct Fence {
+    space: Space,
+    first_prefix: u64,
+    last_prefix: u64,
+}
+
+/// Runs that do not overlap, ordered by space and key.
+pub(super) struct RunSet {
+    fences: Box<[Fence]>,
+    runs: Box<[Arc<SpilledRun>]>,
+    cursor_bytes: usize,
+}
+
+impl RunSet {
+    pub(super) fn new(mut runs: Vec<Arc<SpilledRun>>) -> Self {
+        runs.sort_by(|left, right| (left.space, left.first_key()).cmp(&(right.space, right.first_key())));
+        let fence = |run: &Arc<SpilledRun>| Fence {
+            space: run.space,
+            first_prefix: key_prefix(run.first_key()),
+            last_prefix: key_prefix(run.last_key()),
+        };
+        let cursor_bytes = runs.iter().map(|run| run.run.layout().cursor_bytes).max().unwrap_or(0);
+        Self { fences: runs.iter().map(fence).collect(), runs: runs.into(), cursor_bytes }
+    }
+
+    #[inline]
+    pub(super) fn all(&self) -> &[Arc<SpilledRun>] {
+        &self.runs
+    }
+
+    /// The most that a cursor over these runs holds.
+    pub(super) fn cursor_bytes(&self) -> usize {
+        self.cursor_bytes
+    }
+
+    /// The positions of the runs that may hold keys of `range`.
+    pub(super) fn overlapping(&self, space: Space, range: &KeyRange) -> Range<usize> {
+        let start = self
+            .runs
+            .partition_point(|run| run.space < space || (run.space == space && range.starts_after(run.last_key())));
+        let len = self.runs[start..].partition_point(|run| run.space == space && range.ends_after(run.first_key()));
+        start..start + len
+    }
+
+    /// Each space with the prefix of a key in it; among those is the space's highest.
+    pub(super) fn last_prefixes(&self) -> impl Iterator<Item = (Space, u64)> {
+        self.fences.iter().map(|fence| (fence.space, fence.last_prefix))
+    }
+
+    /// The one run that can hold the key.
+    #[inline]
+    fn candidate(&self, probe: &Probe<'_>) -> Option<&SpilledRun> {
+        let wanted = (probe.space, probe.prefix);
+        let position = self.fences.partition_point(|fence| (fence.space, fence.last_prefix) < wanted);
+        let fence = self.fences.get(position).filter(|fence| (fence.space, fence.first_prefix) <= wanted)?;
+        if fence.first_prefix != probe.prefix && fence.last_prefix != probe.prefix {
+            return Some(&self.runs[position]);
+        }
+        let tied = &self.runs[position..];
+        let run = tied.get(tied.partition_point(|run| run.space == probe.space && run.last_key() < probe.key))?;
+        (run.space == probe.space && run.first_key() <= probe.key).then_some(run)
+    }
+
+    #[inline]
+    pub(super) fn get(&self, probe: &mut Probe<'_>, bound: Seq, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+        match self.candidate(probe) {
+            Some(run) if run.run.may_contain(probe.filter_hash(&run.run))? => read(run, probe.key, bound, out),
+            _ => Ok(Lookup::Absent),
+        }
+    }
+}
+
+#[inline(never)]
+fn read(run: &SpilledRun, key: &[u8], bound: Seq, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+    let mut block = Block::with_capacity(run.run.layout().cursor_bytes);
+    Ok(match run.run.find(key, run.age_at(bound), &mut block)? {
+        None => Lookup::Absent,
+        Some(entry) if entry.kind == ValueKind::Deleted => Lookup::Deleted,
+        Some(entry) => Lookup::Found(out.map_or(Ok(()), |out| run.run.append_value(&block, &entry, out))?),
+    })
+}

@@ -1,0 +1,69 @@
+//! Key spaces: one store holds many ordered maps, so that one savepoint or snapshot covers them all.
+
+/// A position in a store's history. A write makes it grow, and a rollback takes it back.
+pub(crate) type Seq = u64;
+
+/// The table, keyspace or collection that a space belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct OwnerId(pub u32);
+
+impl OwnerId {
+    /// Owns the spaces that describe everything else.
+    pub(crate) const SYSTEM: Self = Self(0);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SpaceKind {
+    /// Looked up by key, so its runs have filters.
+    Values,
+    /// Only scanned, so its runs have none.
+    Entries,
+    /// Each layer holds a change to a number, as eight bytes, and a read adds them up.
+    Counts,
+}
+
+/// An ordered map within a store: `owner:32 serial:30 kind:2`. In a database it also names a redb table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Space(pub u64);
+
+impl Space {
+    pub(crate) const MOST_SERIAL: u32 = (1 << 30) - 1;
+
+    /// What `put` and `get` on bare records use.
+    pub(crate) const BARE: Self = Self::system(0);
+    /// Owner to definition.
+    pub(crate) const DEFINITIONS: Self = Self::system(1);
+    /// Kind and name to owner.
+    pub(crate) const NAMES: Self = Self::system(2);
+    /// Collection ID to owner.
+    pub(crate) const DIRECTORY: Self = Self::system(3);
+    /// What a database knows about its own commits.
+    pub(crate) const HISTORY: Self = Self::system(4);
+
+    pub(crate) const fn new(owner: OwnerId, serial: u32, kind: SpaceKind) -> Self {
+        Self((owner.0 as u64) << 32 | (serial as u64) << 2 | kind as u64)
+    }
+
+    const fn system(serial: u32) -> Self {
+        Self::new(OwnerId::SYSTEM, serial, SpaceKind::Values)
+    }
+
+    pub(crate) fn owner(self) -> OwnerId {
+        OwnerId((self.0 >> 32) as u32)
+    }
+
+    #[inline]
+    pub(crate) fn kind(self) -> SpaceKind {
+        match self.0 & 3 {
+            0 => SpaceKind::Values,
+            1 => SpaceKind::Entries,
+            _ => SpaceKind::Counts,
+        }
+    }
+}
+
+/// Reads a value of a [`SpaceKind::Counts`] space.
+#[inline]
+pub(crate) fn decode_count(value: &[u8]) -> crate::Result<i64> {
+    value.try_into().map(i64::from_le_bytes).map_err(|_| crate::Error::corrupt("a count is not eight bytes long"))
+}

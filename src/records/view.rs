@@ -1,0 +1,291 @@
+//! What a reader sees: layers from newest to oldest, and perhaps a database below them.
+
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+use parking_lot::RwLock;
+
+use super::batch::Batch;
+use super::cursor::{Cursor, Origin, Plan};
+use super::merge::Merge;
+use super::pages::{Deletions, Pager, Values};
+use super::slot::Layer;
+use super::{KeyRange, Lookup, OwnerId, Pages, Probe, Scan, Seq, Space, StoreId, decode_count};
+use crate::budget::{Budget, CancelToken, Reservation, Tenancy};
+use crate::error::{Error, ErrorKind, Result};
+use crate::run::Direction;
+
+/// A frozen view's own size, with its pin and the handle around it.
+const VIEW_BYTES: usize = 384;
+const MOST_MEMOS: usize = 256;
+
+/// Committed records, which never change under a reader.
+pub(crate) trait Base: Any + Send + Sync {
+    /// Whether the key is there. Its value is appended to `out`.
+    fn get(&self, space: Space, key: &[u8], out: Option<&mut Vec<u8>>) -> Result<bool>;
+
+    /// Pushes records, from where `range` begins, until the batch is full.
+    fn fill(&self, space: Space, range: &KeyRange, direction: Direction, batch: &mut Batch) -> Result<()>;
+}
+
+/// The stores in which the same handles are valid: a store and its forks, or all transactions of a database.
+pub(crate) struct Family {
+    pub id: StoreId,
+    /// Outside every transaction, so that a rollback never leads to an ID being used twice.
+    next_id: AtomicU32,
+}
+
+impl Family {
+    pub(crate) fn new(next_id: u32) -> Arc<Self> {
+        Arc::new(Self { id: StoreId::unique(), next_id: AtomicU32::new(next_id.max(OwnerId::SYSTEM.0 + 1)) })
+    }
+
+    pub(crate) fn next_id(&self) -> u32 {
+        self.next_id.load(Relaxed)
+    }
+
+    /// A number for a new owner or index.
+    pub(crate) fn take_id(&self) -> Result<u32> {
+        let taken = self.next_id.fetch_update(Relaxed, Relaxed, |id| id.checked_add(1));
+        taken.map_err(|_| {
+            Error::new(ErrorKind::TooLarge, "the limit of 2^32 tables and indexes ever created is reached")
+        })
+    }
+}
+
+/// What a store shares with all its views.
+struct Surroundings {
+    family: Arc<Family>,
+    base: Option<Arc<dyn Base>>,
+    tenancy: Tenancy,
+}
+
+#[derive(Default)]
+pub(super) struct Sealed {
+    /// Oldest first.
+    pub layers: Vec<Layer>,
+    summary: OnceLock<Summary>,
+}
+
+/// Lets a lookup above every spilled key, such as that of a new row, pass over all runs at once.
+struct Summary {
+    /// How many of the oldest layers it speaks for.
+    covered: usize,
+    highest_prefixes: HashMap<Space, u64>,
+}
+
+impl Sealed {
+    #[inline]
+    fn layers_for(&self, probe: &Probe<'_>) -> &[Layer] {
+        let summary = self.summary.get_or_init(|| {
+            let mut summary = Summary { covered: 0, highest_prefixes: HashMap::default() };
+            for runs in self.layers.iter().map_while(|layer| layer.slot.runs()) {
+                summary.covered += 1;
+                for (space, prefix) in runs.last_prefixes() {
+                    let highest = summary.highest_prefixes.entry(space).or_default();
+                    *highest = prefix.max(*highest);
+                }
+            }
+            summary
+        });
+        let may_be_spilled = summary.highest_prefixes.get(&probe.space).is_some_and(|&highest| probe.prefix <= highest);
+        if may_be_spilled { &self.layers } else { &self.layers[summary.covered..] }
+    }
+}
+
+type Memos = RwLock<HashMap<OwnerId, Arc<dyn Any + Send + Sync>>>;
+
+pub(crate) struct View {
+    pub(super) top: Option<Layer>,
+    pub(super) sealed: Arc<Sealed>,
+    memos: Arc<Memos>,
+    pub(crate) cancel: CancelToken,
+    _charge: Reservation,
+    /// Last, so that the layers are gone when the tenancy ends.
+    surroundings: Arc<Surroundings>,
+}
+
+impl View {
+    pub(super) fn empty(budget: &Budget, family: Arc<Family>, base: Option<Arc<dyn Base>>) -> Result<Self> {
+        let (cancel, tenancy) = (CancelToken::new(), Tenancy::new(budget));
+        Ok(Self {
+            top: None,
+            sealed: Arc::default(),
+            memos: Arc::default(),
+            _charge: budget.reserve(2 * VIEW_BYTES, &cancel)?,
+            cancel,
+            surroundings: Arc::new(Surroundings { family, base, tenancy }),
+        })
+    }
+
+    /// A view that stays as this one is now. Constant time.
+    pub(crate) fn freeze(&self) -> Result<Self> {
+        self.freeze_with(self.cancel.clone())
+    }
+
+    pub(crate) fn freeze_with(&self, cancel: CancelToken) -> Result<Self> {
+        Ok(Self {
+            _charge: self.budget().reserve(VIEW_BYTES, &self.cancel)?,
+            top: self.top.clone(),
+            sealed: self.sealed.clone(),
+            memos: self.memos.clone(),
+            cancel,
+            surroundings: self.surroundings.clone(),
+        })
+    }
+
+    /// A frozen view of the layers alone.
+    pub(crate) fn freeze_without_base(&self) -> Result<Self> {
+        let surroundings =
+            Surroundings { family: self.family().clone(), base: None, tenancy: Tenancy::new(self.budget()) };
+        Ok(Self { surroundings: Arc::new(surroundings), memos: Arc::default(), ..self.freeze()? })
+    }
+
+    #[inline]
+    pub(crate) fn budget(&self) -> &Budget {
+        self.surroundings.tenancy.budget()
+    }
+
+    #[inline]
+    pub(crate) fn family(&self) -> &Arc<Family> {
+        &self.surroundings.family
+    }
+
+    #[inline]
+    pub(crate) fn base(&self) -> Option<&dyn Base> {
+        self.surroundings.base.as_deref()
+    }
+
+    /// Over a database nothing lies below, so a deletion is the same as no record.
+    pub(crate) fn deletions(&self) -> Deletions {
+        if self.base().is_some() { Deletions::Hidden } else { Deletions::Returned }
+    }
+
+    /// The present moment.
+    #[inline]
+    pub(super) fn seq(&self) -> Seq {
+        self.newest_layer().map_or(0, |layer| layer.bound)
+    }
+
+    #[inline]
+    pub(super) fn newest_layer(&self) -> Option<&Layer> {
+        self.top.as_ref().or(self.sealed.layers.last())
+    }
+
+    fn layers(&self) -> impl Iterator<Item = &Layer> {
+        self.top.iter().chain(self.sealed.layers.iter().rev())
+    }
+
+    pub(super) fn set_sealed(&mut self, layers: Vec<Layer>) {
+        self.sealed = Arc::new(Sealed { layers, summary: OnceLock::new() });
+    }
+
+    pub(crate) fn has_spilled(&self) -> bool {
+        self.layers().any(|layer| layer.slot.runs().is_some())
+    }
+
+    /// Every space that may have been written, with about how many keys.
+    pub(crate) fn written_spaces(&self) -> BTreeMap<Space, u64> {
+        let mut spaces = BTreeMap::new();
+        for (space, keys) in self.layers().flat_map(|layer| layer.slot.key_counts()) {
+            *spaces.entry(space).or_default() += keys;
+        }
+        spaces
+    }
+
+    #[inline]
+    fn layers_for(&self, probe: &Probe<'_>) -> impl Iterator<Item = &Layer> + use<'_> {
+        self.top.iter().chain(self.sealed.layers_for(probe).iter().rev())
+    }
+
+    /// Appends the value to `out`, if there is one of each.
+    pub(crate) fn get(&self, space: Space, key: &[u8], mut out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+        if self.newest_layer().is_some() {
+            let mut probe = Probe::new(space, key);
+            for layer in self.layers_for(&probe) {
+                match layer.slot.get(&mut probe, layer.bound, out.as_deref_mut())? {
+                    Lookup::Absent => {}
+                    Lookup::Deleted if self.base().is_some() => return Ok(Lookup::Absent),
+                    held => return Ok(held),
+                }
+            }
+        }
+        let is_committed = self.base().map_or(Ok(false), |base| base.get(space, key, out))?;
+        Ok(if is_committed { Lookup::Found(()) } else { Lookup::Absent })
+    }
+
+    #[inline]
+    pub(crate) fn value(&self, space: Space, key: &[u8]) -> Result<Lookup> {
+        let mut value = Vec::new();
+        Ok(self.get(space, key, Some(&mut value))?.map(|()| value))
+    }
+
+    /// The sum of every layer's change to a count.
+    pub(crate) fn count(&self, space: Space, key: &[u8]) -> Result<u64> {
+        let (mut probe, mut changes) = (Probe::new(space, key), Vec::new());
+        for layer in self.layers_for(&probe) {
+            layer.slot.get(&mut probe, layer.bound, Some(&mut changes))?;
+        }
+        self.base().map(|base| base.get(space, key, Some(&mut changes))).transpose()?;
+        let sum = changes
+            .chunks(size_of::<i64>())
+            .try_fold(0_i64, |sum, change| decode_count(change).map(|change| sum.wrapping_add(change)))?;
+        u64::try_from(sum).map_err(|_| Error::corrupt("a count is negative"))
+    }
+
+    pub(crate) fn pager(&self, space: Space, scan: Scan, deletions: Deletions, values: Values) -> Result<Pager> {
+        Ok(Pager::new(self.freeze()?, space, scan, deletions, values))
+    }
+
+    pub(crate) fn scan(&self, space: Space, scan: Scan, deletions: Deletions) -> Pages {
+        Pages::new(self.pager(space, scan, deletions, Values::Copied), Ok)
+    }
+
+    /// Positions a cursor in each layer, for reading about `expected` records.
+    pub(super) fn open_merge(&self, plan: &Plan, expected: usize) -> Result<(Merge, Reservation)> {
+        let (mut origins, mut bytes) = (Vec::new(), 0);
+        for Layer { slot, bound, .. } in self.layers() {
+            bytes += match slot.runs() {
+                Some(runs) if runs.overlapping(plan.space, &plan.range).is_empty() => continue,
+                Some(runs) => runs.cursor_bytes() + size_of::<Cursor>(),
+                None => Batch::MEMORY_BYTES,
+            };
+            origins.push(Origin::Slot(slot.clone(), *bound));
+        }
+        if let Some(base) = &self.surroundings.base {
+            bytes += Batch::MEMORY_BYTES;
+            origins.push(Origin::Base(base.clone()));
+        }
+        let charge = self.budget().reserve(bytes, &self.cancel)?;
+        // One more than its share, since a cursor is always one record ahead.
+        let share = expected.div_ceil(origins.len().max(1)) + 1;
+        let cursors = origins.into_iter().map(|origin| Cursor::open(origin, plan, share)).collect::<Result<_>>()?;
+        Ok((Merge::new(cursors, plan.direction), charge))
+    }
+
+    /// What `load` gave the last time, unless [`Records::forget_memos`](super::Records::forget_memos) came between.
+    #[inline]
+    pub(crate) fn memo<T: Any + Send + Sync>(
+        &self,
+        owner: OwnerId,
+        load: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        if let Some(memo) = self.memos.read().get(&owner).and_then(|memo| memo.clone().downcast().ok()) {
+            return Ok(memo);
+        }
+        let memo = Arc::new(load()?);
+        let mut memos = self.memos.write();
+        if memos.len() >= MOST_MEMOS {
+            memos.clear();
+        }
+        memos.insert(owner, memo.clone());
+        Ok(memo)
+    }
+
+    pub(super) fn forget_memos(&mut self) {
+        self.memos = Arc::default();
+    }
+}

@@ -1,0 +1,116 @@
+//! A Bloom filter that answers from one cache line, in memory or straight from its file.
+//!
+//! ```text
+//! filter = line*                          aligned to 64 bytes in the file
+//! line   = word:u64le * 7  check:u64le    a key sets one bit in each word
+//! ```
+//!
+//! Decrypting a line would cost more than the rest of a lookup, so lines are not sealed. Their bits come from a
+//! keyed SipHash and say nothing about keys without that key, and the check catches a damaged or misplaced line.
+
+use siphasher::sip::SipHasher13;
+
+use super::Seal;
+use crate::budget::Slab;
+use crate::error::{Error, Result};
+
+pub(super) const LINE_BYTES: usize = 64;
+const WORDS: usize = 7;
+/// About one false positive in 3,000, so that a hundred runs together stay under 5%.
+const KEYS_PER_LINE: u64 = 22;
+
+pub(super) type Line = [u8; LINE_BYTES];
+
+/// The key of the hash that a filter is built from.
+#[derive(Clone, Copy)]
+pub(crate) struct FilterKey([u64; 2]);
+
+impl FilterKey {
+    pub(crate) fn new(bytes: [u8; 16]) -> Self {
+        let wide = u128::from_le_bytes(bytes);
+        Self([wide as u64, (wide >> 64) as u64])
+    }
+
+    #[inline]
+    pub(crate) fn hash(&self, key: &[u8]) -> KeyHash {
+        KeyHash(SipHasher13::new_with_keys(self.0[0], self.0[1]).hash(key))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct KeyHash(u64);
+
+impl KeyHash {
+    /// The top bits choose the line, and the low 42 its bits.
+    #[inline]
+    pub(super) fn line(self, lines: u32) -> usize {
+        (((self.0 >> 32) * u64::from(lines)) >> 32) as usize
+    }
+
+    #[inline]
+    fn bit(self, word: usize) -> u64 {
+        1 << (self.0 >> (6 * word) & 63)
+    }
+
+    #[inline]
+    pub(super) fn may_be_in(self, line: &Line) -> bool {
+        (0..WORDS).fold(0, |missing, at| missing | (self.bit(at) & !word(line, at))) == 0
+    }
+}
+
+#[inline]
+fn word(line: &Line, at: usize) -> u64 {
+    u64::from_le_bytes(line.as_chunks().0[at])
+}
+
+/// Each step is a bijection, so a change to any one word changes the result.
+#[inline]
+fn check_of(line: &Line, seal: &Seal, offset: u64) -> u64 {
+    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+    let mix = |state: u64, word: u64| (state ^ word).wrapping_mul(ODD).rotate_left(29);
+    (0..WORDS).fold(mix(mix(ODD, seal.file_id()), offset), |state, at| mix(state, word(line, at)))
+}
+
+/// Checks a line that was read at `offset`.
+#[inline]
+pub(super) fn verify(line: &Line, seal: &Seal, offset: u64) -> Result<()> {
+    if word(line, WORDS) == check_of(line, seal, offset) {
+        Ok(())
+    } else {
+        Err(Error::corrupt("a filter fails its check"))
+    }
+}
+
+pub(crate) struct FilterBuilder {
+    bytes: Slab<u8>,
+    lines: u32,
+}
+
+impl FilterBuilder {
+    /// How many keys a filter of `bytes` holds.
+    pub(crate) fn capacity_of(bytes: usize) -> u64 {
+        (bytes / LINE_BYTES) as u64 * KEYS_PER_LINE
+    }
+
+    /// A filter for up to `keys` keys. More are harmless, but raise the rate of false positives.
+    pub(crate) fn new(keys: u64) -> Self {
+        let lines = u32::try_from(keys.div_ceil(KEYS_PER_LINE).max(1)).expect("a filter fits in a workspace");
+        Self { bytes: Slab::populated(lines as usize * LINE_BYTES), lines }
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, hash: KeyHash) {
+        let line: &mut Line = &mut self.bytes.as_chunks_mut().0[hash.line(self.lines)];
+        for at in 0..WORDS {
+            line.as_chunks_mut().0[at] = (word(line, at) | hash.bit(at)).to_le_bytes();
+        }
+    }
+
+    /// The bytes to store at `offset`.
+    pub(super) fn finish(mut self, seal: &Seal, offset: u64) -> Slab<u8> {
+        for (line, offset) in self.bytes.as_chunks_mut().0.iter_mut().zip((offset..).step_by(LINE_BYTES)) {
+            line.as_chunks_mut().0[WORDS] = check_of(line, seal, offset).to_le_bytes();
+        }
+        self.bytes
+    }
+}

@@ -1,0 +1,198 @@
+//! Frames: the unit that is compressed, sealed, written and read.
+//!
+//! ```text
+//! frame       = payload  trailer          a 16-byte GCM tag over the encrypted payload, or a CRC-32
+//! extent      = offset:varint  payload_len:varint  plain_len:varint
+//! large value = (payload_len:u32le  frame)*       each 32 KiB of the value, and then the rest
+//! ```
+//!
+//! A frame does not describe itself: its extent does, from a frame that was checked before. The payload is zstd
+//! exactly when it is shorter than the plain bytes.
+
+use std::time::Instant;
+
+use super::Seal;
+use super::compression::{Compressor, decompress};
+use crate::budget::{Budget, Compression, Slab};
+use crate::codec::{Reader, put_varint};
+use crate::error::{Error, Result};
+use crate::io::{Sink, Source};
+
+/// No frame holds more. The largest is an index block with two of the longest keys.
+const MOST_PLAIN_BYTES: usize = 96 << 10;
+pub(super) const PIECE_BYTES: usize = 32 << 10;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Extent {
+    offset: u64,
+    payload_len: u32,
+    plain_len: u32,
+}
+
+impl Extent {
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        for number in [self.offset, self.payload_len.into(), self.plain_len.into()] {
+            put_varint(out, number);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        Ok(Self { offset: reader.varint()?, payload_len: reader.varint()?, plain_len: reader.varint()? })
+    }
+
+    pub(crate) fn plain_len(&self) -> usize {
+        self.plain_len as usize
+    }
+}
+
+/// Writes the frames of one file after another, through one buffer.
+pub(crate) struct FrameWriter<S> {
+    sink: S,
+    seal: Seal,
+    compressor: Compressor,
+    buffer: Slab<u8>,
+    buffered: usize,
+    /// Every write but a file's last is of this size, which lets the kernel cache the file in large pages.
+    write_bytes: usize,
+    flushed_bytes: u64,
+}
+
+impl<S: Sink> FrameWriter<S> {
+    /// The caller has reserved a workspace, or as much memory.
+    pub(crate) fn new(sink: S, seal: Seal, budget: &Budget, compression: Compression) -> Self {
+        let write_bytes = budget.settings().write_buffer_bytes();
+        let buffer = Slab::zeroed(write_bytes + MOST_PLAIN_BYTES + 32);
+        let compressor = Compressor::new(budget, compression);
+        Self { sink, seal, compressor, buffer, buffered: 0, write_bytes, flushed_bytes: 0 }
+    }
+
+    pub(crate) fn seal(&self) -> Seal {
+        self.seal
+    }
+
+    /// The length of the file so far.
+    #[inline]
+    pub(crate) fn offset(&self) -> u64 {
+        self.flushed_bytes + self.buffered as u64
+    }
+
+    /// Small blocks are quick to look up in; larger ones compress better.
+    pub(super) fn block_bytes(&self) -> usize {
+        if self.compressor.is_active() { 8 << 10 } else { 2 << 10 }
+    }
+
+    pub(crate) fn write(&mut self, plain: &[u8]) -> Result<Extent> {
+        self.write_after(0, plain)
+    }
+
+    /// Writes the next piece of a large value. All but the last are [`PIECE_BYTES`] long.
+    pub(super) fn write_piece(&mut self, plain: &[u8]) -> Result<()> {
+        self.write_after(size_of::<u32>(), plain).map(drop)
+    }
+
+    /// Writes a frame after the first `header_len` bytes of its payload's length.
+    fn write_after(&mut self, header_len: usize, plain: &[u8]) -> Result<Extent> {
+        Error::check_size("block size", plain.len(), MOST_PLAIN_BYTES)?;
+        let offset = self.offset() + header_len as u64;
+        let payload = self.compressor.shrink(plain);
+        let extent = Extent { offset, payload_len: payload.len() as u32, plain_len: plain.len() as u32 };
+        let total = header_len + payload.len() + self.seal.trailer_bytes();
+        let (header, frame) = self.buffer[self.buffered..][..total].split_at_mut(header_len);
+        header.copy_from_slice(&extent.payload_len.to_le_bytes()[..header_len]);
+        self.seal.close(offset, payload, frame)?;
+        self.advance(total)?;
+        Ok(extent)
+    }
+
+    /// Writes bytes that protect themselves.
+    pub(super) fn write_raw(&mut self, bytes: &[u8]) -> Result<()> {
+        bytes.chunks(PIECE_BYTES).try_for_each(|piece| {
+            self.buffer[self.buffered..][..piece.len()].copy_from_slice(piece);
+            self.advance(piece.len())
+        })
+    }
+
+    fn advance(&mut self, bytes: usize) -> Result<()> {
+        self.buffered += bytes;
+        if self.buffered >= self.write_bytes { self.flush(self.write_bytes) } else { Ok(()) }
+    }
+
+    fn flush(&mut self, bytes: usize) -> Result<()> {
+        let started = Instant::now();
+        self.sink.append(&self.buffer[..bytes])?;
+        self.compressor.note_write(bytes, started.elapsed());
+        self.buffer.copy_within(bytes..self.buffered, 0);
+        self.buffered -= bytes;
+        self.flushed_bytes += bytes as u64;
+        Ok(())
+    }
+
+    /// Finishes this file, and goes on with another.
+    pub(crate) fn switch(&mut self, sink: S, seal: Seal) -> Result<S> {
+        self.flush(self.buffered)?;
+        (self.seal, self.flushed_bytes) = (seal, 0);
+        Ok(std::mem::replace(&mut self.sink, sink))
+    }
+
+    pub(crate) fn finish(mut self) -> Result<S> {
+        self.flush(self.buffered)?;
+        Ok(self.sink)
+    }
+}
+
+/// Reads the frames of one file.
+pub(crate) struct FrameReader {
+    source: Box<dyn Source>,
+    seal: Seal,
+}
+
+impl FrameReader {
+    pub(crate) fn new(source: Box<dyn Source>, seal: Seal) -> Self {
+        Self { source, seal }
+    }
+
+    #[inline]
+    pub(super) fn seal(&self) -> &Seal {
+        &self.seal
+    }
+
+    #[inline]
+    pub(super) fn source(&self) -> &dyn Source {
+        &*self.source
+    }
+
+    /// Replaces the contents of `plain`.
+    pub(crate) fn read(&self, extent: Extent, plain: &mut Vec<u8>) -> Result<()> {
+        if extent.plain_len() > MOST_PLAIN_BYTES {
+            return Err(Error::corrupt("a block is too long"));
+        }
+        // Exact, because cursors are charged for their largest block and no more.
+        plain.reserve_exact(extent.plain_len().saturating_sub(plain.len()));
+        plain.resize(extent.plain_len(), 0);
+        self.read_exact(extent.offset, extent.payload_len as usize, plain)
+    }
+
+    /// Fills `plain` from the piece at `offset`, and returns the offset of the next.
+    pub(super) fn read_piece(&self, offset: u64, plain: &mut [u8]) -> Result<u64> {
+        let mut scratch = Vec::new();
+        let header = self.source.read(offset, size_of::<u32>(), &mut scratch)?;
+        let payload_len = u32::from_le_bytes(Reader::new(header, "a large value").array()?);
+        let offset = offset + size_of::<u32>() as u64;
+        self.read_exact(offset, payload_len as usize, plain)?;
+        Ok(offset + u64::from(payload_len) + self.seal.trailer_bytes() as u64)
+    }
+
+    fn read_exact(&self, offset: u64, payload_len: usize, plain: &mut [u8]) -> Result<()> {
+        if payload_len > plain.len() {
+            return Err(Error::corrupt("a block is longer than its contents"));
+        }
+        let mut scratch = Vec::new();
+        let frame = self.source.read(offset, payload_len + self.seal.trailer_bytes(), &mut scratch)?;
+        if payload_len == plain.len() {
+            self.seal.open(offset, frame, plain)
+        } else {
+            decompress(payload_len, |packed| self.seal.open(offset, frame, packed), plain)
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! A run: immutable records in key order, in a file.
+//!
+//! A run is a tree of [blocks](block), each stored as a [frame](frame), and an optional [filter](filter). It is
+//! written in one pass with bounded memory, and read with none beyond the blocks in hand. A run may hold several
+//! versions of a key, each with a [`Lifetime`]; what the numbers in it mean is the caller's business.
+
+mod block;
+mod builder;
+mod compression;
+mod cursor;
+mod filter;
+mod frame;
+mod reader;
+mod seal;
+
+pub(crate) use block::{Block, BlockBuilder, Entry, Lifetime, ValueKind};
+pub(crate) use builder::{INLINE_VALUE_BYTES, RunBuilder, RunLayout};
+pub(crate) use cursor::BlockCursor;
+pub(crate) use filter::{FilterBuilder, FilterKey, KeyHash};
+pub(crate) use frame::{FrameReader, FrameWriter};
+pub(crate) use reader::Run;
+pub(crate) use seal::Seal;
+
+/// The order in which keys are visited.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Direction {
+    #[default]
+    Forward,
+    Reverse,
+}
+
+/// The first eight bytes of `key`, padded with zeros. Where two of these differ, they order their keys.
+#[inline]
+pub(crate) fn key_prefix(key: &[u8]) -> u64 {
+    match key.first_chunk() {
+        Some(head) => u64::from_be_bytes(*head),
+        None => key.iter().zip((1..8).rev()).fold(0, |word, (&byte, shift)| word | u64::from(byte) << (8 * shift)),
+    }
+}
+
+/// As [`key_prefix`], for sixteen bytes.
+#[inline]
+pub(crate) fn wide_key_prefix(key: &[u8]) -> u128 {
+    match key.first_chunk() {
+        Some(head) => u128::from_be_bytes(*head),
+        None => u128::from(key_prefix(key)) << 64 | u128::from(key.get(8..).map_or(0, key_prefix)),
+    }
+}
+
+/// Byte order, settled without a call to `memcmp` when the keys differ early.
+#[inline]
+pub(crate) fn compare_keys(left: &[u8], right: &[u8]) -> std::cmp::Ordering {
+    key_prefix(left).cmp(&key_prefix(right)).then_with(|| left.cmp(right))
+}

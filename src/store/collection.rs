@@ -1,0 +1,258 @@
+//! Collections: a registry segment, a table and the document codec, put together.
+
+use super::{DocumentPage, Segment, StoredDocument, Transaction};
+use crate::document::{Document, FieldPath, Value, append_key};
+use crate::error::{Error, ErrorKind, Result};
+use crate::records::{HasRecords, HasView, KeyRange, Pages, Readable, Scan, Values, View, WriteSet};
+use crate::registry::{DocumentId, SegmentState, mapping};
+use crate::table::{
+    Definition, Handle, Holders, Index, IndexInfo, IndexKey, Row, RowId, Table, Uniqueness, entry, for_each_row,
+    row_pages, stage_row,
+};
+
+/// A handle to [`Document`]s by external ID, with indexes on their fields.
+///
+/// Each new external ID gets the next [`DocumentId`] and keeps it for as long as the collection exists. Every write is
+/// all or nothing.
+///
+/// ```
+/// use overspill::{Document, Scan, Uniqueness};
+///
+/// # let dir = tempfile::tempdir()?;
+/// # let database = overspill::Database::open(dir.path().join("air.db"), &overspill::Budget::default())?;
+/// let mut transaction = database.begin()?;
+/// let flights = transaction.create_collection("flights")?;
+/// let route = flights.add_index(&mut transaction, "route", Uniqueness::Plain, &["origin".parse()?, "dest".parse()?])?;
+/// flights.insert(&mut transaction, "UA1545", &Document::new().with("origin", "EWR").with("dest", "IAH"))?;
+///
+/// assert_eq!(flights.count_matches(&transaction, route, &["EWR".into(), "IAH".into()])?, 1);
+/// for page in flights.find(&transaction, route, &["EWR".into()], Scan::all()) {
+///     assert!(page?.iter().all(|found| found.external_id() == "UA1545"));
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Collection(pub(super) Handle);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum IfPresent {
+    Refuse,
+    Replace,
+}
+
+impl Collection {
+    /// Its part of the registry.
+    pub fn segment(self) -> Segment {
+        Segment(self.0)
+    }
+
+    /// Adds a document, or fails with [`ErrorKind::AlreadyExists`] if there is one with this ID.
+    ///
+    /// It costs one lookup for the ID, and one for each unique index.
+    pub fn insert(self, transaction: &mut Transaction, external_id: &str, document: &Document) -> Result<DocumentId> {
+        self.write(transaction, external_id, document, IfPresent::Refuse)
+    }
+
+    /// Adds a document, in place of any with this ID.
+    pub fn put(self, transaction: &mut Transaction, external_id: &str, document: &Document) -> Result<DocumentId> {
+        self.write(transaction, external_id, document, IfPresent::Replace)
+    }
+
+    fn write(
+        self,
+        transaction: &mut Transaction,
+        external_id: &str,
+        document: &Document,
+        if_present: IfPresent,
+    ) -> Result<DocumentId> {
+        let records = transaction.records()?;
+        let (collection, state) = self.segment().open(records.view())?;
+        Error::check_size("ID size", external_id.len(), crate::MAX_KEY_BYTES)?;
+        let data = StoredDocument::encode(records.view(), &state, external_id, document)?;
+        records.admit_record(size_of::<RowId>() + data.len())?;
+        records.write_set(&data, |view, set| {
+            let (id, old) = match mapping::find(view, &collection, external_id)? {
+                Some(id) => (id, read(view, &collection, &state, id)?),
+                None => (mapping::stage(&collection, &state, external_id, set)?, None),
+            };
+            if old.is_some() && if_present == IfPresent::Refuse {
+                let message = format!("{:?} already has a document with the ID {external_id:?}", collection.name);
+                return Err(Error::new(ErrorKind::AlreadyExists, message));
+            }
+            stage(view, &collection, id, old.as_ref(), Some(document), set).map(|()| id)
+        })
+    }
+
+    /// Removes a document, and says whether there was one.
+    pub fn delete(self, transaction: &mut Transaction, external_id: &str) -> Result<bool> {
+        let collection = self.0.definition(transaction.records()?.view())?;
+        let Some(old) = self.get(transaction, external_id)? else { return Ok(false) };
+        transaction.records()?.write_set(&[], |view, set| stage(view, &collection, old.id(), Some(&old), None, set))?;
+        Ok(true)
+    }
+
+    /// The document with this external ID. It costs two lookups.
+    pub fn get(self, store: &impl Readable, external_id: &str) -> Result<Option<StoredDocument>> {
+        self.segment().document_id(store, external_id)?.map_or(Ok(None), |id| self.get_by_id(store, id))
+    }
+
+    /// The document with this number.
+    pub fn get_by_id(self, store: &impl Readable, id: DocumentId) -> Result<Option<StoredDocument>> {
+        let (collection, state) = self.segment().open(store.view())?;
+        read(store.view(), &collection, &state, id)
+    }
+
+    /// The number of documents, without visiting them.
+    pub fn count(self, store: &impl Readable) -> Result<u64> {
+        Table(self.0).count(store)
+    }
+
+    /// Pages of documents, in the order in which their IDs were first stored. The keys in `scan` are [`DocumentId`]s.
+    pub fn scan(self, store: &impl Readable, scan: Scan) -> Pages<DocumentPage> {
+        match self.segment().open(store.view()) {
+            Ok((_, state)) => row_pages(store.view(), self.0, scan, Values::Copied, move |page, collection| {
+                DocumentPage::decode(page, collection, &state.fields(), |id, row| (id, row))
+            }),
+            Err(error) => Pages::failed(error),
+        }
+    }
+
+    /// Pages of the documents whose first fields in `index` equal `values`, in the index's order.
+    ///
+    /// Any bounds in `scan` are [canonical keys](crate::append_key), and [`Scan::after`] takes only the resume key of
+    /// one of these pages. Each document costs one lookup.
+    pub fn find(self, store: &impl Readable, index: Index, values: &[Value], scan: Scan) -> Pages<DocumentPage> {
+        let view = store.view();
+        let open = || {
+            let (collection, state) = self.segment().open(view)?;
+            let (definition, rows) = (collection.index(index)?, collection.rows());
+            let key = key_of_values(&definition.info, values)?;
+            let is_miss = values.len() == definition.info.fields.len()
+                && matches!(definition.probe(view, &key)?, Holders::Plain(0));
+            let range = if is_miss { KeyRange::EMPTY } else { scan.range.within(KeyRange::prefix(&key)) };
+            let join = move |view: &View, key: &[u8], value: &[u8], out: &mut Vec<u8>| {
+                let (id, _) = entry::decode(key, value, &mut Vec::new())?;
+                out.extend_from_slice(id.as_ref());
+                view.get(rows, id.as_ref(), Some(out))?
+                    .found()
+                    .ok_or_else(|| Error::corrupt("an index entry has no row"))
+            };
+            let pager = definition.pager(view, Scan { range, ..scan }, Values::Joined(Box::new(join)));
+            Ok(Pages::new(pager, move |page| {
+                DocumentPage::decode(page, &collection, &state.fields(), |_, joined| {
+                    joined.split_at(joined.len().min(size_of::<RowId>()))
+                })
+            }))
+        };
+        open().unwrap_or_else(Pages::failed)
+    }
+
+    /// How many documents [`Collection::find`] would return. With a value for every field, it is one lookup.
+    pub fn count_matches(self, store: &impl Readable, index: Index, values: &[Value]) -> Result<u64> {
+        let collection = self.0.definition(store.view())?;
+        let definition = collection.index(index)?;
+        let key = key_of_values(&definition.info, values)?;
+        if values.len() == definition.info.fields.len() {
+            index.count(store, key)
+        } else {
+            definition.count_prefix(store.view(), &key)
+        }
+    }
+
+    /// Removes every document, in constant time until the commit. The indexes and the segment stay.
+    pub fn clear(self, transaction: &mut Transaction) -> Result<()> {
+        Table(self.0).clear(transaction)
+    }
+
+    /// Adds an index on `fields`, and builds it within the budget. A missing field is keyed as null.
+    pub fn add_index(
+        self,
+        transaction: &mut Transaction,
+        name: &str,
+        uniqueness: Uniqueness,
+        fields: &[FieldPath],
+    ) -> Result<Index> {
+        if fields.is_empty() {
+            return Err(Error::invalid(format!("the index {name:?} needs at least one field")));
+        }
+        transaction.records()?.transact(|records| {
+            let ordinal = records.view().family().take_id()?;
+            let index =
+                self.0.redefine(records, |collection| collection.add_index(ordinal, name, uniqueness, fields))?;
+            let (collection, state) = self.segment().open(records.view())?;
+            let info = &collection.index(index)?.info;
+            for_each_row(records, &collection, |records, id, row| {
+                let key = key_of_document(info, StoredDocument::decode(id, row, &state.fields())?.document())?;
+                records.write_set(&[], |view, set| entry::stage(view, &collection, id, &[], &[key], set))
+            })?;
+            Ok(index)
+        })
+    }
+
+    /// As [`Table::drop_index`].
+    pub fn drop_index(self, transaction: &mut Transaction, index: Index) -> Result<()> {
+        Table(self.0).drop_index(transaction, index)
+    }
+
+    /// As [`Table::index`].
+    pub fn index(self, store: &impl Readable, name: &str) -> Result<Index> {
+        Table(self.0).index(store, name)
+    }
+
+    /// As [`Table::indexes`].
+    pub fn indexes(self, store: &impl Readable) -> Result<Vec<IndexInfo>> {
+        Table(self.0).indexes(store)
+    }
+
+    /// As [`Table::metadata`].
+    pub fn metadata(self, store: &impl Readable) -> Result<Vec<u8>> {
+        Table(self.0).metadata(store)
+    }
+
+    /// As [`Table::set_metadata`].
+    pub fn set_metadata(self, transaction: &mut Transaction, metadata: impl AsRef<[u8]>) -> Result<()> {
+        Table(self.0).set_metadata(transaction, metadata)
+    }
+}
+
+fn read(view: &View, collection: &Definition, state: &SegmentState, id: DocumentId) -> Result<Option<StoredDocument>> {
+    let row = view.value(collection.rows(), id.as_ref())?.found();
+    row.map(|row| StoredDocument::decode(id.into(), Row::decode(&row, collection)?, &state.fields())).transpose()
+}
+
+/// Pushes the row and its entries. The new document's bytes must be the tail of the write.
+#[inline]
+fn stage(
+    view: &View,
+    collection: &Definition,
+    id: DocumentId,
+    old: Option<&StoredDocument>,
+    new: Option<&Document>,
+    set: &mut WriteSet,
+) -> Result<()> {
+    let keys = |document: Option<&Document>| {
+        document.map_or(Ok(Vec::new()), |document| keys_of_document(collection, document))
+    };
+    entry::stage(view, collection, id.into(), &keys(old.map(StoredDocument::document))?, &keys(new)?, set)?;
+    stage_row(collection, id.into(), old.is_some(), new.map(|_| (&Row::EMPTY, &[][..])), set);
+    Ok(())
+}
+
+pub(super) fn keys_of_document(collection: &Definition, document: &Document) -> Result<Vec<IndexKey<'static>>> {
+    collection.indexes.iter().map(|index| key_of_document(&index.info, document)).collect()
+}
+
+fn key_of_document(index: &IndexInfo, document: &Document) -> Result<IndexKey<'static>> {
+    let mut bytes = Vec::with_capacity(32);
+    let info = document.append_key(&index.fields, &mut bytes)?;
+    Ok(IndexKey::new(index.index, bytes).with_null(info.has_null()).with_complete(info.is_complete()))
+}
+
+fn key_of_values(index: &IndexInfo, values: &[Value]) -> Result<Vec<u8>> {
+    if values.len() > index.fields.len() {
+        let (name, fields, given) = (&index.name, index.fields.len(), values.len());
+        return Err(Error::invalid(format!("the index {name:?} has {fields} fields, and {given} values were given")));
+    }
+    let mut key = Vec::new();
+    append_key(values, &mut key).map(|_| key)
+}

@@ -1,0 +1,191 @@
+//! The open redb file, and the edge at which its errors and panics become ours.
+
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::RwLock;
+use redb::backends::FileBackend;
+use redb::{ConcurrencyMode, ReadableDatabase};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::io::{Access, open_database_file};
+
+/// Every redb table maps plain bytes to plain bytes, since redb's other encodings have changed before.
+pub(super) type Bytes = &'static [u8];
+
+pub(super) fn table_named(name: &str) -> redb::TableDefinition<'_, Bytes, Bytes> {
+    redb::TableDefinition::new(name)
+}
+
+/// An error from redb or from us, until [`Engine::guard`] makes it ours.
+pub(super) enum Failure {
+    Redb(Box<redb::Error>),
+    Ours(Error),
+}
+
+pub(super) type Fallible<T> = std::result::Result<T, Failure>;
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Ours(error)
+    }
+}
+
+macro_rules! failure_from {
+    ($($error:ident),*) => {$(
+        impl From<redb::$error> for Failure {
+            fn from(error: redb::$error) -> Self {
+                Self::Redb(Box::new(error.into()))
+            }
+        }
+    )*};
+}
+failure_from!(CommitError, CompactionError, CursorError, DatabaseError, StorageError, TableError, TransactionError);
+
+pub(super) enum File {
+    Writable(redb::Database),
+    ReadOnly(redb::ReadOnlyDatabase),
+    Closed,
+}
+
+pub(super) struct Engine {
+    pub path: PathBuf,
+    /// Locked for writing only by what needs the file to itself.
+    pub file: RwLock<File>,
+    pub is_writable: bool,
+    /// After a panic or an unsettled commit, redb's state in memory cannot be trusted with another write.
+    is_broken: AtomicBool,
+}
+
+fn builder(cache_bytes: usize) -> redb::Builder {
+    let mut builder = redb::Builder::new();
+    builder.set_cache_size(cache_bytes).set_concurrency_mode(ConcurrencyMode::SingleWriter);
+    builder
+}
+
+impl Engine {
+    pub(super) fn open(path: &Path, access: Access, cache_bytes: usize) -> Result<Self> {
+        let backend = |access| open_database_file(path, access).map(FileBackend::new);
+        Self::new(path, || {
+            if access != Access::Read {
+                return Ok(File::Writable(builder(cache_bytes).create_with_backend(backend(access)?)?));
+            }
+            let file = match builder(cache_bytes).open_read_only_with_backend(backend(Access::Read)?) {
+                // The last writer crashed, and only a writer can repair. If one is at it already, it will do.
+                Err(redb::DatabaseError::RepairAborted) => {
+                    match builder(cache_bytes).create_with_backend(backend(Access::Write)?) {
+                        Ok(repaired) => repaired.close()?,
+                        Err(redb::DatabaseError::DatabaseAlreadyOpen) => {}
+                        Err(error) => return Err(error.into()),
+                    }
+                    builder(cache_bytes).open_read_only_with_backend(backend(Access::Read)?)?
+                }
+                opened => opened?,
+            };
+            Ok(File::ReadOnly(file))
+        })
+    }
+
+    fn new(path: &Path, open: impl FnOnce() -> Fallible<File>) -> Result<Self> {
+        let (file, is_broken) = (RwLock::new(File::Closed), AtomicBool::new(false));
+        let mut engine = Self { path: path.to_owned(), file, is_writable: false, is_broken };
+        let file = engine.guard(open)?;
+        engine.is_writable = matches!(file, File::Writable(_));
+        *engine.file.get_mut() = file;
+        Ok(engine)
+    }
+
+    pub(super) fn begin_read(&self) -> Fallible<redb::ReadTransaction> {
+        self.check_is_sound()?;
+        Ok(match &*self.file.read() {
+            File::Writable(file) => file.begin_read()?,
+            File::ReadOnly(file) => file.begin_read()?,
+            File::Closed => return Err(self.needs_reopen().into()),
+        })
+    }
+
+    pub(super) fn begin_write(&self) -> Fallible<redb::WriteTransaction> {
+        self.check_is_sound()?;
+        match &*self.file.read() {
+            File::Writable(file) => Ok(file.begin_write()?),
+            File::ReadOnly(_) | File::Closed => Err(self.read_only().into()),
+        }
+    }
+
+    pub(super) fn mark_broken(&self) {
+        self.is_broken.store(true, Relaxed);
+    }
+
+    fn check_is_sound(&self) -> Result<()> {
+        if self.is_broken.load(Relaxed) { Err(self.needs_reopen()) } else { Ok(()) }
+    }
+
+    #[cold]
+    pub(super) fn read_only(&self) -> Error {
+        Error::new(ErrorKind::ReadOnly, format!("{} is open for reading only", self.path.display()))
+    }
+
+    fn needs_reopen(&self) -> Error {
+        Error::new(
+            ErrorKind::NeedsReopen,
+            format!("{} must be opened again after an earlier error", self.path.display()),
+        )
+    }
+
+    /// Runs calls into redb, which checks no checksum on an ordinary read and may panic on a damaged page.
+    #[inline]
+    pub(super) fn guard<T>(&self, calls: impl FnOnce() -> Fallible<T>) -> Result<T> {
+        match catch_unwind(AssertUnwindSafe(calls)) {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(Failure::Ours(error))) => Err(error),
+            Ok(Err(Failure::Redb(error))) => Err(self.translate(*error)),
+            Err(_) => {
+                self.mark_broken();
+                Err(Error::corrupt(format_args!("{} has a page that redb cannot read", self.path.display())))
+            }
+        }
+    }
+
+    #[cold]
+    fn translate(&self, error: redb::Error) -> Error {
+        use redb::Error as Redb;
+        let path = self.path.display();
+        let (kind, message) = match error {
+            Redb::Io(error) => match error.kind() {
+                io::ErrorKind::InvalidData => {
+                    (ErrorKind::UnsupportedFormat, format!("{path} is not an Overspill database"))
+                }
+                io::ErrorKind::UnexpectedEof => {
+                    return Error::corrupt(format_args!("{path} is cut short")).with_source(error);
+                }
+                _ => return Error::io(format_args!("use {path}"), error),
+            },
+            Redb::PreviousIo | Redb::DatabaseClosed | Redb::LockPoisoned(_) => return self.needs_reopen(),
+            Redb::DatabaseAlreadyOpen | Redb::LockProtocolMismatch => {
+                (ErrorKind::Busy, format!("{path} is already open for writing, in this process or another"))
+            }
+            Redb::RepairAborted => (ErrorKind::Busy, format!("{path} is being repaired by another process")),
+            Redb::TransactionInProgress => {
+                (ErrorKind::Busy, format!("{path} has open transactions, snapshots or scans"))
+            }
+            Redb::UpgradeRequired(_) => {
+                (ErrorKind::UnsupportedFormat, format!("{path} is not an Overspill database: {error}"))
+            }
+            Redb::Backend(_) | Redb::Unsupported | Redb::TransactionPoisoned => {
+                (ErrorKind::Io, format!("could not use {path}: {error}"))
+            }
+            _ => return Error::corrupt(format_args!("{path}: {error}")),
+        };
+        Error::new(kind, message)
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        // Closing writes to the file, and so can meet damage too. What was committed does not depend on it.
+        let file = std::mem::replace(self.file.get_mut(), File::Closed);
+        let _ = catch_unwind(AssertUnwindSafe(|| drop(file)));
+    }
+}

@@ -1,0 +1,157 @@
+//! The database file's format, version 1.
+//!
+//! ```text
+//! table "overspill":       "format"  ->  version:u32be
+//! table "s" space:hex16:   key       ->  stored              one table for each space
+//! table "c" space:hex16:   commit:u64be  ordinal:u64be  chunk:u32be  ->  stored
+//!
+//! stored  = flags:u8  commit:varint  payload  crc:u32le      flags: 1 chunked
+//! payload = the value, or if chunked: value_len:varint  ordinal:varint  chunks:varint
+//! ```
+//!
+//! The CRC-32 starts from the two halves of the space XORed, and covers the key and then the bytes before it. A value
+//! over 32 KiB is one zstd frame, cut into chunks.
+
+use redb::ReadableTable;
+
+use super::engine::{Engine, Fallible, table_named};
+use crate::codec::{Reader, put_varint};
+use crate::error::{Error, ErrorKind, Result};
+use crate::records::Space;
+
+const VERSION: u32 = 1;
+const VERSION_TABLE: &str = "overspill";
+const VERSION_KEY: &[u8] = b"format";
+const CHUNKED: u8 = 1;
+pub(super) const WHOLE_VALUE_BYTES: usize = 32 << 10;
+
+/// The first commit is number 1.
+pub(super) type CommitNumber = u64;
+
+/// A redb table: a space's records, or the chunks of its large values.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum TableId {
+    Records(Space),
+    Chunks(Space),
+}
+
+impl TableId {
+    pub(super) fn name(self) -> String {
+        match self {
+            Self::Records(space) => format!("s{:016x}", space.0),
+            Self::Chunks(space) => format!("c{:016x}", space.0),
+        }
+    }
+}
+
+/// A file with no tables is an empty database: the version is written by the first commit.
+pub(super) fn check_version(engine: &Engine, read: &redb::ReadTransaction) -> Fallible<()> {
+    let refuse =
+        |why: String| Err(Error::new(ErrorKind::UnsupportedFormat, format!("{} {why}", engine.path.display())).into());
+    let version = match read.open_table(table_named(VERSION_TABLE)) {
+        Ok(table) => {
+            table.get(VERSION_KEY)?.and_then(|version| version.value().try_into().ok()).map(u32::from_be_bytes)
+        }
+        Err(redb::TableError::Storage(error)) => return Err(error.into()),
+        Err(_) if read.list_tables()?.next().is_none() && read.list_multimap_tables()?.next().is_none() => {
+            return Ok(());
+        }
+        Err(_) => None,
+    };
+    match version {
+        Some(VERSION) => Ok(()),
+        Some(other) => refuse(format!("has format version {other}, and this release reads only version {VERSION}")),
+        None => refuse("is a redb file, but not an Overspill database".into()),
+    }
+}
+
+pub(super) fn write_version(write: &redb::WriteTransaction) -> Fallible<()> {
+    write.open_table(table_named(VERSION_TABLE))?.insert(VERSION_KEY, &VERSION.to_be_bytes()[..])?;
+    Ok(())
+}
+
+/// Where a large value's chunks are, beside the number of the commit that wrote them.
+#[derive(Clone, Copy)]
+pub(super) struct Chunked {
+    pub value_len: usize,
+    pub ordinal: u64,
+    pub chunks: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Payload<'a> {
+    Whole(&'a [u8]),
+    Chunked(Chunked),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Stored<'a> {
+    pub commit: CommitNumber,
+    pub payload: Payload<'a>,
+}
+
+#[inline]
+fn checksum(space: Space, key: &[u8], bytes: &[u8]) -> [u8; 4] {
+    let mut hasher = crc32fast::Hasher::new_with_initial((space.0 >> 32) as u32 ^ space.0 as u32);
+    hasher.update(key);
+    hasher.update(bytes);
+    hasher.finalize().to_le_bytes()
+}
+
+impl<'a> Stored<'a> {
+    /// Replaces the contents of `out`.
+    #[inline]
+    pub(super) fn encode(&self, space: Space, key: &[u8], out: &mut Vec<u8>) {
+        out.clear();
+        out.push(if matches!(self.payload, Payload::Chunked(_)) { CHUNKED } else { 0 });
+        put_varint(out, self.commit);
+        match self.payload {
+            Payload::Whole(value) => out.extend_from_slice(value),
+            Payload::Chunked(Chunked { value_len, ordinal, chunks }) => {
+                [value_len as u64, ordinal, chunks.into()].into_iter().for_each(|number| put_varint(out, number));
+            }
+        }
+        let checksum = checksum(space, key, out);
+        out.extend_from_slice(&checksum);
+    }
+
+    #[inline]
+    pub(super) fn decode(space: Space, key: &[u8], bytes: &'a [u8]) -> Result<Self> {
+        let checked = bytes.split_last_chunk().filter(|(body, stored)| checksum(space, key, body) == **stored);
+        let mut reader = Reader::new(checked.ok_or_else(|| fails_check(key))?.0, "a stored value");
+        let (flags, commit) = (reader.flags(CHUNKED)?, reader.varint()?);
+        if flags == 0 {
+            return Ok(Self { commit, payload: Payload::Whole(reader.rest()) });
+        }
+        let chunked = Chunked { value_len: reader.varint()?, ordinal: reader.varint()?, chunks: reader.varint()? };
+        reader.finish().map(|()| Self { commit, payload: Payload::Chunked(chunked) })
+    }
+
+    /// The value of a record that is never large.
+    pub(super) fn whole(&self) -> Result<&'a [u8]> {
+        if let Payload::Whole(value) = self.payload {
+            Ok(value)
+        } else {
+            Err(Error::corrupt("a small record is in chunks"))
+        }
+    }
+}
+
+#[cold]
+fn fails_check(key: &[u8]) -> Error {
+    Error::corrupt(format_args!(
+        "the value of the key \"{}\" fails its checksum",
+        key[..key.len().min(64)].escape_ascii()
+    ))
+}
+
+/// Looks a record up in any kind of redb table, and hands it to `read`.
+#[inline]
+pub(super) fn lookup<T>(
+    table: &impl ReadableTable<super::engine::Bytes, super::engine::Bytes>,
+    space: Space,
+    key: &[u8],
+    read: impl FnOnce(Stored<'_>) -> Fallible<T>,
+) -> Fallible<Option<T>> {
+    table.get(key)?.map(|bytes| read(Stored::decode(space, key, bytes.value())?)).transpose()
+}

@@ -1,0 +1,143 @@
+//! What a database records about its own commits.
+//!
+//! ```text
+//! "c"                      ->  next_id:varint  next_collection:varint      written by every commit
+//! "w"  owner:u32be         ->  empty                                       written by each commit to that owner
+//! "o"  first_commit:u64be  ->  opening:16                                  written by the first commit after an open
+//! ```
+//!
+//! Each record's own commit number is the point of the first two.
+
+use std::error::Error as StdError;
+use std::fmt;
+use std::ops::Bound;
+
+use redb::ReadableTable;
+
+use super::committed::open_table;
+use super::engine::Fallible;
+use super::format::{CommitNumber, Stored, TableId, lookup};
+use crate::codec::{Reader, put_varint};
+use crate::error::{Error, ErrorKind, Result};
+use crate::records::{OwnerId, Space};
+
+pub(super) const COUNTERS_KEY: &[u8] = b"c";
+
+/// Random, and different each time a database is opened.
+pub(super) type Opening = [u8; 16];
+
+pub(super) fn new_opening() -> Result<Opening> {
+    let mut opening = Opening::default();
+    aws_lc_rs::rand::fill(&mut opening).map_err(|_| Error::new(ErrorKind::Io, "could not get random bytes"))?;
+    Ok(opening)
+}
+
+pub(super) fn last_write_key(owner: OwnerId) -> Vec<u8> {
+    [b"w", &owner.0.to_be_bytes()[..]].concat()
+}
+
+pub(super) fn opening_key(first_commit: CommitNumber) -> Vec<u8> {
+    [b"o", &first_commit.to_be_bytes()[..]].concat()
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counters {
+    pub next_id: u32,
+    pub next_collection: u32,
+}
+
+impl Counters {
+    pub(super) fn encode(self) -> Vec<u8> {
+        let mut out = Vec::new();
+        put_varint(&mut out, self.next_id.into());
+        put_varint(&mut out, self.next_collection.into());
+        out
+    }
+
+    pub(super) fn read(read: &redb::ReadTransaction) -> Fallible<Self> {
+        let Some(table) = open_table(read, TableId::Records(Space::HISTORY))? else { return Ok(Self::default()) };
+        let decode = |stored: Stored<'_>| {
+            let mut reader = Reader::new(stored.whole()?, "the database's counters");
+            let counters = Self { next_id: reader.varint()?, next_collection: reader.varint()? };
+            Ok(reader.finish().map(|()| counters)?)
+        };
+        Ok(lookup(&table, Space::HISTORY, COUNTERS_KEY, decode)?
+            .ok_or_else(|| Error::corrupt("the counters are missing"))?)
+    }
+}
+
+/// Proof that a transaction is durable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Receipt(pub(super) CommitNumber);
+
+impl Receipt {
+    /// The commit's number. They rise by one from 1; a transaction that wrote nothing gets that of its snapshot.
+    pub fn commit_number(&self) -> u64 {
+        self.0
+    }
+}
+
+/// Names a commit whose outcome is unknown. Reopen the database and give it to
+/// [`Database::was_committed`](crate::Database::was_committed).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CommitToken {
+    pub(super) opening: Opening,
+    pub(super) commit: CommitNumber,
+}
+
+impl CommitToken {
+    /// A form that another process can settle.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        [&self.opening[..], &self.commit.to_be_bytes()].concat()
+    }
+
+    /// The reverse of [`CommitToken::to_bytes`].
+    pub fn from_bytes(bytes: impl AsRef<[u8]>) -> Result<Self> {
+        let token = bytes.as_ref().split_first_chunk().and_then(|(opening, commit)| {
+            Some(Self { opening: *opening, commit: u64::from_be_bytes(commit.try_into().ok()?) })
+        });
+        token.ok_or_else(|| Error::invalid("a commit token is 24 bytes long"))
+    }
+
+    /// A handle makes no commit after an unsettled one, so that number is ours exactly if the opening is.
+    pub(super) fn settle(self, read: &redb::ReadTransaction) -> Fallible<bool> {
+        let Some(table) = open_table(read, TableId::Records(Space::HISTORY))? else { return Ok(false) };
+        if lookup(&table, Space::HISTORY, COUNTERS_KEY, |stored| Ok(stored.commit))? < Some(self.commit) {
+            return Ok(false);
+        }
+        let (first, last) = (opening_key(0), opening_key(self.commit));
+        let latest = table.range((Bound::Included(&first[..]), Bound::Included(&last[..])))?.next_back().transpose()?;
+        let Some((key, bytes)) = latest else { return Ok(false) };
+        Ok(Stored::decode(Space::HISTORY, key.value(), bytes.value())?.whole()? == self.opening)
+    }
+
+    pub(super) fn into_error(self, cause: Error) -> Error {
+        let message = format!("the commit may or may not be durable: {cause}");
+        Error::new(ErrorKind::OutcomeUnknown, message).with_source(Unsettled { token: self, cause })
+    }
+}
+
+#[derive(Debug)]
+struct Unsettled {
+    token: CommitToken,
+    cause: Error,
+}
+
+impl fmt::Display for Unsettled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.cause.fmt(f)
+    }
+}
+
+impl StdError for Unsettled {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.cause.source()
+    }
+}
+
+impl Error {
+    /// The token of an [`ErrorKind::OutcomeUnknown`] from a database's commit.
+    pub fn commit_token(&self) -> Option<CommitToken> {
+        self.source()?.downcast_ref::<Unsettled>().map(|unsettled| unsettled.token)
+    }
+}

@@ -1,0 +1,106 @@
+//! A document as a collection's row.
+//!
+//! ```text
+//! data = len:varint  external_id  document
+//! ```
+//!
+//! The row has no index keys, since they follow from the document. It repeats the external ID so that a scan needs no
+//! lookup for each document.
+
+use crate::codec::{Reader, put_bytes};
+use crate::document::{Document, Fields};
+use crate::error::Result;
+use crate::records::{Page, View};
+use crate::registry::{DocumentId, SegmentState};
+use crate::table::{Definition, Row, RowId};
+
+/// A document with its two IDs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StoredDocument {
+    id: DocumentId,
+    external_id: String,
+    document: Document,
+}
+
+impl StoredDocument {
+    /// The number that the collection gave it.
+    pub fn id(&self) -> DocumentId {
+        self.id
+    }
+
+    /// The ID that it was stored under.
+    pub fn external_id(&self) -> &str {
+        &self.external_id
+    }
+
+    /// The document, as it was stored.
+    pub fn document(&self) -> &Document {
+        &self.document
+    }
+
+    /// The document alone.
+    pub fn into_document(self) -> Document {
+        self.document
+    }
+
+    #[inline]
+    pub(super) fn encode(view: &View, state: &SegmentState, external_id: &str, document: &Document) -> Result<Vec<u8>> {
+        let mut data = Vec::with_capacity(256);
+        put_bytes(&mut data, external_id.as_bytes());
+        state.encode(view, document, &mut data).map(|()| data)
+    }
+
+    pub(super) fn decode(id: RowId, row: Row<'_>, fields: &Fields) -> Result<Self> {
+        let mut reader = Reader::new(row.data(), "a document's row");
+        let external_id = reader.text()?.to_owned();
+        Ok(Self { id: DocumentId::of_stored_row(id)?, external_id, document: fields.decode(reader.rest())? })
+    }
+}
+
+/// A [`Page`] of documents.
+#[derive(Clone, Debug)]
+pub struct DocumentPage {
+    documents: Vec<StoredDocument>,
+    resume: Option<Vec<u8>>,
+}
+
+impl DocumentPage {
+    /// `split` finds the row's ID and bytes in a record's key and value.
+    pub(super) fn decode(
+        page: Page,
+        collection: &Definition,
+        fields: &Fields,
+        split: impl for<'a> Fn(&'a [u8], &'a [u8]) -> (&'a [u8], &'a [u8]),
+    ) -> Result<Self> {
+        let documents = page.iter().map(|record| {
+            let (id, row) = split(record.key(), record.value().unwrap_or_default());
+            StoredDocument::decode(RowId::decode(id)?, Row::decode(row, collection)?, fields)
+        });
+        Ok(Self { documents: documents.collect::<Result<_>>()?, resume: page.resume })
+    }
+
+    /// The number of documents.
+    pub fn len(&self) -> usize {
+        self.documents.len()
+    }
+
+    /// Whether there are no documents. More may follow: see [`DocumentPage::resume`].
+    pub fn is_empty(&self) -> bool {
+        self.documents.is_empty()
+    }
+
+    /// The documents, in the scan's order.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &StoredDocument> + ExactSizeIterator {
+        self.documents.iter()
+    }
+
+    /// The documents alone.
+    pub fn into_documents(self) -> Vec<StoredDocument> {
+        self.documents
+    }
+
+    /// As [`Page::resume`], for another call of the method that gave this page.
+    pub fn resume(&self) -> Option<&[u8]> {
+        self.resume.as_deref()
+    }
+}

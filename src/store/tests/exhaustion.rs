@@ -1,0 +1,54 @@
+//! Running out of each kind of ID is an error of its own, and leaves the transaction usable.
+
+use std::sync::Arc;
+
+use crate::records::HasView;
+use crate::registry::Registry;
+use crate::{Budget, Database, Document, DocumentId, ErrorKind};
+
+fn open() -> (Database, tempfile::TempDir) {
+    let dir = tempfile::tempdir().unwrap();
+    (Database::open(dir.path().join("ids.db"), &Budget::default()).unwrap(), dir)
+}
+
+#[test]
+fn the_last_document_id_is_usable_and_stays_used_after_reopening() {
+    let (database, dir) = open();
+    let mut transaction = database.begin().unwrap();
+    let collection = transaction.create_collection("c").unwrap();
+    collection.segment().open(transaction.view()).unwrap().1.skip_to_document(u32::MAX.into());
+    assert_eq!(collection.insert(&mut transaction, "last", &Document::new()).unwrap(), DocumentId::new(u32::MAX));
+    transaction.commit().unwrap();
+    drop(database);
+
+    let mut transaction = Database::open(dir.path().join("ids.db"), &Budget::default()).unwrap().begin().unwrap();
+    let collection = transaction.collection("c").unwrap();
+    assert_eq!(collection.segment().next_document_id(&transaction).unwrap(), 1 << 32);
+    let refused = collection.insert(&mut transaction, "more", &Document::new()).unwrap_err();
+    assert_eq!(refused.kind(), ErrorKind::DocumentIdsExhausted);
+    assert_eq!(collection.put(&mut transaction, "last", &Document::new()).unwrap(), DocumentId::new(u32::MAX));
+}
+
+#[test]
+fn collection_ids_run_out_after_the_last() {
+    let (mut database, _dir) = open();
+    Arc::get_mut(&mut database.0).unwrap().registry = Registry::new(u16::MAX.into());
+    let mut transaction = database.begin().unwrap();
+    let last = transaction.create_collection("last").unwrap();
+    assert_eq!(last.segment().collection_id(&transaction).unwrap().get(), u16::MAX);
+    assert_eq!(transaction.create_collection("more").unwrap_err().kind(), ErrorKind::CollectionIdsExhausted);
+    assert_eq!(transaction.collection_names().unwrap(), ["last"]);
+}
+
+#[test]
+fn field_ids_run_out_after_the_last() {
+    let (database, _dir) = open();
+    let mut transaction = database.begin().unwrap();
+    let segment = transaction.create_collection("c").unwrap().segment();
+    for number in 0..=u16::MAX {
+        assert_eq!(segment.get_or_create_field_id(&mut transaction, &number.to_string()).unwrap().get(), number);
+    }
+    let refused = segment.get_or_create_field_id(&mut transaction, "more").unwrap_err();
+    assert_eq!(refused.kind(), ErrorKind::FieldIdsExhausted);
+    transaction.commit().unwrap();
+}

@@ -1,0 +1,3 @@
+//! Tests that reach inside the database.
+
+mod exhaustion;

@@ -1,0 +1,282 @@
+//! What a table is: the spaces that hold it, and its indexes. It is a record too, so it rolls back with the rest.
+//!
+//! ```text
+//! key        = owner:u32be
+//! definition = kind:u8  name:text  collection_id:varint  rows_serial:varint  next_serial:varint  count:varint  index*
+//! index      = ordinal:varint  serial:varint  uniqueness:u8  name:text  count:varint  field_path:text*
+//! ```
+//!
+//! Text is a varint length and UTF-8. Clearing a table gives it new serials, and so new, empty spaces.
+
+use std::sync::Arc;
+
+use super::{Index, IndexInfo, Uniqueness};
+use crate::codec::{Reader, put_bytes, put_varint};
+use crate::document::FieldPath;
+use crate::error::{Error, ErrorKind, Result};
+use crate::records::{MAX_KEY_BYTES, OwnerId, Records, Space, SpaceKind, StoreId, View};
+
+const MOST_INDEXES: usize = 256;
+/// The serials below this are an owner's for life: its properties, and a collection's two mappings.
+const FIRST_SERIAL: u32 = 3;
+
+/// A keyspace is a table without indexes whose keys and values are the caller's; a collection is one of documents.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Keyspace,
+    Table,
+    Collection,
+}
+
+impl Kind {
+    pub(crate) fn noun(self) -> &'static str {
+        match self {
+            Self::Keyspace => "keyspace",
+            Self::Table => "table",
+            Self::Collection => "collection",
+        }
+    }
+}
+
+/// What every public handle holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Handle {
+    pub family: StoreId,
+    pub owner: OwnerId,
+}
+
+impl Handle {
+    pub(crate) fn of(view: &View, owner: OwnerId) -> Self {
+        Self { family: view.family().id, owner }
+    }
+
+    #[inline]
+    pub(crate) fn definition(self, view: &View) -> Result<Arc<Definition>> {
+        let invalid = |problem| Error::new(ErrorKind::InvalidHandle, problem);
+        if self.family != view.family().id {
+            return Err(invalid("the handle belongs to another store or database"));
+        }
+        view.memo(self.owner, || {
+            let bytes = view.value(Space::DEFINITIONS, &self.owner.0.to_be_bytes())?.found();
+            let gone = || invalid("what the handle names was dropped, rolled back, or created after this view");
+            Definition::decode(self, &bytes.ok_or_else(gone)?)
+        })
+    }
+
+    /// Changes the definition, and retires the spaces that it no longer names. All or nothing.
+    pub(crate) fn redefine<T>(
+        self,
+        records: &mut Records,
+        change: impl FnOnce(&mut Definition) -> Result<T>,
+    ) -> Result<T> {
+        use crate::records::HasView;
+        let old = self.definition(records.view())?;
+        let mut new = Definition::clone(&old);
+        let result = change(&mut new)?;
+        let kept: Vec<_> = new.spaces().collect();
+        records.transact(|records| {
+            new.store(records)?;
+            old.spaces().filter(|space| !kept.contains(space)).try_for_each(|space| records.retire(space))
+        })?;
+        Ok(result)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Definition {
+    pub handle: Handle,
+    pub kind: Kind,
+    /// Empty for a staged table.
+    pub name: String,
+    /// 0 unless this is a collection.
+    pub collection_id: u16,
+    rows_serial: u32,
+    next_serial: u32,
+    pub indexes: Vec<IndexDefinition>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct IndexDefinition {
+    pub info: IndexInfo,
+    serial: u32,
+}
+
+impl IndexDefinition {
+    /// A unique key is looked up, so only a unique index has filters.
+    #[inline]
+    pub(crate) fn entries(&self) -> Space {
+        let kind = if self.info.uniqueness == Uniqueness::Plain { SpaceKind::Entries } else { SpaceKind::Values };
+        Space::new(self.info.index.table.owner, self.serial, kind)
+    }
+
+    #[inline]
+    pub(crate) fn counts(&self) -> Space {
+        Space::new(self.info.index.table.owner, self.serial, SpaceKind::Counts)
+    }
+}
+
+impl Definition {
+    /// A new, empty owner, not yet stored.
+    pub(crate) fn new(view: &View, kind: Kind, name: &str) -> Result<Self> {
+        let handle = Handle::of(view, OwnerId(view.family().take_id()?));
+        let (name, indexes) = (name.to_owned(), Vec::new());
+        Ok(Self {
+            handle,
+            kind,
+            name,
+            collection_id: 0,
+            rows_serial: FIRST_SERIAL,
+            next_serial: FIRST_SERIAL + 1,
+            indexes,
+        })
+    }
+
+    #[inline]
+    pub(crate) fn space(&self, serial: u32, kind: SpaceKind) -> Space {
+        Space::new(self.handle.owner, serial, kind)
+    }
+
+    /// Small facts about the owner, under keys of one letter or that begin with one.
+    pub(crate) fn properties(&self) -> Space {
+        self.space(0, SpaceKind::Values)
+    }
+
+    #[inline]
+    pub(crate) fn rows(&self) -> Space {
+        self.space(self.rows_serial, SpaceKind::Values)
+    }
+
+    /// Holds one count, under the empty key.
+    #[inline]
+    pub(crate) fn row_count(&self) -> Space {
+        self.space(self.rows_serial, SpaceKind::Counts)
+    }
+
+    /// Every space that the owner may have records in.
+    pub(crate) fn spaces(&self) -> impl Iterator<Item = Space> {
+        let fixed = (0..FIRST_SERIAL).chain([self.rows_serial]);
+        let fixed =
+            fixed.flat_map(|serial| [SpaceKind::Values, SpaceKind::Counts].map(|kind| self.space(serial, kind)));
+        fixed.chain(self.indexes.iter().flat_map(|index| [index.entries(), index.counts()]))
+    }
+
+    pub(crate) fn was_cleared(&self) -> bool {
+        self.rows_serial != FIRST_SERIAL
+    }
+
+    #[inline]
+    pub(crate) fn index(&self, index: Index) -> Result<&IndexDefinition> {
+        self.indexes.iter().find(|known| known.info.index == index).ok_or_else(|| {
+            Error::new(ErrorKind::InvalidHandle, "the index was dropped or rolled back, or belongs to another table")
+        })
+    }
+
+    pub(crate) fn index_named(&self, name: &str) -> Result<Index> {
+        let found = self.indexes.iter().find(|index| index.info.name == name);
+        found
+            .map(|index| index.info.index)
+            .ok_or_else(|| Error::new(ErrorKind::NotFound, format!("there is no index {name:?}")))
+    }
+
+    fn take_serial(&mut self) -> Result<u32> {
+        if self.next_serial > Space::MOST_SERIAL {
+            return Err(Error::new(
+                ErrorKind::TooLarge,
+                "the limit of 2^30 clears and indexes for one table is reached",
+            ));
+        }
+        self.next_serial += 1;
+        Ok(self.next_serial - 1)
+    }
+
+    pub(crate) fn clear(&mut self) -> Result<()> {
+        self.rows_serial = self.take_serial()?;
+        for position in 0..self.indexes.len() {
+            self.indexes[position].serial = self.take_serial()?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn add_index(
+        &mut self,
+        ordinal: u32,
+        name: &str,
+        uniqueness: Uniqueness,
+        fields: &[FieldPath],
+    ) -> Result<Index> {
+        Error::check_size("name size", name.len(), MAX_KEY_BYTES)?;
+        if self.index_named(name).is_ok() {
+            return Err(Error::new(ErrorKind::AlreadyExists, format!("there is already an index {name:?}")));
+        }
+        if self.indexes.len() == MOST_INDEXES {
+            return Err(Error::new(ErrorKind::TooLarge, format!("the limit of {MOST_INDEXES} indexes is reached")));
+        }
+        let index = Index { table: self.handle, ordinal };
+        let info = IndexInfo { index, name: name.to_owned(), uniqueness, fields: fields.to_vec() };
+        let serial = self.take_serial()?;
+        self.indexes.push(IndexDefinition { info, serial });
+        Ok(index)
+    }
+
+    pub(crate) fn drop_index(&mut self, index: Index) -> Result<()> {
+        self.index(index)?;
+        self.indexes.retain(|known| known.info.index != index);
+        Ok(())
+    }
+
+    pub(crate) fn store(&self, records: &mut Records) -> Result<()> {
+        records.set(Space::DEFINITIONS, &self.handle.owner.0.to_be_bytes(), Some(&self.encode()))?;
+        records.forget_memos();
+        Ok(())
+    }
+
+    /// Removes the definition and retires all its spaces. All or nothing.
+    pub(crate) fn remove(&self, records: &mut Records) -> Result<()> {
+        records.transact(|records| {
+            records.set(Space::DEFINITIONS, &self.handle.owner.0.to_be_bytes(), None)?;
+            records.forget_memos();
+            self.spaces().try_for_each(|space| records.retire(space))
+        })
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let mut out = vec![self.kind as u8];
+        put_bytes(&mut out, self.name.as_bytes());
+        for number in [self.collection_id.into(), self.rows_serial, self.next_serial, self.indexes.len() as u32] {
+            put_varint(&mut out, number.into());
+        }
+        for IndexDefinition { info, serial } in &self.indexes {
+            put_varint(&mut out, info.index.ordinal.into());
+            put_varint(&mut out, (*serial).into());
+            out.push(info.uniqueness as u8);
+            put_bytes(&mut out, info.name.as_bytes());
+            put_varint(&mut out, info.fields.len() as u64);
+            info.fields.iter().for_each(|path| put_bytes(&mut out, path.as_str().as_bytes()));
+        }
+        out
+    }
+
+    pub(crate) fn decode(handle: Handle, bytes: &[u8]) -> Result<Self> {
+        let mut reader = Reader::new(bytes, "a definition");
+        let reader = &mut reader;
+        let serial = |reader: &mut Reader<'_>| match reader.varint()? {
+            serial @ FIRST_SERIAL..=Space::MOST_SERIAL => Ok(serial),
+            _ => Err(reader.damaged("has a serial out of range")),
+        };
+        let kind = reader.choice(&[Kind::Keyspace, Kind::Table, Kind::Collection])?;
+        let (name, collection_id) = (reader.text()?.to_owned(), reader.varint()?);
+        let (rows_serial, next_serial) = (serial(reader)?, reader.varint()?);
+        let mut indexes = Vec::new();
+        for _ in 0..reader.varint::<u16>()? {
+            let (index, serial) = (Index { table: handle, ordinal: reader.varint()? }, serial(reader)?);
+            let uniqueness = reader.choice(&[Uniqueness::Plain, Uniqueness::Unique, Uniqueness::UniqueWithNulls])?;
+            let (name, mut fields) = (reader.text()?.to_owned(), Vec::new());
+            for _ in 0..reader.varint::<u32>()? {
+                fields.push(FieldPath::parse(reader.text()?).map_err(|_| reader.damaged("has an invalid field path"))?);
+            }
+            indexes.push(IndexDefinition { info: IndexInfo { index, name, uniqueness, fields }, serial });
+        }
+        reader.clone().finish()?;
+        Ok(Self { handle, kind, name, collection_id, rows_serial, next_serial, indexes })
+    }
+}

@@ -1,0 +1,183 @@
+//! Index entries and key counts: their bytes, and keeping them in step with a row.
+//!
+//! ```text
+//! escaped     = the key with each 00 written as 00 ff, and then 00 01
+//! plain entry = escaped  row_id:u64be  ->  complete:u8
+//! unique key  = escaped                ->  complete:u8  row_id:u64be
+//! count       = the key as it is       ->  i64le: the number of its plain entries
+//! ```
+//!
+//! A unique key is its own count, and two transactions that both write it conflict. A count is staged as a change,
+//! so a write never reads it and two transactions never conflict over it.
+
+use std::error::Error as StdError;
+use std::fmt;
+
+use super::definition::IndexDefinition;
+use super::{Definition, Index, IndexKey, RowId, Uniqueness};
+use crate::codec::Reader;
+use crate::error::{Error, ErrorKind, Result};
+use crate::records::{Action, KeyRange, View, WriteSet};
+
+const TERMINATOR: [u8; 2] = [0, 1];
+
+/// Appends `key` so that order is kept, and nothing that follows can be taken for part of it.
+#[inline]
+pub(super) fn escape(key: &[u8], out: &mut Vec<u8>) {
+    escape_prefix(key, out);
+    out.extend_from_slice(&TERMINATOR);
+}
+
+#[inline]
+fn escape_prefix(key: &[u8], out: &mut Vec<u8>) {
+    if !key.contains(&0) {
+        return out.extend_from_slice(key);
+    }
+    let start = out.len();
+    out.resize(start + 2 * key.len(), 0xff);
+    let end = key.iter().fold(start, |at, &byte| {
+        out[at] = byte;
+        at + 1 + usize::from(byte == 0)
+    });
+    out.truncate(end);
+}
+
+/// The entries of the keys in `range`.
+pub(super) fn entry_range(range: &KeyRange) -> KeyRange {
+    let escaped = |key: &Vec<u8>| {
+        let mut out = Vec::new();
+        escape_prefix(key, &mut out);
+        out
+    };
+    KeyRange { start: escaped(&range.start), end: range.end.as_ref().map(escaped) }
+}
+
+/// Reads an entry of either kind, and appends its key to `key`. Returns its row, and whether it is complete.
+pub(crate) fn decode(escaped: &[u8], value: &[u8], key: &mut Vec<u8>) -> Result<(RowId, bool)> {
+    let mut reader = Reader::new(escaped, "an index entry");
+    loop {
+        match reader.byte()? {
+            0 => match reader.byte()? {
+                0xff => key.push(0),
+                1 => break,
+                _ => return Err(reader.damaged("has an invalid escape")),
+            },
+            byte => key.push(byte),
+        }
+    }
+    let mut value = Reader::new(value, "an index entry");
+    let complete = value.flags(1)? == 1;
+    let (id, nothing) = if reader.rest().is_empty() { (value, reader) } else { (reader, value) };
+    nothing.finish()?;
+    Ok((RowId::decode(id.rest())?, complete))
+}
+
+/// The row that holds a unique key.
+#[inline]
+pub(super) fn holder(view: &View, index: &IndexDefinition, escaped: &[u8]) -> Result<Option<RowId>> {
+    let value = view.value(index.entries(), escaped)?.found();
+    value.map(|value| RowId::decode(value.get(1..).unwrap_or_default())).transpose()
+}
+
+#[inline]
+fn must_be_unique(index: &IndexDefinition, key: &IndexKey<'_>) -> bool {
+    match index.info.uniqueness {
+        Uniqueness::Plain => false,
+        Uniqueness::Unique => !key.has_null(),
+        Uniqueness::UniqueWithNulls => true,
+    }
+}
+
+/// Pushes what turns the entries of row `id` from those of the `old` keys into those of the `new`.
+#[inline]
+pub(crate) fn stage(
+    view: &View,
+    definition: &Definition,
+    id: RowId,
+    old: &[IndexKey<'_>],
+    new: &[IndexKey<'_>],
+    set: &mut WriteSet,
+) -> Result<()> {
+    for index in &definition.indexes {
+        let old = old.iter().find(|key| key.index == index.info.index);
+        let new = new.iter().find(|key| key.index == index.info.index);
+        if old == new {
+            continue;
+        }
+        if let Some(key) = old {
+            push(index, id, key, Action::Delete, set);
+        }
+        if let Some(key) = new {
+            Error::check_size("index key size", key.bytes.len(), crate::MAX_KEY_BYTES)?;
+            push(index, id, key, Action::Put, set);
+            if must_be_unique(index, key)
+                && let Some(holder) = holder(view, index, set.last_key())?.filter(|&holder| holder != id)
+            {
+                return Err(violation(definition, index, holder));
+            }
+        }
+    }
+    Ok(())
+}
+
+#[inline]
+fn push(index: &IndexDefinition, id: RowId, key: &IndexKey<'_>, action: Action, set: &mut WriteSet) {
+    let complete = [u8::from(key.is_complete())];
+    let (key_tail, value_tail): (&[u8], &[u8]) = if must_be_unique(index, key) {
+        (&[], id.as_ref())
+    } else {
+        set.push_bytes(
+            index.counts(),
+            Action::Add(if matches!(action, Action::Delete) { -1 } else { 1 }),
+            &key.bytes,
+            &[],
+        );
+        (id.as_ref(), &[])
+    };
+    let write_key = |out: &mut Vec<u8>| {
+        escape(&key.bytes, out);
+        out.extend_from_slice(key_tail);
+    };
+    set.push(index.entries(), action, write_key, |out| out.extend(complete.iter().chain(value_tail)));
+}
+
+#[cold]
+fn violation(definition: &Definition, index: &IndexDefinition, holder: RowId) -> Error {
+    let place = if definition.name.is_empty() { String::new() } else { format!(" of {:?}", definition.name) };
+    let message = format!("row {holder} already holds this key in the unique index {:?}{place}", index.info.name);
+    Error::new(ErrorKind::UniqueViolation, message).with_source(UniqueViolation { index: index.info.index, holder })
+}
+
+/// Which row holds the key that a write was refused for: what an executor needs for `ON CONFLICT`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UniqueViolation {
+    index: Index,
+    holder: RowId,
+}
+
+impl UniqueViolation {
+    /// The unique index.
+    pub fn index(&self) -> Index {
+        self.index
+    }
+
+    /// The row that has the key. In a collection, its number is the document's.
+    pub fn holder(&self) -> RowId {
+        self.holder
+    }
+}
+
+impl fmt::Display for UniqueViolation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "row {} already holds this key", self.holder)
+    }
+}
+
+impl StdError for UniqueViolation {}
+
+impl Error {
+    /// The details of an [`ErrorKind::UniqueViolation`].
+    pub fn unique_violation(&self) -> Option<UniqueViolation> {
+        self.source()?.downcast_ref().copied()
+    }
+}

@@ -1,0 +1,213 @@
+//! Reading an index.
+
+use std::ops::Range;
+
+use super::definition::IndexDefinition;
+use super::{Handle, RowId, entry};
+use crate::document::FieldPath;
+use crate::error::Result;
+use crate::records::{Deletions, KeyRange, Page, Pager, Pages, Readable, Scan, Values, View, decode_count};
+
+/// Whether two rows may have the same key in an index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Uniqueness {
+    /// They may.
+    Plain,
+    /// Only if the key holds a null, as in SQL.
+    Unique,
+    /// Never: nulls collide too.
+    UniqueWithNulls,
+}
+
+/// A handle to one index of a table or collection. It is never reused for another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Index {
+    pub(crate) table: Handle,
+    pub(crate) ordinal: u32,
+}
+
+/// An index and how it was declared.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IndexInfo {
+    pub(crate) index: Index,
+    pub(crate) name: String,
+    pub(crate) uniqueness: Uniqueness,
+    pub(crate) fields: Vec<FieldPath>,
+}
+
+impl IndexInfo {
+    /// Its handle.
+    pub fn index(&self) -> Index {
+        self.index
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether it refuses duplicates.
+    pub fn uniqueness(&self) -> Uniqueness {
+        self.uniqueness
+    }
+
+    /// The fields that a collection derives its keys from. A table's index has none.
+    pub fn fields(&self) -> &[FieldPath] {
+        &self.fields
+    }
+}
+
+impl Index {
+    /// How many rows have `key`, without visiting them. A miss is nearly always settled by filters.
+    pub fn count(self, store: &impl Readable, key: impl AsRef<[u8]>) -> Result<u64> {
+        let definition = self.table.definition(store.view())?;
+        Ok(match definition.index(self)?.probe(store.view(), key.as_ref())? {
+            Holders::Unique(_) => 1,
+            Holders::Plain(count) => count,
+        })
+    }
+
+    /// The entries of one key, in the order of their rows. The keys in `scan` are [`RowId`]s.
+    pub fn entries(self, store: &impl Readable, key: impl AsRef<[u8]>, scan: Scan) -> Pages<EntryPage> {
+        let view = store.view();
+        let mut escaped = Vec::new();
+        entry::escape(key.as_ref(), &mut escaped);
+        let open = || {
+            let definition = self.table.definition(view)?;
+            let (index, rows) = (definition.index(self)?, scan.remaining_range());
+            let range = match index.probe(view, key.as_ref())? {
+                Holders::Unique(holder) if rows.contains(holder.as_ref()) => KeyRange::only(&escaped),
+                Holders::Unique(_) | Holders::Plain(0) => KeyRange::EMPTY,
+                Holders::Plain(_) => KeyRange {
+                    start: [&escaped[..], &rows.start].concat(),
+                    end: rows.end.map(|end| [&escaped[..], &end].concat()).or(KeyRange::prefix(&escaped).end),
+                },
+            };
+            view.pager(index.entries(), Scan { range, after: None, ..scan }, Deletions::Hidden, Values::Copied)
+        };
+        let (pager, key_len) = (open(), escaped.len());
+        Pages::new(pager, move |page| {
+            let mut page = EntryPage::decode(&page)?;
+            // A unique key is stored without its row.
+            let holder = page.entries.last().map(|(_, holder, _)| holder.as_ref());
+            let row =
+                |resume: Vec<u8>| Some(&resume[key_len..]).filter(|row| !row.is_empty()).or(holder).map(<[u8]>::to_vec);
+            page.resume = page.resume.take().and_then(row);
+            Ok(page)
+        })
+    }
+
+    /// The entries whose keys are within the bounds of `scan`, ordered by key and then by row.
+    ///
+    /// Many entries can share a key, so [`Scan::after`] takes only the resume key of one of these pages.
+    pub fn scan(self, store: &impl Readable, scan: Scan) -> Pages<EntryPage> {
+        let view = store.view();
+        let pager = self.table.definition(view).and_then(|table| table.index(self)?.pager(view, scan, Values::Copied));
+        Pages::new(pager, |page| EntryPage::decode(&page))
+    }
+}
+
+pub(crate) enum Holders {
+    Unique(RowId),
+    Plain(u64),
+}
+
+impl IndexDefinition {
+    pub(crate) fn probe(&self, view: &View, key: &[u8]) -> Result<Holders> {
+        if self.info.uniqueness != Uniqueness::Plain {
+            let mut escaped = Vec::with_capacity(key.len() + 8);
+            entry::escape(key, &mut escaped);
+            if let Some(holder) = entry::holder(view, self, &escaped)? {
+                return Ok(Holders::Unique(holder));
+            }
+        }
+        view.count(self.counts(), key).map(Holders::Plain)
+    }
+
+    /// The bounds of `scan` are index keys, and its `after` is an entry's key.
+    pub(crate) fn pager(&self, view: &View, scan: Scan, values: Values) -> Result<Pager> {
+        view.pager(self.entries(), Scan { range: entry::entry_range(&scan.range), ..scan }, Deletions::Hidden, values)
+    }
+
+    /// The number of entries whose keys begin with `prefix`, in time that follows the number of those keys.
+    pub(crate) fn count_prefix(&self, view: &View, prefix: &[u8]) -> Result<u64> {
+        if self.info.uniqueness != Uniqueness::Plain {
+            let pages = Pages::new(self.pager(view, Scan::prefix(prefix), Values::Skipped), Ok);
+            return pages.map(|page| Ok(page?.len() as u64)).sum();
+        }
+        let sum = |page: Page| {
+            page.iter().map(|count| Ok(decode_count(count.value().unwrap_or_default())? as u64)).sum::<Result<u64>>()
+        };
+        view.scan(self.counts(), Scan::prefix(prefix), Deletions::Hidden).map(|page| sum(page?)).sum()
+    }
+}
+
+/// One row's place in an index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry<'a> {
+    key: &'a [u8],
+    row: RowId,
+    complete: bool,
+}
+
+impl<'a> Entry<'a> {
+    /// The key, as it was given.
+    pub fn key(&self) -> &'a [u8] {
+        self.key
+    }
+
+    /// The row that has the key.
+    pub fn row(&self) -> RowId {
+        self.row
+    }
+
+    /// Whether the row had every indexed field.
+    pub fn is_complete(&self) -> bool {
+        self.complete
+    }
+}
+
+/// A [`Page`] of live index entries.
+#[derive(Clone, Debug)]
+pub struct EntryPage {
+    keys: Vec<u8>,
+    entries: Vec<(Range<usize>, RowId, bool)>,
+    resume: Option<Vec<u8>>,
+}
+
+impl EntryPage {
+    fn decode(page: &Page) -> Result<Self> {
+        let (mut keys, mut entries) = (Vec::new(), Vec::with_capacity(page.len()));
+        for record in page.iter() {
+            let start = keys.len();
+            let (row, complete) = entry::decode(record.key(), record.value().unwrap_or_default(), &mut keys)?;
+            entries.push((start..keys.len(), row, complete));
+        }
+        Ok(Self { keys, entries, resume: page.resume.clone() })
+    }
+
+    /// The number of entries.
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Whether there are no entries. More may follow: see [`EntryPage::resume`].
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// The entries, in the scan's order.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Entry<'_>> + ExactSizeIterator {
+        self.entries.iter().map(|(key, row, complete)| Entry {
+            key: &self.keys[key.clone()],
+            row: *row,
+            complete: *complete,
+        })
+    }
+
+    /// As [`Page::resume`], for another call of the method that gave this page.
+    pub fn resume(&self) -> Option<&[u8]> {
+        self.resume.as_deref()
+    }
+}

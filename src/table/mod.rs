@@ -1,0 +1,192 @@
+//! Tables: rows, exact-index entries and key counts, as records.
+//!
+//! The logic here sees only a store's view, so it serves a table staged over an executor's own storage and one in a
+//! transaction over ours alike.
+
+mod definition;
+pub(crate) mod entry;
+mod index;
+mod presence;
+mod row;
+mod write;
+
+pub(crate) use definition::{Definition, Handle, Kind};
+pub use entry::UniqueViolation;
+pub(crate) use index::Holders;
+pub use index::{Entry, EntryPage, Index, IndexInfo, Uniqueness};
+pub use presence::PresencePage;
+pub use row::{IndexKey, OwnedRow, Row, RowId, RowPage};
+pub(crate) use write::{for_each_row, row_pages, stage_row};
+
+use crate::error::{Error, Result};
+use crate::records::{HasView, Lookup, Pages, Readable, Records, Scan, Values, Writable};
+
+const METADATA_KEY: &[u8] = b"m";
+
+/// A handle to rows by [`RowId`], with indexes over keys that the executor supplies.
+///
+/// A *staged* table lives in bare [`Records`] and lies over the executor's own storage: it reports deletions, and its
+/// counts and uniqueness cover the staged rows only. A *durable* one, from
+/// [`Transaction::create_table`](crate::Transaction::create_table), lies over what was committed and hides deletions.
+///
+/// Each call takes the store, fork or snapshot to work on. Every write is all or nothing.
+///
+/// ```
+/// use overspill::{Budget, IndexKey, Records, Row, RowId, Table, Uniqueness};
+///
+/// let mut records = Records::new(&Budget::default())?;
+/// let users = Table::stage(&mut records)?;
+/// let by_email = users.add_index(&mut records, "email", Uniqueness::Unique)?;
+///
+/// let keys = [IndexKey::new(by_email, b"ada@example.com")];
+/// users.put(&mut records, RowId::new(1), Row::new("Ada").with_keys(&keys))?;
+/// let refused = users.put(&mut records, RowId::new(2), Row::new("Eve").with_keys(&keys)).unwrap_err();
+/// assert_eq!(refused.unique_violation().map(|violation| violation.holder()), Some(RowId::new(1)));
+/// assert_eq!(by_email.count(&records, "ada@example.com")?, 1);
+/// # Ok::<(), overspill::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Table(pub(crate) Handle);
+
+impl Table {
+    /// Makes an empty staged table. The handle is valid in `records`, and in its later snapshots and forks.
+    pub fn stage(records: &mut Records) -> Result<Self> {
+        let definition = Definition::new(records.view(), Kind::Table, "")?;
+        definition.store(records)?;
+        Ok(Self(definition.handle))
+    }
+
+    /// Writes a row, in place of any that has its ID and of that row's index entries.
+    ///
+    /// It costs one lookup for the old row, which is free for a new highest ID, and one for each unique key.
+    #[inline]
+    pub fn put(self, store: &mut impl Writable, id: RowId, row: Row<'_>) -> Result<()> {
+        let records = store.records()?;
+        write::write_row(records, &*self.0.definition(records.view())?, id, Some(row)).map(drop)
+    }
+
+    /// Deletes a row and its index entries, and says whether it was present. A staged table records the deletion
+    /// either way, so that it hides the executor's own copy.
+    pub fn delete(self, store: &mut impl Writable, id: RowId) -> Result<bool> {
+        let records = store.records()?;
+        write::write_row(records, &*self.0.definition(records.view())?, id, None)
+    }
+
+    /// Applies all of `rows` or none, where `None` is a deletion and the last change to a row wins.
+    ///
+    /// Uniqueness is judged by the end state, so keys can be swapped or shifted. For a statement with too many rows
+    /// to hold, delete them all first and then put them.
+    pub fn batch<'a>(
+        self,
+        store: &mut impl Writable,
+        rows: impl IntoIterator<Item = (RowId, Option<Row<'a>>)>,
+    ) -> Result<()> {
+        let records = store.records()?;
+        let definition = self.0.definition(records.view())?;
+        let mut rows: Vec<_> = rows.into_iter().collect();
+        rows.reverse();
+        rows.sort_by_key(|(id, _)| *id);
+        rows.dedup_by_key(|(id, _)| *id);
+        records.transact(|records| {
+            if definition.indexes.iter().any(|index| index.info.uniqueness != Uniqueness::Plain) {
+                for &(id, _) in &rows {
+                    if records.view().get(definition.rows(), id.as_ref(), None)?.is_found() {
+                        write::write_row(records, &definition, id, None)?;
+                    }
+                }
+            }
+            rows.into_iter().try_for_each(|(id, row)| write::write_row(records, &definition, id, row).map(drop))
+        })
+    }
+
+    /// Reads a row.
+    pub fn get(self, store: &impl Readable, id: RowId) -> Result<Lookup<OwnedRow>> {
+        let definition = self.0.definition(store.view())?;
+        Ok(match store.view().value(definition.rows(), id.as_ref())? {
+            Lookup::Found(bytes) => Lookup::Found(OwnedRow::decode(bytes, definition)?),
+            Lookup::Deleted => Lookup::Deleted,
+            Lookup::Absent => Lookup::Absent,
+        })
+    }
+
+    /// Whether the row is present or deleted here, and so hides the executor's own copy. It is not decoded.
+    pub fn holds(self, store: &impl Readable, id: RowId) -> Result<bool> {
+        Ok(store.view().get(self.0.definition(store.view())?.rows(), id.as_ref(), None)?.is_held())
+    }
+
+    /// The number of rows that are present, without visiting them.
+    pub fn count(self, store: &impl Readable) -> Result<u64> {
+        store.view().count(self.0.definition(store.view())?.row_count(), &[])
+    }
+
+    /// Pages of rows as they are now. The keys in `scan` are [`RowId`]s.
+    pub fn scan(self, store: &impl Readable, scan: Scan) -> Pages<RowPage> {
+        row_pages(store.view(), self.0, scan, Values::Copied, |page, table| RowPage::decode(page, table.clone()))
+    }
+
+    /// As [`Table::scan`], but without copying or decoding the rows.
+    pub fn scan_presence(self, store: &impl Readable, scan: Scan) -> Pages<PresencePage> {
+        row_pages(store.view(), self.0, scan, Values::Skipped, |page, _| PresencePage::decode(page))
+    }
+
+    /// Empties the table in constant time, as `TRUNCATE` does. The handle and the indexes stay.
+    pub fn clear(self, store: &mut impl Writable) -> Result<()> {
+        self.0.redefine(store.records()?, Definition::clear)
+    }
+
+    /// Whether the table has been cleared. If a staged one has, the executor's own rows are all hidden.
+    pub fn was_cleared(self, store: &impl Readable) -> Result<bool> {
+        Ok(self.0.definition(store.view())?.was_cleared())
+    }
+
+    /// Adds an index to a table that has no rows. For one that has, use [`Table::build_index`].
+    pub fn add_index(self, store: &mut impl Writable, name: &str, uniqueness: Uniqueness) -> Result<Index> {
+        self.build_index(store, name, uniqueness, |_, _, _| {
+            Err(Error::invalid(format!("the table has rows, so the index {name:?} must be built with their keys")))
+        })
+    }
+
+    /// Adds an index, and asks `key_of` for each row's key in it, or `None` to leave the row out.
+    ///
+    /// It works within the budget, and writes each indexed row again. After an error there is no index.
+    pub fn build_index<E: From<Error>>(
+        self,
+        store: &mut impl Writable,
+        name: &str,
+        uniqueness: Uniqueness,
+        key_of: impl for<'row> FnMut(Index, RowId, Row<'row>) -> Result<Option<IndexKey<'row>>, E>,
+    ) -> Result<Index, E> {
+        store.records()?.transact(|records| {
+            let ordinal = records.view().family().take_id()?;
+            let index = self.0.redefine(records, |table| table.add_index(ordinal, name, uniqueness, &[]))?;
+            write::fill_index(records, index, key_of).map(|()| index)
+        })
+    }
+
+    /// Removes an index, in constant time.
+    pub fn drop_index(self, store: &mut impl Writable, index: Index) -> Result<()> {
+        self.0.redefine(store.records()?, |table| table.drop_index(index))
+    }
+
+    /// The index with this name, or [`ErrorKind::NotFound`](crate::ErrorKind::NotFound).
+    pub fn index(self, store: &impl Readable, name: &str) -> Result<Index> {
+        self.0.definition(store.view())?.index_named(name)
+    }
+
+    /// The indexes, oldest first.
+    pub fn indexes(self, store: &impl Readable) -> Result<Vec<IndexInfo>> {
+        Ok(self.0.definition(store.view())?.indexes.iter().map(|index| index.info.clone()).collect())
+    }
+
+    /// What [`Table::set_metadata`] stored, or nothing.
+    pub fn metadata(self, store: &impl Readable) -> Result<Vec<u8>> {
+        let properties = self.0.definition(store.view())?.properties();
+        Ok(store.view().value(properties, METADATA_KEY)?.found().unwrap_or_default())
+    }
+
+    /// Stores bytes of the caller's with the table, such as its schema. They outlive [`Table::clear`].
+    pub fn set_metadata(self, store: &mut impl Writable, metadata: impl AsRef<[u8]>) -> Result<()> {
+        let records = store.records()?;
+        records.set(self.0.definition(records.view())?.properties(), METADATA_KEY, Some(metadata.as_ref()))
+    }
+}

@@ -1,0 +1,322 @@
+//! Rows, with the index keys that the executor gave them.
+//!
+//! ```text
+//! key       = row_id:u64be
+//! row       = flags:u8  [xmin:u32le]  count:varint  index_key*  data       flags: 1 has xmin, 2 published
+//! index_key = ordinal:varint  flags:u8  len:varint  bytes                  flags: 1 incomplete, 2 holds a null
+//! ```
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Definition, Index};
+use crate::codec::{Reader, put_bytes, put_varint};
+use crate::error::{Error, Result};
+use crate::records::Page;
+
+const HAS_XMIN: u8 = 1;
+const PUBLISHED: u8 = 2;
+const INCOMPLETE: u8 = 1;
+const HAS_NULL: u8 = 2;
+
+/// A row's number within its table, chosen by the executor. Rising numbers are the cheapest to stage.
+///
+/// It can be used as a key in a [`Scan`](crate::Scan) of rows: `Scan::all().after(RowId::new(41))`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RowId([u8; 8]);
+
+impl RowId {
+    /// The ID with this number.
+    #[inline]
+    pub const fn new(number: u64) -> Self {
+        Self(number.to_be_bytes())
+    }
+
+    /// Its number.
+    #[inline]
+    pub const fn get(self) -> u64 {
+        u64::from_be_bytes(self.0)
+    }
+
+    #[inline]
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
+        bytes.try_into().map(Self).map_err(|_| Error::corrupt("a row ID is not eight bytes long"))
+    }
+}
+
+impl AsRef<[u8]> for RowId {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl fmt::Debug for RowId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "RowId({self})")
+    }
+}
+
+impl fmt::Display for RowId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.get().fmt(f)
+    }
+}
+
+/// A row's key in one index: any bytes, up to [`MAX_KEY_BYTES`](crate::MAX_KEY_BYTES), ordered bytewise.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct IndexKey<'a> {
+    pub(super) index: Index,
+    pub(super) bytes: Cow<'a, [u8]>,
+    flags: u8,
+}
+
+impl<'a> IndexKey<'a> {
+    /// A complete key with no null in it. `bytes` can be borrowed or owned.
+    #[inline]
+    pub fn new(index: Index, bytes: impl Into<Cow<'a, [u8]>>) -> Self {
+        Self { index, bytes: bytes.into(), flags: 0 }
+    }
+
+    /// Says whether the key holds a null. The same bytes must always get the same answer.
+    #[inline]
+    pub fn with_null(self, has_null: bool) -> Self {
+        Self { flags: self.flags & !HAS_NULL | if has_null { HAS_NULL } else { 0 }, ..self }
+    }
+
+    /// Says whether the row had every indexed field. An explicit null is not a missing field.
+    #[inline]
+    pub fn with_complete(self, complete: bool) -> Self {
+        Self { flags: self.flags & !INCOMPLETE | if complete { 0 } else { INCOMPLETE }, ..self }
+    }
+
+    /// The index that the key is for.
+    pub fn index(&self) -> Index {
+        self.index
+    }
+
+    /// The key.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Whether the key holds a null.
+    #[inline]
+    pub fn has_null(&self) -> bool {
+        self.flags & HAS_NULL != 0
+    }
+
+    /// Whether the row had every indexed field.
+    #[inline]
+    pub fn is_complete(&self) -> bool {
+        self.flags & INCOMPLETE == 0
+    }
+}
+
+/// A borrowed row: the executor's bytes, its index keys, and two marks that Overspill only carries.
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Row<'a> {
+    data: &'a [u8],
+    given_keys: &'a [IndexKey<'a>],
+    /// Checked when the row was decoded.
+    stored_keys: Option<(&'a [u8], &'a Definition)>,
+    xmin: Option<u32>,
+    published: bool,
+}
+
+impl<'a> Row<'a> {
+    pub(crate) const EMPTY: Self = Self { data: &[], given_keys: &[], stored_keys: None, xmin: None, published: false };
+
+    /// A row that is in no index, has no `xmin` and is not published.
+    #[inline]
+    pub fn new(data: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self { data: data.as_ref(), ..Self::EMPTY }
+    }
+
+    /// Sets the keys, at most one for each index. The row stays out of an index that has none here.
+    #[inline]
+    pub fn with_keys(self, keys: &'a [IndexKey<'a>]) -> Self {
+        Self { given_keys: keys, stored_keys: None, ..self }
+    }
+
+    /// Sets the executor's mark of which transaction or statement wrote the row.
+    pub fn with_xmin(self, xmin: Option<u32>) -> Self {
+        Self { xmin, ..self }
+    }
+
+    /// Sets the executor's mark of whether other statements may see the row yet.
+    pub fn with_published(self, published: bool) -> Self {
+        Self { published, ..self }
+    }
+
+    /// The executor's bytes.
+    #[inline]
+    pub fn data(&self) -> &'a [u8] {
+        self.data
+    }
+
+    /// The row's keys, in the indexes that still exist.
+    pub fn keys(&self) -> impl Iterator<Item = IndexKey<'a>> + use<'a> {
+        let given = self.given_keys.iter().map(|key| IndexKey { bytes: Cow::Borrowed(&key.bytes), ..*key });
+        let stored = self.stored_keys.into_iter().flat_map(|(bytes, definition)| {
+            let mut reader = Reader::new(bytes, "a row");
+            let keys = std::iter::from_fn(move || {
+                (!reader.rest().is_empty()).then(|| read_key(&mut reader, definition))?.ok()
+            });
+            keys.filter(|key| definition.indexes.iter().any(|known| known.info.index == key.index))
+        });
+        given.chain(stored)
+    }
+
+    /// What [`Row::with_xmin`] set.
+    pub fn xmin(&self) -> Option<u32> {
+        self.xmin
+    }
+
+    /// What [`Row::with_published`] set.
+    pub fn is_published(&self) -> bool {
+        self.published
+    }
+
+    #[inline]
+    pub(super) fn key_list(&self) -> Cow<'a, [IndexKey<'a>]> {
+        if self.stored_keys.is_none() { Cow::Borrowed(self.given_keys) } else { Cow::Owned(self.keys().collect()) }
+    }
+
+    /// Appends everything but the data.
+    #[inline]
+    pub(super) fn encode_head(&self, keys: &[IndexKey<'_>], out: &mut Vec<u8>) {
+        out.push(self.xmin.map_or(0, |_| HAS_XMIN) | if self.published { PUBLISHED } else { 0 });
+        if let Some(xmin) = self.xmin {
+            out.extend_from_slice(&xmin.to_le_bytes());
+        }
+        put_varint(out, keys.len() as u64);
+        for key in keys {
+            put_varint(out, key.index.ordinal.into());
+            out.push(key.flags);
+            put_bytes(out, &key.bytes);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn decode(bytes: &'a [u8], definition: &'a Definition) -> Result<Self> {
+        let mut reader = Reader::new(bytes, "a row");
+        let flags = reader.flags(HAS_XMIN | PUBLISHED)?;
+        let xmin = if flags & HAS_XMIN == 0 { None } else { Some(u32::from_le_bytes(reader.array()?)) };
+        let count: u32 = reader.varint()?;
+        let keys = reader.rest();
+        (0..count).try_for_each(|_| read_key(&mut reader, definition).map(drop))?;
+        let stored_keys = Some((&keys[..keys.len() - reader.rest().len()], definition));
+        Ok(Self { data: reader.rest(), given_keys: &[], stored_keys, xmin, published: flags & PUBLISHED != 0 })
+    }
+
+    fn decode_checked(bytes: &'a [u8], definition: &'a Definition) -> Self {
+        Self::decode(bytes, definition).expect("the row was decoded once before")
+    }
+}
+
+#[inline]
+fn read_key<'a>(reader: &mut Reader<'a>, definition: &Definition) -> Result<IndexKey<'a>> {
+    let index = Index { table: definition.handle, ordinal: reader.varint()? };
+    let flags = reader.flags(INCOMPLETE | HAS_NULL)?;
+    let bytes = reader.bytes()?;
+    if bytes.len() > crate::MAX_KEY_BYTES {
+        return Err(reader.damaged("has an index key that is too long"));
+    }
+    Ok(IndexKey { index, bytes: Cow::Borrowed(bytes), flags })
+}
+
+impl fmt::Debug for Row<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut row = f.debug_struct("Row");
+        row.field("data", &self.data).field("keys", &self.key_list());
+        row.field("xmin", &self.xmin).field("published", &self.published).finish()
+    }
+}
+
+/// A row that was read from a table, and owns its bytes.
+#[derive(Clone)]
+pub struct OwnedRow {
+    bytes: Vec<u8>,
+    definition: Arc<Definition>,
+}
+
+impl OwnedRow {
+    pub(super) fn decode(bytes: Vec<u8>, definition: Arc<Definition>) -> Result<Self> {
+        let _ = Row::decode(&bytes, &definition)?;
+        Ok(Self { bytes, definition })
+    }
+
+    /// The whole row, which can be written back as it is or with changes.
+    pub fn row(&self) -> Row<'_> {
+        Row::decode_checked(&self.bytes, &self.definition)
+    }
+
+    /// The executor's bytes.
+    pub fn data(&self) -> &[u8] {
+        self.row().data
+    }
+}
+
+impl fmt::Debug for OwnedRow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.row().fmt(f)
+    }
+}
+
+/// A [`Page`] of rows, in the order of their IDs.
+#[derive(Clone)]
+pub struct RowPage {
+    page: Page,
+    resume: Option<RowId>,
+    definition: Arc<Definition>,
+}
+
+impl RowPage {
+    pub(super) fn decode(page: Page, definition: Arc<Definition>) -> Result<Self> {
+        for record in page.iter() {
+            RowId::decode(record.key())?;
+            let _ = record.value().map(|bytes| Row::decode(bytes, &definition)).transpose()?;
+        }
+        Ok(Self { resume: resume_id(&page)?, page, definition })
+    }
+
+    /// The number of rows, deleted ones included.
+    pub fn len(&self) -> usize {
+        self.page.len()
+    }
+
+    /// Whether there are no rows. More may follow: see [`RowPage::resume`].
+    pub fn is_empty(&self) -> bool {
+        self.page.is_empty()
+    }
+
+    /// Each row, or `None` where a staged table has deleted it.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (RowId, Option<Row<'_>>)> + ExactSizeIterator {
+        self.page.iter().map(|record| {
+            let id = RowId::decode(record.key()).expect("the ID was decoded once before");
+            (id, record.value().map(|bytes| Row::decode_checked(bytes, &self.definition)))
+        })
+    }
+
+    /// As [`Page::resume`].
+    pub fn resume(&self) -> Option<RowId> {
+        self.resume
+    }
+}
+
+impl fmt::Debug for RowPage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RowPage").field("rows", &self.iter().collect::<Vec<_>>()).field("resume", &self.resume).finish()
+    }
+}
+
+/// Only a scan with a limit of 0 resumes at a key that the caller made up.
+pub(super) fn resume_id(page: &Page) -> Result<Option<RowId>> {
+    page.resume()
+        .map(|key| RowId::decode(key).map_err(|_| Error::invalid("a scan of rows starts after a row ID")))
+        .transpose()
+}

@@ -1,0 +1,102 @@
+//! Turning a change to a row into records.
+
+use super::{Definition, Index, IndexKey, Row, RowId, entry};
+use crate::error::{Error, Result};
+use crate::records::{Action, Deletions, HasView, Pages, Records, Scan, Values, View, WriteSet};
+
+/// Pushes the row's own record, and the change to the row count. Its data must be the tail of the write.
+#[inline]
+pub(crate) fn stage_row(
+    definition: &Definition,
+    id: RowId,
+    existed: bool,
+    row: Option<(&Row<'_>, &[IndexKey<'_>])>,
+    set: &mut WriteSet,
+) {
+    match row {
+        Some((row, keys)) => set.push(
+            definition.rows(),
+            Action::PutWithTail,
+            |out| out.extend_from_slice(id.as_ref()),
+            |out| row.encode_head(keys, out),
+        ),
+        None => set.push_bytes(definition.rows(), Action::Delete, id.as_ref(), &[]),
+    }
+    if existed != row.is_some() {
+        set.push_bytes(definition.row_count(), Action::Add(if existed { -1 } else { 1 }), &[], &[]);
+    }
+}
+
+/// Writes or deletes a row that carries its own keys. Returns whether there was one before.
+#[inline]
+pub(super) fn write_row(
+    records: &mut Records,
+    definition: &Definition,
+    id: RowId,
+    row: Option<Row<'_>>,
+) -> Result<bool> {
+    let keys = row.map(|row| row.key_list()).unwrap_or_default();
+    for (position, key) in keys.iter().enumerate() {
+        let index = definition.index(key.index)?;
+        if keys[..position].iter().any(|earlier| earlier.index == key.index) {
+            return Err(Error::invalid(format!("row {id} has two keys for the index {:?}", index.info.name)));
+        }
+    }
+    let data = row.map_or(&[][..], |row| row.data());
+    records.admit_record(size_of::<RowId>() + data.len() + keys.iter().map(|key| key.bytes.len()).sum::<usize>())?;
+    records.write_set(data, |view, set| {
+        let old = view.value(definition.rows(), id.as_ref())?.found();
+        let old_row = old.as_deref().map(|bytes| Row::decode(bytes, definition)).transpose()?;
+        entry::stage(view, definition, id, &old_row.map(|row| row.key_list()).unwrap_or_default(), &keys, set)?;
+        stage_row(definition, id, old.is_some(), row.as_ref().map(|row| (row, &*keys)), set);
+        Ok(old.is_some())
+    })
+}
+
+/// Visits the rows as they are now, while `visit` writes.
+pub(crate) fn for_each_row<E: From<Error>>(
+    records: &mut Records,
+    definition: &Definition,
+    mut visit: impl FnMut(&mut Records, RowId, Row<'_>) -> Result<(), E>,
+) -> Result<(), E> {
+    for page in records.view().scan(definition.rows(), Scan::all(), Deletions::Hidden) {
+        for record in page?.iter() {
+            visit(records, RowId::decode(record.key())?, Row::decode(record.value().unwrap_or_default(), definition)?)?;
+        }
+    }
+    Ok(())
+}
+
+/// Adds to each row the key that `key_of` gives it in `index`, which is new.
+pub(super) fn fill_index<E: From<Error>>(
+    records: &mut Records,
+    index: Index,
+    mut key_of: impl for<'row> FnMut(Index, RowId, Row<'row>) -> Result<Option<IndexKey<'row>>, E>,
+) -> Result<(), E> {
+    let definition = index.table.definition(records.view())?;
+    for_each_row(records, &definition, |records, id, row| {
+        if let Some(key) = key_of(index, id, row)? {
+            if key.index != index {
+                return Err(Error::invalid("the callback returned a key for another index").into());
+            }
+            let keys: Vec<_> = row.keys().chain([key]).collect();
+            write_row(records, &definition, id, Some(row.with_keys(&keys)))?;
+        }
+        Ok(())
+    })
+}
+
+pub(crate) fn row_pages<P>(
+    view: &View,
+    handle: super::Handle,
+    scan: Scan,
+    values: Values,
+    convert: impl Fn(crate::Page, &std::sync::Arc<Definition>) -> Result<P> + Send + Sync + 'static,
+) -> Pages<P> {
+    match handle.definition(view) {
+        Ok(table) => {
+            Pages::new(view.pager(table.rows(), scan, view.deletions(), values), move |page| convert(page, &table))
+        }
+        Err(error) => Pages::failed(error),
+    }
+}

@@ -1,0 +1,3 @@
+//! Tests that need the hooks in [`crate::testing`]. Those that use only the public API are in `tests/`.
+
+mod models;
