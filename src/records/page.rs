@@ -49,6 +49,12 @@ impl Page {
         self.resume.as_deref()
     }
 
+    /// Ends a record whose key and value have been appended to `bytes`.
+    #[inline]
+    pub(crate) fn close_record(&mut self, key_end: usize, deleted: bool) {
+        self.ends.push(Ends { key: key_end as u32, value: self.bytes.len() as u32, deleted });
+    }
+
     #[inline]
     pub(crate) fn record(&self, position: usize) -> Record<'_> {
         let start = position.checked_sub(1).map_or(0, |previous| self.ends[previous].value);

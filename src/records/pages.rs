@@ -8,7 +8,6 @@ use parking_lot::Mutex;
 
 use super::cursor::{Plan, Versions};
 use super::merge::Merge;
-use super::page::Ends;
 use super::{Page, Scan, Space, SpaceKind, View, decode_count};
 use crate::budget::{CancelToken, Offer, Reclaim, Reservation, Urgency};
 use crate::error::Result;
@@ -170,7 +169,7 @@ impl Pager {
                 page.resume = Some(page.bytes[start..key_end].to_vec());
             }
             if returned {
-                page.ends.push(Ends { key: key_end as u32, value: page.bytes.len() as u32, deleted });
+                page.close_record(key_end, deleted);
             } else {
                 page.bytes.truncate(start);
             }

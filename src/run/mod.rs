@@ -17,6 +17,8 @@ pub(crate) use block::{Block, BlockBuilder, Entry, Lifetime, ValueKind};
 pub(crate) use builder::{INLINE_VALUE_BYTES, RunBuilder, RunLayout};
 pub(crate) use cursor::BlockCursor;
 pub(crate) use filter::{FilterBuilder, FilterKey, KeyHash};
+#[cfg(feature = "publish")]
+pub(crate) use frame::Extent;
 pub(crate) use frame::{FrameReader, FrameWriter};
 pub(crate) use reader::Run;
 pub(crate) use seal::Seal;

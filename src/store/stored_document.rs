@@ -17,9 +17,9 @@ use crate::table::{Definition, Row, RowId};
 /// A document with its two IDs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredDocument {
-    id: DocumentId,
-    external_id: String,
-    document: Document,
+    pub(crate) id: DocumentId,
+    pub(crate) external_id: String,
+    pub(crate) document: Document,
 }
 
 impl StoredDocument {
@@ -60,8 +60,8 @@ impl StoredDocument {
 /// A [`Page`] of documents.
 #[derive(Clone, Debug)]
 pub struct DocumentPage {
-    documents: Vec<StoredDocument>,
-    resume: Option<Vec<u8>>,
+    pub(crate) documents: Vec<StoredDocument>,
+    pub(crate) resume: Option<Vec<u8>>,
 }
 
 impl DocumentPage {
