@@ -1,0 +1,137 @@
+//! The workloads and the stores, and which goes with which.
+
+use std::fmt;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+/// One measured figure. README.md describes each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
+pub enum Workload {
+    Stage,
+    #[value(name = "stage+commit", alias = "stage-commit")]
+    StageCommit,
+    Append,
+    Scatter,
+    Hit,
+    Miss,
+    Scan,
+    ScanResume,
+    Rollback,
+    Tiny,
+    Interleave,
+    SmallCommits,
+    CommittedGets,
+}
+
+impl Workload {
+    /// The workload whose writes this one follows. Those with the same base share a process.
+    pub fn base(self) -> Self {
+        match self {
+            Self::StageCommit => Self::Stage,
+            Self::Hit | Self::Miss | Self::Scan | Self::ScanResume | Self::Rollback => Self::Scatter,
+            Self::CommittedGets => Self::SmallCommits,
+            other => other,
+        }
+    }
+
+    pub fn is_durable(self) -> bool {
+        matches!(self, Self::StageCommit | Self::SmallCommits | Self::CommittedGets)
+    }
+
+    /// The peers that decide this workload's ratios, as a rule.
+    pub fn best_peers(self) -> &'static [StoreName] {
+        use StoreName::{Fjall, Lmdb, LmdbNested, Redb, Rocksdb, Sqlite, Write};
+        match self {
+            Self::Stage | Self::StageCommit | Self::Tiny | Self::Hit => &[Lmdb],
+            Self::Append => &[Lmdb, Write],
+            Self::Scatter => &[Lmdb, Rocksdb],
+            Self::Miss => &[Lmdb, Rocksdb, Fjall],
+            Self::Scan => &[Lmdb, Sqlite],
+            Self::ScanResume => &[],
+            Self::Rollback => &[LmdbNested],
+            Self::Interleave => &[Sqlite],
+            Self::SmallCommits | Self::CommittedGets => &[Redb],
+        }
+    }
+}
+
+/// A store in one configuration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
+pub enum StoreName {
+    Overspill,
+    OverspillZstd,
+    Lmdb,
+    Rocksdb,
+    Fjall,
+    Redb,
+    Sqlite,
+    LmdbNested,
+    RocksdbTransaction,
+    Uqa,
+    Write,
+}
+
+impl StoreName {
+    pub fn is_overspill(self) -> bool {
+        matches!(self, Self::Overspill | Self::OverspillZstd)
+    }
+
+    /// Plain `write` is a yardstick, and no rival.
+    pub fn is_peer(self) -> bool {
+        !self.is_overspill() && self != Self::Write
+    }
+
+    pub fn undoes_statements(self) -> bool {
+        !matches!(self, Self::Lmdb | Self::Rocksdb | Self::Fjall | Self::Redb | Self::Write)
+    }
+
+    pub fn can_run(self, workload: Workload) -> bool {
+        match self {
+            Self::OverspillZstd => workload == Workload::Stage,
+            Self::Write => workload == Workload::Append,
+            Self::Uqa => !workload.is_durable(),
+            _ => workload != Workload::Rollback || self.undoes_statements(),
+        }
+    }
+
+    /// The Cargo feature that this store needs and this build lacks.
+    pub fn missing_feature(self) -> Option<&'static str> {
+        match self {
+            Self::Overspill | Self::OverspillZstd | Self::Redb | Self::Write => None,
+            Self::Rocksdb | Self::RocksdbTransaction => (!cfg!(feature = "rocksdb")).then_some("rocksdb"),
+            _ => (!cfg!(feature = "peers")).then_some("peers"),
+        }
+    }
+
+    pub fn ensure_built(self) -> Result<()> {
+        let feature = self.missing_feature();
+        ensure!(feature.is_none(), "{self} needs a build with the feature `{}`", feature.unwrap_or_default());
+        Ok(())
+    }
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+impl fmt::Display for StoreName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Overspill => "Overspill",
+            Self::OverspillZstd => "Overspill, zstd",
+            Self::Lmdb => "LMDB, flat",
+            Self::Rocksdb => "RocksDB, plain",
+            Self::Fjall => "fjall",
+            Self::Redb => "redb",
+            Self::Sqlite => "SQLite",
+            Self::LmdbNested => "LMDB, nested",
+            Self::RocksdbTransaction => "RocksDB, transaction",
+            Self::Uqa => "uqa-storage",
+            Self::Write => "plain write",
+        })
+    }
+}

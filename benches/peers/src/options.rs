@@ -1,0 +1,138 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use clap::{Parser, Subcommand, ValueEnum, value_parser};
+
+use crate::catalog::{StoreName, Workload};
+use crate::job::{Compression, Setup, ValueKind};
+
+/// Runs Overspill and its peers in turns, and prints the ratios as Markdown.
+#[derive(Parser)]
+pub struct Options {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// Workloads, separated by commas [default: all]
+    #[arg(short, long, value_delimiter = ',')]
+    workloads: Vec<Workload>,
+    /// Stores, separated by commas [default: all in this build]
+    #[arg(short, long, value_delimiter = ',')]
+    stores: Vec<StoreName>,
+    /// Run only Overspill and the peers that usually decide each ratio
+    #[arg(long, conflicts_with = "stores")]
+    best: bool,
+    /// Rounds [default: 3]
+    #[arg(short, long, value_parser = value_parser!(u32).range(1..))]
+    rounds: Option<u32>,
+    /// Run every store in every round, however far behind it is
+    #[arg(long)]
+    pub repeat_all: bool,
+    /// Append every result to this file as a line of JSON, for `report`
+    #[arg(long, value_name = "FILE")]
+    pub log: Option<PathBuf>,
+    /// Draw the results into this SVG file
+    #[arg(long, value_name = "FILE", global = true)]
+    pub chart: Option<PathBuf>,
+
+    /// A twentieth of the work, in 8 MiB, in one round, with a cap of one second
+    #[arg(short, long, global = true)]
+    quick: bool,
+    /// Multiply the rows that are loaded; the numbers of gets, undone puts and small commits stay
+    #[arg(long, value_name = "FACTOR", default_value = "1", value_parser = positive, global = true)]
+    scale: f64,
+    /// Stop a peer's `stage` or `scatter` after this long, and its other work after a third of it [default: 10]
+    #[arg(long, value_name = "SECONDS", value_parser = positive, global = true)]
+    cap: Option<f64>,
+    /// What values are cut from
+    #[arg(long, default_value = "words", global = true)]
+    values: ValueKind,
+    /// Memory for every store [default: 64]
+    #[arg(long, value_name = "MIB", value_parser = value_parser!(u32).range(4..), global = true)]
+    memory: Option<u32>,
+    /// Overspill's background threads [default: the library's]
+    #[arg(long, global = true)]
+    threads: Option<usize>,
+    /// Overspill's compression
+    #[arg(long, default_value = "auto", global = true)]
+    compression: Compression,
+    /// The level wherever zstd is forced on
+    #[arg(long, value_name = "LEVEL", default_value = "-1", allow_negative_numbers = true, global = true)]
+    zstd_level: i32,
+    /// Throttle Overspill's writes to temp files, in millions of bytes a second
+    #[cfg(overspill_testing)]
+    #[arg(long, value_name = "MB_PER_S", value_parser = value_parser!(u32).range(1..), global = true)]
+    disk_speed: Option<u32>,
+    /// Where the stores keep their files [default: the system's temp folder]
+    #[arg(long, global = true)]
+    dir: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run one workload once in this process, for a profiler
+    One {
+        workload: Workload,
+        #[arg(default_value = "overspill")]
+        store: StoreName,
+    },
+    /// Report on the logs of earlier runs; a later result replaces one of the same store, workload and round
+    Report {
+        #[arg(required = true)]
+        logs: Vec<PathBuf>,
+    },
+    #[command(hide = true)]
+    Child { job: String },
+}
+
+impl Options {
+    pub fn setup(&self) -> Setup {
+        let (size, memory_mib, cap_seconds) = if self.quick { (0.05, 8, 1.0) } else { (1.0, 64, 10.0) };
+        Setup {
+            size,
+            scale: self.scale,
+            cap_seconds: self.cap.unwrap_or(cap_seconds),
+            values: self.values,
+            memory_mib: self.memory.unwrap_or(memory_mib),
+            threads: self.threads,
+            compression: self.compression,
+            zstd_level: self.zstd_level,
+            #[cfg(overspill_testing)]
+            disk_megabytes_per_second: self.disk_speed,
+            #[cfg(not(overspill_testing))]
+            disk_megabytes_per_second: None,
+        }
+    }
+
+    pub fn rounds(&self) -> u32 {
+        self.rounds.unwrap_or(if self.quick { 1 } else { 3 })
+    }
+
+    pub fn dir(&self) -> PathBuf {
+        self.dir.clone().unwrap_or_else(std::env::temp_dir)
+    }
+
+    /// Every pair of a store and a workload that was asked for and can run.
+    pub fn entries(&self) -> Result<Vec<(StoreName, Workload)>> {
+        self.stores.iter().try_for_each(|store| store.ensure_built())?;
+        let mut entries = Vec::new();
+        for workload in chosen(&self.workloads) {
+            for store in chosen(&self.stores) {
+                let wanted = !self.best || store.is_overspill() || workload.best_peers().contains(&store);
+                if wanted && store.missing_feature().is_none() && store.can_run(workload) {
+                    entries.push((store, workload));
+                }
+            }
+        }
+        (!entries.is_empty()).then_some(entries).ok_or_else(|| anyhow!("none of these stores runs these workloads"))
+    }
+}
+
+/// The named values in their standard order, or all if none is named.
+fn chosen<T: ValueEnum + Copy + PartialEq>(named: &[T]) -> impl Iterator<Item = T> {
+    T::value_variants().iter().copied().filter(move |value| named.is_empty() || named.contains(value))
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number| (0.001..=1e6).contains(number)).ok_or("expected a number from 0.001 to 1000000")
+}
