@@ -145,7 +145,7 @@ pub struct Measurement {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Usage {
     pub peak_memory_bytes: u64,
-    pub temp_bytes: u64,
+    pub peak_temp_bytes: u64,
     pub spills: u64,
     pub merges: u64,
 }

@@ -78,15 +78,15 @@ fn overspill(out: &mut String, results: &Results) -> fmt::Result {
             mib(summary.peak_heap_bytes),
             format!("{limit_mib} {}{excuse}", verdict(within)),
             mib(usage.peak_memory_bytes),
-            mib(usage.temp_bytes),
+            mib(usage.peak_temp_bytes),
             usage.spills.to_string(),
             usage.merges.to_string(),
         ])
     });
-    let header = ["Workload", "Rows", "Each", "Peak heap", "At most", "Peak charged", "Temp", "Spills", "Merges"];
+    let header = ["Workload", "Rows", "Each", "Peak heap", "At most", "Peak charged", "Peak temp", "Spills", "Merges"];
     table(out, "Overspill (sizes in MiB)", &header, rows.collect())?;
 
-    let temp_bytes = |store| Some(results.summary(store, Workload::Stage)?.median.usage?.temp_bytes as f64);
+    let temp_bytes = |store| Some(results.summary(store, Workload::Stage)?.median.usage?.peak_temp_bytes as f64);
     if let (Some(zstd), Some(usual @ 1.0..)) = (temp_bytes(StoreName::OverspillZstd), temp_bytes(StoreName::Overspill))
     {
         let (percent, limit) = (100.0 * zstd / usual, 100.0 * ZSTD_TEMP_SHARE);

@@ -4,6 +4,7 @@
 mod fjall;
 #[cfg(feature = "peers")]
 mod lmdb;
+mod overspill;
 mod redb;
 #[cfg(feature = "rocksdb")]
 mod rocksdb;
@@ -21,6 +22,7 @@ use crate::tally::WRONG_ANSWER;
 
 pub fn open(job: &Job) -> Result<Box<dyn Store>> {
     Ok(match job.store {
+        StoreName::Overspill | StoreName::OverspillZstd => overspill::open(job)?,
         StoreName::Redb => Box::new(redb::Redb::open(job)?),
         #[cfg(feature = "peers")]
         StoreName::Fjall => Box::new(fjall::Fjall::open(job)?),
