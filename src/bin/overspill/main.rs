@@ -1,3 +1,50 @@
-//! The `overspill` command.
+//! The `overspill` command. It uses the library's public API alone.
 
-fn main() {}
+mod budget;
+mod collection;
+mod commands;
+mod database;
+mod failure;
+mod input;
+mod interrupt;
+mod names;
+mod output;
+mod types;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::failure::{Failure, Result};
+
+/// Load big files atomically in little memory, and look inside them
+#[derive(Parser)]
+#[command(name = "overspill", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Database(commands::Command),
+}
+
+impl Command {
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Database(command) => command.run(),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match Cli::parse().command.run() {
+        Ok(()) | Err(Failure::ClosedPipe) => ExitCode::SUCCESS,
+        Err(failure) => {
+            output::say(format_args!("error: {failure}"));
+            ExitCode::from(failure.exit_status())
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! What the commands on collections share: finding one, what it remembers, its indexes, and printing its documents.
+
+use std::collections::BTreeMap;
+
+use overspill::{Collection, Document, FieldPath, IndexInfo, StoredDocument, Transaction, Uniqueness, Value};
+use serde::{Deserialize, Serialize};
+
+use crate::database::{DatabaseArgs, find_collection};
+use crate::failure::{Failure, Result};
+use crate::names::{FieldNames, list};
+use crate::output::{Format, OutputArgs, Printer, cell_text, quoted};
+use crate::types::Type;
+
+#[derive(clap::Args)]
+pub struct CollectionArgs {
+    #[command(flatten)]
+    pub database: DatabaseArgs,
+    /// The collection's name
+    #[arg(value_name = "COLLECTION")]
+    pub name: String,
+}
+
+impl CollectionArgs {
+    pub fn find(&self, transaction: &Transaction) -> Result<Collection> {
+        find_collection(transaction, &self.name)
+    }
+
+    pub fn read(&self) -> Result<(Transaction, Collection)> {
+        let transaction = self.database.read()?;
+        self.find(&transaction).map(|collection| (transaction, collection))
+    }
+
+    pub fn no_such_ids(&self, ids: &[&String]) -> Failure {
+        let ids = ids.iter().map(|id| quoted(id)).collect::<Vec<_>>().join(" or ");
+        Failure::new(format_args!("{} has no document with the ID {ids}", quoted(&self.name)))
+    }
+}
+
+/// What loads remember, as JSON in the collection's metadata. This is a stored format.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Schema {
+    /// The paths of the ID fields. Without any, rows are numbered.
+    pub id: Vec<String>,
+    pub last_row_number: u64,
+    /// The type of each CSV column, by path.
+    pub types: BTreeMap<String, Type>,
+}
+
+/// The key that tells a schema from another program's metadata.
+#[derive(Serialize, Deserialize)]
+struct Metadata<T> {
+    overspill_load: T,
+}
+
+impl Schema {
+    /// `None` if no load has written to the collection.
+    pub fn read(transaction: &Transaction, collection: Collection) -> Result<Option<Self>> {
+        let metadata = serde_json::from_slice::<Metadata<Self>>(&collection.metadata(transaction)?);
+        Ok(metadata.ok().map(|metadata| metadata.overspill_load))
+    }
+
+    /// Leaves another program's metadata alone, and says whether the schema was stored.
+    pub fn write(&self, transaction: &mut Transaction, collection: Collection) -> Result<bool> {
+        let is_ours = collection.metadata(transaction)?.is_empty() || Self::read(transaction, collection)?.is_some();
+        if is_ours {
+            collection.set_metadata(
+                transaction,
+                serde_json::to_vec(&Metadata { overspill_load: self }).map_err(Failure::new)?,
+            )?;
+        }
+        Ok(is_ours)
+    }
+}
+
+/// The fields that documents have had, and those that indexes name.
+pub fn field_names(transaction: &Transaction, collection: Collection) -> Result<FieldNames> {
+    let stored = collection.segment().field_paths(transaction)?;
+    let indexed = collection.indexes(transaction)?.into_iter().flat_map(|index| index.fields().to_vec());
+    Ok(stored.iter().map(|path| FieldPath::parse(path)).chain(indexed.map(Ok)).collect::<overspill::Result<_>>()?)
+}
+
+pub fn is_unique(index: &IndexInfo) -> bool {
+    index.uniqueness() != Uniqueness::Plain
+}
+
+/// Builds an index unless there is one as strict, and says whether it did. A unique one replaces a plain one.
+pub fn ensure_index(
+    transaction: &mut Transaction,
+    collection: Collection,
+    fields: &[FieldPath],
+    uniqueness: Uniqueness,
+) -> Result<bool> {
+    let (name, indexes) = (list(fields), collection.indexes(transaction)?);
+    match indexes.iter().find(|index| index.fields() == fields) {
+        Some(index) if is_unique(index) || uniqueness == Uniqueness::Plain => return Ok(false),
+        Some(index) => collection.drop_index(transaction, index.index())?,
+        None => {}
+    }
+    let Err(error) = collection.add_index(transaction, &name, uniqueness, fields) else { return Ok(true) };
+    let Some(holder) = holder(transaction, collection, &error)? else { return Err(error.into()) };
+    let (key, id) = (describe_key(holder.document(), fields), quoted(holder.external_id()));
+    Err(Failure::new(format_args!(
+        "{} is not unique: the document {id} and a later one both have {key}",
+        quoted(&name)
+    )))
+}
+
+/// The document that has the key, if `error` is a unique violation.
+pub fn holder(
+    transaction: &Transaction,
+    collection: Collection,
+    error: &overspill::Error,
+) -> Result<Option<StoredDocument>> {
+    let id = error.unique_violation().and_then(|violation| overspill::DocumentId::from_row(violation.holder()));
+    Ok(id.map(|id| collection.get_by_id(transaction, id)).transpose()?.flatten())
+}
+
+/// "`origin=JFK dest=LAX`"
+pub fn describe_key(document: &Document, fields: &[FieldPath]) -> String {
+    let condition = |field| format!("{field}={}", cell_text(document.get_path(field).unwrap_or(&Value::Null)));
+    quoted(&fields.iter().map(condition).collect::<Vec<_>>().join(" "))
+}
+
+#[derive(clap::Args)]
+pub struct ShowArgs {
+    #[command(flatten)]
+    output: OutputArgs,
+    /// Put each document's ID first, as the field _id; a table always does
+    #[arg(long, help_heading = "Output")]
+    with_id: bool,
+}
+
+pub struct DocumentPrinter {
+    printer: Printer,
+    /// The name under which IDs are shown, which no field of the collection has.
+    id_field: Option<String>,
+}
+
+impl ShowArgs {
+    pub fn printer(&self, transaction: &Transaction, collection: Collection) -> Result<DocumentPrinter> {
+        let fields = field_names(transaction, collection)?;
+        let columns: Vec<_> = fields.top_level().collect();
+        let id_field = (self.with_id || self.output.format() == Format::Table)
+            .then(|| (1..).map(|marks| format!("{}id", "_".repeat(marks))).find(|name| !columns.contains(&&**name)))
+            .flatten();
+        Ok(DocumentPrinter { printer: self.output.printer(id_field.as_deref().into_iter().chain(columns)), id_field })
+    }
+}
+
+impl DocumentPrinter {
+    pub fn print(&mut self, stored: &StoredDocument) -> Result<()> {
+        let Some(id_field) = &self.id_field else { return self.printer.print(stored.document()) };
+        let fields = stored.document().iter().map(|(name, value)| (name, value.clone()));
+        self.printer.print(&std::iter::once((&**id_field, stored.external_id().into())).chain(fields).collect())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.printer.finish()
+    }
+}

@@ -1,0 +1,45 @@
+//! One module a command, each with its `Args` and its `run`.
+
+mod completions;
+mod delete;
+mod drop;
+mod find;
+mod get;
+mod index;
+mod kv;
+mod load;
+mod scan;
+mod stats;
+
+use crate::failure::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Load(Box<load::Args>),
+    Get(get::Args),
+    Find(find::Args),
+    Scan(scan::Args),
+    Delete(delete::Args),
+    Drop(drop::Args),
+    Index(index::Args),
+    Kv(kv::Args),
+    Stats(stats::Args),
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Load(args) => load::run(*args),
+            Self::Get(args) => get::run(args),
+            Self::Find(args) => find::run(args),
+            Self::Scan(args) => scan::run(args),
+            Self::Delete(args) => delete::run(args),
+            Self::Drop(args) => drop::run(args),
+            Self::Index(args) => index::run(args),
+            Self::Kv(args) => kv::run(args),
+            Self::Stats(args) => stats::run(args),
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The flags that say how to read a file and what its fields are for.
+
+use std::path::Path;
+
+use clap::ValueEnum;
+use encoding_rs::Encoding;
+
+use crate::types::{Notation, Type};
+
+#[derive(Clone, clap::Args)]
+pub struct InputArgs {
+    /// The fields whose text, joined with /, is a document's ID [default: as before, or else rows are numbered]
+    #[arg(long, value_name = "FIELDS")]
+    pub id: Option<String>,
+    /// Index these fields together; repeat for more indexes
+    #[arg(long, value_name = "FIELDS")]
+    pub index: Vec<String>,
+    /// Like --index, and refuse two documents with the same values
+    #[arg(long, value_name = "FIELDS")]
+    pub unique: Vec<String>,
+
+    /// Text that stands for no value, such as NA; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Input")]
+    pub null: Vec<String>,
+    /// Read a field as text, integer, float or bool; may be repeated
+    #[arg(long = "type", value_name = "FIELD=TYPE", value_parser = field_type, help_heading = "Input")]
+    pub types: Vec<(String, Type)>,
+    /// The format of the files [default: by name and content]
+    #[arg(long, ignore_case = true, help_heading = "Input")]
+    pub format: Option<Format>,
+    /// The character between cells, or `tab` [default: found among , ; | and tab]
+    #[arg(long, value_name = "CHAR", value_parser = delimiter, help_heading = "Input")]
+    pub delimiter: Option<u8>,
+    /// The encoding, such as windows-1252 [default: UTF-8 or UTF-16]
+    #[arg(long, value_parser = encoding, help_heading = "Input")]
+    pub encoding: Option<&'static Encoding>,
+    /// The decimal mark; the other one then groups thousands [default: found for each column]
+    #[arg(long, value_name = "MARK", help_heading = "Input")]
+    pub decimal: Option<Notation>,
+    /// The first row is data; columns are named column_1, column_2, ...
+    #[arg(long, help_heading = "Input")]
+    pub no_header: bool,
+    /// The line that names the columns [default: the first below any title]
+    #[arg(long, value_name = "LINE", conflicts_with = "no_header", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Input")]
+    pub header_line: Option<u64>,
+}
+
+impl InputArgs {
+    #[inline]
+    pub fn is_null(&self, text: &str) -> bool {
+        // Comparing first bytes spares most cells a call to memcmp.
+        self.null.iter().any(|null| null.as_bytes().first() == text.as_bytes().first() && null == text)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Csv,
+    #[value(alias = "tab")]
+    Tsv,
+    #[value(alias = "ndjson")]
+    Jsonl,
+    Json,
+}
+
+impl Format {
+    /// By the file's extension, or else by its first bytes.
+    pub fn guess(path: &Path, sample: &[u8]) -> Self {
+        let name = path.to_string_lossy().to_lowercase();
+        let extension = name.rsplit('.').find(|part| !["gz", "zst", "zstd"].contains(part));
+        let by_name =
+            extension.filter(|_| name.contains('.')).and_then(|extension| Self::from_str(extension, true).ok());
+        let mut marks = sample.iter().filter(|byte| !byte.is_ascii_whitespace());
+        match (marks.next(), marks.next()) {
+            (Some(b'{'), Some(b'"' | b'}')) | (Some(b'['), Some(b'{' | b']')) => Self::Json,
+            _ => by_name.unwrap_or(Self::Csv),
+        }
+    }
+}
+
+pub fn can_delimit(byte: u8) -> bool {
+    byte.is_ascii() && !b"\"\r\n".contains(&byte)
+}
+
+fn delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        &[byte] if can_delimit(byte) => Ok(byte),
+        _ => Err("expected `tab` or one ASCII character other than a quote or a line end"),
+    }
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+    [label.to_owned(), label.replace(['-', '_'], "")]
+        .iter()
+        .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()))
+        .ok_or("expected a name such as utf-8, utf-16le, windows-1252, macintosh or shift_jis")
+}
+
+fn field_type(text: &str) -> Result<(String, Type), &'static str> {
+    text.rsplit_once('=')
+        .and_then(|(field, kind)| Some((field.to_owned(), Type::from_str(kind.trim(), true).ok()?)))
+        .ok_or("expected FIELD=TYPE, where TYPE is text, integer, float or bool")
+}

@@ -1,0 +1,115 @@
+//! What a sample of a column says about its type and about how its numbers are written.
+
+use crate::output::quoted;
+use crate::types::{Notation, Type};
+
+/// Tried in order, so the narrowest reading wins.
+const READINGS: [(Type, Notation); 7] = [
+    (Type::Bool, Notation::Plain),
+    (Type::Integer, Notation::Plain),
+    (Type::Float, Notation::Plain),
+    (Type::Integer, Notation::Point),
+    (Type::Float, Notation::Point),
+    (Type::Integer, Notation::Comma),
+    (Type::Float, Notation::Comma),
+];
+
+/// The cells of one column that are not null.
+#[derive(Clone, Default)]
+pub struct Evidence {
+    cells: u64,
+    ruled_out: [bool; READINGS.len()],
+    numbers: u64,
+    /// Numbers with a currency, a percent sign or an accountant's minus.
+    amounts: u64,
+    /// The line and text of the first cell that is no plain number.
+    first_word: Option<(u64, String)>,
+    several_words: bool,
+    /// The line and text of the first cell with a point or a comma.
+    first_marked: Option<(u64, String)>,
+}
+
+impl Evidence {
+    pub fn add(&mut self, text: &str, line: u64) {
+        self.cells += 1;
+        if Type::Integer.read(text, Notation::Plain).is_some() && text.len() <= f64::DIGITS as usize {
+            // An integer this short fits every reading but the first.
+            self.ruled_out[0] = true;
+            self.numbers += 1;
+            return;
+        }
+        for ((kind, notation), ruled_out) in READINGS.into_iter().zip(&mut self.ruled_out) {
+            *ruled_out = *ruled_out || kind.read(text, notation).is_none();
+        }
+        if Type::Float.read(text, Notation::Plain).is_some() {
+            self.numbers += 1;
+        } else {
+            let bare = text.trim_matches(['$', '€', '£', '¥', '%', '(', ')', '-', ' ', '\u{a0}']);
+            let is_amount = bare.len() < text.trim().len()
+                && [Notation::Point, Notation::Comma]
+                    .into_iter()
+                    .any(|notation| Type::Float.read(bare, notation).is_some());
+            self.amounts += u64::from(is_amount);
+            self.several_words |= self.first_word.get_or_insert_with(|| (line, text.to_owned())).1 != text;
+        }
+        if self.first_marked.is_none() && text.contains(['.', ',']) {
+            self.first_marked = Some((line, text.to_owned()));
+        }
+    }
+
+    /// The type of the cells when numbers are written in `notation`. `None` if there were no cells.
+    pub fn kind(&self, notation: Notation) -> Option<Type> {
+        let mut fitting = READINGS.into_iter().zip(self.ruled_out).filter(|(_, ruled_out)| !ruled_out);
+        let found = fitting.find(|((kind, written), _)| *kind == Type::Bool || *written == notation);
+        (self.cells > 0).then(|| found.map_or(Type::Text, |((kind, _), _)| kind))
+    }
+
+    fn is_numeric(&self, notation: Notation) -> bool {
+        matches!(self.kind(notation), Some(Type::Integer | Type::Float))
+    }
+
+    /// The decimal mark, if the cells are numbers with only one of the two.
+    pub fn proves(&self) -> Option<Notation> {
+        match (self.is_numeric(Notation::Point), self.is_numeric(Notation::Comma)) {
+            (true, false) => Some(Notation::Point),
+            (false, true) => Some(Notation::Comma),
+            _ => None,
+        }
+    }
+
+    /// How the numbers are written, given what the file's other columns prove. An error if it could be either way.
+    pub fn notation(&self, proven: Option<Notation>, delimiter: u8) -> Result<Notation, (u64, String)> {
+        let plain = self.is_numeric(Notation::Plain);
+        let Some(marked) = self.first_marked.clone() else {
+            let spaced_groups = !plain && self.is_numeric(Notation::Point);
+            return Ok(proven.filter(|_| !plain).unwrap_or(if spaced_groups {
+                Notation::Point
+            } else {
+                Notation::Plain
+            }));
+        };
+        let either = self.is_numeric(Notation::Point) && self.is_numeric(Notation::Comma);
+        match self.proves().or(proven.filter(|_| either)) {
+            // Between commas, `"1,5"` is as likely a list.
+            Some(Notation::Comma) if delimiter == b',' && !plain => Err(marked),
+            Some(Notation::Comma) if delimiter != b',' => Ok(Notation::Comma),
+            Some(Notation::Point) if !plain => Ok(Notation::Point),
+            None if either && (!plain || delimiter == b';') => Err(marked),
+            _ => Ok(Notation::Plain),
+        }
+    }
+
+    /// Advice for a column that is text although it holds numbers.
+    pub fn why_text(&self, name: &str) -> Option<String> {
+        let (line, word) = self.first_word.as_ref()?;
+        let marks_null = !self.several_words && !word.contains(|c: char| c.is_ascii_digit());
+        let word_flag = if word.chars().all(char::is_alphanumeric) { word.clone() } else { format!("'{word}'") };
+        let flag = if marks_null {
+            format!("if that means no value, pass --null {word_flag}")
+        } else {
+            "see --type".to_owned()
+        };
+        ((self.numbers + self.amounts) * 2 > self.cells || (marks_null && self.numbers > 0))
+            .then(|| format!("column {} is text, because line {line} has {}; {flag}", quoted(name), quoted(word)))
+    }
+}

@@ -1,0 +1,169 @@
+//! Reads the files on a second thread, and hands over their rows in bounded batches.
+//!
+//! Batches come back to be refilled, so a file of rows alike is read almost without allocating. And a read that blocks,
+//! as on a quiet pipe, keeps nobody from answering Ctrl-C.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, channel, sync_channel};
+use std::time::Duration;
+
+use super::args::Format;
+use super::csv::CsvReader;
+use super::json::JsonReader;
+use super::window::Window;
+use super::{Context, Declared, Row, RowReader, Unknown, source};
+use crate::failure::{Failure, Result};
+
+const BATCH_BYTES: usize = 256 << 10;
+const BATCHES_QUEUED: usize = 2;
+/// A row that grew past this is not kept for reuse.
+const REUSED_ROW_BYTES: usize = 16 << 10;
+
+pub enum Event {
+    /// What the flags mean. Comes once, before any row.
+    Declared(Declared),
+    Warning(String),
+    Rows(Batch),
+    /// Every file has been read.
+    End(Box<Context>),
+}
+
+pub struct Batch {
+    /// The file's place in the list.
+    pub file: usize,
+    pub rows: Vec<Row>,
+}
+
+pub struct Feed {
+    events: Receiver<Result<Event>>,
+    used: Sender<Batch>,
+    bytes_read: Arc<AtomicU64>,
+}
+
+impl Feed {
+    /// The thread ends by itself once the feed is dropped.
+    pub fn start(files: Vec<PathBuf>, context: Context) -> Result<Self> {
+        let ((sender, events), (used, reusable)) = (sync_channel(BATCHES_QUEUED), channel());
+        let bytes_read = Arc::<AtomicU64>::default();
+        let reader =
+            Reader { context, events: sender.clone(), reusable, bytes_read: bytes_read.clone(), announced: false };
+        std::thread::Builder::new()
+            .name("reader".to_owned())
+            .spawn(move || drop(sender.send(reader.read_all(&files))))
+            .map_err(|error| Failure::new(format_args!("could not start a thread: {error}")))?;
+        Ok(Self { events, used, bytes_read })
+    }
+
+    /// The next event, or `None` after a short wait.
+    pub fn poll(&self) -> Result<Option<Event>> {
+        match self.events.recv_timeout(Duration::from_millis(50)) {
+            Ok(event) => event.map(Some),
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => Err(Failure::new("the thread that reads the files has stopped")),
+        }
+    }
+
+    pub fn give_back(&self, batch: Batch) {
+        let _ = self.used.send(batch);
+    }
+
+    /// Before decompression.
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_read.load(Ordering::Relaxed)
+    }
+}
+
+pub fn file_name(path: &Path) -> String {
+    if path == "-" { "standard input".to_owned() } else { path.display().to_string() }
+}
+
+struct Reader {
+    context: Context,
+    events: SyncSender<Result<Event>>,
+    reusable: Receiver<Batch>,
+    bytes_read: Arc<AtomicU64>,
+    announced: bool,
+}
+
+impl Reader {
+    fn read_all(mut self, files: &[PathBuf]) -> Result<Event> {
+        for (file, path) in files.iter().enumerate() {
+            self.read_file(file, path).map_err(|failure| failure.at(file_name(path)))?;
+        }
+        self.context.meet(std::iter::empty(), Unknown::Defer)?;
+        self.announce()?;
+        Ok(Event::End(Box::new(self.context)))
+    }
+
+    fn read_file(&mut self, file: usize, path: &Path) -> Result<()> {
+        let Some(mut reader) = self.open(path)? else {
+            self.context.notes.push("the file is empty".to_owned());
+            return self.send_notes(path);
+        };
+        self.announce()?;
+        loop {
+            let used = self.reusable.try_recv().ok().filter(|batch| batch.file == file);
+            let mut rows = used.map_or_else(Vec::new, |batch| batch.rows);
+            let more = self.fill(&mut *reader, &mut rows);
+            self.send_notes(path)?;
+            self.send(Event::Rows(Batch { file, rows }))?;
+            if !more? {
+                reader.finish(&mut self.context);
+                return Ok(());
+            }
+        }
+    }
+
+    fn open(&mut self, path: &Path) -> Result<Option<Box<dyn RowReader>>> {
+        let context = &mut self.context;
+        let stream = source::open(path, context.args.encoding, self.bytes_read.clone()).map_err(Failure::new)?;
+        let window = Window::new(stream, context.limit_bytes)?;
+        if window.ended() && window.bytes().trim_ascii().is_empty() {
+            return Ok(None);
+        }
+        Ok(match context.args.format.unwrap_or_else(|| Format::guess(path, window.bytes())) {
+            Format::Json | Format::Jsonl => Some(Box::new(JsonReader::open(window, context)?)),
+            format => {
+                let likely_delimiter = (format == Format::Tsv).then_some(b'\t');
+                CsvReader::open(window, likely_delimiter, context)?.map(|reader| Box::new(reader) as _)
+            }
+        })
+    }
+
+    /// Leaves in `rows` those that were read, also before an error. False at the end of the file.
+    fn fill(&mut self, reader: &mut dyn RowReader, rows: &mut Vec<Row>) -> Result<bool> {
+        rows.retain(|row| row.weight <= REUSED_ROW_BYTES);
+        let (mut len, mut bytes, mut more) = (0, 0, Ok(true));
+        while bytes < BATCH_BYTES {
+            if len == rows.len() {
+                rows.push(Row::default());
+            }
+            more = reader.read(&mut rows[len], &mut self.context);
+            if !matches!(more, Ok(true)) {
+                break;
+            }
+            bytes += size_of::<Row>() + rows[len].weight;
+            len += 1;
+        }
+        rows.truncate(len);
+        more
+    }
+
+    fn announce(&mut self) -> Result<()> {
+        match std::mem::replace(&mut self.announced, true) {
+            true => Ok(()),
+            false => self.send(Event::Declared(self.context.declared.clone())),
+        }
+    }
+
+    fn send_notes(&mut self, path: &Path) -> Result<()> {
+        let notes = std::mem::take(&mut self.context.notes);
+        notes.into_iter().try_for_each(|note| self.send(Event::Warning(format!("{}: {note}", file_name(path)))))
+    }
+
+    fn send(&self, event: Event) -> Result<()> {
+        self.events.send(Ok(event)).map_err(|_| Failure::Interrupted)
+    }
+}

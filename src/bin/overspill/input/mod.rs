@@ -1,0 +1,164 @@
+//! Files as people save them, read as documents in bounded memory.
+//!
+//! A problem that spoils one row travels with that row, so that the caller can stop or skip. A problem after which the
+//! rest of a file cannot be trusted is an error.
+
+mod args;
+mod csv;
+mod feed;
+mod json;
+mod source;
+mod window;
+
+use std::collections::BTreeMap;
+
+use overspill::{Document, FieldPath};
+
+pub use self::args::InputArgs;
+use self::args::can_delimit;
+pub use self::feed::{Event, Feed, file_name};
+use self::window::Window;
+use crate::failure::Result;
+use crate::names::FieldNames;
+use crate::output::quoted;
+use crate::types::Type;
+
+/// What the readers of one load share.
+pub struct Context {
+    pub args: InputArgs,
+    /// The most that one row may take.
+    pub limit_bytes: usize,
+    /// Whether rows carry their text, for the rejects file.
+    pub keeps_text: bool,
+    /// The fields of the collection and of the files so far.
+    pub known: FieldNames,
+    /// The types of the collection's columns, by path.
+    pub types: BTreeMap<String, Type>,
+    /// Starts with the ID fields that the collection remembers. The first file adds what the flags say.
+    pub declared: Declared,
+    /// Warnings that are still to be shown.
+    pub notes: Vec<String>,
+}
+
+/// The fields that flags mention.
+#[derive(Clone, Default)]
+pub struct Declared {
+    pub id: Vec<FieldPath>,
+    pub indexes: Vec<Vec<FieldPath>>,
+    pub unique: Vec<Vec<FieldPath>>,
+    pub types: Vec<(FieldPath, Type)>,
+    /// Those that the start of the first file lacked. Some row must turn out to have each.
+    pub unseen: Vec<FieldPath>,
+    resolved: bool,
+}
+
+impl Declared {
+    pub fn with_id(id: Vec<FieldPath>) -> Self {
+        Self { id, ..Self::default() }
+    }
+}
+
+/// What to do when a flag mentions a field that has not been met.
+#[derive(Clone, Copy, PartialEq)]
+enum Unknown {
+    Refuse,
+    Defer,
+}
+
+impl Context {
+    /// Learns a file's fields. The first file's settle what the flags mean.
+    fn meet(&mut self, fields: impl Iterator<Item = FieldPath>, unknown: Unknown) -> Result<()> {
+        self.known = self.known.iter().cloned().chain(fields).collect();
+        let Self { args, known, declared, .. } = self;
+        if std::mem::replace(&mut declared.resolved, true) {
+            return Ok(());
+        }
+        let mut field = |word: &str| match known.resolve(word) {
+            Err(_) if unknown == Unknown::Defer => {
+                let path = FieldPath::parse(word.trim())?;
+                declared.unseen.push(path.clone());
+                Ok(path)
+            }
+            resolved => resolved,
+        };
+        declared.types = args.types.iter().map(|(word, kind)| Ok((field(word)?, *kind))).collect::<Result<_>>()?;
+        let mut fields = |list: &String| known.split(list).into_iter().map(&mut field).collect::<Result<Vec<_>>>();
+        declared.indexes = args.index.iter().map(&mut fields).collect::<Result<_>>()?;
+        declared.unique = args.unique.iter().map(&mut fields).collect::<Result<_>>()?;
+        if let Some(list) = &args.id {
+            declared.id = fields(list)?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub struct Row {
+    pub line: u64,
+    /// Empty if rows are numbered.
+    pub id: String,
+    pub document: Document,
+    /// Why the row is bad. Its ID and document then mean nothing.
+    pub problem: Option<String>,
+    /// As in the file, if the context keeps it, and at most up to the size limit.
+    pub text: Vec<u8>,
+    /// Roughly the memory that the row takes.
+    weight: usize,
+}
+
+impl Row {
+    const BYTES_A_VALUE: usize = 48;
+
+    fn start(&mut self, line: u64, text: &[u8], context: &Context) {
+        (self.line, self.weight) = (line, text.len());
+        self.id.clear();
+        if context.keeps_text {
+            text.clone_into(&mut self.text);
+        }
+    }
+
+    /// Appends one part of the ID. Where there are several, a backslash goes before each slash and backslash in them.
+    #[inline]
+    fn push_id(&mut self, part: usize, text: Option<&str>, context: &Context) -> Result<(), String> {
+        let Some(text) = text.filter(|text| !text.trim_ascii().is_empty() && !context.args.is_null(text)) else {
+            let field = &context.declared.id[part];
+            return Err(match context.known.resolve(field.as_str()) {
+                Ok(_) => format!("the ID is missing: {} has no text or number", quoted(field.as_str())),
+                Err(unknown) => format!("the ID is missing: {unknown}"),
+            });
+        };
+        if part > 0 {
+            self.id.push('/');
+        }
+        if context.declared.id.len() > 1 && text.bytes().any(|byte| matches!(byte, b'/' | b'\\')) {
+            self.id.push_str(&text.replace('\\', "\\\\").replace('/', "\\/"));
+        } else {
+            self.id.push_str(text);
+        }
+        Ok(())
+    }
+}
+
+trait RowReader {
+    /// Overwrites `row`, which is new or holds an earlier row of this file. False at the end of the file.
+    fn read(&mut self, row: &mut Row, context: &mut Context) -> Result<bool>;
+
+    /// Leaves in `context` what later files and loads should know.
+    fn finish(&self, _context: &mut Context) {}
+}
+
+#[inline]
+fn utf8(row: &[u8]) -> Result<&str, String> {
+    str::from_utf8(row).map_err(|error| {
+        let place = format!("invalid text at byte {} of the row", error.valid_up_to() + 1);
+        format!("{place}; if the file is not UTF-8, name its encoding, such as --encoding windows-1252")
+    })
+}
+
+fn too_long(window: &Window) -> String {
+    format!("the row is past the size limit of {} bytes, a quarter of --memory", window.limit_bytes())
+}
+
+fn unreadable(line: u64, error: &std::io::Error) -> String {
+    format!("line {line}: the file is cut short or unreadable: {error}")
+}

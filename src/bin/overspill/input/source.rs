@@ -1,0 +1,113 @@
+//! From a file's bytes to UTF-8: decompression and decoding.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+use super::unreadable;
+
+type Stream = Box<dyn Read>;
+
+/// Files that are not text, by their first bytes.
+const FOREIGN: [(&[u8], &str); 9] = [
+    (b"PK\x03\x04", "this is a ZIP archive or a workbook; unpack it, or save it as CSV"),
+    (b"\xd0\xcf\x11\xe0", "this is an Excel workbook; save it as CSV"),
+    (b"PAR1\x15", "this is Parquet; export it as CSV or JSON Lines"),
+    (b"SQLite format 3\0", "this is an SQLite database; export it as CSV or JSON"),
+    (b"redb\x1a", "this is a database; the order of the arguments is DB COLLECTION FILE"),
+    (b"\xfd7zXZ\0", "this is compressed with xz; pipe it through `xz -dc` and load `-`"),
+    (b"BZh91AY", "this is compressed with bzip2; pipe it through `bzip2 -dc` and load `-`"),
+    (b"\xff\xfe\0\0", "this is UTF-32; convert it to UTF-8"),
+    (b"\0\0\xfe\xff", "this is UTF-32; convert it to UTF-8"),
+];
+
+/// Opens `path`, or standard input for `-`, as text without a byte-order mark, adding to `bytes_read` as it goes.
+///
+/// What cannot be decoded comes out as invalid UTF-8, so that it is reported with its row.
+pub fn open(path: &Path, encoding: Option<&'static Encoding>, bytes_read: Arc<AtomicU64>) -> io::Result<Stream> {
+    let file: Stream = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let (head, stream) = peek(Box::new(Counted { inner: file, bytes_read }))?;
+    let (head, mut stream) = peek(match head[..] {
+        [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(stream)),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Box::new(zstd::Decoder::new(stream)?),
+        _ => stream,
+    })?;
+    if let Some((_, advice)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
+        return Err(io::Error::other(*advice));
+    }
+    let (encoding, mark_bytes) =
+        Encoding::for_bom(&head).unwrap_or_else(|| (encoding.unwrap_or_else(|| guess_unmarked(&head)), 0));
+    stream.read_exact(&mut [0; 3][..mark_bytes])?;
+    if encoding == UTF_8 {
+        return Ok(stream);
+    }
+    let decoder = Some(encoding.new_decoder_without_bom_handling());
+    Ok(Box::new(Transcoded { inner: BufReader::new(stream), decoder, text: Cursor::default() }))
+}
+
+/// The first bytes, and the stream with them put back.
+fn peek(mut stream: Stream) -> io::Result<(Vec<u8>, Stream)> {
+    let mut head = Vec::new();
+    let read = stream.by_ref().take(512).read_to_end(&mut head);
+    read.map_err(|error| io::Error::other(unreadable(1, &error)))?;
+    Ok((head.clone(), Box::new(Cursor::new(head).chain(stream))))
+}
+
+/// In UTF-16, the delimiters and digits leave zeros in every other byte.
+fn guess_unmarked(head: &[u8]) -> &'static Encoding {
+    let zeros = |offset| head.iter().skip(offset).step_by(2).filter(|&&byte| byte == 0).count();
+    let mostly = |these: usize, those: usize| these * 8 > head.len() && these > those * 8;
+    match (zeros(0), zeros(1)) {
+        (even, odd) if mostly(odd, even) => UTF_16LE,
+        (even, odd) if mostly(even, odd) => UTF_16BE,
+        _ => UTF_8,
+    }
+}
+
+struct Counted {
+    inner: Stream,
+    bytes_read: Arc<AtomicU64>,
+}
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.inner.read(buffer)?;
+        self.bytes_read.fetch_add(len as u64, Ordering::Relaxed);
+        Ok(len)
+    }
+}
+
+struct Transcoded {
+    inner: BufReader<Stream>,
+    /// `None` once the input has ended.
+    decoder: Option<Decoder>,
+    text: Cursor<Vec<u8>>,
+}
+
+impl Read for Transcoded {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        const NEVER_IN_UTF_8: u8 = 0xff;
+
+        while self.text.fill_buf()?.is_empty()
+            && let Some(decoder) = &mut self.decoder
+        {
+            let input = self.inner.fill_buf()?;
+            let (text, last) = (self.text.get_mut(), input.is_empty());
+            text.resize(4 << 10, 0);
+            let (result, read, written) = decoder.decode_to_utf8_without_replacement(input, text, last);
+            text.truncate(written);
+            match result {
+                DecoderResult::Malformed(..) => text.push(NEVER_IN_UTF_8),
+                DecoderResult::InputEmpty if last => self.decoder = None,
+                _ => {}
+            }
+            self.inner.consume(read);
+            self.text.set_position(0);
+        }
+        self.text.read(buffer)
+    }
+}

@@ -1,0 +1,32 @@
+//! Ctrl-C, as a cancel token.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use overspill::CancelToken;
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::failure::{Failure, Result};
+
+/// A token that Ctrl-C or SIGTERM triggers from now on, in place of ending the process.
+pub fn cancel_token() -> Result<CancelToken> {
+    let token = CancelToken::new();
+    watch(token.clone()).map_err(|error| Failure::new(format_args!("could not watch for Ctrl-C: {error}")))?;
+    Ok(token)
+}
+
+fn watch(token: CancelToken) -> io::Result<()> {
+    let signalled = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, signalled.clone())?;
+    }
+    std::thread::Builder::new().name("signals".to_owned()).spawn(move || {
+        while !signalled.load(Ordering::Relaxed) {
+            std::thread::sleep(Duration::from_millis(25));
+        }
+        token.cancel();
+    })?;
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! Results go to standard output as a table, JSON Lines or CSV. Everything else goes to standard error.
+
+mod csv;
+mod escape;
+mod json;
+mod status;
+mod table;
+
+use std::borrow::Cow;
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+
+use overspill::{Document, Value};
+
+pub use self::escape::{hex, printable, quoted};
+pub use self::status::{Progress, counted, say};
+use crate::failure::{Failure, Result};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Jsonl,
+    Csv,
+    Table,
+}
+
+#[derive(clap::Args)]
+pub struct OutputArgs {
+    /// How to print [default: table on a terminal, otherwise jsonl]
+    #[arg(long, ignore_case = true, help_heading = "Output")]
+    format: Option<Format>,
+    /// In CSV, put no apostrophe before text that a spreadsheet would run as a formula
+    #[arg(long, help_heading = "Output")]
+    raw: bool,
+}
+
+impl OutputArgs {
+    pub fn format(&self) -> Format {
+        self.format.unwrap_or(if io::stdout().is_terminal() { Format::Table } else { Format::Jsonl })
+    }
+
+    /// CSV has exactly `columns`, since it names them before the first document. The others follow the documents.
+    pub fn printer(&self, columns: impl IntoIterator<Item = impl Into<String>>) -> Printer {
+        let style = match self.format() {
+            Format::Jsonl => Style::Jsonl,
+            Format::Csv => Style::Csv(csv::Sheet::new(columns.into_iter().map(Into::into).collect(), self.raw)),
+            Format::Table => Style::Table(table::Table::default()),
+        };
+        Printer {
+            style,
+            out: BufWriter::with_capacity(64 << 10, io::stdout().lock()),
+            terminal: io::stdout().is_terminal(),
+        }
+    }
+}
+
+/// Prints documents in bounded memory. Call [`finish`](Self::finish) after the last.
+pub struct Printer {
+    style: Style,
+    out: BufWriter<StdoutLock<'static>>,
+    terminal: bool,
+}
+
+enum Style {
+    Jsonl,
+    Csv(csv::Sheet),
+    Table(table::Table),
+}
+
+impl Printer {
+    pub fn print(&mut self, document: &Document) -> Result<()> {
+        match &mut self.style {
+            Style::Jsonl => json::write_line(&mut self.out, &json::Json(document), self.terminal),
+            Style::Csv(sheet) => sheet.write(&mut self.out, document, self.terminal),
+            Style::Table(table) => table.write(&mut self.out, document),
+        }
+        .map_err(Failure::output)
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        match &mut self.style {
+            Style::Jsonl => Ok(()),
+            Style::Csv(sheet) => sheet.write_header_once(&mut self.out, self.terminal),
+            Style::Table(table) => table.finish(&mut self.out),
+        }
+        .and_then(|()| self.out.flush())
+        .map_err(Failure::output)
+    }
+}
+
+/// Prints one line of result. Unlike `println!`, it does not panic on a closed pipe.
+pub fn print_line(line: impl std::fmt::Display) -> Result<()> {
+    writeln!(io::stdout(), "{line}").map_err(Failure::output)
+}
+
+/// Prints one line of JSON.
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    json::write_line(&mut io::stdout(), value, io::stdout().is_terminal()).map_err(Failure::output)
+}
+
+/// A value as a cell shows it: text as it is, null as nothing, and anything nested as JSON.
+pub fn cell_text(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::Null => "".into(),
+        Value::Text(text) => text.into(),
+        other => json::stand_in(other).unwrap_or_else(|| json::to_string(other)).into(),
+    }
+}

@@ -1,0 +1,173 @@
+//! Files as people save them give the documents of a clean file, or a message with the flag that settles it.
+
+use std::io::Write;
+
+use crate::shell::Shell;
+
+const CLEAN: &str = "city,zip,km\nZürich,08001,1.5\nOslo,00150,20\n";
+const DOCUMENTS: [&str; 2] =
+    [r#"{"city":"Zürich","zip":"08001","km":1.5}"#, r#"{"city":"Oslo","zip":"00150","km":20.0}"#];
+
+#[track_caller]
+fn gives_the_clean_documents(content: impl AsRef<[u8]>, flags: &str) {
+    let shown = String::from_utf8_lossy(content.as_ref()).into_owned();
+    assert_eq!(Shell::loaded(content, flags).documents(), DOCUMENTS, "{shown:?}");
+}
+
+fn gzip(content: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(content.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn line_ends_and_blank_rows() {
+    for content in [
+        CLEAN.to_owned(),
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replacen('\n', "\r\n", 1),
+        CLEAN.trim_end().to_owned(),
+        format!("\n{}", CLEAN.replace('\n', "\n\n  \n,,\n\"\",\"\",\"\"\n")),
+    ] {
+        gives_the_clean_documents(content, "");
+    }
+}
+
+#[test]
+fn delimiters() {
+    for delimiter in [";", "\t", "|", ", "] {
+        gives_the_clean_documents(CLEAN.replace(',', delimiter), "");
+    }
+    gives_the_clean_documents(format!("sep=:\r\n{}", CLEAN.replace(',', ":")), "");
+    gives_the_clean_documents(CLEAN.replace(',', "~"), "--delimiter ~");
+    gives_the_clean_documents(CLEAN.replace('\n', ",\n"), "");
+    gives_the_clean_documents(CLEAN.replace('\n', ",\n").replacen(",\n", "\n", 1), "");
+    gives_the_clean_documents(CLEAN.replacen('\n', ",\n", 1), "");
+    gives_the_clean_documents(
+        CLEAN.lines().map(|line| format!("\"{}\"\n", line.replace(',', "\", \""))).collect::<String>(),
+        "",
+    );
+
+    Shell::new().load("a,b;c\nd,e;f\n", "").fails(&["','", "';'", "--delimiter"]);
+    assert_eq!(Shell::loaded("id,tags\nx,a;b;c\ny,d;e;f\n", "").documents()[1], r#"{"id":"y","tags":"d;e;f"}"#);
+}
+
+#[test]
+fn encodings() {
+    gives_the_clean_documents(format!("\u{feff}{CLEAN}"), "");
+    for text in [format!("\u{feff}{CLEAN}"), CLEAN.to_owned()] {
+        gives_the_clean_documents(text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(), "");
+        gives_the_clean_documents(text.encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>(), "");
+    }
+    let windows = encoding_rs::WINDOWS_1252.encode(CLEAN).0;
+    Shell::new().load(&windows, "").fails(&["in: line 2", "--encoding windows-1252"]);
+    gives_the_clean_documents(&windows, "--encoding windows-1252");
+
+    let lone_surrogate = [0xfeff, 0x61, 0x0a, 0x62, 0x0a, 0xd800, 0x0a].into_iter().flat_map(u16::to_le_bytes);
+    Shell::new().load(lone_surrogate.collect::<Vec<_>>(), "").fails(&["line 3", "invalid text"]);
+    Shell::new().load(b"PK\x03\x04....", "").fails(&["workbook"]);
+}
+
+#[test]
+fn compression_and_standard_input() {
+    let (head, tail) = CLEAN.split_at(20);
+    gives_the_clean_documents([gzip(head), gzip(tail)].concat(), "");
+    gives_the_clean_documents(zstd::encode_all(CLEAN.as_bytes(), 1).unwrap(), "");
+
+    let (shell, whole) = (Shell::new(), gzip(CLEAN));
+    shell.load(&whole[..whole.len() - 6], "--on-error skip").fails(&["in: line", "cut short"]);
+    shell.pipe(&whole, "load db c -").ok();
+    assert_eq!(shell.documents(), DOCUMENTS);
+}
+
+#[test]
+fn titles_above_the_header() {
+    for title in
+        ["Cities\n", "Cities, by distance\n\n", "Cities,,\n,,\n", "Cities,,\n", "Report\nExported,2024-01-31\n\n"]
+    {
+        let shell = Shell::new();
+        shell.load(format!("{title}{CLEAN}"), "").ok().says(&["the header is on line", "--header-line"]);
+        assert_eq!(shell.documents(), DOCUMENTS, "{title:?}");
+    }
+    gives_the_clean_documents(format!("a,b,c\n{CLEAN}"), "--header-line 2");
+    Shell::new().load("name\nSmith, Ann\nJones, Bo\n", "").fails(&["line 2", "--header-line", "--delimiter"]);
+}
+
+#[test]
+fn files_without_a_header() {
+    let (shell, rows) = (Shell::new(), "Ann,31\nBo,45\n");
+    shell.load(rows, "").fails(&["line 1", "--no-header"]);
+    shell.load(rows, "--no-header --id column_1").ok();
+    shell.run("get db c Ann").prints("{\"column_1\":\"Ann\",\"column_2\":31}\n");
+    assert_eq!(Shell::loaded("land,2019,2020\nNO,1,2\n", "").documents(), [r#"{"land":"NO","2019":1,"2020":2}"#]);
+}
+
+#[test]
+fn decimal_commas_and_thousands() {
+    gives_the_clean_documents(CLEAN.replace(',', ";").replace('.', ","), "");
+    let only = |content: &str, flags| Shell::loaded(content, flags).documents().remove(0);
+    assert_eq!(only("a;b\n1.234;1.234,5\n", ""), r#"{"a":1234,"b":1234.5}"#);
+    assert_eq!(only("a;b\n1.234;0.5\n", ""), r#"{"a":1.234,"b":0.5}"#);
+    assert_eq!(only("a,b\n1.234,\"1,234.5\"\n", ""), r#"{"a":1.234,"b":1234.5}"#);
+
+    for content in ["a;b\nx;1,234\n", "a;b\nx;1.234\n", "a,b\nx,\"1,234\"\n", "a,b\nx,\"1,5\"\n"] {
+        Shell::new().load(content, "").fails(&["line 2", "`b`", "--decimal", "--type"]);
+    }
+    assert_eq!(only("a;b\nx;1,234\n", "--decimal comma"), r#"{"a":"x","b":1.234}"#);
+    assert_eq!(only("a;b\nx;1,234\n", "--decimal point"), r#"{"a":"x","b":1234}"#);
+    assert_eq!(only("a;b\nx;1,234\n", "--type b=text"), r#"{"a":"x","b":"1,234"}"#);
+}
+
+#[test]
+fn quotes_keep_what_they_hold() {
+    let shell = Shell::loaded("a,b\r\n\"x\r\ny\",\"say \"\"hi\"\", ok\"\r\n5'10\", z \r\n", "");
+    assert_eq!(shell.documents(), [r#"{"a":"x\r\ny","b":"say \"hi\", ok"}"#, r#"{"a":"5'10\"","b":" z "}"#]);
+}
+
+#[test]
+fn rows_that_straddle_reads_keep_their_lines() {
+    let rows: String = (0..90_000).map(|n| format!("{n},\"a\r\n\"\"b\"\r\n")).collect();
+    let shell = Shell::new();
+    shell
+        .load(format!("n,text\r\n{rows}77777,\r\n"), "--id n --on-error skip")
+        .ok()
+        .says(&["line 180002", "line 155556"]);
+    assert_eq!(shell.count("text=a\r\n\"b"), 90_000);
+}
+
+#[test]
+fn odd_column_names() {
+    let shell = Shell::new();
+    let flags = "--id first␣name --index A.B --index size,␣CM";
+    shell.load(",x,x,x_2, First Name ,a.b,\"Size, cm\"\n1,2,3,4,Ann,6,7\n", flags).ok().says(&["`column_1`", "`x_3`"]);
+    let expected = r#"{"column_1":1,"x":2,"x_3":3,"x_2":4,"First Name":"Ann","a.b":6,"Size, cm":7}"#;
+    assert_eq!(shell.run("get db c Ann").ok().out.trim_end(), expected);
+
+    shell.load("FIRST_NAME,A.B\nBo,6\n", "").ok().says(&["loaded as `First Name`"]);
+    assert_eq!(shell.count("a.b=6"), 2);
+}
+
+#[test]
+fn json_in_any_layout() {
+    let [first, second] = DOCUMENTS;
+    let indented = |json: &str| json.replace('{', "{\n  ").replace(",\"", ",\n  \"").replace('}', "\n}");
+    for content in [
+        format!("{first}\n{second}"),
+        format!("\u{feff}{first}\r\n\r\n{second}\r"),
+        format!("[{first},{second}]"),
+        format!("[\n{},\n{}\n]\n", indented(first), indented(second)),
+        format!("{}\n{}\n", indented(first), indented(second)),
+    ] {
+        gives_the_clean_documents(content, "--id CITY");
+    }
+}
+
+#[test]
+fn files_without_rows_load_nothing() {
+    for content in ["", "\n\n", "a,b\n", "[]"] {
+        let shell = Shell::new();
+        shell.load(content, "").ok().says(&["0 rows"]);
+        assert!(shell.documents().is_empty());
+    }
+}

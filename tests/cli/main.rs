@@ -1,0 +1,13 @@
+//! The `overspill` command, run as a user runs it.
+
+mod bad_rows;
+mod forms;
+mod keyspaces;
+mod loading;
+mod maintenance;
+mod output;
+#[cfg(target_os = "linux")]
+mod processes;
+mod queries;
+mod shell;
+mod types;

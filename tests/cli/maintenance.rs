@@ -1,0 +1,51 @@
+use serde_json::json;
+
+use crate::shell::Shell;
+
+const PEOPLE: &str = "id,city\na,Oslo\nb,Oslo\nc,Bern\n";
+
+#[test]
+fn delete_is_all_or_nothing() {
+    let shell = Shell::loaded(PEOPLE, "--id id --index city");
+    shell.run("delete db c a z").fails(&["`z`"]);
+    assert_eq!(shell.count("city=Oslo"), 2);
+    shell.run("delete db c a c a").ok();
+    assert_eq!((shell.count("city=Oslo"), shell.documents().len()), (1, 1));
+}
+
+#[test]
+fn a_dropped_collection_is_forgotten() {
+    let shell = Shell::loaded(PEOPLE, "--id id");
+    shell.run("drop db c").ok();
+    shell.run("scan db c").exits(1);
+    shell.load("n\n5\n", "").ok();
+    shell.run("get db c 1").prints("{\"n\":5}\n");
+}
+
+#[test]
+fn indexes_are_added_listed_and_dropped() {
+    let shell = Shell::loaded(PEOPLE, "--id id");
+    shell.run("index db c city --unique").fails(&["city"]);
+    shell.run("index db c citty").fails(&["did you mean `city`?"]);
+    shell.run("index db c city").ok();
+    shell.run("index db c city").ok().says(&["already"]);
+    shell.run("index db c city,id --unique").ok();
+    shell.run("index db c --format csv").prints("fields,unique\ncity,false\n\"city,id\",true\n");
+    shell.run("index db c city --drop").ok();
+    shell.run("index db c --format csv").prints("fields,unique\n\"city,id\",true\n");
+}
+
+#[test]
+fn stats_describe_the_database() {
+    let shell = Shell::loaded(PEOPLE, "--id id --index city");
+    shell.run("kv put db k a 1").ok();
+    let stats: serde_json::Value = serde_json::from_str(&shell.run("stats db --json").ok().out).unwrap();
+    let collection = json!({
+        "name": "c", "documents": 3, "id": ["id"], "fields": ["id", "city"], "types": {"id": "text", "city": "text"},
+        "indexes": [{"fields": ["city"], "unique": false}],
+    });
+    assert_eq!(stats["collections"], json!([collection]));
+    assert_eq!(stats["keyspaces"], json!([{"name": "k", "keys": 1}]));
+    assert!(stats["file_bytes"].as_u64().unwrap() > 0);
+    assert!(shell.run("stats db").ok().out.contains("3 documents"));
+}
