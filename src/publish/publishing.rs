@@ -3,44 +3,87 @@
 use std::io::{self, Read};
 
 use super::catalog::Location;
+use super::file::{FileWriter, ResultKind};
 use super::layout::check_extension;
 use super::names::Coordinates;
-use super::objects::{Created, Object};
+use super::objects::{Created, Object, ObjectStore};
 use super::resolver::Access;
 use super::store::ResultStore;
-use crate::error::{Error, ErrorKind, Result};
+use crate::budget::CancelToken;
+use crate::error::{Error, Result};
+use crate::records::{Pages, Scan, Snapshot};
 
 const COPY_BYTES: usize = 64 << 10;
 
 impl ResultStore {
-    /// Publishes a file of the caller's own, such as Parquet, byte for byte.
+    /// Seals private records, deletions included, in one pass and within the budget.
     ///
-    /// Readers see all of it or nothing. Publishing the same bytes again succeeds, so a call that failed can be
-    /// repeated; other contents fail with [`ErrorKind::AlreadyExists`]. An unregistered execution becomes flat.
+    /// Readers see all of a result or nothing. Publishing the same contents again succeeds, so a call that failed can
+    /// be repeated; other contents fail with [`AlreadyExists`](crate::ErrorKind::AlreadyExists). An execution that was
+    /// never registered becomes flat.
+    pub fn publish_records(&self, name: &Coordinates, records: &Snapshot) -> Result<Location> {
+        self.seal(name, ResultKind::Records, |file| copy(&[], records.scan(Scan::all()), file))
+    }
+
+    /// Publishes a file of the caller's own, such as Parquet, byte for byte, with the promises of
+    /// [`publish_records`](Self::publish_records).
     pub fn publish_file(&self, name: &Coordinates, extension: &str, mut file: impl Read) -> Result<Location> {
         check_extension(extension)?;
+        self.publish_with(name, extension, |objects, key| {
+            let _charge = self.settings.budget.reserve(COPY_BYTES, &CancelToken::new())?;
+            let (mut upload, mut buffer) = (objects.upload(key, &self.settings.budget)?, vec![0; COPY_BYTES]);
+            loop {
+                match file.read(&mut buffer) {
+                    Ok(0) => break,
+                    Ok(len) => upload.write(&buffer[..len])?,
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    Err(error) => return Err(Error::io(format_args!("read the file for {name}"), error)),
+                }
+            }
+            let size_bytes = upload.size_bytes();
+            if upload.finish()? == Created::Ours { Ok(size_bytes) } else { Err(objects.taken(key)) }
+        })
+    }
+
+    pub(super) fn seal(
+        &self,
+        name: &Coordinates,
+        kind: ResultKind,
+        fill: impl FnOnce(&mut FileWriter) -> Result<()>,
+    ) -> Result<Location> {
+        self.publish_with(name, &self.settings.extension, |objects, key| {
+            let mut file = FileWriter::create(objects, key, kind, &self.settings.budget)?;
+            fill(&mut file)?;
+            file.finish()
+        })
+    }
+
+    /// `write` creates the object and returns its size.
+    fn publish_with(
+        &self,
+        name: &Coordinates,
+        extension: &str,
+        write: impl FnOnce(&ObjectStore, &str) -> Result<u64>,
+    ) -> Result<Location> {
         let resolved = self.resolve(name.execution(), Access::Write)?;
         let key = resolved.prefix.key(name, extension);
-        let taken = |url: String| {
-            Error::new(ErrorKind::AlreadyExists, format!("{name} is already published with other contents, at {url}"))
-        };
         if let Some(other) = resolved.files_of(name)?.iter().find(|file| file.key() != key) {
-            return Err(taken(other.url()));
+            return Err(resolved.objects.taken(other.key()));
         }
-        let mut upload = resolved.objects.upload(&key)?;
-        let mut buffer = vec![0; COPY_BYTES];
-        loop {
-            match file.read(&mut buffer) {
-                Ok(0) => break,
-                Ok(len) => upload.write(&buffer[..len])?,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(Error::io(format_args!("read the file for {name}"), error)),
-            }
-        }
-        let size_bytes = upload.size_bytes();
-        match upload.finish()? {
-            Created::Ours => Ok(resolved.location(name.clone(), Object { key, size_bytes })),
-            Created::Theirs(()) => Err(taken(resolved.objects.url(&key))),
+        let size_bytes = write(&resolved.objects, &key)?;
+        Ok(resolved.location(name.clone(), Object { key, size_bytes }))
+    }
+}
+
+/// Adds every record of `pages`, with `prefix` before its key.
+pub(super) fn copy(prefix: &[u8], pages: Pages, file: &mut FileWriter) -> Result<()> {
+    let mut key = prefix.to_vec();
+    for page in pages {
+        for record in page?.iter() {
+            key.truncate(prefix.len());
+            key.extend_from_slice(record.key());
+            file.add(&key, record.value())?;
         }
     }
+    Ok(())
 }

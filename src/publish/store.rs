@@ -10,10 +10,11 @@ use jiff::civil::Date;
 use jiff::tz::Offset;
 use parking_lot::Mutex;
 
-use super::layout::Layout;
+use super::layout::{Layout, check_extension};
 use super::names::Topology;
 use super::objects::{Address, ObjectStore, S3Options};
 use super::registration::Registration;
+use crate::budget::Budget;
 use crate::error::{Error, Result};
 
 const DATED_VARIABLE: &str = "STORAGE_DATE_LAYOUT_ENABLED";
@@ -35,14 +36,16 @@ pub(super) struct Settings {
     pub(super) layout: Layout,
     pub(super) topology: Topology,
     pub(super) clock: Clock,
+    pub(super) extension: String,
+    pub(super) budget: Budget,
     s3: Option<S3Options>,
     cell_stores: Mutex<HashMap<String, ObjectStore>>,
 }
 
 impl ResultStore {
     /// Opens the store at `url` with default settings. See [`builder`](Self::builder).
-    pub fn open(url: &str) -> Result<Self> {
-        Self::builder(url).open()
+    pub fn open(url: &str, budget: &Budget) -> Result<Self> {
+        Self::builder(url).open(budget)
     }
 
     /// Settings for the store at `url`: a folder's path, `file:///PATH` or `s3://BUCKET[/PREFIX]`.
@@ -53,6 +56,7 @@ impl ResultStore {
             topology: None,
             s3: None,
             clock: Arc::new(SystemTime::now),
+            extension: "overspill".to_owned(),
         }
     }
 
@@ -88,6 +92,7 @@ pub struct ResultStoreBuilder {
     topology: Option<Topology>,
     s3: Option<S3Options>,
     clock: Clock,
+    extension: String,
 }
 
 impl ResultStoreBuilder {
@@ -112,9 +117,15 @@ impl ResultStoreBuilder {
         Self { clock: Arc::new(clock), ..self }
     }
 
+    /// The extension of the files that are sealed from now on. The default is `overspill`. Readers need not know it.
+    pub fn extension(self, extension: &str) -> Self {
+        Self { extension: extension.to_owned(), ..self }
+    }
+
     /// Checks the settings, S3's credentials included. Makes no request; a folder is created by the first write.
-    pub fn open(self) -> Result<ResultStore> {
-        let Self { url, layout, topology, s3, clock } = self;
+    pub fn open(self, budget: &Budget) -> Result<ResultStore> {
+        let Self { url, layout, topology, s3, clock, extension } = self;
+        check_extension(&extension)?;
         let layout = match (layout, &topology) {
             (Some(layout), _) => layout,
             (None, Some(_)) => Layout::Cell,
@@ -123,7 +134,8 @@ impl ResultStoreBuilder {
         let topology = topology.unwrap_or_default();
         topology.stores().try_for_each(|url| Address::parse(url).map(drop))?;
         let home = ObjectStore::open(&url, s3.as_ref())?;
-        let settings = Arc::new(Settings { layout, topology, clock, s3, cell_stores: Mutex::default() });
+        let (budget, cell_stores) = (budget.clone(), Mutex::default());
+        let settings = Arc::new(Settings { layout, topology, clock, extension, budget, s3, cell_stores });
         Ok(ResultStore { home, settings, held: None })
     }
 }

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use overspill::ErrorKind::{AlreadyExists, Corrupt, InvalidInput, NotFound, UnsupportedFormat};
 use overspill::publish::{Layout, LegacyReference, Project, Registration};
 
-use crate::place::{Place, assert_fails, clock, execution, name, names, project, publish};
+use crate::place::{Place, assert_fails, budget, clock, execution, name, names, project, publish};
 
 const BEFORE_MIDNIGHT: &str = "2026-01-15T23:59:59Z";
 const AFTER_MIDNIGHT: &str = "2026-01-16T00:00:01Z";
@@ -162,7 +162,7 @@ fn a_cell_has_its_own_store(place: &Place) {
         far.url
     );
     let builder = place.builder().layout(Layout::Cell).topology(topology.parse().unwrap());
-    let store = builder.clock(clock(BEFORE_MIDNIGHT)).open().unwrap();
+    let store = builder.clock(clock(BEFORE_MIDNIGHT)).open(&budget()).unwrap();
     for id in [325, 326] {
         store.register(&execution(id)).unwrap();
         publish(&store, &name(id, "a"));

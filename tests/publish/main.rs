@@ -19,12 +19,17 @@ macro_rules! on_both_stores {
     };
 }
 
+mod damage;
+mod databases;
+mod heap;
 mod layouts;
+mod memory;
 mod minio;
 mod names;
 mod network;
 mod place;
 mod processes;
 mod proxy;
+mod records;
 mod retention;
 mod uploads;

@@ -7,7 +7,7 @@ use overspill::publish::{
     Coordinates, LegacyReference, Locator, LocatorError, Project, Reference, ResultStore, Shard, Topology,
 };
 
-use crate::place::{assert_fails, execution, project};
+use crate::place::{assert_fails, budget, execution, project};
 
 #[test]
 fn the_shard_hash_is_fixed_for_ever() {
@@ -134,6 +134,6 @@ fn a_topology_gives_every_shard_exactly_one_cell() {
 #[test]
 fn a_store_of_an_unknown_kind_is_refused() {
     for url in ["", "gs://bucket", "file://host/path"] {
-        assert_fails(ResultStore::open(url), InvalidInput, "is not a folder");
+        assert_fails(ResultStore::open(url, &budget()), InvalidInput, "is not a folder");
     }
 }

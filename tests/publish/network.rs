@@ -4,7 +4,7 @@ use overspill::ErrorKind::{InvalidInput, Io};
 use overspill::publish::{Layout, ResultStore, S3Options};
 
 use crate::minio::{ACCESS_KEY, Minio};
-use crate::place::{Place, assert_fails, clock, execution, name, noise, publish, s3_options};
+use crate::place::{Place, assert_fails, budget, clock, execution, name, noise, publish, s3_options};
 use crate::proxy::{Fate, Proxy};
 use crate::retention::{fill, thirty_days};
 use crate::uploads::LARGE_BYTES;
@@ -12,7 +12,7 @@ use crate::uploads::LARGE_BYTES;
 pub fn behind_proxy() -> (Place, Proxy, ResultStore) {
     let (place, proxy) = (Place::minio(), Proxy::start(Minio::shared().address));
     let builder = place.builder().layout(Layout::Dated).clock(clock("2026-06-01T00:00:00Z"));
-    let store = builder.s3(s3_options(&proxy.endpoint())).open().unwrap();
+    let store = builder.s3(s3_options(&proxy.endpoint())).open(&budget()).unwrap();
     (place, proxy, store)
 }
 
@@ -103,10 +103,10 @@ fn bad_settings_are_refused_before_any_request() {
         (keys("id", "secret").region("a/b"), "S3 region"),
         (keys("id", "secret").endpoint("127.0.0.1"), "not an HTTP URL"),
     ] {
-        assert_fails(place.builder().s3(options).open(), InvalidInput, words);
+        assert_fails(place.builder().s3(options).open(&budget()), InvalidInput, words);
     }
     for url in ["s3://", "s3://a?b", "s3://results/a/../b", "s3://results//a"] {
-        assert_fails(ResultStore::builder(url).s3(keys("id", "secret")).open(), InvalidInput, "\"");
+        assert_fails(ResultStore::builder(url).s3(keys("id", "secret")).open(&budget()), InvalidInput, "\"");
     }
     assert_eq!(proxy.take_traffic().0, [""; 0]);
 }
@@ -115,8 +115,8 @@ fn bad_settings_are_refused_before_any_request() {
 fn a_wrong_key_or_bucket_is_not_mistaken_for_a_missing_result() {
     let endpoint = Minio::shared().endpoint();
     let wrong_key = Place::minio().builder().s3(S3Options::new(ACCESS_KEY, "wrong").endpoint(&endpoint));
-    assert_fails(wrong_key.open().unwrap().locate(&name(1, "a")), Io, "SignatureDoesNotMatch");
-    let wrong_bucket = ResultStore::builder("s3://absent").s3(s3_options(&endpoint)).open().unwrap();
+    assert_fails(wrong_key.open(&budget()).unwrap().locate(&name(1, "a")), Io, "SignatureDoesNotMatch");
+    let wrong_bucket = ResultStore::builder("s3://absent").s3(s3_options(&endpoint)).open(&budget()).unwrap();
     assert_fails(wrong_bucket.locate(&name(1, "a")), Io, "NoSuchBucket");
     assert_fails(wrong_bucket.registration(&execution(1)), Io, "NoSuchBucket");
 }

@@ -11,7 +11,7 @@ use object_store::{ObjectStore, ObjectStoreExt};
 use overspill::publish::{
     Coordinates, Execution, Layout, Listing, Location, Project, ResultStore, ResultStoreBuilder, S3Options,
 };
-use overspill::{ErrorKind, Result};
+use overspill::{Budget, ErrorKind, Result};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
@@ -76,12 +76,12 @@ impl Place {
     }
 
     pub fn open(&self) -> ResultStore {
-        self.builder().open().unwrap()
+        self.builder().open(&budget()).unwrap()
     }
 
     /// A store whose clock stands still at `time`.
     pub fn open_at(&self, layout: Layout, time: &str) -> ResultStore {
-        self.builder().layout(layout).clock(clock(time)).open().unwrap()
+        self.builder().layout(layout).clock(clock(time)).open(&budget()).unwrap()
     }
 
     fn s3_key(&self, key: &str) -> Key {
@@ -115,6 +115,8 @@ impl Place {
             Backend::Folder(folder) => {
                 let path = folder.path().join(key);
                 fs::create_dir_all(path.parent().unwrap()).unwrap();
+                // Some file systems sync a file that is overwritten in place.
+                let _ = fs::remove_file(&path);
                 fs::write(path, bytes).unwrap();
             }
             Backend::Minio { client, runtime, .. } => {
@@ -131,6 +133,11 @@ fn files(folder: &Path, prefix: &str) -> Vec<String> {
         if entry.path().is_dir() { files(&entry.path(), &format!("{key}/")) } else { vec![key] }
     });
     keys.collect()
+}
+
+/// The least that there can be.
+pub fn budget() -> Budget {
+    Budget::builder().memory(4 << 20).build().unwrap()
 }
 
 pub fn s3_options(endpoint: &str) -> S3Options {

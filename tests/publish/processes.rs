@@ -9,16 +9,16 @@ use overspill::ErrorKind::NotFound;
 use overspill::publish::{Layout, ResultStore, ResultStoreBuilder};
 
 use crate::minio::Minio;
-use crate::place::{Place, assert_fails, clock, execution, name, names, noise};
+use crate::place::{Place, assert_fails, budget, clock, execution, name, names, noise};
 use crate::proxy::Proxy;
 use crate::retention::thirty_days;
 use crate::uploads::LARGE_BYTES;
 
 /// A copy of the running test in another process, where [`as_child`] takes over. It sees only the given variables.
-struct Process(Child);
+pub struct Process(Child);
 
 impl Process {
-    fn start(place: &Place, variables: &[(&str, &str)]) -> Self {
+    pub fn start(place: &Place, variables: &[(&str, &str)]) -> Self {
         let mut command = Command::new(env::current_exe().unwrap());
         command.args(["--exact", "--nocapture", thread::current().name().unwrap()]);
         command.env_clear().env("CHILD_STORE", &place.url).envs(place.variables()).envs(variables.iter().copied());
@@ -29,7 +29,7 @@ impl Process {
         self.0.stdin.as_ref().unwrap().write_all(bytes).unwrap();
     }
 
-    fn answer(&mut self) -> String {
+    pub fn answer(&mut self) -> String {
         let mut lines = BufReader::with_capacity(1, self.0.stdout.as_mut().unwrap()).lines();
         lines.find_map(|line| Some(line.unwrap().split_once("answer: ")?.1.to_owned())).expect("an answer")
     }
@@ -42,7 +42,7 @@ impl Drop for Process {
     }
 }
 
-fn as_child(work: impl FnOnce(ResultStoreBuilder)) {
+pub fn as_child(work: impl FnOnce(ResultStoreBuilder)) {
     if let Ok(url) = env::var("CHILD_STORE") {
         work(ResultStore::builder(&url));
         std::process::exit(0);
@@ -52,7 +52,7 @@ fn as_child(work: impl FnOnce(ResultStoreBuilder)) {
 #[test]
 fn two_processes_that_register_at_once_agree() {
     as_child(|builder| {
-        let store = builder.layout(Layout::Dated).clock(clock(&env::var("TIME").unwrap())).open().unwrap();
+        let store = builder.layout(Layout::Dated).clock(clock(&env::var("TIME").unwrap())).open(&budget()).unwrap();
         for id in io::stdin().lines() {
             println!("answer: {}", store.register(&execution(id.unwrap().parse().unwrap())).unwrap());
         }
@@ -72,7 +72,7 @@ fn two_processes_that_register_at_once_agree() {
 
 #[test]
 fn the_environment_chooses_the_layout_and_must_hold_credentials() {
-    as_child(|builder| match builder.open() {
+    as_child(|builder| match builder.open(&budget()) {
         Ok(store) => println!("answer: {:?}", store.register(&execution(1)).unwrap().layout()),
         Err(error) => println!("answer: {error}"),
     });
@@ -91,7 +91,7 @@ fn the_environment_chooses_the_layout_and_must_hold_credentials() {
 
 #[test]
 fn a_killed_upload_is_invisible_repeatable_and_swept() {
-    as_child(|builder| drop(builder.open().unwrap().publish_file(&name(1, "a"), "bin", io::stdin())));
+    as_child(|builder| drop(builder.open(&budget()).unwrap().publish_file(&name(1, "a"), "bin", io::stdin())));
     let server = Minio::start();
     let parts_on_server = || bytes_below(&server.folder.join("data/.minio.sys/multipart"));
     let bytes = noise(1, LARGE_BYTES);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use overspill::ErrorKind::NotFound;
 use overspill::publish::{Expired, Layout, LegacyReference, Project, Retention};
 
-use crate::place::{Place, assert_fails, clock, execution, name, project, publish};
+use crate::place::{Place, assert_fails, budget, clock, execution, name, project, publish};
 
 on_both_stores! {
     a_bucket_goes_when_all_of_it_is_old_enough,
@@ -89,11 +89,11 @@ fn a_cell_is_swept_with_or_without_the_topology(place: &Place) {
     let topology =
         format!("cell = [{{ env = 'e', region = 'r', name = 'c', shards = [[0, 255]], store = '{}' }}]", far.url);
     let with_topology = place.builder().layout(Layout::Cell).topology(topology.parse().unwrap());
-    let writer = with_topology.clone().clock(clock("2025-01-01T00:00:00Z")).open().unwrap();
+    let writer = with_topology.clone().clock(clock("2025-01-01T00:00:00Z")).open(&budget()).unwrap();
     let held = writer.register(&execution(1)).unwrap();
     for builder in [place.builder(), with_topology] {
         publish(&writer.holding(&held), &name(1, "a"));
-        let store = builder.clock(clock("2026-01-01T00:00:00Z")).open().unwrap();
+        let store = builder.clock(clock("2026-01-01T00:00:00Z")).open(&budget()).unwrap();
         assert_eq!(store.expire(&thirty_days()).unwrap().results, 1);
         assert_eq!((place.keys(), far.keys()), (vec![], vec![]));
     }

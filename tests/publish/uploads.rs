@@ -4,10 +4,11 @@ use std::io::{self, Read};
 use std::sync::Barrier;
 use std::thread;
 
-use overspill::ErrorKind::{AlreadyExists, InvalidInput, Io, NotFound};
+use overspill::ErrorKind::{AlreadyExists, InvalidInput, Io, NotFound, OutOfMemory};
 use overspill::publish::ResultStore;
+use overspill::{Budget, SpillReads};
 
-use crate::place::{Place, assert_fails, execution, name, names, noise, publish};
+use crate::place::{Place, assert_fails, budget, execution, name, names, noise, publish};
 
 /// More than one part of a multipart upload.
 pub const LARGE_BYTES: usize = 6 << 20;
@@ -37,17 +38,23 @@ fn the_same_contents_succeed_and_others_are_refused(place: &Place) {
 
 fn one_of_several_rivals_wins(place: &Place) {
     /// Ends only when every rival has sent its bytes.
-    struct Together<'a>(&'a Barrier);
+    struct Together<'a>(Option<&'a Barrier>);
     impl Read for Together<'_> {
         fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
-            self.0.wait();
+            self.0.take().map(Barrier::wait);
             Ok(0)
+        }
+    }
+    /// A rival that fails early must not keep the others waiting.
+    impl Drop for Together<'_> {
+        fn drop(&mut self) {
+            self.0.map(Barrier::wait);
         }
     }
     let (store, barrier) = (place.open(), Barrier::new(3));
     for len in [100, LARGE_BYTES] {
         let name = name(1, "a").with_row(len as u64);
-        let rival = |seed| store.publish_file(&name, "bin", noise(seed, len).chain(Together(&barrier)));
+        let rival = |seed| store.publish_file(&name, "bin", noise(seed, len).chain(Together(Some(&barrier))));
         let outcomes = thread::scope(|scope| {
             [0, 1, 2].map(|seed| scope.spawn(move || rival(seed))).map(|thread| thread.join().unwrap())
         });
@@ -85,14 +92,26 @@ fn calls_are_safe_inside_a_tokio_runtime(place: &Place) {
 }
 
 #[test]
+fn a_budget_that_maps_no_files_holds_a_part_in_memory() {
+    let place = Place::minio();
+    let publish = |memory_bytes| {
+        let budget =
+            Budget::builder().memory(memory_bytes).spill_reads(SpillReads::Plain).temp_limit(0).build().unwrap();
+        place.builder().open(&budget).unwrap().publish_file(&name(1, "a"), "bin", &noise(1, LARGE_BYTES)[..])
+    };
+    assert_fails(publish(4 << 20), OutOfMemory, "memory budget");
+    assert!(place.read(publish(8 << 20).unwrap().key()) == noise(1, LARGE_BYTES));
+}
+
+#[test]
 fn a_folder_is_made_by_the_first_write() {
     let place = Place::folder();
-    let store = ResultStore::open(&format!("{}/none/../new 100%", place.url)).unwrap();
+    let store = ResultStore::open(&format!("{}/none/../new 100%", place.url), &budget()).unwrap();
     assert_fails(store.locate(&name(1, "a")), NotFound, "there is no result");
     assert_eq!(std::fs::read_dir(&place.url).unwrap().count(), 0);
     let key = format!("new 100%/{}", publish(&store, &name(1, "a")).key());
     assert!(place.keys().contains(&key));
-    let by_url = ResultStore::open(&format!("file://{}/new%20100%25", place.url)).unwrap();
+    let by_url = ResultStore::open(&format!("file://{}/new%20100%25", place.url), &budget()).unwrap();
     assert_eq!(names(by_url.list(&execution(1))), [name(1, "a")]);
-    assert_fails(ResultStore::open(&format!("{}/{key}", place.url)), InvalidInput, "is not a folder");
+    assert_fails(ResultStore::open(&format!("{}/{key}", place.url), &budget()), InvalidInput, "is not a folder");
 }

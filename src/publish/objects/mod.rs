@@ -7,6 +7,7 @@ mod address;
 mod folder;
 mod listing;
 mod multipart;
+mod part;
 mod runtime;
 mod s3;
 mod upload;
@@ -14,6 +15,7 @@ mod upload;
 pub(crate) use address::Address;
 pub(crate) use listing::Object;
 pub use s3::S3Options;
+pub(crate) use upload::{Upload, random_bytes};
 
 use std::fmt;
 use std::ops::Range;
@@ -23,7 +25,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{Error as ClientError, ObjectStoreExt, PutMode};
+use object_store::{Error as ClientError, ObjectStoreExt, PutMode, PutPayload};
 
 use super::names::check_segment;
 use crate::error::{Error, ErrorKind, Result};
@@ -94,7 +96,7 @@ impl ObjectStore {
     /// After an error the object may or may not exist.
     pub(crate) fn create(&self, key: &str, bytes: impl Into<Bytes>) -> Result<Created<Bytes>> {
         let bytes = bytes.into();
-        self.create_with(key, &bytes, || {
+        self.create_with(key, &bytes.clone().into(), || {
             Ok(self.get(key)?.map(|stored| if stored == bytes { Created::Ours } else { Created::Theirs(stored) }))
         })
     }
@@ -102,12 +104,12 @@ impl ObjectStore {
     fn create_with<T>(
         &self,
         key: &str,
-        bytes: &Bytes,
+        payload: &PutPayload,
         read_back: impl Fn() -> Result<Option<Created<T>>>,
     ) -> Result<Created<T>> {
         let mut attempts = 0;
         loop {
-            let payload = bytes.clone().into();
+            let payload = payload.clone();
             let put = async move |client: Client, path| client.put_opts(&path, payload, PutMode::Create.into()).await;
             let Err(error) = self.request(key, put)? else { return Ok(Created::Ours) };
             attempts += 1;
@@ -148,6 +150,8 @@ impl ObjectStore {
         match reply {
             Ok(bytes) if bytes.len() as u64 == end - start => Ok(bytes),
             Ok(_) => Err(cut()),
+            // A range that starts past the end is refused, in each store's own words.
+            Err(_) if self.size(key).is_ok_and(|size| size.is_some_and(|size| size < end)) => Err(cut()),
             Err(error) => Err(self.failure("read", key, error)),
         }
     }
@@ -164,6 +168,11 @@ impl ObjectStore {
         let failures = replies.filter(|reply| std::future::ready(!reply.as_ref().is_err_and(is_absent)));
         let done = runtime::wait(failures.try_for_each(|_| std::future::ready(Ok(()))))?;
         done.map_err(|error| self.failure("delete from", "", error))
+    }
+
+    /// The error for a write that lost to other contents.
+    pub(crate) fn taken(&self, key: &str) -> Error {
+        Error::new(ErrorKind::AlreadyExists, format!("the name is taken: {} has other contents", self.url(key)))
     }
 
     /// Refuses a key that this store cannot hold.

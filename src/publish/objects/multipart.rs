@@ -1,8 +1,7 @@
 //! A create-only multipart upload to S3, with a marker object by which it can be found if its process dies.
 
-use bytes::Bytes;
 use object_store::multipart::{MultipartStore, PartId};
-use object_store::{Error as ClientError, MultipartId};
+use object_store::{Error as ClientError, MultipartId, PutPayload};
 
 use super::s3::Clients;
 use super::{ObjectStore, is_absent};
@@ -42,10 +41,9 @@ impl Multipart {
         self.parts.len()
     }
 
-    pub(super) fn send(&mut self, part: Bytes) -> Result<()> {
+    pub(super) fn send(&mut self, part: PutPayload) -> Result<()> {
         let (s3, id, index) = (self.clients.plain.clone(), self.id.clone(), self.parts.len());
-        let reply =
-            self.store.request(&self.key, async move |_, path| s3.put_part(&path, &id, index, part.into()).await)?;
+        let reply = self.store.request(&self.key, async move |_, path| s3.put_part(&path, &id, index, part).await)?;
         self.parts.push(reply.map_err(|error| self.store.failure("write", &self.key, error))?);
         Ok(())
     }

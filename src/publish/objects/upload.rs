@@ -4,11 +4,14 @@ use aws_lc_rs::digest::{Context, SHA256};
 
 use super::folder::PartialFile;
 use super::multipart::{Multipart, part_bytes};
+use super::part::Part;
 use super::s3::Clients;
 use super::{Backend, Created, ObjectStore};
+use crate::budget::Budget;
 use crate::error::{Error, ErrorKind, Result};
+use crate::io;
 
-const READ_BACK_BYTES: u64 = 256 << 10;
+const READ_BACK_BYTES: u64 = 128 << 10;
 
 /// Nothing is visible before [`finish`](Self::finish). After an error, drop it.
 pub(crate) struct Upload {
@@ -25,7 +28,7 @@ enum Sink {
 struct Parts {
     clients: Clients,
     marker: String,
-    part: Vec<u8>,
+    part: Part,
     multipart: Option<Multipart>,
 }
 
@@ -38,16 +41,14 @@ struct Written {
 }
 
 impl ObjectStore {
-    pub(crate) fn upload(&self, key: &str) -> Result<Upload> {
-        let mut random = [0; 8];
-        aws_lc_rs::rand::fill(&mut random).map_err(|_| Error::new(ErrorKind::Io, "the system gave no random bytes"))?;
-        let marker = format!("{key}#{:020}", u64::from_le_bytes(random));
+    pub(crate) fn upload(&self, key: &str, budget: &Budget) -> Result<Upload> {
+        let marker = format!("{key}#{:020}", u64::from_le_bytes(random_bytes()?));
         self.check_key(key)?;
         self.check_key(&marker)?;
         let sink = match &self.0.backend {
             Backend::Folder(root) => Sink::Folder(PartialFile::create(root.join(key), root.join(marker))?),
             Backend::S3(clients) => {
-                Sink::S3(Box::new(Parts { clients: clients.clone(), marker, part: Vec::new(), multipart: None }))
+                Sink::S3(Box::new(Parts { clients: clients.clone(), marker, part: Part::new(budget), multipart: None }))
             }
         };
         let written =
@@ -83,12 +84,24 @@ impl Upload {
     }
 }
 
+impl io::Sink for Upload {
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.write(bytes)
+    }
+}
+
+pub(crate) fn random_bytes() -> Result<[u8; 8]> {
+    let mut bytes = [0; 8];
+    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| Error::new(ErrorKind::Io, "the system gave no random bytes"))?;
+    Ok(bytes)
+}
+
 impl Parts {
     fn write(&mut self, written: &Written, mut bytes: &[u8]) -> Result<()> {
         loop {
             let room = part_bytes(self.multipart.as_ref().map_or(0, Multipart::parts_sent)) - self.part.len();
             let (now, later) = bytes.split_at(room.min(bytes.len()));
-            self.part.extend_from_slice(now);
+            self.part.append(now)?;
             if later.is_empty() {
                 return Ok(());
             }
@@ -96,16 +109,17 @@ impl Parts {
                 Some(multipart) => multipart,
                 none => none.insert(Multipart::start(&written.store, &self.clients, &written.key, &self.marker)?),
             };
-            multipart.send(std::mem::take(&mut self.part).into())?;
+            self.part.send(|part| multipart.send(part))?;
             bytes = later;
         }
     }
 
-    fn finish(self, written: &Written) -> Result<Created<()>> {
+    fn finish(mut self, written: &Written) -> Result<Created<()>> {
         let Written { store, key, .. } = written;
-        let last = self.part.into();
-        let Some(mut multipart) = self.multipart else { return store.create_with(key, &last, || written.read_back()) };
-        multipart.send(last)?;
+        let Some(mut multipart) = self.multipart else {
+            return self.part.send(|whole| store.create_with(key, &whole, || written.read_back()));
+        };
+        self.part.send(|last| multipart.send(last))?;
         match multipart.complete()? {
             Ok(()) => Ok(Created::Ours),
             Err(error) => written.read_back()?.ok_or_else(|| store.failure("write", key, error)),

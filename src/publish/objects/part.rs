@@ -1,0 +1,80 @@
+//! The bytes of one request to S3, held within the budget.
+//!
+//! S3 takes no part under 5 MiB, which is more than the least budget. So a part takes only memory that the budget
+//! can spare, and goes on in a nameless temp file that is mapped while it is sent.
+
+use bytes::Bytes;
+use object_store::PutPayload;
+
+use crate::budget::{Budget, CacheReservation, CacheUse, CancelToken, Reservation, SpillReads};
+use crate::error::Result;
+use crate::io::{Sink, Source, TempWriter};
+
+const CHUNK_BYTES: usize = 64 << 10;
+
+pub(super) struct Part {
+    chunks: Vec<Vec<u8>>,
+    spare: Vec<CacheReservation>,
+    /// For chunks that must be in memory, because this budget maps no files.
+    charge: Reservation,
+    overflow: Option<TempWriter>,
+    len: usize,
+}
+
+impl Part {
+    pub(super) fn new(budget: &Budget) -> Self {
+        Self { chunks: Vec::new(), spare: Vec::new(), charge: budget.empty_reservation(), overflow: None, len: 0 }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn append(&mut self, mut bytes: &[u8]) -> Result<()> {
+        self.len += bytes.len();
+        while !bytes.is_empty() {
+            if let Some(file) = &mut self.overflow {
+                return file.append(bytes);
+            }
+            match self.chunks.last_mut().filter(|chunk| chunk.len() < CHUNK_BYTES) {
+                Some(chunk) => {
+                    let (now, later) = bytes.split_at(bytes.len().min(CHUNK_BYTES - chunk.len()));
+                    chunk.extend_from_slice(now);
+                    bytes = later;
+                }
+                None => self.grow()?,
+            }
+        }
+        Ok(())
+    }
+
+    fn grow(&mut self) -> Result<()> {
+        let budget = self.charge.budget().clone();
+        if let Some(charge) = budget.try_reserve_cache(CHUNK_BYTES, CacheUse::BlockIndex) {
+            self.spare.push(charge);
+        } else if budget.settings().spill_reads == SpillReads::Mapped {
+            self.overflow = Some(TempWriter::create(&budget)?);
+            return Ok(());
+        } else {
+            self.charge.absorb(budget.reserve(CHUNK_BYTES, &CancelToken::new())?);
+        }
+        self.chunks.push(Vec::with_capacity(CHUNK_BYTES));
+        Ok(())
+    }
+
+    /// Gives the bytes to `send`, and is empty afterwards.
+    pub(super) fn send<T>(&mut self, send: impl FnOnce(PutPayload) -> Result<T>) -> Result<T> {
+        let empty = Self::new(self.charge.budget());
+        let Self { chunks, spare: _spare, charge: _charge, overflow, .. } = std::mem::replace(self, empty);
+        let mapped = overflow.map(TempWriter::finish).transpose()?.map(|file| Bytes::from_owner(Mapped(file)));
+        send(chunks.into_iter().map(Bytes::from).chain(mapped).collect())
+    }
+}
+
+struct Mapped(Box<dyn Source>);
+
+impl AsRef<[u8]> for Mapped {
+    fn as_ref(&self) -> &[u8] {
+        self.0.as_slice().expect("a part overflows only where temp files are mapped")
+    }
+}
