@@ -7,6 +7,7 @@ mod database;
 mod failure;
 mod input;
 mod interrupt;
+mod keys;
 mod names;
 mod output;
 mod types;
