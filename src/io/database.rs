@@ -1,8 +1,8 @@
-//! Opening the database file.
+//! Opening and creating database files.
 
 use std::fs::{File, OpenOptions};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -32,11 +32,59 @@ pub(crate) fn open_database_file(path: &Path, access: Access) -> Result<File> {
     })
 }
 
+/// A file that gets its name only once it is whole. Dropping it before that removes it.
+pub(crate) struct NewFile {
+    temporary: tempfile::NamedTempFile,
+    path: PathBuf,
+}
+
+impl NewFile {
+    /// Refuses a path that is taken. The file gets the permissions of the one at `model`.
+    pub(crate) fn create(path: &Path, model: &Path) -> Result<(Self, File)> {
+        let create = || {
+            if path.symlink_metadata().is_ok() {
+                return Err(io::ErrorKind::AlreadyExists.into());
+            }
+            let temporary = tempfile::Builder::new().prefix(".overspill-partial-").tempfile_in(folder_of(path))?;
+            let file = temporary.as_file().try_clone()?;
+            file.set_permissions(model.metadata()?.permissions())?;
+            Ok((Self { temporary, path: path.to_owned() }, file))
+        };
+        create().map_err(|error| creation_failed(path, error))
+    }
+
+    /// Gives the file its name, durably, unless something else has taken it. Its bytes must have been synced.
+    pub(crate) fn finish(self) -> Result<()> {
+        let Self { temporary, path } = self;
+        let named = temporary.persist_noclobber(&path).map_err(|refused| refused.error);
+        named.and_then(|_| sync_folder_of(&path)).map_err(|error| creation_failed(&path, error))
+    }
+}
+
+fn creation_failed(path: &Path, error: io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::AlreadyExists => {
+            Error::new(ErrorKind::AlreadyExists, format!("{} already exists", path.display()))
+        }
+        _ => Error::io(format_args!("create {}", path.display()), error),
+    }
+}
+
+/// A file in `folder` that has no name, and so goes with its last descriptor.
+#[cfg(feature = "cluster")]
+pub(crate) fn unlinked_database_file(folder: &Path) -> Result<File> {
+    tempfile::tempfile_in(folder)
+        .map_err(|error| Error::io(format_args!("create a file in {}", folder.display()), error))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 /// A commit to a new file is durable only if the file's name is.
 fn sync_folder_of(path: &Path) -> io::Result<()> {
     if cfg!(unix) {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        File::open(folder)?.sync_all()?;
+        File::open(folder_of(path))?.sync_all()?;
     }
     Ok(())
 }

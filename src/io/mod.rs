@@ -3,7 +3,9 @@
 mod database;
 mod temp;
 
-pub(crate) use database::{Access, open_database_file};
+#[cfg(feature = "cluster")]
+pub(crate) use database::unlinked_database_file;
+pub(crate) use database::{Access, NewFile, open_database_file};
 pub(crate) use temp::TempWriter;
 
 use crate::error::Result;

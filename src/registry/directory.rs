@@ -87,6 +87,18 @@ pub(crate) fn remove(records: &mut Records, handle: Handle) -> Result<()> {
     })
 }
 
+pub(crate) fn rename(records: &mut Records, handle: Handle, name: &str) -> Result<()> {
+    let old = handle.definition(records.view())?;
+    check_is_free(records.view(), old.kind, name)?;
+    let mut new = Definition::clone(&old);
+    name.clone_into(&mut new.name);
+    records.transact(|records| {
+        list(records, &old, None)?;
+        new.store(records)?;
+        list(records, &new, Some(&handle.owner.0.to_be_bytes()))
+    })
+}
+
 /// Writes or deletes the records that lead to `definition`.
 fn list(records: &mut Records, definition: &Definition, owner: Option<&[u8]>) -> Result<()> {
     if definition.kind == Kind::Collection {

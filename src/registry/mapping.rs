@@ -19,7 +19,7 @@ pub(crate) fn backward(collection: &Definition) -> Space {
     collection.space(2, SpaceKind::Values)
 }
 
-fn total(collection: &Definition) -> Space {
+pub(crate) fn total(collection: &Definition) -> Space {
     collection.space(1, SpaceKind::Counts)
 }
 

@@ -52,14 +52,16 @@ pub(super) enum File {
 
 pub(super) struct Engine {
     pub path: PathBuf,
+    /// Still right after the process changes its folder.
+    pub absolute_path: PathBuf,
     /// Locked for writing only by what needs the file to itself.
-    pub file: RwLock<File>,
+    file: RwLock<File>,
     pub is_writable: bool,
     /// After a panic or an unsettled commit, redb's state in memory cannot be trusted with another write.
     is_broken: AtomicBool,
 }
 
-fn builder(cache_bytes: usize) -> redb::Builder {
+pub(super) fn builder(cache_bytes: usize) -> redb::Builder {
     let mut builder = redb::Builder::new();
     builder.set_cache_size(cache_bytes).set_concurrency_mode(ConcurrencyMode::SingleWriter);
     builder
@@ -88,9 +90,17 @@ impl Engine {
         })
     }
 
-    fn new(path: &Path, open: impl FnOnce() -> Fallible<File>) -> Result<Self> {
+    /// Opens the file for reading, once redb has verified the checksum of every page of the last commit.
+    pub(super) fn open_verified(path: &Path, cache_bytes: usize) -> Result<Self> {
+        let backend = FileBackend::new(open_database_file(path, Access::Read)?);
+        let open = || builder(cache_bytes).set_check_integrity_on_open(true).open_read_only_with_backend(backend);
+        Self::new(path, || Ok(File::ReadOnly(open()?)))
+    }
+
+    pub(super) fn new(path: &Path, open: impl FnOnce() -> Fallible<File>) -> Result<Self> {
         let (file, is_broken) = (RwLock::new(File::Closed), AtomicBool::new(false));
-        let mut engine = Self { path: path.to_owned(), file, is_writable: false, is_broken };
+        let absolute_path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        let mut engine = Self { path: path.to_owned(), absolute_path, file, is_writable: false, is_broken };
         let file = engine.guard(open)?;
         engine.is_writable = matches!(file, File::Writable(_));
         *engine.file.get_mut() = file;
@@ -114,11 +124,27 @@ impl Engine {
         }
     }
 
+    pub(super) fn compact(&self) -> Fallible<()> {
+        self.check_is_sound()?;
+        match &mut *self.file.write() {
+            File::Writable(file) => Ok(file.compact(redb::CompactionMode::Maximum).map(drop)?),
+            File::ReadOnly(_) | File::Closed => Err(self.read_only().into()),
+        }
+    }
+
+    /// Closes the file and, unlike dropping, says if that failed.
+    pub(super) fn close(&self) -> Fallible<()> {
+        if let File::Writable(file) = std::mem::replace(&mut *self.file.write(), File::Closed) {
+            file.close()?;
+        }
+        Ok(())
+    }
+
     pub(super) fn mark_broken(&self) {
         self.is_broken.store(true, Relaxed);
     }
 
-    fn check_is_sound(&self) -> Result<()> {
+    pub(super) fn check_is_sound(&self) -> Result<()> {
         if self.is_broken.load(Relaxed) { Err(self.needs_reopen()) } else { Ok(()) }
     }
 

@@ -1,6 +1,7 @@
 //! The database: transactions over one redb file. Nothing outside this folder knows about redb.
 
 mod apply;
+mod check;
 mod chunks;
 mod collection;
 mod commit;
@@ -8,6 +9,9 @@ mod committed;
 mod engine;
 mod format;
 mod history;
+mod maintenance;
+#[cfg(feature = "cluster")]
+mod scratch;
 mod segment;
 mod stored_document;
 #[cfg(test)]
@@ -20,6 +24,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+pub use check::CheckReport;
 pub use collection::Collection;
 pub use commit::Progress;
 use engine::Engine;

@@ -3,12 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::committed::Committed;
+use redb::ReadableTableMetadata;
+
+use super::committed::{Committed, open_table};
+use super::format::TableId;
 use super::{Collection, Progress, Receipt, Shared, commit};
 use crate::budget::CancelToken;
 use crate::error::{Error, Result};
 use crate::records::{
-    HasRecords, HasView, Pages, Readable, Records, Savepoint, Scan, Values, View, Writable, transact,
+    Base, Deletions, HasRecords, HasView, Pages, Readable, Records, Savepoint, Scan, Values, View, Writable, transact,
 };
 use crate::registry::{CollectionId, directory};
 use crate::table::{Definition, Handle, Kind, Table, row_pages};
@@ -23,6 +26,20 @@ pub struct Keyspace(Handle);
 impl Keyspace {
     fn get(self, view: &View, key: &[u8]) -> Result<Option<Vec<u8>>> {
         Ok(view.value(self.0.definition(view)?.rows(), key)?.found())
+    }
+
+    fn count(self, view: &View) -> Result<u64> {
+        let (space, committed) = (self.0.definition(view)?.rows(), Committed::under(view)?);
+        let stored = || Ok(open_table(&committed.read, TableId::Records(space))?.map_or(Ok(0), |table| table.len())?);
+        let mut count = committed.database.engine.guard(stored)?;
+        let staged = view.freeze_without_base()?.pager(space, Scan::all(), Deletions::Returned, Values::Skipped);
+        for page in Pages::new(staged, Ok) {
+            for record in page?.iter() {
+                let was_there = committed.get(space, record.key(), None)?;
+                count = count.saturating_add_signed(i64::from(record.value().is_some()) - i64::from(was_there));
+            }
+        }
+        Ok(count)
     }
 
     fn scan(self, view: &View, scan: Scan) -> Pages {
@@ -133,6 +150,11 @@ impl Transaction {
         keyspace.get(self.view(), key.as_ref())
     }
 
+    /// The number of keys. It costs one lookup for each key that this transaction wrote there, and visits no others.
+    pub fn count(&self, keyspace: Keyspace) -> Result<u64> {
+        keyspace.count(self.view())
+    }
+
     /// Pages of the keyspace as it is now. Deletions are left out, but count toward a page's bound.
     pub fn scan(&self, keyspace: Keyspace, scan: Scan) -> Pages {
         keyspace.scan(self.view(), scan)
@@ -142,7 +164,8 @@ impl Transaction {
 /// Names. Keyspaces, tables and collections each have their own; a name is any text from 1 byte to 16 KiB.
 ///
 /// Creating what exists is [`AlreadyExists`](crate::ErrorKind::AlreadyExists), and asking for what does not is
-/// [`NotFound`](crate::ErrorKind::NotFound). Dropping takes constant time until the commit.
+/// [`NotFound`](crate::ErrorKind::NotFound). Dropping takes constant time until the commit. Like a clear or a new
+/// index, a rename or a drop conflicts with every other transaction that writes to the same thing.
 impl Transaction {
     /// Creates an empty keyspace.
     pub fn create_keyspace(&mut self, name: &str) -> Result<Keyspace> {
@@ -157,6 +180,11 @@ impl Transaction {
     /// The keyspaces' names, in order.
     pub fn keyspace_names(&self) -> Result<Vec<String>> {
         directory::names(self.view(), Kind::Keyspace)
+    }
+
+    /// Gives a keyspace another name, in constant time. The handle stays.
+    pub fn rename_keyspace(&mut self, keyspace: Keyspace, name: &str) -> Result<()> {
+        directory::rename(self.records()?, keyspace.0, name)
     }
 
     /// Removes a keyspace with its contents.
@@ -177,6 +205,11 @@ impl Transaction {
     /// The tables' names, in order.
     pub fn table_names(&self) -> Result<Vec<String>> {
         directory::names(self.view(), Kind::Table)
+    }
+
+    /// Gives a table another name, in constant time. The handle stays.
+    pub fn rename_table(&mut self, table: Table, name: &str) -> Result<()> {
+        directory::rename(self.records()?, table.0, name)
     }
 
     /// Removes a table with its rows and indexes.
@@ -209,6 +242,11 @@ impl Transaction {
     /// The collections' names, in order.
     pub fn collection_names(&self) -> Result<Vec<String>> {
         directory::names(self.view(), Kind::Collection)
+    }
+
+    /// Gives a collection another name, in constant time. The handle stays.
+    pub fn rename_collection(&mut self, collection: Collection, name: &str) -> Result<()> {
+        directory::rename(self.records()?, collection.0, name)
     }
 
     /// Removes a collection with its documents, indexes and segment.
@@ -256,6 +294,11 @@ impl TransactionSnapshot {
     /// As [`Transaction::get`].
     pub fn get(&self, keyspace: Keyspace, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
         keyspace.get(&self.0, key.as_ref())
+    }
+
+    /// As [`Transaction::count`].
+    pub fn count(&self, keyspace: Keyspace) -> Result<u64> {
+        keyspace.count(&self.0)
     }
 
     /// As [`Transaction::scan`].

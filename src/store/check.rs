@@ -1,0 +1,258 @@
+//! The full check: every page, every value, and everything that follows from the rows.
+//!
+//! Two sets of records are compared by the sums of their hashes under a random key. That reads each table once, in
+//! its own order, and keeps nothing but the sums.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::num::Wrapping;
+
+use redb::{ReadableTable, ReadableTableMetadata, TableHandle};
+
+use super::collection::keys_of_document;
+use super::committed::{Committed, open_table};
+use super::engine::{Failure, Fallible, table_named};
+use super::format::{CommitNumber, Payload, Stored, TableId};
+use super::history::{COUNTERS_KEY, Counters};
+use super::{Database, Segment, StoredDocument, chunks};
+use crate::error::{Error, ErrorKind, Result};
+use crate::records::{HasView, Space, View, decode_count};
+use crate::registry::{CollectionId, SegmentReference, directory, mapping};
+use crate::table::{Definition, Handle, IndexKey, Kind, Row, RowId, Uniqueness, entry};
+
+/// What [`Database::check`] read and found sound.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CheckReport {
+    commit_number: CommitNumber,
+    records: u64,
+    index_entries: u64,
+}
+
+impl CheckReport {
+    /// The last commit that the check covers, or 0 if there has been none.
+    pub fn commit_number(&self) -> u64 {
+        self.commit_number
+    }
+
+    /// The keys of all keyspaces, the rows of all tables and the documents of all collections, together.
+    pub fn records(&self) -> u64 {
+        self.records
+    }
+
+    /// The entries of all indexes.
+    pub fn index_entries(&self) -> u64 {
+        self.index_entries
+    }
+}
+
+pub(super) fn check(database: &Database) -> Result<CheckReport> {
+    let transaction = database.begin()?;
+    let (view, committed) = (transaction.view(), Committed::under(transaction.view())?);
+    database.0.engine.guard(|| {
+        let commit_number = committed.stamp(Space::HISTORY, COUNTERS_KEY)?.unwrap_or(0);
+        let walk = Walk { read: &committed.read, commit_number, visited: HashSet::new() };
+        let (counters, report) =
+            (Counters::read(&committed.read)?, CheckReport { commit_number, ..Default::default() });
+        let mut check = Check { view, walk, counters, hasher: RandomState::new(), report };
+        check.everything()?;
+        Ok(check.report)
+    })
+}
+
+fn require(holds: bool, otherwise: impl Display) -> Fallible<()> {
+    if holds { Ok(()) } else { Err(Error::corrupt(otherwise).into()) }
+}
+
+/// Reads tables whole, and remembers which.
+struct Walk<'a> {
+    read: &'a redb::ReadTransaction,
+    commit_number: CommitNumber,
+    visited: HashSet<TableId>,
+}
+
+impl Walk<'_> {
+    /// Returns the number of records.
+    fn each(&mut self, space: Space, mut visit: impl FnMut(&[u8], &[u8]) -> Fallible<()>) -> Fallible<u64> {
+        let Some(table) = open_table(self.read, TableId::Records(space))? else { return Ok(0) };
+        let chunk_table = open_table(self.read, TableId::Chunks(space))?;
+        self.visited.extend([TableId::Records(space), TableId::Chunks(space)]);
+        let (mut records, mut chunk_count, mut previous) = (0, 0, Vec::new());
+        for record in table.range(..)? {
+            let (key, bytes) = record?;
+            let (key, stored) = (key.value(), Stored::decode(space, key.value(), bytes.value())?);
+            require(records == 0 || previous[..] < *key, "keys are out of order")?;
+            require(stored.commit <= self.commit_number, "a value is newer than the last commit")?;
+            match stored.payload {
+                Payload::Whole(value) => visit(key, value)?,
+                Payload::Chunked(chunked) => {
+                    let chunk_table =
+                        chunk_table.as_ref().ok_or_else(|| Error::corrupt("a large value has no chunks"))?;
+                    let mut value = Vec::new();
+                    chunks::read(chunk_table, space, stored.commit, chunked, &mut value)?;
+                    chunk_count += u64::from(chunked.chunks);
+                    visit(key, &value)?;
+                }
+            }
+            key.clone_into(&mut previous);
+            records += 1;
+        }
+        require(records == table.len()?, "the number of keys is wrong")?;
+        require(chunk_count == chunk_table.map_or(Ok(0), |table| table.len())?, "chunks belong to no value")?;
+        Ok(records)
+    }
+
+    /// The one number in a space of counts.
+    fn total(&mut self, space: Space) -> Fallible<u64> {
+        let mut total = 0;
+        self.each(space, |key, count| {
+            total = decode_count(count)? as u64;
+            require(key.is_empty(), "a total has a key")
+        })?;
+        Ok(total)
+    }
+}
+
+type Sum = Wrapping<u64>;
+
+fn hash(hasher: &RandomState, item: impl Hash) -> Sum {
+    Wrapping(hasher.hash_one(item))
+}
+
+/// What an index holds, or should.
+#[derive(Clone, Copy, Default)]
+struct IndexSums {
+    entries: Sum,
+    counts: Sum,
+}
+
+struct Check<'a> {
+    view: &'a View,
+    walk: Walk<'a>,
+    counters: Counters,
+    hasher: RandomState,
+    report: CheckReport,
+}
+
+impl Check<'_> {
+    fn everything(&mut self) -> Fallible<()> {
+        let (mut owners, mut collections) = (Vec::new(), 0);
+        self.walk.each(Space::DEFINITIONS, |key, _| {
+            owners.push(directory::decode_owner(key)?);
+            Ok(())
+        })?;
+        for &owner in &owners {
+            let definition = Handle::of(self.view, owner).definition(self.view)?;
+            collections += u64::from(definition.kind == Kind::Collection);
+            self.owner(&definition).map_err(|failure| match failure {
+                Failure::Ours(error) if error.kind() == ErrorKind::Corrupt => {
+                    let (noun, name) = (definition.kind.noun(), &definition.name);
+                    Error::new(ErrorKind::Corrupt, format!("{error}, in the {noun} {name:?}")).into()
+                }
+                other => other,
+            })?;
+        }
+        require(self.walk.each(Space::NAMES, |_, _| Ok(()))? == owners.len() as u64, "a name leads nowhere")?;
+        require(self.walk.each(Space::DIRECTORY, |_, _| Ok(()))? == collections, "a collection ID leads nowhere")?;
+        self.walk.each(Space::HISTORY, |_, _| Ok(()))?;
+        for table in self.walk.read.list_tables()? {
+            let name = table.name();
+            if TableId::parse(name).is_some_and(|id| !self.walk.visited.contains(&id)) {
+                let is_empty = self.walk.read.open_table(table_named(name))?.is_empty()?;
+                require(is_empty, format_args!("the records in redb's table {name:?} belong to nothing"))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn owner(&mut self, owner: &Definition) -> Fallible<()> {
+        require(directory::find(self.view, owner.kind, &owner.name)? == Some(owner.handle), "the name is not listed")?;
+        let ids = owner.indexes.iter().map(|index| index.info.index.ordinal).chain([owner.handle.owner.0]);
+        require(ids.max() < Some(self.counters.next_id), "an ID could be given out again")?;
+        self.walk.each(owner.properties(), |_, _| Ok(()))?;
+        let mut expected = vec![IndexSums::default(); owner.indexes.len()];
+        let rows = match owner.kind {
+            Kind::Keyspace => self.walk.each(owner.rows(), |_, _| Ok(()))?,
+            Kind::Table => self.walk.each(owner.rows(), |id, row| {
+                expect(&self.hasher, owner, RowId::decode(id)?, Row::decode(row, owner)?.keys(), &mut expected);
+                Ok(())
+            })?,
+            Kind::Collection => self.documents(owner, &mut expected)?,
+        };
+        self.report.records += rows;
+        if owner.kind != Kind::Keyspace {
+            let counted = self.walk.total(owner.row_count())?;
+            require(counted == rows, format_args!("{rows} rows are counted as {counted}"))?;
+        }
+        for (index, expected) in owner.indexes.iter().zip(expected) {
+            let (mut found, mut key, name) = (IndexSums::default(), Vec::new(), &index.info.name);
+            self.report.index_entries += self.walk.each(index.entries(), |escaped, value| {
+                key.clear();
+                let (row, complete) = entry::decode(escaped, value, &mut key)?;
+                let is_unique = value.len() > 1;
+                found.entries += hash(&self.hasher, (&key[..], row, complete, is_unique));
+                Ok(())
+            })?;
+            require(found.entries == expected.entries, format_args!("the index {name:?} disagrees with the rows"))?;
+            self.walk.each(index.counts(), |key, count| {
+                found.counts += hash(&self.hasher, key) * Wrapping(decode_count(count)? as u64);
+                Ok(())
+            })?;
+            require(found.counts == expected.counts, format_args!("the index {name:?} has a wrong count"))?;
+        }
+        Ok(())
+    }
+
+    /// Checks a collection's part of the registry and its documents, and returns how many of those there are.
+    fn documents(&mut self, collection: &Definition, expected: &mut [IndexSums]) -> Fallible<u64> {
+        let (view, hasher) = (self.view, &self.hasher);
+        let listed = directory::collection(view, CollectionId::new(collection.collection_id));
+        let listed = listed.map(Some).or_else(|e| if e.kind() == ErrorKind::NotFound { Ok(None) } else { Err(e) })?;
+        require(listed == Some(collection.handle), "the collection's ID is not listed")?;
+        require(u32::from(collection.collection_id) < self.counters.next_collection, "an ID could be given out again")?;
+        SegmentReference::read(view, collection)?;
+
+        let (_, state) = Segment(collection.handle).open(view)?;
+        let mut difference = Sum::default();
+        let mappings = self.walk.each(mapping::forward(collection), |external_id, number| {
+            difference += hash(hasher, (external_id, number));
+            require(RowId::decode(number)?.get() < state.next_document(), "a document ID could be given out again")
+        })?;
+        self.walk.each(mapping::backward(collection), |number, external_id| {
+            difference -= hash(hasher, (external_id, number));
+            Ok(())
+        })?;
+        require(difference.0 == 0, "external IDs and document IDs do not lead back to each other")?;
+        require(self.walk.total(mapping::total(collection))? == mappings, "the count of external IDs is wrong")?;
+
+        self.walk.each(collection.rows(), |id, row| {
+            let stored = StoredDocument::decode(RowId::decode(id)?, Row::decode(row, collection)?, &state.fields())?;
+            let (id, external_id) = (stored.id(), stored.external_id());
+            let is_mapped = mapping::resolve(view, collection, id)?.as_deref() == Some(external_id);
+            require(is_mapped, format_args!("the document {external_id:?} is not the one that has its number"))?;
+            expect(hasher, collection, id.into(), keys_of_document(collection, stored.document())?, expected);
+            Ok(())
+        })
+    }
+}
+
+/// Adds what a row with these keys should have put in the indexes.
+fn expect<'k>(
+    hasher: &RandomState,
+    owner: &Definition,
+    row: RowId,
+    keys: impl IntoIterator<Item = IndexKey<'k>>,
+    sums: &mut [IndexSums],
+) {
+    for key in keys {
+        for (index, sums) in owner.indexes.iter().zip(&mut *sums).filter(|(index, _)| index.info.index == key.index()) {
+            let uniqueness = index.info.uniqueness;
+            let is_unique =
+                uniqueness == Uniqueness::UniqueWithNulls || uniqueness == Uniqueness::Unique && !key.has_null();
+            sums.entries += hash(hasher, (key.bytes(), row, key.is_complete(), is_unique));
+            if !is_unique {
+                sums.counts += hash(hasher, key.bytes());
+            }
+        }
+    }
+}

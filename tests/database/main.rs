@@ -1,0 +1,4 @@
+//! The database, through its public API.
+
+mod maintenance;
+mod support;
