@@ -8,6 +8,8 @@ mod commit;
 mod committed;
 mod engine;
 mod format;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod history;
 mod maintenance;
 #[cfg(feature = "cluster")]

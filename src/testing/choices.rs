@@ -48,6 +48,11 @@ impl Choices<'_> {
         items[self.below(items.len())].clone()
     }
 
+    /// Any `len` bytes.
+    pub fn bytes(&mut self, len: usize) -> Vec<u8> {
+        (0..len).map(|_| self.below(256) as u8).collect()
+    }
+
     /// A key from a small set that is rich in shared prefixes, zeros and 0xff.
     pub fn key(&mut self) -> Vec<u8> {
         let mut key = match self.below(16) {

@@ -2,6 +2,10 @@
 
 mod choices;
 mod database_model;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod memory_run;
 mod records_model;
 mod table_model;
 

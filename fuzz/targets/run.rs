@@ -1,0 +1,4 @@
+//! Blocks and runs, behind their checksums.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| overspill::testing::fuzz::run(bytes));

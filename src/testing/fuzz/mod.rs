@@ -1,0 +1,36 @@
+//! What the targets in `fuzz/` run. Each takes any bytes, and panics only on a fault of ours.
+
+mod document;
+mod run;
+mod stored;
+
+pub use self::document::document;
+pub use self::run::run;
+pub use self::stored::stored_records;
+use super::{Choices, check_database, check_records, check_staged_table};
+use crate::{ErrorKind, Result};
+
+/// Takes `input` as operations on private records.
+pub fn record_operations(input: &[u8]) {
+    check_records(&mut Choices::Bytes(input));
+}
+
+/// Takes `input` as operations on a staged table or on a database.
+pub fn table_operations(input: &[u8]) {
+    let choices = &mut Choices::Bytes(input);
+    choices.pick(&[check_staged_table, check_database])(choices);
+}
+
+/// Bad bytes may fail a read, but only as damage.
+#[track_caller]
+pub(crate) fn unless_damaged<T>(result: Result<T>) -> Option<T> {
+    result.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::Corrupt, "{error}")).ok()
+}
+
+/// Replaces a stretch of `bytes` with bytes of any length.
+pub(crate) fn splice(bytes: &mut Vec<u8>, choices: &mut Choices<'_>) {
+    let start = choices.below(bytes.len() + 1);
+    let end = bytes.len().min(start + choices.pick(&[1, 0, 2, 4, 8, bytes.len()]));
+    let len = choices.below(32);
+    bytes.splice(start..end, choices.bytes(len));
+}

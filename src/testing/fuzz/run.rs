@@ -1,0 +1,80 @@
+//! Blocks and runs. The file mends each checksum as it is read, so that none hides the decoders behind it.
+
+use std::sync::LazyLock;
+
+use super::unless_damaged;
+use crate::budget::Compression;
+use crate::error::Result;
+use crate::io::{Source, slice_at};
+use crate::run::{Block, BlockCursor, Direction};
+use crate::testing::Choices;
+use crate::testing::memory_run::{Caching, FILE_ID, MemoryRun, find, fixed_seal, read_all, sample_versions};
+
+/// A plain run, a compressed one, and one whose long keys make its index tall.
+static SAMPLES: LazyLock<[MemoryRun; 3]> = LazyLock::new(|| {
+    [(40, 4, Compression::None), (160, 20, Compression::Zstd(1)), (9, 4200, Compression::None)].map(
+        |(keys, key_len, compression)| MemoryRun::write(&sample_versions(keys, key_len), fixed_seal(), compression),
+    )
+});
+
+struct Mending {
+    bytes: Vec<u8>,
+    filter_offset: u64,
+}
+
+impl Source for Mending {
+    fn read<'a>(&'a self, offset: u64, len: usize, scratch: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+        let bytes = slice_at(&self.bytes, offset, len)?;
+        // Neither a filter nor the length before a piece of a large value is a frame.
+        if offset >= self.filter_offset || len <= 4 {
+            return Ok(bytes);
+        }
+        let payload = &bytes[..len - 4];
+        let checksum = crc32fast::hash(&[&offset.to_le_bytes(), &FILE_ID.to_le_bytes(), payload].concat());
+        *scratch = [payload, &checksum.to_le_bytes()].concat();
+        Ok(scratch)
+    }
+}
+
+/// Takes `input` as a block, and as changes to a sound run.
+pub fn run(input: &[u8]) {
+    unless_damaged(read_block(input));
+
+    let choices = &mut Choices::Bytes(input);
+    let (sample, caching) = (&SAMPLES[choices.below(3)], choices.pick(&[Caching::On, Caching::Off]));
+    let (mut bytes, filter_offset) = (sample.file.0.clone(), sample.layout.filter_offset);
+    while choices.go_on() {
+        // Half of the changes go near the end, where the index is.
+        let reach = choices.pick(&[256, filter_offset as usize]).min(filter_offset as usize);
+        let start = filter_offset as usize - 1 - choices.below(reach);
+        let len = 1 + choices.below(8);
+        bytes[start..].iter_mut().zip(choices.bytes(len)).for_each(|(old, new)| *old = new);
+    }
+    let is_sound = bytes == sample.file.0;
+    let Some(run) = unless_damaged(sample.open(Mending { bytes, filter_offset }, caching)) else { return };
+    for direction in [Direction::Forward, Direction::Reverse] {
+        assert!(unless_damaged(read_all(&run, direction)).is_some() || !is_sound, "mending broke a sound run");
+    }
+    for key in [&sample.layout.first_key, &sample.layout.last_key] {
+        unless_damaged(BlockCursor::default().seek(&run, key, &mut Block::default()));
+        for age in [0, 100] {
+            assert!(unless_damaged(find(&run, key, age)).flatten().is_none_or(|(found, ..)| *found == **key));
+        }
+    }
+}
+
+fn read_block(input: &[u8]) -> Result<()> {
+    let mut block = Block::default();
+    block.load(|bytes| {
+        input.clone_into(bytes);
+        Ok(())
+    })?;
+    for position in 0..block.len() {
+        let entry = block.entry(position)?;
+        let key = block.key(&entry);
+        assert_eq!(block.key_and_value(&entry), [key, block.value(&entry)].concat());
+        assert_eq!(block.key_head(&entry).to_be_bytes(), [key, &[0; 16]].concat()[..16]);
+        assert!(block.seek(key, entry.lifetime.from)? <= block.len());
+    }
+    Ok(())
+}

@@ -1,0 +1,1 @@
+//! What operations cost, by counts of the work that they do.
