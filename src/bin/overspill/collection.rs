@@ -124,7 +124,7 @@ pub fn describe_key(document: &Document, fields: &[FieldPath]) -> String {
 #[derive(clap::Args)]
 pub struct ShowArgs {
     #[command(flatten)]
-    output: OutputArgs,
+    pub output: OutputArgs,
     /// Put each document's ID first, as the field _id; a table always does
     #[arg(long, help_heading = "Output")]
     with_id: bool,
@@ -138,12 +138,15 @@ pub struct DocumentPrinter {
 
 impl ShowArgs {
     pub fn printer(&self, transaction: &Transaction, collection: Collection) -> Result<DocumentPrinter> {
-        let fields = field_names(transaction, collection)?;
+        Ok(self.printer_for(&field_names(transaction, collection)?))
+    }
+
+    pub fn printer_for(&self, fields: &FieldNames) -> DocumentPrinter {
         let columns: Vec<_> = fields.top_level().collect();
         let id_field = (self.with_id || self.output.format() == Format::Table)
             .then(|| (1..).map(|marks| format!("{}id", "_".repeat(marks))).find(|name| !columns.contains(&&**name)))
             .flatten();
-        Ok(DocumentPrinter { printer: self.output.printer(id_field.as_deref().into_iter().chain(columns)), id_field })
+        DocumentPrinter { printer: self.output.printer(id_field.as_deref().into_iter().chain(columns)), id_field }
     }
 }
 

@@ -44,10 +44,10 @@ impl Encoding {
 pub struct RangeArgs {
     /// Only the keys that start with this
     #[arg(long, default_value = "", hide_default_value = true)]
-    prefix: OsString,
+    pub prefix: OsString,
     /// Start just past this key
     #[arg(long, value_name = "KEY")]
-    after: Option<OsString>,
+    pub after: Option<OsString>,
     /// Stop after this many keys
     #[arg(long, value_name = "COUNT")]
     pub limit: Option<u64>,
