@@ -19,6 +19,8 @@ macro_rules! on_both_stores {
     };
 }
 
+#[cfg(feature = "cli")]
+mod commands;
 mod damage;
 mod databases;
 mod heap;

@@ -10,6 +10,8 @@ mod interrupt;
 mod keys;
 mod names;
 mod output;
+#[cfg(feature = "publish")]
+mod publish;
 mod types;
 
 use std::process::ExitCode;
@@ -30,12 +32,17 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Database(commands::Command),
+    #[cfg(feature = "publish")]
+    #[command(flatten)]
+    Publish(publish::Command),
 }
 
 impl Command {
     fn run(self) -> Result<()> {
         match self {
             Self::Database(command) => command.run(),
+            #[cfg(feature = "publish")]
+            Self::Publish(command) => command.run(),
         }
     }
 }

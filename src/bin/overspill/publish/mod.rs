@@ -1,0 +1,44 @@
+//! The commands of the `publish` feature.
+
+mod expire;
+mod list;
+mod read;
+mod restore;
+mod seal;
+mod store;
+
+use crate::failure::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Publish(Box<seal::Args>),
+    /// Read, list and expire published results
+    #[command(subcommand)]
+    Results(Box<Results>),
+}
+
+#[derive(clap::Subcommand)]
+pub enum Results {
+    List(list::ListArgs),
+    Get(read::GetArgs),
+    Scan(read::ScanArgs),
+    Restore(restore::Args),
+    Locate(list::LocateArgs),
+    Expire(expire::Args),
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Publish(args) => seal::run(&args),
+            Self::Results(command) => match *command {
+                Results::List(args) => list::list(&args),
+                Results::Get(args) => read::get(&args),
+                Results::Scan(args) => read::scan(&args),
+                Results::Restore(args) => restore::run(&args),
+                Results::Locate(args) => list::locate(&args),
+                Results::Expire(args) => expire::run(&args),
+            },
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The command line. Each step is a process of its own, which knows only the store and the name.
+
+use std::process::{Command, Output};
+
+use overspill::publish::Layout;
+use tempfile::TempDir;
+
+use crate::minio::Minio;
+use crate::place::{Place, name};
+use crate::proxy::Proxy;
+use crate::records::snapshot;
+use crate::retention::fill;
+
+const FLIGHTS: &[u8] = include_bytes!("../../data/flights-sample.csv");
+const NAME: &str = "noetl://t_acme/p_gen/results/1/a/0/0/1";
+const PROJECT: &str = "--tenant t_acme --project p_gen";
+
+on_both_stores! {
+    flights_are_published_read_and_restored,
+    keyspaces_and_files_are_published_and_listed,
+    old_results_expire,
+}
+
+struct Shell<'a> {
+    folder: TempDir,
+    variables: Vec<(&'a str, &'a str)>,
+}
+
+impl<'a> Shell<'a> {
+    fn new(place: &'a Place) -> Self {
+        let variables = [place.variables(), vec![("OVERSPILL_STORE", place.url.as_str())]].concat();
+        Self { folder: tempfile::tempdir().unwrap(), variables }
+    }
+
+    fn write(&self, file: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::write(self.folder.path().join(file), bytes).unwrap();
+    }
+
+    fn run(&self, line: &str) -> Output {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_overspill"));
+        command.current_dir(&self.folder).env_clear().envs(self.variables.iter().copied());
+        command.args(line.split_whitespace()).output().unwrap()
+    }
+
+    /// Returns the standard output of a run that must end with `status` and have `words` on standard error.
+    #[track_caller]
+    fn says(&self, line: &str, status: i32, words: &str) -> String {
+        let output = self.run(line);
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(status) && said.contains(words), "{line}: {}: {said}", output.status);
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[track_caller]
+    fn ok(&self, line: &str) -> String {
+        self.says(line, 0, "")
+    }
+}
+
+fn flights_are_published_read_and_restored(place: &Place) {
+    let (writer, reader) = (Shell::new(place), Shell::new(place));
+    writer.write("flights.csv", FLIGHTS);
+    writer.ok("load db c flights.csv --index tailnum --index origin,dest");
+    writer.says(&format!("publish db c --name {NAME} --layout dated --memory 4MiB"), 0, "published");
+
+    for flags in ["--with-id", "--after 100 --reverse --limit 7 --format csv"] {
+        assert!(reader.ok(&format!("results scan {NAME} {flags}")) == writer.ok(&format!("scan db c {flags}")));
+    }
+    assert_eq!(reader.ok(&format!("results get {NAME} 20000")), writer.ok("get db c 20000"));
+    reader.says(&format!("results get {NAME} 0x"), 1, "has no document with the ID `0x`");
+    reader.says(&format!("results scan {NAME} --prefix 1"), 1, "holds documents");
+
+    reader.says(&format!("results restore {NAME} db copy"), 0, "27,004 documents and 2 indexes");
+    let found = reader.run("find db copy origin=JFK dest=LAX --count");
+    assert_eq!((&found.stdout[..], &found.stderr[..]), (&b"937\n"[..], &b""[..]));
+    reader.says(&format!("results restore {NAME} db copy"), 1, "copy");
+}
+
+fn keyspaces_and_files_are_published_and_listed(place: &Place) {
+    let (shell, legacy) = (Shell::new(place), "noetl://execution/1/result/stock/9");
+    shell.ok("kv put db stock apples 3");
+    shell.ok("kv put db stock pears 4");
+    shell.write("part.parquet", "PAR1");
+    let child = name(-2, "b");
+    shell.ok(&format!("publish db stock --keyspace --name {NAME} --legacy {legacy}"));
+    shell.ok(&format!("publish --file part.parquet --name {child} --parent 1"));
+
+    assert_eq!(shell.ok(&format!("results get {legacy} 7065617273 --hex")), "34\n");
+    assert_eq!(shell.ok(&format!("results scan {NAME} --reverse")), shell.ok("kv scan db stock --reverse"));
+    shell.ok(&format!("results restore {NAME} db copy"));
+    assert_eq!(shell.ok("kv scan db copy"), shell.ok("kv scan db stock"));
+
+    let url = format!("{}/t_acme/p_gen/results/1/children/-2/b/0/0/1.parquet", place.url);
+    assert_eq!(shell.ok(&format!("results locate {child}")), format!("{url}\n"));
+    assert_eq!(
+        shell.ok(&format!("results list -2 {PROJECT}")),
+        format!(r#"{{"name":"{child}","bytes":4,"url":"{url}"}}"#) + "\n"
+    );
+    for execution in ["", "1"] {
+        assert_eq!(shell.ok(&format!("results list {execution} {PROJECT}")).lines().count(), 2);
+    }
+    shell.says(&format!("results scan {child}"), 1, "no sealed result");
+    shell.ok("kv put db stock plums 5");
+    shell.says(&format!("publish db stock --keyspace --name {NAME}"), 1, "other contents");
+
+    place.write("t_acme/p_gen/executions/1.json", "cut");
+    assert_eq!(
+        shell.says(&format!("results get {NAME} apples"), 0, "warning: looked only under the flat prefix"),
+        "3\n"
+    );
+}
+
+fn old_results_expire(place: &Place) {
+    let (shell, expire) = (Shell::new(place), format!("results expire {PROJECT} --older-than"));
+    fill(place, Layout::Dated, "2001-02-03T00:00:00Z", 1);
+    let (keys, bucket) = (place.keys(), format!("{}/t_acme/p_gen/results/2001/02/03\n", place.url));
+    shell.says(&format!("{expire} 30"), 2, "30d");
+    shell.says(&format!("{expire} 4000000000w"), 0, "removed 0 results");
+    assert_eq!(shell.says(&format!("{expire} 30d --dry-run"), 0, "would remove 2 results"), bucket);
+    assert_eq!(place.keys(), keys);
+    assert_eq!(shell.says(&format!("{expire} 30d"), 0, "removed 2 results"), bucket);
+    assert_eq!(place.keys(), [""; 0]);
+}
+
+#[test]
+fn mistakes_are_explained_and_leave_nothing() {
+    let place = Place::folder();
+    let shell = Shell::new(&place);
+    shell.ok("kv put db stock apples 3");
+    shell.write("bad.toml", "shard_count = 4\ncell = []");
+    for (line, status, words) in [
+        (format!("publish db stok --keyspace --name {NAME}"), 1, "did you mean `stock`"),
+        (format!("publish none c --name {NAME}"), 1, "none"),
+        (format!("publish db --name {NAME}"), 2, "COLLECTION"),
+        (format!("publish --file none.csv --name {NAME}"), 1, "none.csv"),
+        (format!("publish --file - --name {NAME}"), 2, "--extension"),
+        (format!("publish db stock --keyspace --name {NAME} --topology bad.toml"), 1, "shard 0 is in no cell"),
+        ("publish db stock --keyspace --name noetl://t/p/results/1/../0/0/1".to_owned(), 2, "step"),
+        ("results list --tenant execution".to_owned(), 2, "legacy"),
+        ("results list --store typo".to_owned(), 1, "typo does not exist"),
+        (format!("results restore {NAME} new.db c"), 1, "there is no result"),
+    ] {
+        shell.says(&line, status, words);
+    }
+    assert_eq!(place.keys(), [""; 0]);
+    assert!(!shell.folder.path().join("new.db").exists());
+}
+
+#[test]
+fn a_deletion_is_shown_as_null_and_is_not_found() {
+    let place = Place::folder();
+    let shell = Shell::new(&place);
+    place.open().publish_records(&name(1, "a"), &snapshot([("gone", None::<&str>)])).unwrap();
+    assert_eq!(shell.ok(&format!("results scan {NAME}")), "{\"key\":\"gone\",\"value\":null}\n");
+    shell.says(&format!("results get {NAME} gone"), 1, "has no key `gone`");
+}
+
+#[test]
+fn the_default_store_is_a_folder_and_s3_needs_keys() {
+    let proxy = Proxy::start(Minio::shared().address);
+    let endpoint = proxy.endpoint();
+    let shell = Shell { folder: tempfile::tempdir().unwrap(), variables: vec![("AWS_ENDPOINT_URL", &endpoint)] };
+    shell.write("a.txt", "a");
+    shell.says(&format!("publish --file a.txt --name {NAME}"), 0, "/overspill-results/t_acme/");
+    shell.says(&format!("publish --file a.txt --name {NAME} --store s3://results"), 1, "set AWS_ACCESS_KEY_ID");
+    assert_eq!(proxy.take_traffic().0, [""; 0]);
+}
