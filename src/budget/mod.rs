@@ -8,6 +8,7 @@ mod memory;
 mod pool;
 mod settings;
 mod slab;
+mod steps;
 mod usage;
 mod workers;
 
@@ -20,6 +21,9 @@ pub(crate) use memory::{CacheReservation, CacheUse, Offer, Reclaim, Reservation,
 pub(crate) use settings::Settings;
 pub use settings::{BudgetBuilder, Compression, Encryption, SpillReads};
 pub(crate) use slab::Slab;
+pub(crate) use steps::note_steps;
+#[cfg(test)]
+pub(crate) use steps::steps_of;
 pub use usage::Usage;
 pub(crate) use usage::{Counters, TempCharge};
 pub(crate) use workers::Priority;

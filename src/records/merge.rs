@@ -3,6 +3,7 @@
 use std::hint::select_unpredictable;
 
 use super::cursor::{Cursor, Plan};
+use crate::budget::note_steps;
 use crate::error::Result;
 use crate::run::Direction;
 
@@ -58,6 +59,7 @@ impl Merge {
         self.ranks[winner as usize] = winner_rank;
         let mut node = (winner as usize + self.tree.len()) / 2;
         while node > 0 {
+            note_steps(1);
             let rival = self.tree[node];
             let rival_rank = self.ranks[rival as usize];
             let lost = if rival_rank == winner_rank { self.wins_tie(rival, winner) } else { rival_rank < winner_rank };

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{KeyRange, Lookup, Probe, Seq, Space};
-use crate::budget::Reservation;
+use crate::budget::{Reservation, note_steps};
 use crate::error::Result;
 use crate::run::{Block, Run, ValueKind, key_prefix};
 
@@ -92,6 +92,7 @@ impl RunSet {
     /// The one run that can hold the key.
     #[inline]
     fn candidate(&self, probe: &Probe<'_>) -> Option<&SpilledRun> {
+        note_steps(1);
         let wanted = (probe.space, probe.prefix);
         let position = self.fences.partition_point(|fence| (fence.space, fence.last_prefix) < wanted);
         let fence = self.fences.get(position).filter(|fence| (fence.space, fence.first_prefix) <= wanted)?;

@@ -12,7 +12,7 @@ use super::pins::{Pin, Pins};
 use super::runs::RunSet;
 use super::spill::spill_buffer;
 use super::{Lookup, Probe, Seq, Space, StoreId};
-use crate::budget::{CancelToken, Offer, Priority, Reclaim, Urgency};
+use crate::budget::{CancelToken, Offer, Priority, Reclaim, Urgency, note_steps};
 use crate::error::Result;
 
 pub(super) struct Slot {
@@ -189,6 +189,7 @@ pub(super) struct Layer {
 impl Layer {
     #[inline]
     pub(super) fn pinned(slot: Arc<Slot>, bound: Seq) -> Self {
+        note_steps(1);
         Self { pin: slot.pin(bound), slot, bound }
     }
 }

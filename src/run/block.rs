@@ -11,6 +11,7 @@
 use std::cmp::Ordering;
 
 use super::{compare_keys, wide_key_prefix};
+use crate::budget::note_steps;
 use crate::codec::{Reader, put_varint};
 use crate::error::{Error, Result};
 
@@ -141,6 +142,7 @@ impl Block {
     /// `index` must be below [`Block::len`].
     #[inline(always)]
     pub(crate) fn entry(&self, index: usize) -> Result<Entry> {
+        note_steps(1);
         let start = self.start(index);
         let end = if index + 1 < self.count { self.start(index + 1) } else { self.starts_at };
         let Some(&[low, high, flags, ref rest @ ..]) = self.bytes.get(start..end) else { return Err(malformed()) };

@@ -7,7 +7,7 @@
 //! A key's first record links to its latest, and each later one links to the one before. A deletion has the length
 //! `u32::MAX`. A value too long for a chunk lives in a slab of its own, and the record holds that slab's number.
 
-use crate::budget::{Reservation, Slab};
+use crate::budget::{Reservation, Slab, note_steps};
 
 /// Where a record begins. Chunks are spaced evenly, so the gap at the end of each is skipped.
 pub(super) type Offset = u32;
@@ -201,6 +201,7 @@ impl Arena {
 
     #[inline]
     pub(super) fn get(&self, offset: Offset) -> Stored<'_> {
+        note_steps(1);
         let (header, body) = self.bytes_at(offset).split_at(HEADER_BYTES);
         let word = |bytes: &[u8], at: usize| u32::from_le_bytes(bytes.as_chunks().0[at]);
         let (key_len, lane) = (word(header, 2) as u16, (word(header, 2) >> 16) as u16);

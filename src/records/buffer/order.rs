@@ -6,7 +6,7 @@
 use std::cmp::Ordering;
 
 use super::arena::{Arena, LaneId, Offset};
-use crate::budget::Slab;
+use crate::budget::{Slab, note_steps};
 use crate::records::KeyRange;
 use crate::run::{Direction, wide_key_prefix};
 
@@ -44,11 +44,13 @@ fn place(lane: LaneId, key: &[u8], offset: Offset) -> Place {
 
 #[inline]
 fn compare(left: Place, right: Place, arena: &Arena) -> Ordering {
+    note_steps(1);
     (left >> 32).cmp(&(right >> 32)).then_with(|| arena.get(left as Offset).key.cmp(arena.get(right as Offset).key))
 }
 
 /// Sorts on the cached bytes, then sorts each tie on the bytes that follow the `depth` already known to be equal.
 fn sort(places: &mut [Place], depth: usize, arena: &Arena) {
+    note_steps(places.len());
     places.sort_unstable();
     for tie in places.chunk_by_mut(|left, right| left >> 32 == right >> 32).filter(|tie| tie.len() > 1) {
         if tie.len() == 2 || depth > 128 {
@@ -121,6 +123,7 @@ impl Order {
         }
         if self.long_end > end {
             let (places, mut kept) = (&mut self.long[..self.long_len], 0);
+            note_steps(places.len());
             for position in 0..places.len() {
                 places[kept] = places[position];
                 kept += usize::from((places[kept] as Offset) < end);
