@@ -30,6 +30,16 @@ impl SpilledRun {
         self.newest.saturating_sub(bound)
     }
 
+    /// Looks in the run's blocks, without asking its filter.
+    pub(super) fn read(&self, key: &[u8], bound: Seq, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+        let mut block = Block::with_capacity(self.run.layout().cursor_bytes);
+        Ok(match self.run.find(key, self.age_at(bound), &mut block)? {
+            None => Lookup::Absent,
+            Some(entry) if entry.kind == ValueKind::Deleted => Lookup::Deleted,
+            Some(entry) => Lookup::Found(out.map_or(Ok(()), |out| self.run.append_value(&block, &entry, out))?),
+        })
+    }
+
     pub(super) fn first_key(&self) -> &[u8] {
         &self.run.layout().first_key
     }
@@ -91,7 +101,7 @@ impl RunSet {
 
     /// The one run that can hold the key.
     #[inline]
-    fn candidate(&self, probe: &Probe<'_>) -> Option<&SpilledRun> {
+    pub(super) fn candidate(&self, probe: &Probe<'_>) -> Option<&SpilledRun> {
         note_steps(1);
         let wanted = (probe.space, probe.prefix);
         let position = self.fences.partition_point(|fence| (fence.space, fence.last_prefix) < wanted);
@@ -107,18 +117,8 @@ impl RunSet {
     #[inline]
     pub(super) fn get(&self, probe: &mut Probe<'_>, bound: Seq, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
         match self.candidate(probe) {
-            Some(run) if run.run.may_contain(probe.filter_hash(&run.run))? => read(run, probe.key, bound, out),
+            Some(run) if run.run.may_contain(probe.filter_hash(&run.run))? => run.read(probe.key, bound, out),
             _ => Ok(Lookup::Absent),
         }
     }
-}
-
-#[inline(never)]
-fn read(run: &SpilledRun, key: &[u8], bound: Seq, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
-    let mut block = Block::with_capacity(run.run.layout().cursor_bytes);
-    Ok(match run.run.find(key, run.age_at(bound), &mut block)? {
-        None => Lookup::Absent,
-        Some(entry) if entry.kind == ValueKind::Deleted => Lookup::Deleted,
-        Some(entry) => Lookup::Found(out.map_or(Ok(()), |out| run.run.append_value(&block, &entry, out))?),
-    })
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::buffer::Buffer;
+use super::buffer::{Buffer, Older};
 use super::pins::Pins;
 use super::runs::{RUN_BYTES, RunSet, SpilledRun};
 use super::{Seq, Space, SpaceKind};
@@ -30,7 +30,9 @@ pub(super) fn spill_buffer(buffer: &Buffer, pins: &Pins, stop: &dyn Fn() -> Resu
             if version.is_newest {
                 writer.begin_key()?;
             }
-            writer.add(version.key, version.seq, version.value)
+            writer.add(version.key, version.seq, version.value)?;
+            let is_oldest_seen = writer.moments.first().is_none_or(|&oldest| version.seq <= oldest);
+            Ok(if is_oldest_seen { Older::Unwanted } else { Older::Wanted })
         })?;
     }
     let runs = RunSet::new(writer.finish()?);

@@ -20,6 +20,7 @@ use crate::run::Direction;
 
 /// A frozen view's own size, with its pin and the handle around it.
 const VIEW_BYTES: usize = 384;
+const PROBED_TOGETHER: usize = 32;
 const MOST_MEMOS: usize = 256;
 
 /// Committed records, which never change under a reader.
@@ -196,22 +197,57 @@ impl View {
         spaces
     }
 
+    /// Asks the layers, newest first, until one has an answer that `is_final` accepts.
     #[inline]
-    fn layers_for(&self, probe: &Probe<'_>) -> impl Iterator<Item = &Layer> + use<'_> {
-        self.top.iter().chain(self.sealed.layers_for(probe).iter().rev())
+    fn search(
+        &self,
+        space: Space,
+        key: &[u8],
+        mut out: Option<&mut Vec<u8>>,
+        is_final: impl Fn(&Lookup<()>) -> bool,
+    ) -> Result<Lookup<()>> {
+        if self.newest_layer().is_none() {
+            return Ok(Lookup::Absent);
+        }
+        let mut probe = Probe::new(space, key);
+        if let Some(top) = &self.top {
+            let answer = top.slot.get(&mut probe, top.bound, out.as_deref_mut())?;
+            if is_final(&answer) {
+                return Ok(answer);
+            }
+        }
+        for group in self.sealed.layers_for(&probe).rchunks(PROBED_TOGETHER) {
+            // Nearly all the time goes to cache misses on filters, so all are started before any is waited for.
+            let (mut pending, mut len) = ([None; PROBED_TOGETHER], 0);
+            for layer in group.iter().rev() {
+                let line = match layer.slot.runs().map(|runs| runs.candidate(&probe)) {
+                    Some(None) => continue,
+                    Some(Some(run)) => Some((run, run.run.filter_line(probe.filter_hash(&run.run)))),
+                    None => None,
+                };
+                pending[len] = Some((layer, line));
+                len += 1;
+            }
+            for &(layer, line) in pending[..len].iter().flatten() {
+                let answer = match line {
+                    Some((run, line)) if !run.run.passes(line, probe.filter_hash(&run.run))? => continue,
+                    Some((run, _)) => run.read(key, layer.bound, out.as_deref_mut())?,
+                    None => layer.slot.get(&mut probe, layer.bound, out.as_deref_mut())?,
+                };
+                if is_final(&answer) {
+                    return Ok(answer);
+                }
+            }
+        }
+        Ok(Lookup::Absent)
     }
 
     /// Appends the value to `out`, if there is one of each.
     pub(crate) fn get(&self, space: Space, key: &[u8], mut out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
-        if self.newest_layer().is_some() {
-            let mut probe = Probe::new(space, key);
-            for layer in self.layers_for(&probe) {
-                match layer.slot.get(&mut probe, layer.bound, out.as_deref_mut())? {
-                    Lookup::Absent => {}
-                    Lookup::Deleted if self.base().is_some() => return Ok(Lookup::Absent),
-                    held => return Ok(held),
-                }
-            }
+        match self.search(space, key, out.as_deref_mut(), Lookup::is_held)? {
+            Lookup::Absent => {}
+            Lookup::Deleted if self.base().is_some() => return Ok(Lookup::Absent),
+            held => return Ok(held),
         }
         let is_committed = self.base().map_or(Ok(false), |base| base.get(space, key, out))?;
         Ok(if is_committed { Lookup::Found(()) } else { Lookup::Absent })
@@ -225,10 +261,8 @@ impl View {
 
     /// The sum of every layer's change to a count.
     pub(crate) fn count(&self, space: Space, key: &[u8]) -> Result<u64> {
-        let (mut probe, mut changes) = (Probe::new(space, key), Vec::new());
-        for layer in self.layers_for(&probe) {
-            layer.slot.get(&mut probe, layer.bound, Some(&mut changes))?;
-        }
+        let mut changes = Vec::new();
+        self.search(space, key, Some(&mut changes), |_| false)?;
         self.base().map(|base| base.get(space, key, Some(&mut changes))).transpose()?;
         let sum = changes
             .chunks(size_of::<i64>())

@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use super::Seal;
 use super::compression::{Compressor, decompress};
-use crate::budget::{Budget, Compression, Slab};
+use crate::budget::{Budget, Compression, Slab, prefetch};
 use crate::codec::{Reader, put_varint};
 use crate::error::{Error, Result};
 use crate::io::{Sink, Source};
@@ -189,6 +189,7 @@ impl FrameReader {
         }
         let mut scratch = Vec::new();
         let frame = self.source.read(offset, payload_len + self.seal.trailer_bytes(), &mut scratch)?;
+        frame.chunks(64).for_each(|line| prefetch(line.first()));
         if payload_len == plain.len() {
             self.seal.open(offset, frame, plain)
         } else {

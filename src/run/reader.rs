@@ -1,21 +1,32 @@
 //! Looking keys up in a run.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::filter::{self, LINE_BYTES, Line};
 use super::frame::{Extent, PIECE_BYTES};
 use super::{Block, Entry, FilterKey, FrameReader, KeyHash, RunLayout, ValueKind};
-use crate::budget::{Budget, CacheReservation, CacheUse, Slab};
+use crate::budget::{Budget, CacheReservation, CacheUse, Slab, prefetch};
 use crate::codec::Reader;
 use crate::error::{Error, Result};
 
 const MOST_VALUE_BYTES: usize = 2 << 30;
 
 pub(crate) struct Run {
-    filter: Option<(Slab<u8>, CacheReservation)>,
+    /// Copied at the first lookup, since many runs never see one.
+    filter: OnceLock<Option<(Slab<u8>, CacheReservation)>>,
     file: Arc<FrameReader>,
     layout: RunLayout,
     root: Option<(Block, CacheReservation)>,
+    budget: Budget,
+}
+
+/// The line of a filter that answers for one key.
+#[derive(Clone, Copy)]
+pub(crate) enum FilterLine<'a> {
+    Missing,
+    Checked(&'a Line),
+    /// At this offset, and perhaps addressable.
+    Stored(u64, Option<&'a Line>),
 }
 
 /// Which data block a descent through the index is after.
@@ -59,19 +70,21 @@ impl Target<'_> {
 impl Run {
     /// Keeps the root and the filter in memory if the budget has room to spare. Otherwise they are read each time.
     pub(crate) fn open(file: Arc<FrameReader>, layout: RunLayout, budget: &Budget) -> Result<Self> {
-        let mut run = Self { filter: None, file, layout, root: None };
+        let mut run = Self { filter: OnceLock::new(), file, layout, root: None, budget: budget.clone() };
         if let Some(charge) = budget.try_reserve_cache(run.layout.root.plain_len(), CacheUse::BlockIndex) {
             let mut root = Block::default();
             run.read_block(run.layout.root, &mut root)?;
             run.root = Some((root, charge));
         }
-        let filter_bytes = run.layout.filter_lines as usize * LINE_BYTES;
-        if filter_bytes > 0
-            && let Some(charge) = budget.try_reserve_cache(Slab::<u8>::cost(filter_bytes), CacheUse::Filter)
-        {
-            run.filter = Some((run.read_filter(filter_bytes)?, charge));
-        }
         Ok(run)
+    }
+
+    /// A filter that cannot be read stays on disk, where each lookup meets the error itself.
+    #[cold]
+    fn cache_filter(&self) -> Option<(Slab<u8>, CacheReservation)> {
+        let len = self.layout.filter_lines as usize * LINE_BYTES;
+        let charge = self.budget.try_reserve_cache(Slab::<u8>::cost(len), CacheUse::Filter)?;
+        Some((self.read_filter(len).ok()?, charge))
     }
 
     fn read_filter(&self, len: usize) -> Result<Slab<u8>> {
@@ -97,28 +110,43 @@ impl Run {
         self.file.seal().filter_key()
     }
 
-    /// False only if the key is not in this run.
+    /// Finds the line for `hash` and starts loading it.
     #[inline]
-    pub(crate) fn may_contain(&self, hash: KeyHash) -> Result<bool> {
+    pub(crate) fn filter_line(&self, hash: KeyHash) -> FilterLine<'_> {
+        if self.layout.filter_lines == 0 {
+            return FilterLine::Missing;
+        }
         let number = hash.line(self.layout.filter_lines);
-        match &self.filter {
-            Some((bytes, _)) => Ok(hash.may_be_in(&bytes.as_chunks().0[number])),
-            None if self.layout.filter_lines == 0 => Ok(true),
-            None => {
-                self.may_contain_on_disk(hash, self.layout.filter_offset.saturating_add((number * LINE_BYTES) as u64))
+        if let Some((bytes, _)) = self.filter.get_or_init(|| self.cache_filter()) {
+            let line = &bytes.as_chunks().0[number];
+            prefetch(Some(line));
+            return FilterLine::Checked(line);
+        }
+        let offset = self.layout.filter_offset.saturating_add((number * LINE_BYTES) as u64);
+        let line =
+            self.file.source().as_slice().and_then(|file| file.get(usize::try_from(offset).ok()?..)?.first_chunk());
+        prefetch(line);
+        FilterLine::Stored(offset, line)
+    }
+
+    /// False only if the key is not in this run. `line` is this run's for `hash`.
+    #[inline]
+    pub(crate) fn passes(&self, line: FilterLine<'_>, hash: KeyHash) -> Result<bool> {
+        let check = |line: &Line, offset| filter::verify(line, self.file.seal(), offset).map(|()| hash.may_be_in(line));
+        match line {
+            FilterLine::Missing => Ok(true),
+            FilterLine::Checked(line) => Ok(hash.may_be_in(line)),
+            FilterLine::Stored(offset, Some(line)) => check(line, offset),
+            FilterLine::Stored(offset, None) => {
+                check(&self.file.source().read(offset, LINE_BYTES, &mut Vec::new())?.as_chunks().0[0], offset)
             }
         }
     }
 
-    fn may_contain_on_disk(&self, hash: KeyHash, offset: u64) -> Result<bool> {
-        let mut scratch = Vec::new();
-        let bytes = match self.file.source().as_slice() {
-            Some(file) => crate::io::slice_at(file, offset, LINE_BYTES)?,
-            None => self.file.source().read(offset, LINE_BYTES, &mut scratch)?,
-        };
-        let line: &Line = &bytes.as_chunks().0[0];
-        filter::verify(line, self.file.seal(), offset)?;
-        Ok(hash.may_be_in(line))
+    /// False only if the key is not in this run.
+    #[inline]
+    pub(crate) fn may_contain(&self, hash: KeyHash) -> Result<bool> {
+        self.passes(self.filter_line(hash), hash)
     }
 
     /// The version of `key` that a reader at `age` sees, in the block that this leaves in `block`.

@@ -1,13 +1,13 @@
 //! A buffer's records, in the order they were written.
 //!
 //! ```text
-//! record = link:u32  value_len:u32  key_len:u16  lane:u15 first:u1  key  value
+//! record = previous:u32  value_len:u32  key_len:u16  lane:u15 replaced:u1  key  value
 //! ```
 //!
-//! A key's first record links to its latest, and each later one links to the one before. A deletion has the length
+//! `previous` is the key's record before this one, or else this one itself. A deletion has the length
 //! `u32::MAX`. A value too long for a chunk lives in a slab of its own, and the record holds that slab's number.
 
-use crate::budget::{Reservation, Slab, note_steps};
+use crate::budget::{Reservation, Slab, note_steps, prefetch};
 
 /// Where a record begins. Chunks are spaced evenly, so the gap at the end of each is skipped.
 pub(super) type Offset = u32;
@@ -16,8 +16,8 @@ pub(super) type LaneId = u16;
 
 const HEADER_BYTES: usize = 12;
 const DELETION: u32 = u32::MAX;
-const FIRST: u16 = 1 << 15;
-pub(super) const MOST_LANES: usize = FIRST as usize;
+const REPLACED: u16 = 1 << 15;
+pub(super) const MOST_LANES: usize = REPLACED as usize;
 /// With the longest key, this still fits in the smallest chunk.
 const IN_CHUNK_VALUE_BYTES: usize = 24 << 10;
 /// A small store's only chunk starts at this size and doubles.
@@ -46,9 +46,9 @@ impl Parts<'_> {
 #[derive(Clone, Copy)]
 pub(in crate::records) struct Stored<'a> {
     pub offset: Offset,
-    pub link: Offset,
+    pub previous: Option<Offset>,
     pub lane: LaneId,
-    pub is_first: bool,
+    pub is_replaced: bool,
     pub key: &'a [u8],
     pub value: Option<&'a [u8]>,
 }
@@ -170,7 +170,7 @@ impl Arena {
         header[..4].copy_from_slice(&previous.unwrap_or(offset).to_le_bytes());
         header[4..8].copy_from_slice(&value.map_or(DELETION, |_| value_len as u32).to_le_bytes());
         header[8..10].copy_from_slice(&(key.len() as u16).to_le_bytes());
-        header[10..].copy_from_slice(&(lane | if previous.is_none() { FIRST } else { 0 }).to_le_bytes());
+        header[10..].copy_from_slice(&lane.to_le_bytes());
         let (key_out, value_out) = body.split_at_mut(key.len());
         key_out.copy_from_slice(key);
         match value {
@@ -188,7 +188,7 @@ impl Arena {
     }
 
     #[inline]
-    pub(super) fn bytes_at(&self, offset: Offset) -> &[u8] {
+    fn bytes_at(&self, offset: Offset) -> &[u8] {
         let (chunk, start) = self.locate(offset);
         &self.chunks[chunk].bytes[start..]
     }
@@ -199,7 +199,7 @@ impl Arena {
         &mut self.chunks[chunk].bytes[start..]
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn get(&self, offset: Offset) -> Stored<'_> {
         note_steps(1);
         let (header, body) = self.bytes_at(offset).split_at(HEADER_BYTES);
@@ -211,12 +211,24 @@ impl Arena {
             DELETION => None,
             _ => Some(&*self.long_values[word(rest, 0) as usize].1),
         };
-        Stored { offset, link: word(header, 0), lane: lane & !FIRST, is_first: lane & FIRST != 0, key, value }
+        let previous = Some(word(header, 0)).filter(|&previous| previous != offset);
+        Stored { offset, previous, lane: lane & !REPLACED, is_replaced: lane & REPLACED != 0, key, value }
     }
 
     #[inline]
-    pub(super) fn set_link(&mut self, offset: Offset, link: Offset) {
-        self.bytes_at_mut(offset)[..4].copy_from_slice(&link.to_le_bytes());
+    pub(super) fn set_replaced(&mut self, offset: Offset, lane: LaneId, is_replaced: bool) {
+        let word = lane | if is_replaced { REPLACED } else { 0 };
+        self.bytes_at_mut(offset)[10..HEADER_BYTES].copy_from_slice(&word.to_le_bytes());
+    }
+
+    /// Starts loading `lines` cache lines from `offset` on.
+    #[inline]
+    pub(super) fn prefetch(&self, offset: Offset, lines: usize) {
+        let (chunk, start) = self.locate(offset);
+        if let Some(chunk) = self.chunks.get(chunk) {
+            let bytes = &*chunk.bytes;
+            (0..lines).for_each(|line| prefetch(bytes.get(start + 64 * line)));
+        }
     }
 
     /// Replaces a value with one of the same length.

@@ -13,13 +13,13 @@ use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub(crate) use self::arena::Parts;
 use self::arena::{Arena, Funds, LaneId, MOST_LANES, Offset, Stored, long_value_bytes, record_bytes};
 use self::order::Order;
-use self::table::{HashTable, Vacancy};
+use self::table::{HashTable, Position};
 use super::batch::Batch;
 use super::probe::table_hash;
 use super::runs::RUN_BYTES;
 use super::{Change, KeyRange, Lookup, Probe, Seq, Space, Write};
 use crate::budget::{Budget, Reservation, Slab};
-use crate::run::{Direction, INLINE_VALUE_BYTES, ValueKind};
+use crate::run::{Direction, INLINE_VALUE_BYTES, ValueKind, wide_key_prefix};
 
 /// The buffer itself, with its slot.
 const FIXED_BYTES: usize = 1024;
@@ -31,6 +31,8 @@ pub(super) struct Lane {
     pub space: Space,
     pub keys: u64,
     pub bytes: u64,
+    /// No key here has a higher prefix, so a key that has is new.
+    highest_prefix: u128,
 }
 
 pub(super) struct Buffer {
@@ -135,6 +137,9 @@ impl Buffer {
             self.funds.refund(self.table.memory_bytes());
             self.table.grow(capacity);
         }
+        if writes.len() > 1 {
+            writes.clone().for_each(|write| self.table.prefetch(table_hash(write.space, write.key)));
+        }
         writes.for_each(|write| self.apply(write, highest_pin));
         Ok(())
     }
@@ -142,38 +147,46 @@ impl Buffer {
     #[inline]
     fn apply(&mut self, Write { space, key, change }: Write<'_>, highest_pin: Seq) {
         let hash = table_hash(space, key);
-        let lane = self.lane_ids.get(&space).copied().unwrap_or_else(|| self.add_lane(space));
-        let found = self.find(hash, lane, key).map(|first| (first.offset, self.latest(first)));
+        let lane = self.lane_of(space).unwrap_or_else(|| self.add_lane(space));
+        let highest_prefix = &mut self.lanes[usize::from(lane)].highest_prefix;
+        let (prefix, highest_before) = (wide_key_prefix(key), *highest_prefix);
+        *highest_prefix = prefix.max(highest_before);
+        let found = (prefix <= highest_before).then(|| self.find(hash, lane, key));
+        let (position, latest) = found.map_or((None, None), |(position, latest)| (Some(position), latest));
         let count_bytes;
         let value = match change {
             Change::Put(value) => Some(value),
             Change::Delete => None,
             // Each version holds this buffer's total so far, so within a buffer counts are like any other value.
             Change::Add(change) => {
-                let before = found.as_ref().ok().and_then(|(_, latest)| latest.value?.first_chunk().copied());
+                let before = latest.and_then(|latest| latest.value?.first_chunk().copied());
                 count_bytes = before.map_or(0, i64::from_le_bytes).wrapping_add(change).to_le_bytes();
                 Some(Parts(&[], &count_bytes))
             }
         };
-        match found {
-            Err(vacancy) => {
-                let offset = self.arena.push(lane, key, value, None, &mut self.funds);
-                self.table.insert(vacancy, hash, offset);
-                self.funds.spend(order::BYTES_PER_KEY);
-                let lane = &mut self.lanes[usize::from(lane)];
-                lane.keys += 1;
-                lane.bytes += (key.len() + change.value_len()) as u64;
+        let previous = latest.map(|latest| latest.offset);
+        if let Some(latest) = latest {
+            let offset = latest.offset;
+            if self.seq_of(&latest) > highest_pin && latest.value.map(<[u8]>::len) == value.map(Parts::len) {
+                return value.into_iter().for_each(|value| self.arena.overwrite(offset, key.len(), value));
             }
-            Ok((first, latest)) => {
-                let unseen = self.seq_of(&latest) > highest_pin;
-                if !(unseen && latest.value.map(<[u8]>::len) == value.map(Parts::len)) {
-                    let offset = self.arena.push(lane, key, value, Some(latest.offset), &mut self.funds);
-                    self.arena.set_link(first, offset);
-                } else if let Some(value) = value {
-                    self.arena.overwrite(latest.offset, key.len(), value);
-                }
-            }
+            self.arena.set_replaced(offset, lane, true);
+        } else {
+            self.funds.spend(order::BYTES_PER_KEY);
+            let lane = &mut self.lanes[usize::from(lane)];
+            lane.keys += 1;
+            lane.bytes += (key.len() + change.value_len()) as u64;
         }
+        let offset = self.arena.push(lane, key, value, previous, &mut self.funds);
+        match position {
+            Some(position) => self.table.set(position, hash, offset),
+            None => self.table.add(hash, offset),
+        }
+    }
+
+    #[inline]
+    fn lane_of(&self, space: Space) -> Option<LaneId> {
+        self.lane_ids.get(&space).copied()
     }
 
     #[cold]
@@ -181,42 +194,51 @@ impl Buffer {
         self.funds.spend(LANE_BYTES);
         self.run_funds.get_mut().absorb(self.funds.charge.split(RUN_BYTES));
         let lane = self.lanes.len() as LaneId;
-        self.lanes.push(Lane { space, keys: 0, bytes: 0 });
+        self.lanes.push(Lane { space, keys: 0, bytes: 0, highest_prefix: 0 });
         self.lane_ids.insert(space, lane);
         lane
     }
 
+    /// The key's latest record.
     #[inline]
-    fn find(&self, hash: u32, lane: LaneId, key: &[u8]) -> Result<Stored<'_>, Vacancy> {
+    fn find(&self, hash: u32, lane: LaneId, key: &[u8]) -> (Position, Option<Stored<'_>>) {
         self.table
-            .find(hash, |offset| Some(self.arena.get(offset)).filter(|first| first.lane == lane && first.key == key))
+            .find(hash, |offset| Some(self.arena.get(offset)).filter(|found| found.lane == lane && found.key == key))
     }
 
+    /// The latest record of the key that `record` has.
     #[inline]
-    fn latest<'a>(&'a self, first: Stored<'a>) -> Stored<'a> {
-        if first.link == first.offset { first } else { self.arena.get(first.link) }
+    fn latest<'a>(&'a self, record: Stored<'a>) -> Stored<'a> {
+        if !record.is_replaced {
+            return record;
+        }
+        let hash = table_hash(self.lanes[usize::from(record.lane)].space, record.key);
+        self.find(hash, record.lane, record.key).1.expect("every key is in the table")
     }
 
     /// A key's versions, newest first, each with when it took effect.
     #[inline]
-    fn versions<'a>(&'a self, first: Stored<'a>) -> impl Iterator<Item = (Seq, Option<&'a [u8]>)> {
-        let older = |record: &Stored<'a>| (!record.is_first).then(|| self.arena.get(record.link));
-        std::iter::successors(Some(self.latest(first)), older).map(|record| (self.seq_of(&record), record.value))
+    fn versions<'a>(&'a self, latest: Stored<'a>) -> impl Iterator<Item = (Seq, Option<&'a [u8]>)> {
+        let mut next = Some(latest.offset);
+        std::iter::from_fn(move || {
+            let record = if next? == latest.offset { latest } else { self.arena.get(next?) };
+            next = record.previous;
+            Some((self.seq_of(&record), record.value))
+        })
     }
 
     #[inline]
-    fn visible<'a>(&'a self, first: Stored<'a>, bound: Seq) -> Lookup<&'a [u8]> {
-        let version = (self.seq_of(&first) <= bound).then(|| self.versions(first).find(|(seq, _)| *seq <= bound));
-        version.flatten().map_or(Lookup::Absent, |(_, value)| value.map_or(Lookup::Deleted, Lookup::Found))
+    fn visible<'a>(&'a self, latest: Stored<'a>, bound: Seq) -> Lookup<&'a [u8]> {
+        let version = self.versions(latest).find(|(seq, _)| *seq <= bound);
+        version.map_or(Lookup::Absent, |(_, value)| value.map_or(Lookup::Deleted, Lookup::Found))
     }
 
     #[inline]
     pub(super) fn get(&self, probe: &Probe<'_>, bound: Seq, out: Option<&mut Vec<u8>>) -> Lookup<()> {
-        let is_wanted =
-            |first: &Stored<'_>| first.key == probe.key && self.lanes[usize::from(first.lane)].space == probe.space;
-        match self.table.find(probe.hash, |offset| Some(self.arena.get(offset)).filter(is_wanted)) {
-            Ok(first) => self.visible(first, bound).map(|value| out.map_or((), |out| out.extend_from_slice(value))),
-            Err(_) => Lookup::Absent,
+        let may_hold = |&lane: &LaneId| wide_key_prefix(probe.key) <= self.lanes[usize::from(lane)].highest_prefix;
+        match self.lane_of(probe.space).filter(may_hold).and_then(|lane| self.find(probe.hash, lane, probe.key).1) {
+            Some(latest) => self.visible(latest, bound).map(|value| out.map_or((), |out| out.extend_from_slice(value))),
+            None => Lookup::Absent,
         }
     }
 
@@ -238,13 +260,13 @@ impl Buffer {
 
     /// Copies into `batch` what is visible at `bound`, from where `range` begins.
     pub(super) fn fill(&self, space: Space, range: &KeyRange, direction: Direction, bound: Seq, batch: &mut Batch) {
-        let Some(&lane) = self.lane_ids.get(&space) else { return };
+        let Some(lane) = self.lane_of(space) else { return };
         for offset in self.sorted().walk(lane, range, direction, &self.arena) {
             let first = self.arena.get(offset);
             if batch.is_full() || range.is_left_at(first.key, direction) {
                 break;
             }
-            match self.visible(first, bound) {
+            match self.visible(self.latest(first), bound) {
                 Lookup::Found(value) if value.len() <= INLINE_VALUE_BYTES => {
                     batch.push(first.key, ValueKind::Inline, value)
                 }
@@ -255,17 +277,19 @@ impl Buffer {
         }
     }
 
-    /// Visits every version in a lane: keys in order, and each key's versions newest first.
+    /// Visits a lane's keys in order, and each key's versions from the newest, for as long as `visit` wants older ones.
     #[inline]
     pub(super) fn for_each_version(
         &self,
         lane: LaneId,
-        mut visit: impl FnMut(Version<'_>) -> crate::Result<()>,
+        mut visit: impl FnMut(Version<'_>) -> crate::Result<Older>,
     ) -> crate::Result<()> {
         for offset in self.sorted().walk(lane, &KeyRange::default(), Direction::Forward, &self.arena) {
-            let first = self.arena.get(offset);
-            for (position, (seq, value)) in self.versions(first).enumerate() {
-                visit(Version { key: first.key, is_newest: position == 0, seq, value })?;
+            let latest = self.latest(self.arena.get(offset));
+            for (position, (seq, value)) in self.versions(latest).enumerate() {
+                if visit(Version { key: latest.key, is_newest: position == 0, seq, value })? == Older::Unwanted {
+                    break;
+                }
             }
         }
         Ok(())
@@ -276,22 +300,32 @@ impl Buffer {
         let end = (bound - self.start) as Offset;
         let mut offset = end;
         while let Some(record) = self.arena.next(&mut offset) {
-            let lane = &mut self.lanes[usize::from(record.lane)];
-            let hash = table_hash(lane.space, record.key);
-            if record.is_first {
-                self.table.remove(hash, record.offset);
+            // Each key has one record that is the first to go.
+            if record.previous >= Some(end) {
+                continue;
+            }
+            let (lane, bytes) = (record.lane, record.key.len() + record.value.map_or(0, <[u8]>::len));
+            let hash = table_hash(self.lanes[usize::from(lane)].space, record.key);
+            let position = self.find(hash, lane, record.key).0;
+            if let Some(previous) = record.previous {
+                self.table.set(position, hash, previous);
+                self.arena.set_replaced(previous, lane, false);
+            } else {
+                self.table.remove(position);
                 self.funds.refund(order::BYTES_PER_KEY);
-                lane.keys -= 1;
-                lane.bytes = lane.bytes.saturating_sub((record.key.len() + record.value.map_or(0, <[u8]>::len)) as u64);
-            } else if record.link < end
-                && let Ok(first) = self.find(hash, record.lane, record.key)
-            {
-                self.arena.set_link(first.offset, record.link);
+                let lane = &mut self.lanes[usize::from(lane)];
+                (lane.keys, lane.bytes) = (lane.keys - 1, lane.bytes.saturating_sub(bytes as u64));
             }
         }
         self.order.get_mut().truncate(end);
         self.arena.truncate(end, &mut self.funds);
     }
+}
+
+#[derive(PartialEq, Eq)]
+pub(super) enum Older {
+    Wanted,
+    Unwanted,
 }
 
 pub(super) struct Version<'a> {

@@ -16,6 +16,8 @@ pub(super) const BYTES_PER_KEY: usize = 20;
 /// `lane:16  key_head:80  offset:32`. Where two of these differ above the offset, they order their keys.
 type Place = u128;
 
+/// How many records ahead of its use one is prefetched.
+const AHEAD: usize = 12;
 const HEAD_BYTES: usize = 10;
 /// Once the lane is known to be equal, its bits hold key bytes too.
 const DEEPER_BYTES: usize = 12;
@@ -58,9 +60,12 @@ fn sort(places: &mut [Place], depth: usize, arena: &Arena) {
             continue;
         }
         let shared = tie[0] >> 32 << 32;
-        for place in tie.iter_mut() {
-            let rest = arena.get(*place as Offset).key.get(depth..).unwrap_or_default();
-            *place = head(rest, DEEPER_BYTES) | u128::from(*place as Offset);
+        tie.iter().take(AHEAD).for_each(|&place| arena.prefetch(place as Offset, 1));
+        for position in 0..tie.len() {
+            tie.get(position + AHEAD).into_iter().for_each(|&place| arena.prefetch(place as Offset, 1));
+            let offset = tie[position] as Offset;
+            tie[position] =
+                head(arena.get(offset).key.get(depth..).unwrap_or_default(), DEEPER_BYTES) | u128::from(offset);
         }
         sort(tie, depth + DEEPER_BYTES, arena);
         for place in tie {
@@ -89,7 +94,10 @@ impl Order {
     pub(super) fn update(&mut self, arena: &Arena, keys: usize) {
         let places_from = |mut offset: Offset| {
             let records = std::iter::from_fn(move || arena.next(&mut offset));
-            records.filter(|record| record.is_first).map(|record| place(record.lane, record.key, record.offset))
+            let records = records.inspect(|record| arena.prefetch(record.offset + 2048, 4));
+            records
+                .filter(|record| record.previous.is_none())
+                .map(|record| place(record.lane, record.key, record.offset))
         };
         let outside_long = keys - self.long_len;
         let fits_short = outside_long <= (2 * keys.isqrt()).max(32);
@@ -155,7 +163,9 @@ impl Order {
                 (Direction::Reverse, None) => &places[..places.partition_point(|place| place >> 112 <= lane.into())],
             }
         };
-        Walk { long: cut(&self.long[..self.long_len]), short: cut(&self.short), lane, direction, arena }
+        let walk = Walk { long: cut(&self.long[..self.long_len]), short: cut(&self.short), lane, direction, arena };
+        (0..AHEAD).for_each(|distance| walk.prefetch(distance));
+        walk
     }
 }
 
@@ -167,11 +177,23 @@ pub(super) struct Walk<'a> {
     arena: &'a Arena,
 }
 
+impl Walk<'_> {
+    #[inline]
+    fn prefetch(&self, distance: usize) {
+        let position = match self.direction {
+            Direction::Forward => distance,
+            Direction::Reverse => self.long.len().wrapping_sub(distance + 1),
+        };
+        self.long.get(position).into_iter().for_each(|&place| self.arena.prefetch(place as Offset, 3));
+    }
+}
+
 impl Iterator for Walk<'_> {
     type Item = Offset;
 
     #[inline]
     fn next(&mut self) -> Option<Offset> {
+        self.prefetch(AHEAD);
         let place = match self.direction {
             Direction::Forward => match (self.long.first(), self.short.first()) {
                 (Some(&long), Some(&short)) if compare(short, long, self.arena).is_lt() => self.short.split_off_first(),

@@ -1,17 +1,33 @@
-//! A buffer's hash table, from a key's hash to its first record. Open addressing with linear probing.
+//! A buffer's hash table, from a key's hash to its latest record. Open addressing with linear probing.
 
 use super::arena::Offset;
-use crate::budget::Slab;
+use crate::budget::{Slab, prefetch};
+
+const WAITING: usize = 8;
+
+/// The hash above the offset plus one, or 0 when vacant. Growing never has to look at a key.
+type Cell = u64;
 
 #[derive(Default)]
 pub(super) struct HashTable {
-    /// The hash above the offset plus one, or 0 when vacant. Growing never has to look at a key.
-    cells: Slab<u64>,
+    cells: Slab<Cell>,
     len: usize,
+    /// Keys that were known to be new, until their place has reached the cache.
+    waiting: [Cell; WAITING],
+    next_waiting: usize,
 }
 
-/// Where a missing key belongs.
-pub(super) struct Vacancy(usize);
+/// Where a key is, or belongs.
+#[derive(Clone, Copy)]
+pub(super) enum Position {
+    Cell(usize),
+    Waiting(usize),
+}
+
+#[inline]
+fn cell(hash: u32, offset: Offset) -> Cell {
+    u64::from(hash) << 32 | u64::from(offset + 1)
+}
 
 #[inline]
 fn home(hash: u32, capacity: usize) -> usize {
@@ -23,14 +39,24 @@ fn following(position: usize, capacity: usize) -> usize {
     if position + 1 == capacity { 0 } else { position + 1 }
 }
 
+#[inline]
+fn place(cells: &mut [Cell], cell: Cell) {
+    let mut position = home((cell >> 32) as u32, cells.len());
+    while cells[position] != 0 {
+        position = following(position, cells.len());
+    }
+    cells[position] = cell;
+}
+
 impl HashTable {
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.len
     }
 
+    #[inline]
     pub(super) fn memory_bytes(&self) -> usize {
-        Slab::<u64>::cost(self.cells.len())
+        Slab::<Cell>::cost(self.cells.len())
     }
 
     /// The capacity that `more` keys call for, if it is not the present one.
@@ -43,48 +69,66 @@ impl HashTable {
     pub(super) fn grow(&mut self, capacity: usize) {
         let old = std::mem::replace(&mut self.cells, Slab::populated(capacity));
         let cells = &mut *self.cells;
-        for &cell in old.iter().filter(|&&cell| cell != 0) {
-            let mut position = home((cell >> 32) as u32, capacity);
-            while cells[position] != 0 {
-                position = following(position, capacity);
-            }
-            cells[position] = cell;
-        }
+        old.iter().filter(|&&cell| cell != 0).for_each(|&cell| place(cells, cell));
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, hash: u32) {
+        let cells = &*self.cells;
+        prefetch(cells.get(home(hash, cells.len())));
     }
 
     /// The first answer of `check` among the records with this hash. The table must have a capacity.
     #[inline]
-    pub(super) fn find<T>(&self, hash: u32, check: impl Fn(Offset) -> Option<T>) -> Result<T, Vacancy> {
+    pub(super) fn find<T>(&self, hash: u32, check: impl Fn(Offset) -> Option<T>) -> (Position, Option<T>) {
+        let answer =
+            |cell: Cell| if (cell >> 32) as u32 == hash && cell != 0 { check(cell as Offset - 1) } else { None };
         let cells = &*self.cells;
         let mut position = home(hash, cells.len());
-        loop {
-            let cell = cells[position];
-            if cell == 0 {
-                return Err(Vacancy(position));
-            }
-            if (cell >> 32) as u32 == hash
-                && let Some(found) = check(cell as Offset - 1)
-            {
-                return Ok(found);
+        while cells[position] != 0 {
+            if let Some(found) = answer(cells[position]) {
+                return (Position::Cell(position), Some(found));
             }
             position = following(position, cells.len());
         }
+        if self.waiting.iter().fold(false, |any, cell| any | ((cell >> 32) as u32 == hash))
+            && let Some((at, found)) = (0..WAITING).find_map(|at| Some((at, answer(self.waiting[at])?)))
+        {
+            return (Position::Waiting(at), Some(found));
+        }
+        (Position::Cell(position), None)
     }
 
+    /// Points the key that [`HashTable::find`] just looked for at `offset`.
     #[inline]
-    pub(super) fn insert(&mut self, vacancy: Vacancy, hash: u32, offset: Offset) {
-        self.cells[vacancy.0] = u64::from(hash) << 32 | u64::from(offset + 1);
-        self.len += 1;
+    pub(super) fn set(&mut self, position: Position, hash: u32, offset: Offset) {
+        let slot = match position {
+            Position::Cell(position) => &mut self.cells[position],
+            Position::Waiting(position) => &mut self.waiting[position],
+        };
+        self.len += usize::from(std::mem::replace(slot, cell(hash, offset)) == 0);
     }
 
-    pub(super) fn remove(&mut self, hash: u32, offset: Offset) {
+    /// Adds a key that is known not to be there, without waiting for memory.
+    #[inline]
+    pub(super) fn add(&mut self, hash: u32, offset: Offset) {
+        self.prefetch(hash);
+        self.len += 1;
+        self.next_waiting = (self.next_waiting + 1) % WAITING;
+        let oldest = std::mem::replace(&mut self.waiting[self.next_waiting], cell(hash, offset));
+        if oldest != 0 {
+            place(&mut self.cells, oldest);
+        }
+    }
+
+    pub(super) fn remove(&mut self, position: Position) {
         self.len -= 1;
+        let mut hole = match position {
+            Position::Cell(position) => position,
+            Position::Waiting(position) => return self.waiting[position] = 0,
+        };
         let cells = &mut *self.cells;
         let capacity = cells.len();
-        let mut hole = home(hash, capacity);
-        while cells[hole] as Offset != offset + 1 {
-            hole = following(hole, capacity);
-        }
         // Later cells move back, unless that would put them before their home.
         let mut position = following(hole, capacity);
         while cells[position] != 0 {
