@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use super::{Budget, CancelToken};
+use super::{Budget, CancelToken, Slab};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Memory that another thread is in the middle of freeing can be neither reclaimed nor reserved, so a refusal is
@@ -33,6 +33,8 @@ pub(crate) struct Offer {
 pub(crate) enum Urgency {
     /// Costs a spill that might never have been needed.
     Spill,
+    /// Costs a spill that a background thread would do later.
+    Queued,
     /// Costs the wait for a spill that has begun.
     Wait,
     /// Costs no I/O.
@@ -52,9 +54,16 @@ pub(super) struct Ledger {
     cached_bytes: AtomicUsize,
     workspace_bytes: AtomicUsize,
     peak_bytes: AtomicUsize,
-    workspaces_taken: Mutex<usize>,
+    workspaces: Mutex<Workspaces>,
     workspace_freed: Condvar,
     reclaimable: Mutex<Vec<Weak<dyn Reclaim>>>,
+}
+
+#[derive(Default)]
+struct Workspaces {
+    taken: usize,
+    /// Of workspaces that are not taken. They stay charged.
+    write_buffers: Vec<Slab<u8>>,
 }
 
 impl Ledger {
@@ -120,7 +129,7 @@ impl Budget {
     /// Reserves room for a copy of something that can be read from disk instead.
     pub(crate) fn try_reserve_cache(&self, bytes: usize, purpose: CacheUse) -> Option<CacheReservation> {
         let ceiling = match purpose {
-            CacheUse::Filter => self.settings().cache_bytes / 4 * 3,
+            CacheUse::Filter => self.settings().cache_bytes / 8 * 7,
             CacheUse::BlockIndex => self.settings().cache_bytes,
         };
         let cached_bytes = &self.0.ledger.cached_bytes;
@@ -163,22 +172,33 @@ impl Budget {
     fn best_offer(&self) -> Option<Arc<dyn Reclaim>> {
         // Collected first: dropping the last reference to a holder must not happen under the lock.
         let holders: Vec<_> = self.0.ledger.reclaimable.lock().iter().filter_map(Weak::upgrade).collect();
-        let offers = holders.into_iter().filter_map(|holder| Some((holder.offer()?, holder)));
-        offers.max_by_key(|(offer, _)| *offer).map(|(_, holder)| holder)
+        let mut offers: Vec<_> = holders.into_iter().filter_map(|holder| Some((holder.offer()?, holder))).collect();
+        // With work left for the background threads either way, helping them is better than waiting for them.
+        if offers.iter().filter(|(offer, _)| offer.urgency == Urgency::Queued).count() > 1 {
+            offers.retain(|(offer, _)| offer.urgency != Urgency::Wait);
+        }
+        offers.into_iter().max_by_key(|(offer, _)| *offer).map(|(_, holder)| holder)
     }
 
     /// Waits for one of the workspaces that were set aside. `stop` can end the wait with an error.
     pub(crate) fn workspace(&self, stop: &dyn Fn() -> Result<()>) -> Result<Workspace> {
         let ledger = &self.0.ledger;
-        let mut taken = ledger.workspaces_taken.lock();
-        while *taken == self.settings().workspaces {
+        let mut workspaces = ledger.workspaces.lock();
+        while workspaces.taken == self.settings().workspaces {
             stop()?;
-            ledger.workspace_freed.wait_for(&mut taken, CancelToken::POLL);
+            ledger.workspace_freed.wait_for(&mut workspaces, CancelToken::POLL);
         }
-        *taken += 1;
-        ledger.workspace_bytes.fetch_add(self.settings().workspace_bytes, Relaxed);
+        workspaces.taken += 1;
+        let write_buffer = workspaces.write_buffers.pop().unwrap_or_default();
+        ledger.workspace_bytes.fetch_add(self.settings().workspace_bytes - write_buffer.len(), Relaxed);
         ledger.note_peak();
-        Ok(Workspace(self.clone()))
+        Ok(Workspace { budget: self.clone(), write_buffer })
+    }
+
+    pub(super) fn free_write_buffers(&self) {
+        for buffer in self.0.ledger.workspaces.lock().write_buffers.drain(..) {
+            self.0.ledger.workspace_bytes.fetch_sub(buffer.len(), Relaxed);
+        }
     }
 
     fn out_of_memory(&self, bytes: usize) -> Error {
@@ -238,13 +258,19 @@ impl Drop for CacheReservation {
 }
 
 /// The right to use the working memory of one spill or merge.
-pub(crate) struct Workspace(Budget);
+pub(crate) struct Workspace {
+    budget: Budget,
+    /// What is left here is kept for the next user.
+    pub write_buffer: Slab<u8>,
+}
 
 impl Drop for Workspace {
     fn drop(&mut self) {
-        let ledger = &self.0.0.ledger;
-        ledger.workspace_bytes.fetch_sub(self.0.settings().workspace_bytes, Relaxed);
-        *ledger.workspaces_taken.lock() -= 1;
+        let ledger = &self.budget.0.ledger;
+        let mut workspaces = ledger.workspaces.lock();
+        ledger.workspace_bytes.fetch_sub(self.budget.settings().workspace_bytes - self.write_buffer.len(), Relaxed);
+        workspaces.taken -= 1;
+        workspaces.write_buffers.extend(Some(std::mem::take(&mut self.write_buffer)).filter(|kept| !kept.is_empty()));
         ledger.workspace_freed.notify_one();
     }
 }

@@ -152,6 +152,7 @@ impl Drop for Tenancy {
         if shared.tenants.fetch_sub(1, Ordering::AcqRel) == 1 {
             shared.workers.wait_while_busy(|| shared.tenants.load(Ordering::Acquire) == 0);
             while self.0.shed_pooled_chunk() {}
+            self.0.free_write_buffers();
         }
     }
 }

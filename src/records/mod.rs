@@ -8,6 +8,7 @@ mod batch;
 mod buffer;
 mod compact;
 mod cursor;
+mod gate;
 mod merge;
 mod page;
 mod pages;
@@ -16,6 +17,7 @@ mod probe;
 mod runs;
 mod savepoint;
 mod scan;
+mod search;
 mod slot;
 mod snapshot;
 mod space;
@@ -86,8 +88,8 @@ pub struct Records {
     retired: Vec<(Space, Seq, Arc<Reservation>)>,
     /// A rollback to before this moment outdates the view's memos.
     memos_valid_from: Seq,
-    /// How many keys the last full buffer had.
-    expected_keys: usize,
+    forecast: buffer::Forecast,
+    gatekeeper: Arc<gate::Gatekeeper>,
     largest_record_bytes: usize,
     scratch: WriteSet,
     /// Last, since the last view of a budget waits for the merge to be abandoned.
@@ -112,7 +114,8 @@ impl Records {
             savepoints: savepoint::Savepoints::new(view.budget()),
             retired: Vec::new(),
             memos_valid_from: 0,
-            expected_keys: 0,
+            forecast: buffer::Forecast::default(),
+            gatekeeper: Arc::default(),
             largest_record_bytes: 0,
             scratch: WriteSet::default(),
             view,

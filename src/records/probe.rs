@@ -1,10 +1,11 @@
 //! One key being looked up, and what a lookup can find.
 
+use std::cell::OnceCell;
 use std::hash::{BuildHasher, Hasher};
 use std::sync::LazyLock;
 
 use super::Space;
-use crate::run::{KeyHash, Run, key_prefix};
+use crate::run::{KeyHash, key_prefix, spill_filter_key};
 
 /// What one layer of records knows about a key.
 ///
@@ -55,19 +56,18 @@ pub(super) struct Probe<'a> {
     pub key: &'a [u8],
     pub prefix: u64,
     pub hash: u32,
-    filter_hash: Option<KeyHash>,
+    filter_hash: OnceCell<KeyHash>,
 }
 
 impl<'a> Probe<'a> {
     #[inline]
     pub(super) fn new(space: Space, key: &'a [u8]) -> Self {
-        Self { space, key, prefix: key_prefix(key), hash: table_hash(space, key), filter_hash: None }
+        Self { space, key, prefix: key_prefix(key), hash: table_hash(space, key), filter_hash: OnceCell::new() }
     }
 
-    /// Every spill file has the same filter key.
     #[inline]
-    pub(super) fn filter_hash(&mut self, run: &Run) -> KeyHash {
-        *self.filter_hash.get_or_insert_with(|| run.filter_key().hash(self.key))
+    pub(super) fn filter_hash(&self) -> KeyHash {
+        *self.filter_hash.get_or_init(|| spill_filter_key().hash(self.key))
     }
 }
 

@@ -1,8 +1,9 @@
 //! The runs that hold one layer once it has left memory.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
+use super::gate::Gate;
 use super::{KeyRange, Lookup, Probe, Seq, Space};
 use crate::budget::{Reservation, note_steps};
 use crate::error::Result;
@@ -21,6 +22,8 @@ pub(super) struct SpilledRun {
     pub earliest: Seq,
     pub latest: Seq,
     pub has_own_file: bool,
+    /// Has all its keys, if there is one.
+    pub gate: Option<Arc<Gate>>,
     pub charge: Reservation,
 }
 
@@ -94,9 +97,11 @@ impl RunSet {
         start..start + len
     }
 
-    /// Each space with the prefix of a key in it; among those is the space's highest.
-    pub(super) fn last_prefixes(&self) -> impl Iterator<Item = (Space, u64)> {
-        self.fences.iter().map(|fence| (fence.space, fence.last_prefix))
+    /// Each space, with the prefixes of its lowest and highest keys, and its runs.
+    pub(super) fn by_space(&self) -> impl Iterator<Item = (Space, RangeInclusive<u64>, &[Arc<SpilledRun>])> {
+        self.runs.chunk_by(|left, right| left.space == right.space).map(|runs| {
+            (runs[0].space, key_prefix(runs[0].first_key())..=key_prefix(runs[runs.len() - 1].last_key()), runs)
+        })
     }
 
     /// The one run that can hold the key.
@@ -115,9 +120,9 @@ impl RunSet {
     }
 
     #[inline]
-    pub(super) fn get(&self, probe: &mut Probe<'_>, bound: Seq, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+    pub(super) fn get(&self, probe: &Probe<'_>, bound: Seq, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
         match self.candidate(probe) {
-            Some(run) if run.run.may_contain(probe.filter_hash(&run.run))? => run.read(probe.key, bound, out),
+            Some(run) if run.run.may_contain(probe.filter_hash())? => run.read(probe.key, bound, out),
             _ => Ok(Lookup::Absent),
         }
     }

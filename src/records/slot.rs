@@ -115,9 +115,17 @@ impl Slot {
         self.runs().is_none().then(|| self.pins.pin(seq))
     }
 
+    /// Starts loading what [`Slot::get`] will need of a buffer.
+    #[inline]
+    pub(super) fn prefetch(&self, probe: &Probe<'_>) {
+        if let Contents::Buffer(buffer) = self.contents() {
+            buffer.prefetch(probe.hash);
+        }
+    }
+
     /// Appends the value to `out`, if there is one of each.
     #[inline]
-    pub(super) fn get(&self, probe: &mut Probe<'_>, bound: Seq, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+    pub(super) fn get(&self, probe: &Probe<'_>, bound: Seq, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
         match self.contents() {
             Contents::Buffer(buffer) => Ok(buffer.get(probe, bound, out)),
             Contents::Runs(runs) => runs.get(probe, bound, out),
@@ -168,8 +176,11 @@ impl Slot {
 
 impl Reclaim for Slot {
     fn offer(&self) -> Option<Offer> {
-        let under_way = self.spill_turn.is_locked() || self.queued.load(Ordering::Relaxed);
-        let urgency = if under_way { Urgency::Wait } else { Urgency::Spill };
+        let urgency = match (self.spill_turn.is_locked(), self.queued.load(Ordering::Relaxed)) {
+            (true, _) => Urgency::Wait,
+            (false, true) => Urgency::Queued,
+            (false, false) => Urgency::Spill,
+        };
         Some(Offer { urgency, bytes: self.buffer_bytes() }).filter(|offer| offer.bytes > 0)
     }
 

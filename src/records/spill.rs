@@ -3,17 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::buffer::{Buffer, Older};
+use super::buffer::{Buffer, Lane, Older};
+use super::gate::Gate;
 use super::pins::Pins;
 use super::runs::{RUN_BYTES, RunSet, SpilledRun};
 use super::{Seq, Space, SpaceKind};
 use crate::budget::{Budget, Reservation, Workspace};
 use crate::error::Result;
 use crate::io::TempWriter;
-use crate::run::{FilterBuilder, FrameReader, FrameWriter, Lifetime, Run, RunBuilder, RunLayout, Seal};
+use crate::run::{FilterBuilder, FrameReader, FrameWriter, KeyHash, Lifetime, Run, RunBuilder, RunLayout, Seal};
 
 /// How much is written between two looks at whether to stop.
 const CHECK_EVERY_BYTES: usize = 64 << 10;
+const GATED_TOGETHER: usize = 32;
 /// A run ends at either of these, which bound its builder's memory and keep its file within the range of nonces.
 const MOST_HEIGHT: usize = 10;
 const MOST_FILE_BYTES: u64 = 4 << 30;
@@ -24,8 +26,13 @@ pub(super) fn spill_buffer(buffer: &Buffer, pins: &Pins, stop: &dyn Fn() -> Resu
     buffer.sort();
     // Read after the sort, by when the statement that filled the buffer has often released its savepoint.
     let mut writer = SpillWriter::new(budget, workspace, pins.list(), buffer.end(), buffer.take_run_funds(), stop);
+    // Runs of ascending keys seldom overlap, so a lookup passes over them by their ranges.
+    let needs_gate = |lane: &Lane| lane.space.kind() != SpaceKind::Entries && !lane.is_ascending();
+    let gated_keys = buffer.lanes().filter(|(_, lane)| needs_gate(lane)).map(|(_, lane)| lane.keys).sum();
+    let gate = (gated_keys > 0).then(|| buffer.gatekeeper.gate_for(gated_keys, budget)).flatten();
     for (id, lane) in buffer.lanes() {
         writer.begin(lane.space, lane.keys, lane.bytes)?;
+        writer.gate = gate.clone().filter(|_| needs_gate(lane));
         buffer.for_each_version(id, |version| {
             if version.is_newest {
                 writer.begin_key()?;
@@ -46,6 +53,7 @@ struct Pending<T> {
     space: Space,
     youngest_age: u64,
     oldest_age: u64,
+    gate: Option<Arc<Gate>>,
 }
 
 /// Keeps, of each key, the versions that can be seen at one of a list of moments.
@@ -62,6 +70,9 @@ pub(super) struct SpillWriter<'a> {
     built: Vec<Pending<RunLayout>>,
     finished: Vec<Arc<SpilledRun>>,
     space: Space,
+    gate: Option<Arc<Gate>>,
+    /// On their way into the gate.
+    hashes: Vec<KeyHash>,
     /// What may still come in this stretch of keys.
     keys_left: u64,
     bytes_per_key: u64,
@@ -69,7 +80,7 @@ pub(super) struct SpillWriter<'a> {
     /// The youngest age that the current key has no version for yet.
     next_age: u64,
     unchecked_bytes: usize,
-    _workspace: Workspace,
+    workspace: Workspace,
 }
 
 impl<'a> SpillWriter<'a> {
@@ -95,12 +106,14 @@ impl<'a> SpillWriter<'a> {
             built: Vec::new(),
             finished: Vec::new(),
             space: Space::BARE,
+            gate: None,
+            hashes: Vec::new(),
             keys_left: 0,
             bytes_per_key: 0,
             most_keys: FilterBuilder::capacity_of(budget.settings().filter_bytes()),
             next_age: 0,
             unchecked_bytes: 0,
-            _workspace: workspace,
+            workspace,
         }
     }
 
@@ -158,7 +171,16 @@ impl<'a> SpillWriter<'a> {
         let lifetime = Lifetime { from: std::mem::replace(&mut self.next_age, age + 1), to: age };
         let (Some(pending), Some(out)) = (&mut self.building, &mut self.out) else { unreachable!("a key has begun") };
         (pending.youngest_age, pending.oldest_age) = (pending.youngest_age.min(age), pending.oldest_age.max(age));
-        add(&mut pending.run, out, lifetime)
+        add(&mut pending.run, out, lifetime)?;
+        if let (Some(gate), Some(hash)) = (&pending.gate, pending.run.take_hash()) {
+            if self.hashes.len() == GATED_TOGETHER {
+                gate.add_all(&self.hashes);
+                self.hashes.clear();
+            }
+            gate.prefetch(hash);
+            self.hashes.push(hash);
+        }
+        Ok(())
     }
 
     #[cold]
@@ -176,28 +198,34 @@ impl<'a> SpillWriter<'a> {
                 self.open_runs(out.switch(next_file, next_seal)?, seal)?;
                 out
             }
-            None => create().map(|(file, seal)| FrameWriter::new(file, seal, self.budget, settings.compression))?,
+            None => {
+                let ((file, seal), buffer) = (create()?, std::mem::take(&mut self.workspace.write_buffer));
+                FrameWriter::new(file, seal, self.budget, settings.compression).reusing(buffer)
+            }
         };
         self.file_is_private = is_large;
         let filter = (self.space.kind() != SpaceKind::Entries).then(|| FilterBuilder::new(keys));
         let run = RunBuilder::new(self.out.insert(out), filter);
-        self.building = Some(Pending { run, space: self.space, youngest_age: u64::MAX, oldest_age: 0 });
+        self.building =
+            Some(Pending { run, space: self.space, youngest_age: u64::MAX, oldest_age: 0, gate: self.gate.clone() });
         Ok(())
     }
 
     fn end_run(&mut self) -> Result<()> {
-        if let (Some(Pending { run, space, youngest_age, oldest_age }), Some(out)) =
+        if let (Some(Pending { run, space, youngest_age, oldest_age, gate }), Some(out)) =
             (self.building.take(), &mut self.out)
         {
             self.keys_left = self.keys_left.saturating_sub(run.keys());
-            self.built.push(Pending { run: run.finish(out)?, space, youngest_age, oldest_age });
+            gate.iter().for_each(|gate| gate.add_all(&self.hashes));
+            self.hashes.clear();
+            self.built.push(Pending { run: run.finish(out)?, space, youngest_age, oldest_age, gate });
         }
         Ok(())
     }
 
     fn open_runs(&mut self, file: TempWriter, seal: Seal) -> Result<()> {
         let file = Arc::new(FrameReader::new(file.finish()?, seal));
-        for Pending { run: layout, space, youngest_age, oldest_age } in self.built.drain(..) {
+        for Pending { run: layout, space, youngest_age, oldest_age, gate } in self.built.drain(..) {
             let bytes = RUN_BYTES + layout.first_key.len() + layout.last_key.len();
             let mut charge = self.funds.split(bytes);
             charge.absorb(self.budget.reserve_from_slack(bytes - charge.bytes())?);
@@ -208,6 +236,7 @@ impl<'a> SpillWriter<'a> {
                 earliest: self.newest - oldest_age,
                 latest: self.newest - youngest_age,
                 has_own_file: self.file_is_private,
+                gate,
                 charge,
             }));
         }
@@ -218,7 +247,9 @@ impl<'a> SpillWriter<'a> {
         self.end_run()?;
         if let Some(out) = self.out.take() {
             let seal = out.seal();
-            self.open_runs(out.finish()?, seal)?;
+            let file;
+            (file, self.workspace.write_buffer) = out.finish_with_buffer()?;
+            self.open_runs(file, seal)?;
         }
         Ok(self.finished)
     }

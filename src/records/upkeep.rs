@@ -44,7 +44,8 @@ impl Records {
         // A store that has spilled once will spill again, so it need not wait for the next refusal.
         let (budget, layers) = (self.view.budget(), &self.view.sealed.layers);
         if budget.settings().spills_without_pressure || self.view.has_spilled() {
-            let is_worth_a_file = |layer: &&Layer| layer.slot.buffer_bytes() >= budget.settings().buffer_bytes / 8;
+            let is_worth_a_file =
+                |layer: &&Layer| layer.slot.buffer_bytes() >= (budget.settings().buffer_bytes / 8).min(1 << 20);
             layers.iter().filter(is_worth_a_file).for_each(|layer| layer.slot.spill_in_background(budget));
         }
         if let Some(merge) = &self.merge {

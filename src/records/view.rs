@@ -2,8 +2,8 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use parking_lot::RwLock;
@@ -12,6 +12,7 @@ use super::batch::Batch;
 use super::cursor::{Cursor, Origin, Plan};
 use super::merge::Merge;
 use super::pages::{Deletions, Pager, Values};
+use super::search::Sealed;
 use super::slot::Layer;
 use super::{KeyRange, Lookup, OwnerId, Pages, Probe, Scan, Seq, Space, StoreId, decode_count};
 use crate::budget::{Budget, CancelToken, Reservation, Tenancy};
@@ -20,7 +21,6 @@ use crate::run::Direction;
 
 /// A frozen view's own size, with its pin and the handle around it.
 const VIEW_BYTES: usize = 384;
-const PROBED_TOGETHER: usize = 32;
 const MOST_MEMOS: usize = 256;
 
 /// Committed records, which never change under a reader.
@@ -62,39 +62,6 @@ struct Surroundings {
     family: Arc<Family>,
     base: Option<Arc<dyn Base>>,
     tenancy: Tenancy,
-}
-
-#[derive(Default)]
-pub(super) struct Sealed {
-    /// Oldest first.
-    pub layers: Vec<Layer>,
-    summary: OnceLock<Summary>,
-}
-
-/// Lets a lookup above every spilled key, such as that of a new row, pass over all runs at once.
-struct Summary {
-    /// How many of the oldest layers it speaks for.
-    covered: usize,
-    highest_prefixes: HashMap<Space, u64>,
-}
-
-impl Sealed {
-    #[inline]
-    fn layers_for(&self, probe: &Probe<'_>) -> &[Layer] {
-        let summary = self.summary.get_or_init(|| {
-            let mut summary = Summary { covered: 0, highest_prefixes: HashMap::default() };
-            for runs in self.layers.iter().map_while(|layer| layer.slot.runs()) {
-                summary.covered += 1;
-                for (space, prefix) in runs.last_prefixes() {
-                    let highest = summary.highest_prefixes.entry(space).or_default();
-                    *highest = prefix.max(*highest);
-                }
-            }
-            summary
-        });
-        let may_be_spilled = summary.highest_prefixes.get(&probe.space).is_some_and(|&highest| probe.prefix <= highest);
-        if may_be_spilled { &self.layers } else { &self.layers[summary.covered..] }
-    }
 }
 
 type Memos = RwLock<HashMap<OwnerId, Arc<dyn Any + Send + Sync>>>;
@@ -181,7 +148,7 @@ impl View {
     }
 
     pub(super) fn set_sealed(&mut self, layers: Vec<Layer>) {
-        self.sealed = Arc::new(Sealed { layers, summary: OnceLock::new() });
+        self.sealed = Sealed::new(layers);
     }
 
     pub(crate) fn has_spilled(&self) -> bool {
@@ -197,49 +164,20 @@ impl View {
         spaces
     }
 
-    /// Asks the layers, newest first, until one has an answer that `is_final` accepts.
     #[inline]
     fn search(
         &self,
         space: Space,
         key: &[u8],
-        mut out: Option<&mut Vec<u8>>,
-        is_final: impl Fn(&Lookup<()>) -> bool,
+        out: Option<&mut Vec<u8>>,
+        is_final: fn(&Lookup<()>) -> bool,
     ) -> Result<Lookup<()>> {
-        if self.newest_layer().is_none() {
-            return Ok(Lookup::Absent);
+        let probe = Probe::new(space, key);
+        match &self.top {
+            top if !self.sealed.layers.is_empty() => self.sealed.search(top.as_ref(), &probe, out, is_final),
+            Some(top) => top.slot.get(&probe, top.bound, out),
+            None => Ok(Lookup::Absent),
         }
-        let mut probe = Probe::new(space, key);
-        if let Some(top) = &self.top {
-            let answer = top.slot.get(&mut probe, top.bound, out.as_deref_mut())?;
-            if is_final(&answer) {
-                return Ok(answer);
-            }
-        }
-        for group in self.sealed.layers_for(&probe).rchunks(PROBED_TOGETHER) {
-            // Nearly all the time goes to cache misses on filters, so all are started before any is waited for.
-            let (mut pending, mut len) = ([None; PROBED_TOGETHER], 0);
-            for layer in group.iter().rev() {
-                let line = match layer.slot.runs().map(|runs| runs.candidate(&probe)) {
-                    Some(None) => continue,
-                    Some(Some(run)) => Some((run, run.run.filter_line(probe.filter_hash(&run.run)))),
-                    None => None,
-                };
-                pending[len] = Some((layer, line));
-                len += 1;
-            }
-            for &(layer, line) in pending[..len].iter().flatten() {
-                let answer = match line {
-                    Some((run, line)) if !run.run.passes(line, probe.filter_hash(&run.run))? => continue,
-                    Some((run, _)) => run.read(key, layer.bound, out.as_deref_mut())?,
-                    None => layer.slot.get(&mut probe, layer.bound, out.as_deref_mut())?,
-                };
-                if is_final(&answer) {
-                    return Ok(answer);
-                }
-            }
-        }
-        Ok(Lookup::Absent)
     }
 
     /// Appends the value to `out`, if there is one of each.

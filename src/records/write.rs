@@ -1,7 +1,8 @@
 //! The write path: a few records at a time, all or nothing.
 
 use super::buffer::{Buffer, Parts};
-use super::slot::{Layer, Slot};
+use super::probe::table_hash;
+use super::slot::{Contents, Layer, Slot};
 use super::{Records, Space};
 use crate::budget::Reservation;
 use crate::error::Result;
@@ -9,11 +10,15 @@ use crate::error::Result;
 /// The least that a buffer reserves at a time. It takes more as it grows, up to a chunk.
 const LEAST_STEP_BYTES: usize = 2 << 10;
 
+/// A larger set is written a record at a time, so that it need not fit in memory twice.
+const WRITTEN_TOGETHER_BYTES: usize = 64 << 10;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Write<'a> {
     pub space: Space,
     pub key: &'a [u8],
     pub change: Change<'a>,
+    pub(super) hash: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -49,7 +54,7 @@ enum Attempt {
 impl Records {
     #[inline]
     pub(crate) fn write_one(&mut self, space: Space, key: &[u8], change: Change<'_>) -> Result<()> {
-        self.write(std::iter::once(Write { space, key, change }))
+        self.write(std::iter::once(Write { space, key, change, hash: table_hash(space, key) }))
     }
 
     /// Applies all of `writes`, at least one, or none. The caller has checked their sizes.
@@ -74,7 +79,6 @@ impl Records {
         writes: impl ExactSizeIterator<Item = Write<'a>> + Clone,
         deposit: Option<Reservation>,
     ) -> Attempt {
-        let full_bytes = self.view.budget().settings().buffer_bytes;
         let Some(Layer { slot, bound, pin }) = &mut self.view.top else { return Attempt::NeedsAnotherBuffer };
         let Some(mut buffer) = slot.open_buffer(self.id) else { return Attempt::NeedsAnotherBuffer };
         if buffer.end() > *bound {
@@ -84,8 +88,8 @@ impl Records {
             }
             buffer.truncate(*bound);
         }
-        if buffer.is_full(full_bytes) {
-            self.expected_keys = buffer.keys();
+        if buffer.is_full() {
+            self.forecast = buffer.forecast(self.view.sealed.layers.iter().any(|layer| layer.slot.runs().is_some()));
             return Attempt::NeedsAnotherBuffer;
         }
         *pin = None;
@@ -100,7 +104,12 @@ impl Records {
     #[cold]
     fn write_to_new_buffer<'a>(&mut self, writes: impl ExactSizeIterator<Item = Write<'a>> + Clone) -> Result<()> {
         self.seal_top()?;
-        let mut buffer = Buffer::new(self.view.budget(), self.view.seq(), std::mem::take(&mut self.expected_keys));
+        let mut buffer = Buffer::new(
+            self.view.budget(),
+            self.view.seq(),
+            std::mem::take(&mut self.forecast),
+            self.gatekeeper.clone(),
+        );
         while let Err(bytes) = buffer.write(writes.clone(), 0) {
             buffer.deposit(self.reserve_step(bytes)?);
         }
@@ -130,6 +139,7 @@ struct Item {
     start: usize,
     key_end: usize,
     end: usize,
+    hash: u32,
     action: Action,
 }
 
@@ -156,12 +166,25 @@ impl WriteSet {
         key(&mut self.bytes);
         let key_end = self.bytes.len();
         value(&mut self.bytes);
-        self.items.push(Item { space, start, key_end, end: self.bytes.len(), action });
+        let hash = table_hash(space, &self.bytes[start..key_end]);
+        self.items.push(Item { space, start, key_end, end: self.bytes.len(), hash, action });
     }
 
     #[inline]
     pub(crate) fn push_bytes(&mut self, space: Space, action: Action, key: &[u8], value: &[u8]) {
         self.push(space, action, |out| out.extend_from_slice(key), |out| out.extend_from_slice(value));
+    }
+
+    /// Starts loading what writing the records so far will need.
+    #[inline]
+    pub(crate) fn prefetch(&self, view: &super::View) {
+        if !self.items.is_empty()
+            && let Some(Contents::Buffer(buffer)) = view.top.as_ref().map(|top| top.slot.contents())
+        {
+            self.items.iter().for_each(|item| buffer.prefetch(item.hash));
+            let counts = self.items.iter().filter(|item| matches!(item.action, Action::Add(_)));
+            counts.for_each(|item| buffer.prefetch_latest(item.hash));
+        }
     }
 
     /// The key of the record that was pushed last.
@@ -189,9 +212,14 @@ impl Records {
                     Action::Delete => Change::Delete,
                     Action::Add(change) => Change::Add(change),
                 };
-                Write { space: item.space, key: &set.bytes[item.start..item.key_end], change }
+                Write { space: item.space, key: &set.bytes[item.start..item.key_end], change, hash: item.hash }
             });
-            if set.items.is_empty() { Ok(built) } else { self.write(writes).map(|()| built) }
+            match set.bytes.len() {
+                _ if set.items.is_empty() => Ok(()),
+                ..=WRITTEN_TOGETHER_BYTES => self.write(writes),
+                _ => self.transact(|records| writes.into_iter().try_for_each(|write| records.write(std::iter::once(write)))),
+            }
+            .map(|()| built)
         });
         // Kept only while it is too small to be worth charging.
         if set.bytes.capacity() <= 4 << 10 {

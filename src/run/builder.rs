@@ -12,7 +12,7 @@
 
 use super::filter::LINE_BYTES;
 use super::frame::{Extent, PIECE_BYTES};
-use super::{Block, BlockBuilder, FilterBuilder, FrameWriter, Lifetime, Run, ValueKind};
+use super::{Block, BlockBuilder, FilterBuilder, FrameWriter, KeyHash, Lifetime, Run, ValueKind};
 use crate::codec::put_varint;
 use crate::error::Result;
 use crate::io::Sink;
@@ -55,6 +55,7 @@ pub(crate) struct RunBuilder {
     data: Level,
     index: Vec<Level>,
     filter: Option<FilterBuilder>,
+    last_hash: Option<KeyHash>,
     /// The block that was written last.
     written: Block,
     /// The last key of the last data block that was written.
@@ -71,6 +72,7 @@ impl RunBuilder {
             data: Level::default(),
             index: Vec::new(),
             filter,
+            last_hash: None,
             written: Block::default(),
             last_key: Vec::new(),
             layout: RunLayout::default(),
@@ -83,6 +85,12 @@ impl RunBuilder {
     #[inline]
     pub(crate) fn keys(&self) -> u64 {
         self.layout.keys
+    }
+
+    /// The filter's hash of the key that was just added, once.
+    #[inline]
+    pub(crate) fn take_hash(&mut self) -> Option<KeyHash> {
+        self.last_hash.take()
     }
 
     /// The number of index levels so far. Very long keys make it grow quickly, and each level takes memory.
@@ -156,7 +164,9 @@ impl RunBuilder {
         if lifetime.from == 0 {
             self.layout.keys += 1;
             if let Some(filter) = &mut self.filter {
-                filter.add(out.seal().filter_key().hash(key));
+                let hash = out.seal().filter_key().hash(key);
+                filter.add(hash);
+                self.last_hash = Some(hash);
             }
         }
         self.data.block.add(key, lifetime, kind, value);

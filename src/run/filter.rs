@@ -43,12 +43,12 @@ pub(crate) struct KeyHash(u64);
 impl KeyHash {
     /// The top bits choose the line, and the low 42 its bits.
     #[inline]
-    pub(super) fn line(self, lines: u32) -> usize {
+    pub(crate) fn line(self, lines: u32) -> usize {
         (((self.0 >> 32) * u64::from(lines)) >> 32) as usize
     }
 
     #[inline]
-    fn bit(self, word: usize) -> u64 {
+    pub(crate) fn bit(self, word: usize) -> u64 {
         1 << (self.0 >> (6 * word) & 63)
     }
 

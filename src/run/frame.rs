@@ -67,6 +67,11 @@ impl<S: Sink> FrameWriter<S> {
         Self { sink, seal, compressor, buffer, buffered: 0, write_bytes, flushed_bytes: 0 }
     }
 
+    /// Takes the buffer of an earlier writer, if it had one, whose pages need not be faulted in again.
+    pub(crate) fn reusing(self, buffer: Slab<u8>) -> Self {
+        if buffer.len() == self.buffer.len() { Self { buffer, ..self } } else { self }
+    }
+
     pub(crate) fn seal(&self) -> Seal {
         self.seal
     }
@@ -135,9 +140,14 @@ impl<S: Sink> FrameWriter<S> {
         Ok(std::mem::replace(&mut self.sink, sink))
     }
 
-    pub(crate) fn finish(mut self) -> Result<S> {
+    #[cfg(any(test, fuzzing, overspill_testing, feature = "publish"))]
+    pub(crate) fn finish(self) -> Result<S> {
+        self.finish_with_buffer().map(|(sink, _)| sink)
+    }
+
+    pub(crate) fn finish_with_buffer(mut self) -> Result<(S, Slab<u8>)> {
         self.flush(self.buffered)?;
-        Ok(self.sink)
+        Ok((self.sink, self.buffer))
     }
 }
 

@@ -20,8 +20,8 @@ pub(crate) use filter::{FilterBuilder, FilterKey, KeyHash};
 #[cfg(feature = "publish")]
 pub(crate) use frame::Extent;
 pub(crate) use frame::{FrameReader, FrameWriter};
-pub(crate) use reader::Run;
-pub(crate) use seal::Seal;
+pub(crate) use reader::{FilterLine, Run};
+pub(crate) use seal::{Seal, spill_filter_key};
 
 /// The order in which keys are visited.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -82,6 +82,10 @@ impl Run {
     /// A filter that cannot be read stays on disk, where each lookup meets the error itself.
     #[cold]
     fn cache_filter(&self) -> Option<(Slab<u8>, CacheReservation)> {
+        // A mapped filter is as quick to ask as a copy.
+        if self.file.source().as_slice().is_some() {
+            return None;
+        }
         let len = self.layout.filter_lines as usize * LINE_BYTES;
         let charge = self.budget.try_reserve_cache(Slab::<u8>::cost(len), CacheUse::Filter)?;
         Some((self.read_filter(len).ok()?, charge))
@@ -105,7 +109,7 @@ impl Run {
         &self.layout
     }
 
-    #[inline]
+    #[cfg(any(test, fuzzing, overspill_testing, feature = "publish"))]
     pub(crate) fn filter_key(&self) -> FilterKey {
         self.file.seal().filter_key()
     }
@@ -195,6 +199,7 @@ impl Run {
         match &self.root {
             Some((root, _)) if levels_below == 0 => block.clone_from(root),
             Some((root, _)) => {
+                root.bytes().chunks(64).take(64).for_each(|line| prefetch(line.first()));
                 self.read_block(target.child_in(root)?, block)?;
                 levels_below -= 1;
             }

@@ -29,6 +29,12 @@ fn secrets() -> Result<&'static Secrets> {
     SECRETS.get_or_init(generate).as_ref().ok_or_else(|| Error::new(ErrorKind::Io, "could not get a random key"))
 }
 
+/// The filter key of every spill file, of which there must be one.
+#[inline]
+pub(crate) fn spill_filter_key() -> FilterKey {
+    secrets().expect("a spill file has used the secrets").filter_key
+}
+
 /// The protection of one file.
 #[derive(Clone, Copy)]
 pub(crate) struct Seal {

@@ -90,31 +90,39 @@ fn must_be_unique(index: &IndexDefinition, key: &IndexKey<'_>) -> bool {
 
 /// Pushes what turns the entries of row `id` from those of the `old` keys into those of the `new`.
 #[inline]
-pub(crate) fn stage(
+pub(crate) fn stage<'a>(
     view: &View,
     definition: &Definition,
     id: RowId,
-    old: &[IndexKey<'_>],
-    new: &[IndexKey<'_>],
+    old: &[IndexKey<'a>],
+    new: &[IndexKey<'a>],
     set: &mut WriteSet,
 ) -> Result<()> {
-    for index in &definition.indexes {
-        let old = old.iter().find(|key| key.index == index.info.index);
-        let new = new.iter().find(|key| key.index == index.info.index);
-        if old == new {
-            continue;
-        }
-        if let Some(key) = old {
-            push(index, id, key, Action::Delete, set);
-        }
-        if let Some(key) = new {
-            Error::check_size("index key size", key.bytes.len(), crate::MAX_KEY_BYTES)?;
+    let changes = definition.indexes.iter().filter_map(|index| {
+        let [old, new] = [old, new].map(|keys| keys.iter().find(|key| key.index == index.info.index));
+        (old != new).then_some((index, old, new))
+    });
+    let mut has_unique_key = false;
+    for (index, old, new) in changes.clone() {
+        old.into_iter().for_each(|key| push(index, id, key, Action::Delete, set));
+        let Some(key) = new else { continue };
+        Error::check_size("index key size", key.bytes.len(), crate::MAX_KEY_BYTES)?;
+        if must_be_unique(index, key) {
+            has_unique_key = true;
+        } else {
             push(index, id, key, Action::Put, set);
-            if must_be_unique(index, key)
-                && let Some(holder) = holder(view, index, set.last_key())?.filter(|&holder| holder != id)
-            {
-                return Err(violation(definition, index, holder));
-            }
+        }
+    }
+    if !has_unique_key {
+        return Ok(());
+    }
+    // The lookups wait for memory, and the other writes can wait for theirs at the same time.
+    set.prefetch(view);
+    for (index, _, new) in changes {
+        let Some(key) = new.filter(|key| must_be_unique(index, key)) else { continue };
+        push(index, id, key, Action::Put, set);
+        if let Some(holder) = holder(view, index, set.last_key())?.filter(|&holder| holder != id) {
+            return Err(violation(definition, index, holder));
         }
     }
     Ok(())
@@ -122,7 +130,6 @@ pub(crate) fn stage(
 
 #[inline]
 fn push(index: &IndexDefinition, id: RowId, key: &IndexKey<'_>, action: Action, set: &mut WriteSet) {
-    let complete = [u8::from(key.is_complete())];
     let (key_tail, value_tail): (&[u8], &[u8]) = if must_be_unique(index, key) {
         (&[], id.as_ref())
     } else {
@@ -138,7 +145,10 @@ fn push(index: &IndexDefinition, id: RowId, key: &IndexKey<'_>, action: Action, 
         escape(&key.bytes, out);
         out.extend_from_slice(key_tail);
     };
-    set.push(index.entries(), action, write_key, |out| out.extend(complete.iter().chain(value_tail)));
+    set.push(index.entries(), action, write_key, |out| {
+        out.push(key.is_complete().into());
+        out.extend_from_slice(value_tail);
+    });
 }
 
 #[cold]

@@ -165,7 +165,10 @@ impl Arena {
         }
         let offset = self.end();
         let chunk = self.chunks.last_mut().expect("just grown");
-        let (header, body) = chunk.bytes[chunk.used..][..bytes].split_at_mut(HEADER_BYTES);
+        let free = &mut chunk.bytes[chunk.used..];
+        // The lock's release waits for these stores, so their lines must be at hand by the next write.
+        (0..bytes.min(512)).step_by(64).for_each(|at| prefetch(free.get(1024 + at)));
+        let (header, body) = free[..bytes].split_at_mut(HEADER_BYTES);
         chunk.used += bytes;
         header[..4].copy_from_slice(&previous.unwrap_or(offset).to_le_bytes());
         header[4..8].copy_from_slice(&value.map_or(DELETION, |_| value_len as u32).to_le_bytes());

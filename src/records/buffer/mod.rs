@@ -7,6 +7,8 @@ mod arena;
 mod order;
 mod table;
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -15,6 +17,7 @@ use self::arena::{Arena, Funds, LaneId, MOST_LANES, Offset, Stored, long_value_b
 use self::order::Order;
 use self::table::{HashTable, Position};
 use super::batch::Batch;
+use super::gate::Gatekeeper;
 use super::probe::table_hash;
 use super::runs::RUN_BYTES;
 use super::{Change, KeyRange, Lookup, Probe, Seq, Space, Write};
@@ -26,13 +29,30 @@ const FIXED_BYTES: usize = 1024;
 /// A lane, and the run that it will become.
 const LANE_BYTES: usize = 96 + RUN_BYTES;
 
+const SMALL_BUFFER_BYTES: usize = 4 << 20;
+
+/// What one buffer learned for the next.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Forecast {
+    keys: usize,
+    full_bytes: Option<usize>,
+}
+
 /// One space's share of a buffer.
 pub(super) struct Lane {
     pub space: Space,
     pub keys: u64,
     pub bytes: u64,
+    /// How many were not above all that came before.
+    unordered_keys: u64,
     /// No key here has a higher prefix, so a key that has is new.
     highest_prefix: u128,
+}
+
+impl Lane {
+    pub(super) fn is_ascending(&self) -> bool {
+        self.unordered_keys <= 1
+    }
 }
 
 pub(super) struct Buffer {
@@ -41,21 +61,26 @@ pub(super) struct Buffer {
     table: HashTable,
     /// The table is first made large enough for this many keys.
     expected_keys: usize,
+    /// The size at which it stops taking writes.
+    full_bytes: usize,
     lanes: Vec<Lane>,
     lane_ids: HashMap<Space, LaneId>,
     order: RwLock<Order>,
+    pub gatekeeper: Arc<Gatekeeper>,
     funds: Funds,
     /// Set aside for the runs that a spill makes.
     run_funds: parking_lot::Mutex<Reservation>,
 }
 
 impl Buffer {
-    pub(super) fn new(budget: &Budget, start: Seq, expected_keys: usize) -> Self {
+    pub(super) fn new(budget: &Budget, start: Seq, forecast: Forecast, gatekeeper: Arc<Gatekeeper>) -> Self {
         Self {
+            gatekeeper,
             start,
             arena: Arena::new(budget.settings().chunk_bytes),
             table: HashTable::default(),
-            expected_keys,
+            expected_keys: forecast.keys,
+            full_bytes: forecast.full_bytes.unwrap_or(budget.settings().buffer_bytes),
             lanes: Vec::new(),
             lane_ids: HashMap::default(),
             order: RwLock::default(),
@@ -88,8 +113,21 @@ impl Buffer {
         self.funds.charge.bytes() + self.lanes.len() * RUN_BYTES
     }
 
-    pub(super) fn keys(&self) -> usize {
-        self.table.len()
+    /// What the next buffer should expect, now that this one is full.
+    ///
+    /// Large buffers make few runs, which matters only if runs overlap. So keys that come in order go to small ones,
+    /// which are still in the cache when they spill, and which several threads can share out.
+    pub(super) fn forecast(&self, is_spilling: bool) -> Forecast {
+        let most_bytes = self.budget().settings().buffer_bytes;
+        let is_small = is_spilling && self.lanes.iter().all(Lane::is_ascending);
+        let full_bytes = if is_small { most_bytes.min(SMALL_BUFFER_BYTES) } else { most_bytes };
+        let keys = self.table.len() as u64 * full_bytes as u64 / self.used_bytes().max(full_bytes / 16).max(1) as u64;
+        Forecast { keys: keys as usize, full_bytes: Some(full_bytes) }
+    }
+
+    #[inline]
+    fn used_bytes(&self) -> usize {
+        self.funds.charge.bytes() - self.funds.credit
     }
 
     pub(super) fn lanes(&self) -> impl Iterator<Item = (LaneId, &Lane)> {
@@ -98,8 +136,8 @@ impl Buffer {
 
     /// Whether more should go to another buffer.
     #[inline]
-    pub(super) fn is_full(&self, full_bytes: usize) -> bool {
-        self.funds.charge.bytes() - self.funds.credit >= full_bytes || self.lanes.len() >= MOST_LANES / 2
+    pub(super) fn is_full(&self) -> bool {
+        self.used_bytes() >= self.full_bytes || self.lanes.len() >= MOST_LANES / 2
     }
 
     pub(super) fn deposit(&mut self, reservation: Reservation) {
@@ -120,14 +158,19 @@ impl Buffer {
         writes: impl ExactSizeIterator<Item = Write<'a>> + Clone,
         highest_pin: Seq,
     ) -> Result<(), usize> {
-        let sizes = writes.clone().map(|write| record_bytes(write.key.len(), write.change.value_len()));
+        let (mut chunk_bytes, mut long_bytes) = (0, 0);
+        for write in writes.clone() {
+            self.table.prefetch(write.hash);
+            chunk_bytes += record_bytes(write.key.len(), write.change.value_len());
+            long_bytes += long_value_bytes(write.change.value_len());
+        }
         let is_new = self.table.memory_bytes() == 0;
         let capacity = self.table.grown_capacity(writes.len() + if is_new { self.expected_keys } else { 0 });
         let mut needed = writes.len() * (order::BYTES_PER_KEY + LANE_BYTES) + usize::from(is_new) * FIXED_BYTES;
-        needed += writes.clone().map(|write| long_value_bytes(write.change.value_len())).sum::<usize>();
-        needed += capacity.map_or(0, Slab::<u64>::cost);
-        if sizes.clone().sum::<usize>() > self.arena.room() {
-            needed += self.arena.growth(sizes);
+        needed += long_bytes + capacity.map_or(0, Slab::<u64>::cost);
+        if chunk_bytes > self.arena.room() {
+            needed +=
+                self.arena.growth(writes.clone().map(|write| record_bytes(write.key.len(), write.change.value_len())));
         }
         if needed > self.funds.credit {
             return Err(needed - self.funds.credit);
@@ -137,16 +180,12 @@ impl Buffer {
             self.funds.refund(self.table.memory_bytes());
             self.table.grow(capacity);
         }
-        if writes.len() > 1 {
-            writes.clone().for_each(|write| self.table.prefetch(table_hash(write.space, write.key)));
-        }
         writes.for_each(|write| self.apply(write, highest_pin));
         Ok(())
     }
 
     #[inline]
-    fn apply(&mut self, Write { space, key, change }: Write<'_>, highest_pin: Seq) {
-        let hash = table_hash(space, key);
+    fn apply(&mut self, Write { space, key, change, hash }: Write<'_>, highest_pin: Seq) {
         let lane = self.lane_of(space).unwrap_or_else(|| self.add_lane(space));
         let highest_prefix = &mut self.lanes[usize::from(lane)].highest_prefix;
         let (prefix, highest_before) = (wide_key_prefix(key), *highest_prefix);
@@ -175,6 +214,7 @@ impl Buffer {
             self.funds.spend(order::BYTES_PER_KEY);
             let lane = &mut self.lanes[usize::from(lane)];
             lane.keys += 1;
+            lane.unordered_keys += u64::from(position.is_some());
             lane.bytes += (key.len() + change.value_len()) as u64;
         }
         let offset = self.arena.push(lane, key, value, previous, &mut self.funds);
@@ -194,7 +234,7 @@ impl Buffer {
         self.funds.spend(LANE_BYTES);
         self.run_funds.get_mut().absorb(self.funds.charge.split(RUN_BYTES));
         let lane = self.lanes.len() as LaneId;
-        self.lanes.push(Lane { space, keys: 0, bytes: 0, highest_prefix: 0 });
+        self.lanes.push(Lane { space, keys: 0, bytes: 0, unordered_keys: 0, highest_prefix: 0 });
         self.lane_ids.insert(space, lane);
         lane
     }
@@ -231,6 +271,17 @@ impl Buffer {
     fn visible<'a>(&'a self, latest: Stored<'a>, bound: Seq) -> Lookup<&'a [u8]> {
         let version = self.versions(latest).find(|(seq, _)| *seq <= bound);
         version.map_or(Lookup::Absent, |(_, value)| value.map_or(Lookup::Deleted, Lookup::Found))
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, hash: u32) {
+        self.table.prefetch(hash);
+    }
+
+    /// For a key that is probably here, and whose place in the table is probably in the cache.
+    #[inline]
+    pub(super) fn prefetch_latest(&self, hash: u32) {
+        self.table.find(hash, Some).1.into_iter().for_each(|offset| self.arena.prefetch(offset, 2));
     }
 
     #[inline]

@@ -1,0 +1,146 @@
+//! Looking one key up in a view's layers.
+//!
+//! Nearly all the time goes to cache misses, on one hash cell or filter line for each layer. So the layers are first
+//! all asked to start loading theirs, and only then asked for their answers.
+
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+
+use super::gate::Gate;
+use super::runs::SpilledRun;
+use super::slot::Layer;
+use super::{Lookup, Probe, Space};
+use crate::error::Result;
+use crate::run::FilterLine;
+
+const ASKED_TOGETHER: usize = 12;
+
+/// The layers that no longer take writes.
+#[derive(Default)]
+pub(super) struct Sealed {
+    /// Oldest first.
+    pub layers: Vec<Layer>,
+    summary: OnceLock<Summary>,
+}
+
+/// Where each space's runs are, in a few cache lines. Made at the first lookup.
+struct Summary {
+    /// How many of the oldest layers it speaks for: those that were spilled by then.
+    covered: usize,
+    spaces: HashMap<Space, SpaceSummary>,
+}
+
+#[derive(Default)]
+struct SpaceSummary {
+    /// Lets a lookup above every spilled key, such as that of a new row, pass over all runs at once.
+    highest_prefix: u64,
+    /// Newest first.
+    groups: Vec<Group>,
+}
+
+/// Adjacent shares that are behind the same gate, or behind none.
+struct Group {
+    gate: Option<Arc<Gate>>,
+    shares: Vec<Share>,
+}
+
+/// One layer's runs in one space.
+struct Share {
+    first_prefix: u64,
+    last_prefix: u64,
+    layer: usize,
+    /// Unless there are several.
+    run: Option<Arc<SpilledRun>>,
+}
+
+impl Summary {
+    fn of(layers: &[Layer]) -> Self {
+        let spilled: Vec<_> = layers.iter().map_while(|layer| layer.slot.runs()).collect();
+        let mut spaces = HashMap::<Space, SpaceSummary>::default();
+        for (layer, runs) in spilled.iter().enumerate().rev() {
+            for (space, prefixes, runs) in runs.by_space() {
+                let summary = spaces.entry(space).or_default();
+                let (first_prefix, last_prefix) = prefixes.into_inner();
+                summary.highest_prefix = summary.highest_prefix.max(last_prefix);
+                let share = Share { first_prefix, last_prefix, layer, run: (runs.len() == 1).then(|| runs[0].clone()) };
+                let address = |gate: &Option<Arc<Gate>>| gate.as_ref().map(Arc::as_ptr);
+                let is_shared = runs.iter().all(|run| address(&run.gate) == address(&runs[0].gate));
+                let gate = runs[0].gate.clone().filter(|_| is_shared);
+                match summary.groups.last_mut().filter(|group| address(&group.gate) == address(&gate)) {
+                    Some(group) => group.shares.push(share),
+                    None => summary.groups.push(Group { gate, shares: vec![share] }),
+                }
+            }
+        }
+        Self { covered: spilled.len(), spaces }
+    }
+}
+
+impl Sealed {
+    pub(super) fn new(layers: Vec<Layer>) -> Arc<Self> {
+        Arc::new(Self { layers, summary: OnceLock::new() })
+    }
+
+    /// Asks `top` and then these layers, newest first, until one has an answer that `is_final` accepts.
+    #[inline]
+    pub(super) fn search(
+        &self,
+        top: Option<&Layer>,
+        probe: &Probe<'_>,
+        mut out: Option<&mut Vec<u8>>,
+        is_final: impl Fn(&Lookup<()>) -> bool,
+    ) -> Result<Lookup<()>> {
+        let summary = self.summary.get_or_init(|| Summary::of(&self.layers));
+        let recent = || top.into_iter().chain(self.layers[summary.covered..].iter().rev());
+        let space = summary.spaces.get(&probe.space).filter(|space| probe.prefix <= space.highest_prefix);
+        let groups = space.map_or(&[][..], |space| &space.groups);
+        if !groups.is_empty() {
+            recent().for_each(|layer| layer.slot.prefetch(probe));
+        }
+        for group in groups {
+            match &group.gate {
+                Some(gate) => gate.prefetch(probe.filter_hash()),
+                None => self.lines(&group.shares, probe).take(ASKED_TOGETHER).for_each(drop),
+            }
+        }
+        for layer in recent() {
+            let answer = layer.slot.get(probe, layer.bound, out.as_deref_mut())?;
+            if is_final(&answer) {
+                return Ok(answer);
+            }
+        }
+        for group in
+            groups.iter().filter(|group| group.gate.as_ref().is_none_or(|gate| gate.admits(probe.filter_hash())))
+        {
+            let loaded = if group.gate.is_some() { 0 } else { ASKED_TOGETHER };
+            let mut ahead = self.lines(group.shares.get(loaded..).unwrap_or_default(), probe);
+            ahead.by_ref().take(ASKED_TOGETHER - loaded).for_each(drop);
+            for (layer, run, line) in self.lines(&group.shares, probe) {
+                ahead.next();
+                if run.run.passes(line, probe.filter_hash())? {
+                    let answer = run.read(probe.key, layer.bound, out.as_deref_mut())?;
+                    if is_final(&answer) {
+                        return Ok(answer);
+                    }
+                }
+            }
+        }
+        Ok(Lookup::Absent)
+    }
+
+    /// The runs that may hold the key. Reaching one starts loading its filter's line.
+    #[inline]
+    fn lines<'a>(
+        &'a self,
+        shares: &'a [Share],
+        probe: &'a Probe<'_>,
+    ) -> impl Iterator<Item = (&'a Layer, &'a SpilledRun, FilterLine<'a>)> {
+        let in_range = shares.iter().filter(|share| (share.first_prefix..=share.last_prefix).contains(&probe.prefix));
+        in_range.filter_map(|share| {
+            let layer = &self.layers[share.layer];
+            let run = share.run.as_deref().or_else(|| layer.slot.runs()?.candidate(probe))?;
+            Some((layer, run, run.run.filter_line(probe.filter_hash())))
+        })
+    }
+}
