@@ -217,7 +217,8 @@ impl Records {
             match set.bytes.len() {
                 _ if set.items.is_empty() => Ok(()),
                 ..=WRITTEN_TOGETHER_BYTES => self.write(writes),
-                _ => self.transact(|records| writes.into_iter().try_for_each(|write| records.write(std::iter::once(write)))),
+                _ => self
+                    .transact(|records| writes.into_iter().try_for_each(|write| records.write(std::iter::once(write)))),
             }
             .map(|()| built)
         });

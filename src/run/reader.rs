@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::filter::{self, LINE_BYTES, Line};
 use super::frame::{Extent, PIECE_BYTES};
-use super::{Block, Entry, FilterKey, FrameReader, KeyHash, RunLayout, ValueKind};
+use super::{Block, Entry, FrameReader, KeyHash, RunLayout, ValueKind};
 use crate::budget::{Budget, CacheReservation, CacheUse, Slab, prefetch};
 use crate::codec::Reader;
 use crate::error::{Error, Result};
@@ -109,8 +109,8 @@ impl Run {
         &self.layout
     }
 
-    #[cfg(any(test, fuzzing, overspill_testing, feature = "publish"))]
-    pub(crate) fn filter_key(&self) -> FilterKey {
+    #[cfg(any(test, fuzzing, overspill_testing))]
+    pub(crate) fn filter_key(&self) -> super::FilterKey {
         self.file.seal().filter_key()
     }
 

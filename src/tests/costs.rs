@@ -1,1 +1,166 @@
-//! What operations cost, by counts of the work that they do.
+//! Speed, guarded without clocks: by the bytes written, the blocks read and the steps taken.
+
+use crate::budget::steps_of;
+use crate::testing::{Operation, churning_budget, count};
+use crate::{Budget, Compression, IndexKey, Lookup, Records, Row, RowId, Scan, Table, Uniqueness};
+
+/// With no thread, all work is on this one, and the same on every run.
+fn budget(buffer_bytes: usize) -> Budget {
+    let builder = Budget::builder().memory(4 << 20).background_threads(0).compression(Compression::None);
+    churning_budget(builder, buffer_bytes, 32)
+}
+
+/// Distinct for each number, in no order.
+fn scattered(number: u64) -> [u8; 8] {
+    number.wrapping_mul(0x9e37_79b9_7f4a_7c15).to_be_bytes()
+}
+
+fn scatter(budget: &Budget, keys: u64) -> Records {
+    let mut records = Records::new(budget).unwrap();
+    (0..keys).for_each(|number| records.put(scattered(number), [7; 40]).unwrap());
+    records
+}
+
+#[test]
+fn at_most_one_miss_in_twenty_reads_a_block() {
+    // Some fifty layers, and more keys than the budget has room for filters of.
+    let budget = budget(32 << 10);
+    let records = scatter(&budget, 200_000);
+    assert!(budget.usage().merges() >= 16, "{:?}", budget.usage());
+    let reads_a_block = |&number: &u64| {
+        let before = count(&budget, Operation::Read);
+        assert_eq!(records.get(scattered(number)).unwrap(), Lookup::Absent);
+        count(&budget, Operation::Read) > before
+    };
+    let reading = (1_000_000..1_010_000).filter(reads_a_block).count();
+    assert!(reading <= 500, "{reading} of 10,000 misses read a block");
+}
+
+#[test]
+fn a_hit_reads_two_blocks() {
+    let budget = budget(512 << 10);
+    let records = scatter(&budget, 100_000);
+    let before = count(&budget, Operation::Read);
+    (0..1000).for_each(|number| assert!(records.get(scattered(number)).unwrap().is_found()));
+    assert!((1000..=2100).contains(&(count(&budget, Operation::Read) - before)));
+}
+
+#[test]
+fn ascending_rows_are_written_once_beside_an_index_that_merges() {
+    const ROWS: u64 = 30_000;
+    const ROW_BYTES: u64 = 1000;
+    let budget = budget(256 << 10);
+    let mut records = Records::new(&budget).unwrap();
+    let table = Table::stage(&mut records).unwrap();
+    let index = table.add_index(&mut records, "unique", Uniqueness::Unique).unwrap();
+    for number in 0..ROWS {
+        let keys = [IndexKey::new(index, scattered(number).to_vec())];
+        table.put(&mut records, RowId::new(number), Row::new(&[7; ROW_BYTES as usize]).with_keys(&keys)).unwrap();
+    }
+    let usage = budget.usage();
+    assert!(usage.merges() >= 3, "{usage:?}");
+    assert!(usage.written_bytes() < ROWS * ROW_BYTES * 6 / 5, "{usage:?}");
+}
+
+#[test]
+fn a_new_highest_row_probes_no_run() {
+    let budget = budget(64 << 10);
+    let mut records = Records::new(&budget).unwrap();
+    let table = Table::stage(&mut records).unwrap();
+    (0..5000).for_each(|number| table.put(&mut records, RowId::new(number), Row::new(&[7; 200])).unwrap());
+    assert!(budget.usage().spills() >= 16);
+    let steps = steps_of(|| assert!(!table.holds(&records, RowId::new(5000)).unwrap()));
+    assert!(steps <= 2, "{steps} steps");
+}
+
+#[test]
+fn scattered_records_are_written_once_for_each_level_of_merging() {
+    let budget = budget(64 << 10);
+    let _records = scatter(&budget, 100_000);
+    let usage = budget.usage();
+    assert!((64..1024).contains(&usage.spills()) && usage.written_bytes() < 2 * usage.temp_bytes(), "{usage:?}");
+}
+
+/// Steps, blocks read and bytes written.
+type Cost = (u64, u64, u64);
+
+/// What `measured` costs on top of a small transaction and of one 33 times its size, with as many layers.
+fn costs_at_two_sizes<T>(prepare: impl Fn(&mut Records, u64) -> T, measured: impl Fn(&mut Records, T)) -> [Cost; 2] {
+    [4, 4 * 33].map(|spills| {
+        let budget = budget(1 << 20);
+        let mut records = Records::new(&budget).unwrap();
+        for number in 0..spills * 1000 + 500 {
+            records.put(scattered(number), [7; 40]).unwrap();
+            if number % 1000 == 999 {
+                records.spill().unwrap();
+            }
+        }
+        let prepared = prepare(&mut records, spills * 1000);
+        let (reads, written) = (count(&budget, Operation::Read), budget.usage().written_bytes());
+        let steps = steps_of(|| measured(&mut records, prepared));
+        (steps, count(&budget, Operation::Read) - reads, budget.usage().written_bytes() - written)
+    })
+}
+
+#[test]
+fn a_rollback_costs_the_same_however_much_it_undoes() {
+    let write_as_much_again = |records: &mut Records, keys: u64| {
+        let savepoint = records.savepoint().unwrap();
+        (0..keys).for_each(|number| records.put(scattered(number), [8; 40]).unwrap());
+        savepoint
+    };
+    for (steps, reads, written) in
+        costs_at_two_sizes(write_as_much_again, |records, to| records.rollback_to(to).unwrap())
+    {
+        assert!(steps <= 16 && reads == 0 && written == 0, "{steps} steps, {reads} reads, {written} bytes");
+    }
+}
+
+#[test]
+fn a_snapshot_and_a_fork_take_one_step_each() {
+    let costs =
+        costs_at_two_sizes(|_, _| (), |records, ()| drop((records.snapshot().unwrap(), records.fork().unwrap())));
+    assert_eq!(costs, [(2, 0, 0); 2]);
+}
+
+#[test]
+fn a_short_scan_costs_a_seek_in_each_layer() {
+    let write_and_scan = |records: &mut Records, ()| {
+        for number in 1_000_000..1_000_100 {
+            records.put(scattered(number), [7; 40]).unwrap();
+            for scan in [Scan::all(), Scan::all().reverse()] {
+                records.scan(scan.after(scattered(number)).limit(10)).next().unwrap().unwrap();
+            }
+        }
+    };
+    // The large store has twice the layers.
+    let [small, large] = costs_at_two_sizes(|_, _| (), write_and_scan);
+    assert!(large.0 < 3 * small.0 && large.1 < 4 * small.1 && large.2 == 0, "{small:?} and {large:?}");
+}
+
+#[test]
+fn a_scan_after_each_write_does_not_sort_the_buffer_again() {
+    let steps_on_top_of = |keys: u64| {
+        let mut records = scatter(&Budget::default(), keys);
+        records.scan(Scan::all().limit(1)).next().unwrap().unwrap();
+        steps_of(|| {
+            for number in keys..keys + 2000 {
+                let statement = records.savepoint().unwrap();
+                records.put(scattered(number), [7; 40]).unwrap();
+                records
+                    .snapshot()
+                    .unwrap()
+                    .scan(Scan::all().after(scattered(number)).limit(10))
+                    .next()
+                    .unwrap()
+                    .unwrap();
+                if number % 3 == 0 {
+                    records.rollback_to(statement).unwrap();
+                }
+                records.release(statement).unwrap();
+            }
+        })
+    };
+    let (small, large) = (steps_on_top_of(10_000), steps_on_top_of(160_000));
+    assert!(large < 2 * small, "{small} steps on a small buffer and {large} on one 16 times as large");
+}
