@@ -75,9 +75,15 @@ fn a_row_past_a_limit_is_refused() {
 
 #[test]
 fn an_unclosed_quote_swallows_no_rows() {
-    let rows = format!("b,{}\n", "x".repeat(1000)).repeat(3000);
-    let ran = Shell::new().load(format!("a,b\nx,\"y\n{rows}"), "--memory 4MiB --on-error skip");
+    let (shell, rows) = (Shell::new(), format!("7,{}\n", "x".repeat(1000)).repeat(3000));
+    let ran = shell.load(format!("a,b\n1,\"y\n{rows}"), "--memory 4MiB --on-error skip");
     ran.ok().says(&["line 2", "not closed", "3,000 rows", "1 rejected"]);
+    assert!(shell.run("get db c 1").ok().out.starts_with(r#"{"a":7,"#));
+}
+
+#[test]
+fn a_bad_record_in_an_array_is_numbered() {
+    Shell::new().load(r#"[{},{"a":NaN},{}]"#, "--on-error skip").ok().says(&["line 1: record 2", "NaN", "2 rows"]);
 }
 
 #[test]

@@ -126,6 +126,14 @@ fn quotes_keep_what_they_hold() {
 }
 
 #[test]
+fn quotes_can_be_ordinary_text() {
+    let (shell, tsv) = (Shell::new(), "name\tn\n\"Al\" Y\t1\n");
+    shell.load(tsv, "").fails(&["line 2", "--no-quotes"]);
+    shell.load(tsv, "--no-quotes").ok();
+    assert_eq!(shell.documents(), [r#"{"name":"\"Al\" Y","n":1}"#]);
+}
+
+#[test]
 fn rows_that_straddle_reads_keep_their_lines() {
     let rows: String = (0..90_000).map(|n| format!("{n},\"a\r\n\"\"b\"\r\n")).collect();
     let shell = Shell::new();

@@ -15,6 +15,7 @@ fn the_sample_spills_and_loads_twice() {
     assert!(shell.run("get db c 2013-01-01T10:00:00Z/UA/1545").ok().out.contains(r#""dep_time":517,"#));
     let as_loaded = str::from_utf8(FLIGHTS).unwrap().replace(",NA,", ",,").replace(",NA,", ",,");
     assert!(shell.run("scan db c --format csv").ok().out == as_loaded);
+    shell.run("check db").ok();
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::shell::Shell;
+use crate::shell::{FLIGHTS, Shell};
 
 const PEOPLE: &str = "id,city\na,Oslo\nb,Oslo\nc,Bern\n";
 
@@ -48,4 +48,37 @@ fn stats_describe_the_database() {
     assert_eq!(stats["keyspaces"], json!([{"name": "k", "keys": 1}]));
     assert!(stats["file_bytes"].as_u64().unwrap() > 0);
     assert!(shell.run("stats db").ok().out.contains("3 documents"));
+}
+
+#[test]
+fn a_backup_is_whole_and_overwrites_nothing() {
+    let shell = Shell::loaded(PEOPLE, "--id id --index city");
+    shell.run("backup db copy").ok();
+    shell.run("check copy").ok();
+    shell.run("find copy c city=Oslo --count").prints("2\n");
+    shell.run("backup db in").fails(&["in"]);
+    assert_eq!(shell.read("in"), PEOPLE);
+}
+
+#[test]
+fn compact_gives_space_back() {
+    let shell = Shell::loaded(PEOPLE, "--id id");
+    shell.pipe(FLIGHTS, "load db flights - --null NA").ok();
+    let size = || shell.path("db").metadata().unwrap().len();
+    let full = size();
+    shell.run("drop db flights").ok();
+    shell.run("compact db").ok();
+    assert!(size() < full / 2, "{} of {full}", size());
+    assert_eq!(shell.documents().len(), 3);
+}
+
+#[test]
+fn check_finds_damage() {
+    let shell = Shell::loaded("id,city\na,Kristiansand\n", "--id id");
+    let mut file = std::fs::read(shell.path("db")).unwrap();
+    let at = file.windows(12).position(|bytes| bytes == b"Kristiansand").unwrap();
+    file[at] = b'C';
+    shell.write("db", file);
+    shell.run("check db").fails(&["damaged"]);
+    shell.run("get db c a").fails(&["damaged"]);
 }

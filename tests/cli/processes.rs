@@ -12,8 +12,8 @@ fn load_in_progress(shell: &Shell) -> Child {
     child
 }
 
-fn interrupt(shell: &Shell, mut load: Child) {
-    let _open_pipe = load.stdin.take();
+/// Closes the load's input right after the signal, unless the caller has taken it.
+fn interrupt(shell: &Shell, load: Child) {
     assert!(shell.program("sh").args(["-c", &format!("kill -INT {}", load.id())]).status().unwrap().success());
     Ran::from(load.wait_with_output().unwrap()).exits(130).says(&["nothing was changed"]);
 }
@@ -28,9 +28,11 @@ fn on_terminal(shell: &Shell, line: &str) -> String {
 }
 
 #[test]
-fn ctrl_c_changes_nothing_even_while_input_is_awaited() {
+fn ctrl_c_changes_nothing_whether_the_pipe_stays_open_or_closes() {
     let shell = Shell::new();
-    interrupt(&shell, load_in_progress(&shell));
+    let mut load = load_in_progress(&shell);
+    let _open_pipe = load.stdin.take();
+    interrupt(&shell, load);
     assert!(!shell.path("db").exists());
 
     shell.load("v\nx\n", "").ok();
@@ -43,7 +45,7 @@ fn ctrl_c_changes_nothing_even_while_input_is_awaited() {
 fn reads_work_beside_a_load() {
     let shell = Shell::loaded("v\nx\n", "--index v");
     let load = load_in_progress(&shell);
-    for line in ["get db c 1", "find db c v=x", "scan db c", "index db c", "stats db"] {
+    for line in ["get db c 1", "find db c v=x", "scan db c", "index db c", "stats db", "check db", "backup db copy"] {
         shell.run(line).ok();
     }
     shell.run("scan db flights").exits(1);

@@ -84,6 +84,9 @@ fn only_load_and_put_create_a_database() {
         "kv scan db k",
         "kv delete db k a",
         "stats db",
+        "check db",
+        "backup db copy",
+        "compact db",
     ] {
         shell.run(line).fails(&["db"]);
         assert!(!shell.path("db").exists(), "{line}");

@@ -35,7 +35,9 @@ impl DatabaseArgs {
         let is_new = self.path.symlink_metadata().is_err();
         let database = self.open(mode)?;
         let written = Writing::begin(database.clone(), cancel).and_then(|mut writing| {
-            let outcome = work(&mut writing)?;
+            let outcome = work(&mut writing);
+            // Ctrl-C also ends the program that feeds a pipe, which then looks like a complete or a cut input.
+            let outcome = interrupt::check().and(outcome)?;
             Ok((writing.commit(), outcome))
         });
         let (failure, may_be_durable) = match written {
@@ -70,7 +72,6 @@ impl DatabaseArgs {
 pub struct Writing {
     pub transaction: Transaction,
     pub database: Database,
-    pub cancel: CancelToken,
     /// Set by work that takes long enough to need a bar. The commit carries it on.
     pub progress: Option<Progress>,
 }
@@ -78,8 +79,8 @@ pub struct Writing {
 impl Writing {
     fn begin(database: Database, cancel: CancelToken) -> Result<Self> {
         let mut transaction = database.begin()?;
-        transaction.set_cancel_token(cancel.clone());
-        Ok(Self { transaction, database, cancel, progress: None })
+        transaction.set_cancel_token(cancel);
+        Ok(Self { transaction, database, progress: None })
     }
 
     fn commit(self) -> overspill::Result<()> {

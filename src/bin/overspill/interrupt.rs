@@ -1,7 +1,6 @@
 //! Ctrl-C, as a cancel token.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -10,6 +9,8 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::failure::{Failure, Result};
 
+static SIGNALLED: AtomicBool = AtomicBool::new(false);
+
 /// A token that Ctrl-C or SIGTERM triggers from now on, in place of ending the process.
 pub fn cancel_token() -> Result<CancelToken> {
     let token = CancelToken::new();
@@ -17,13 +18,17 @@ pub fn cancel_token() -> Result<CancelToken> {
     Ok(token)
 }
 
+/// Fails if the signal has come. A token learns of it a moment later.
+pub fn check() -> Result<()> {
+    if SIGNALLED.load(Ordering::SeqCst) { Err(Failure::Interrupted) } else { Ok(()) }
+}
+
 fn watch(token: CancelToken) -> io::Result<()> {
-    let signalled = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, signalled.clone())?;
+        signal_hook::flag::register(signal, &SIGNALLED)?;
     }
     std::thread::Builder::new().name("signals".to_owned()).spawn(move || {
-        while !signalled.load(Ordering::Relaxed) {
+        while check().is_ok() {
             std::thread::sleep(Duration::from_millis(25));
         }
         token.cancel();

@@ -1,5 +1,8 @@
 //! One module a command, each with its `Args` and its `run`.
 
+mod backup;
+mod check;
+mod compact;
 mod completions;
 mod delete;
 mod drop;
@@ -24,6 +27,9 @@ pub enum Command {
     Index(index::Args),
     Kv(kv::Args),
     Stats(stats::Args),
+    Check(check::Args),
+    Backup(backup::Args),
+    Compact(compact::Args),
     Completions(completions::Args),
 }
 
@@ -39,6 +45,9 @@ impl Command {
             Self::Index(args) => index::run(args),
             Self::Kv(args) => kv::run(args),
             Self::Stats(args) => stats::run(args),
+            Self::Check(args) => check::run(args),
+            Self::Backup(args) => backup::run(args),
+            Self::Compact(args) => compact::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

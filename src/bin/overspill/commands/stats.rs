@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
 
 use indicatif::HumanBytes;
-use overspill::{Scan, Transaction};
+use overspill::Transaction;
 use serde::Serialize;
 
 use crate::collection::{Schema, is_unique};
 use crate::database::{DatabaseArgs, file_bytes};
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::names::list;
 use crate::output::{counted, print_json, print_line, printable};
 use crate::types::Type;
@@ -61,10 +61,7 @@ struct KeyspaceStats {
 pub fn run(args: Args) -> Result<()> {
     let transaction = &args.database.read()?;
     let table = |name: String| Ok(TableStats { rows: transaction.table(&name)?.count(transaction)?, name });
-    let keyspace = |name: String| {
-        let pages = transaction.scan(transaction.keyspace(&name)?, Scan::all());
-        Ok(KeyspaceStats { keys: pages.map(|page| Ok(page?.len() as u64)).sum::<Result<_>>()?, name })
-    };
+    let keyspace = |name: String| Ok(KeyspaceStats { keys: transaction.count(transaction.keyspace(&name)?)?, name });
     let stats = Stats {
         file_bytes: file_bytes(&args.database.path)?,
         collections: transaction
@@ -82,7 +79,7 @@ pub fn run(args: Args) -> Result<()> {
     stats.lines().iter().try_for_each(|line| print_line(printable(line)))
 }
 
-fn collection(transaction: &Transaction, name: String) -> Result<CollectionStats, Failure> {
+fn collection(transaction: &Transaction, name: String) -> Result<CollectionStats> {
     let collection = transaction.collection(&name)?;
     let (id, types) = Schema::read(transaction, collection)?.map(|schema| (schema.id, schema.types)).unzip();
     let indexes = collection.indexes(transaction)?.into_iter();

@@ -37,6 +37,9 @@ pub struct InputArgs {
     /// The decimal mark; the other one then groups thousands [default: found for each column]
     #[arg(long, value_name = "MARK", help_heading = "Input")]
     pub decimal: Option<Notation>,
+    /// Quotes are ordinary characters, as in many TSV files
+    #[arg(long, help_heading = "Input")]
+    pub no_quotes: bool,
     /// The first row is data; columns are named column_1, column_2, ...
     #[arg(long, help_heading = "Input")]
     pub no_header: bool,

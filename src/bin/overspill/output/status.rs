@@ -37,6 +37,12 @@ impl Progress {
         progress
     }
 
+    /// Shows a spinner while `work` runs.
+    pub fn during<T>(phase: &'static str, work: impl FnOnce() -> T) -> T {
+        let _spinner = Self::start(phase, None);
+        work()
+    }
+
     /// Starts again from nothing. Without a total, a spinner stands for the bar.
     pub fn phase(&self, name: &'static str, total: Option<u64>) {
         let template = match total {

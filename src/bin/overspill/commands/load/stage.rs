@@ -11,6 +11,7 @@ use crate::collection::{Schema, describe_key, ensure_index, field_names, holder}
 use crate::database::Writing;
 use crate::failure::{Failure, Result};
 use crate::input::{Context, Declared, Event, Feed, Row, file_name};
+use crate::interrupt;
 use crate::names::{list, unknown};
 use crate::output::{Progress, quoted};
 
@@ -55,9 +56,7 @@ pub fn stage(
     let mut stage =
         Stage { args, transaction, collection, schema, first_new, origins, rejects, progress, tally: Tally::default() };
     let context = loop {
-        if writing.cancel.is_cancelled() {
-            return Err(Failure::Interrupted);
-        }
+        interrupt::check()?;
         match feed.poll()? {
             Some(Event::Declared(declared)) => stage.declare(&declared, id_is_settled)?,
             Some(Event::Warning(warning)) => progress.say(format_args!("warning: {warning}")),

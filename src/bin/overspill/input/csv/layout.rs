@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::split::{Beyond, Dialect, MOST_CELLS};
 use crate::failure::{Failure, Result};
-use crate::input::window::{Window, line_len};
-use crate::input::{InputArgs, utf8};
+use crate::input::window::{Window, line_ends, line_len};
+use crate::input::{InputArgs, can_delimit, too_long, utf8};
 use crate::output::quoted;
 use crate::types::{Notation, Type};
 
@@ -56,17 +56,16 @@ impl Layout {
             window.skip_line()?;
         }
         // A long first row must not leave the sample without rows.
-        while !window.ended() && sample(window, b',', false).len() < 2 && window.widen()? {}
+        while !window.ended() && sample(window, Dialect::new(b',', args)).len() < 2 && window.widen()? {}
 
-        let finds_titles = args.header_line.is_none() && !args.no_header;
         let delimiter = match args.delimiter.or(stated) {
             Some(delimiter) => delimiter,
-            None => guess_delimiter(window, likely, finds_titles)?,
+            None => guess_delimiter(window, likely, args)?,
         };
-        let (dialect, rows, titles) = read_with(window, delimiter, finds_titles);
+        let (dialect, rows, titles) = read_with(window, delimiter, args);
         let Some((first, body)) = rows[titles..].split_first() else {
             return match args.header_line {
-                _ if !window.ended() => Err(Failure::new(crate::input::too_long(window))),
+                _ if !window.ended() => Err(Failure::new(too_long(window))),
                 Some(line) => Err(Failure::new(format_args!("there is no header on line {line}"))),
                 None => Ok(None),
             };
@@ -102,7 +101,7 @@ impl Layout {
                 let (title, line) = (quoted(rows[0].cells[0].trim()), first.line);
                 notes.push(format!("the header is on line {line}, below {title}; if it is not, pass --header-line"));
             }
-            window.take(first.end, crate::input::window::line_ends(&window.bytes()[..first.end]));
+            window.take(first.end, line_ends(&window.bytes()[..first.end]));
         }
         Ok(Some(Self { dialect, names, most_cells, first_line: first.line }))
     }
@@ -115,7 +114,7 @@ fn take_sep_line(window: &mut Window) -> Option<u8> {
     let (word, rest) = line.strip_prefix(b"\"").unwrap_or(line).split_at_checked(4)?;
     let (&delimiter, rest) = rest.split_first()?;
     let alone = rest.iter().all(|byte| *byte == delimiter || b"\"\r\n".contains(byte));
-    if !(word.eq_ignore_ascii_case(b"sep=") && alone && crate::input::can_delimit(delimiter)) {
+    if !(word.eq_ignore_ascii_case(b"sep=") && alone && can_delimit(delimiter)) {
         return None;
     }
     window.take(len, 1);
@@ -123,9 +122,9 @@ fn take_sep_line(window: &mut Window) -> Option<u8> {
 }
 
 /// The delimiter under which most rows fit the header.
-fn guess_delimiter(window: &Window, likely: Option<u8>, finds_titles: bool) -> Result<u8> {
+fn guess_delimiter(window: &Window, likely: Option<u8>, args: &InputArgs) -> Result<u8> {
     let mut scores = DELIMITERS.map(|delimiter| {
-        let (_, rows, titles) = read_with(window, delimiter, finds_titles);
+        let (_, rows, titles) = read_with(window, delimiter, args);
         let width = rows.get(titles).filter(|header| header.problem.is_none()).map_or(0, |header| header.cell_count);
         let fits = |row: &&Seen| width > 1 && row.cell_count >= width && row.is_empty_from(width);
         let fitting = rows[titles..].iter().filter(fits).count();
@@ -146,27 +145,29 @@ fn guess_delimiter(window: &Window, likely: Option<u8>, finds_titles: bool) -> R
 }
 
 /// The dialect, the sample, and how many of its rows stand above the header.
-fn read_with(window: &Window, delimiter: u8, finds_titles: bool) -> (Dialect, Vec<Seen>, usize) {
+fn read_with(window: &Window, delimiter: u8, args: &InputArgs) -> (Dialect, Vec<Seen>, usize) {
+    let finds_titles = args.header_line.is_none() && !args.no_header;
     let titles_of = |rows: &[Seen]| if finds_titles { count_titles(rows) } else { 0 };
-    let mut rows = sample(window, delimiter, false);
+    let mut dialect = Dialect::new(delimiter, args);
+    let mut rows = sample(window, dialect);
     let is_spaced = |row: &Seen| row.cells.len() > 1 && row.cells[1..].iter().all(|cell| cell.starts_with(' '));
-    let spaced = rows.get(titles_of(&rows)).is_some_and(is_spaced);
-    if spaced {
-        rows = sample(window, delimiter, true);
+    if rows.get(titles_of(&rows)).is_some_and(is_spaced) {
+        dialect.spaced = true;
+        rows = sample(window, dialect);
     }
     let titles = titles_of(&rows);
-    (Dialect { delimiter, spaced }, rows, titles)
+    (dialect, rows, titles)
 }
 
-fn sample(window: &Window, delimiter: u8, spaced: bool) -> Vec<Seen> {
-    let (dialect, bytes) = (Dialect { delimiter, spaced }, window.bytes());
-    let beyond = if window.ended() { Beyond::Nothing } else { Beyond::More };
+fn sample(window: &Window, dialect: Dialect) -> Vec<Seen> {
+    let bytes = window.bytes();
     let (mut rows, mut spans, mut start, mut line, mut after_blank) = (Vec::new(), Vec::new(), 0, window.line, false);
     let mut cells_kept = 0;
     while start < bytes.len()
         && rows.len() < ROWS_SEEN
         && cells_kept < 2 * MOST_CELLS
-        && let Some(extent) = dialect.split(&bytes[start..], beyond, &mut spans)
+        && let Some(extent) =
+            dialect.split(&bytes[start..], Beyond::of_sample(&bytes[start..], window.ended()), &mut spans)
     {
         let end = start + extent.len;
         let blank = extent.problem.is_none() && dialect.is_blank(&bytes[start..end], &spans);

@@ -54,10 +54,9 @@ impl CsvReader {
 
 fn sample(window: &Window, layout: &Layout, context: &Context) -> Vec<Evidence> {
     let mut columns = vec![Evidence::default(); layout.names.len()];
-    let beyond = if window.ended() { Beyond::Nothing } else { Beyond::More };
     let (mut rest, mut line, mut cells) = (window.bytes(), window.line, Vec::new());
     while !rest.is_empty()
-        && let Some(extent) = layout.dialect.split(rest, beyond, &mut cells)
+        && let Some(extent) = layout.dialect.split(rest, Beyond::of_sample(rest, window.ended()), &mut cells)
     {
         if let Ok(row) = str::from_utf8(&rest[..extent.len])
             && extent.problem.is_none()

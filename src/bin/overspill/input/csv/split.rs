@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 use memchr::memchr;
 
+use crate::input::InputArgs;
 use crate::input::window::{line_ends, line_len};
 
 /// A collection has no more fields than this, so further cells are only counted.
@@ -17,6 +18,7 @@ pub struct Dialect {
     pub delimiter: u8,
     /// A space follows each delimiter, and is no part of the cell.
     pub spaced: bool,
+    pub quotes: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -43,6 +45,18 @@ pub enum Beyond {
     PastLimit,
 }
 
+impl Beyond {
+    /// For the row that starts the `rest` of a sample, so that one unclosed quote does not hide the rows after it.
+    pub fn of_sample(rest: &[u8], ended: bool) -> Self {
+        const LIKELY_ROW_BYTES: usize = 256 << 10;
+        match ended {
+            true => Self::Nothing,
+            false if rest.len() > LIKELY_ROW_BYTES => Self::PastLimit,
+            false => Self::More,
+        }
+    }
+}
+
 /// Where a row ends.
 pub struct Extent {
     pub len: usize,
@@ -52,6 +66,10 @@ pub struct Extent {
 }
 
 impl Dialect {
+    pub fn new(delimiter: u8, args: &InputArgs) -> Self {
+        Self { delimiter, spaced: false, quotes: !args.no_quotes }
+    }
+
     /// Finds the first row of `bytes` and fills `cells`. `None` if it does not end in view.
     pub fn split(self, bytes: &[u8], beyond: Beyond, cells: &mut Vec<Cell>) -> Option<Extent> {
         let ended = beyond == Beyond::Nothing;
@@ -63,7 +81,7 @@ impl Dialect {
                 at += 1;
                 cell.start = at;
             }
-            if bytes.get(at) == Some(&b'"') {
+            if bytes.get(at) == Some(&b'"') && self.quotes {
                 any_quoted = true;
                 match self.quoted(bytes, beyond, &mut cell)? {
                     Ok(next) => at = next,
@@ -124,7 +142,7 @@ impl Dialect {
         Some(match bytes.get(at) {
             Some(&byte) if !self.ends_cell(byte) && line_ends(&bytes[cell.start..at]) > 0 => Err(UNCLOSED),
             Some(&byte) if !self.ends_cell(byte) => {
-                Err("text follows a closing quote; a quote inside quotes is written twice")
+                Err("text follows a closing quote; if quotes are ordinary text in this file, pass --no-quotes")
             }
             _ => Ok(at),
         })

@@ -19,6 +19,7 @@ const NAME_SAMPLE_BYTES: usize = 128 << 10;
 pub struct JsonReader {
     window: Window,
     framing: Framing,
+    records: u64,
     warned: HashSet<String>,
 }
 
@@ -26,7 +27,7 @@ impl JsonReader {
     pub fn open(window: Window, context: &mut Context) -> Result<Self> {
         let framing = Framing::guess(window.bytes());
         context.meet(sample_fields(&window, framing)?.paths().filter_map(|path| path.parse().ok()), Unknown::Defer)?;
-        Ok(Self { window, framing, warned: HashSet::new() })
+        Ok(Self { window, framing, records: 0, warned: HashSet::new() })
     }
 }
 
@@ -57,6 +58,11 @@ impl RowReader for JsonReader {
                 row.problem =
                     utf8(record).and_then(|text| parse::parse(text, row, room_bytes, &mut self.warned, context)).err();
                 self.window.take(len, line_ends(record));
+                self.records += 1;
+                // An array is often all on one line.
+                if let (Framing::Array(_), Some(problem)) = (self.framing, &mut row.problem) {
+                    problem.insert_str(0, &format!("record {}: ", self.records));
+                }
             }
         }
         Ok(true)
