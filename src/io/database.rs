@@ -39,15 +39,23 @@ pub(crate) struct NewFile {
 }
 
 impl NewFile {
-    /// Refuses a path that is taken. The file gets the permissions of the one at `model`.
-    pub(crate) fn create(path: &Path, model: &Path) -> Result<(Self, File)> {
+    /// Refuses a path that is taken. The file gets the permissions of the one at `model`, or the usual ones.
+    pub(crate) fn create(path: &Path, model: Option<&Path>) -> Result<(Self, File)> {
         let create = || {
             if path.symlink_metadata().is_ok() {
                 return Err(io::ErrorKind::AlreadyExists.into());
             }
-            let temporary = tempfile::Builder::new().prefix(".overspill-partial-").tempfile_in(folder_of(path))?;
+            let permissions = model.map(Path::metadata).transpose()?.map(|metadata| metadata.permissions());
+            let temporary =
+                tempfile::Builder::new().prefix(".overspill-partial-").make_in(folder_of(path), |name| {
+                    let mut options = OpenOptions::new();
+                    // Whoever opens the file before its permissions are narrowed could go on reading it.
+                    #[cfg(unix)]
+                    std::os::unix::fs::OpenOptionsExt::mode(&mut options, if model.is_some() { 0o600 } else { 0o666 });
+                    options.read(true).write(true).create_new(true).open(name)
+                })?;
             let file = temporary.as_file().try_clone()?;
-            file.set_permissions(model.metadata()?.permissions())?;
+            permissions.map(|permissions| file.set_permissions(permissions)).transpose()?;
             Ok((Self { temporary, path: path.to_owned() }, file))
         };
         create().map_err(|error| creation_failed(path, error))

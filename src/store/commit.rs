@@ -74,6 +74,10 @@ pub(super) fn commit(records: &Records, report: &mut dyn FnMut(Progress)) -> Res
                 report(progress)
             })?;
         }
+        // Every write may have been rolled back.
+        if commit.written.is_empty() && !snapshot.registry.gave_field_id.load(Relaxed) {
+            return Ok(None);
+        }
         for &space in &retired {
             write.delete_table(table_named(&TableId::Records(space).name()))?;
             write.delete_table(table_named(&TableId::Chunks(space).name()))?;
@@ -82,12 +86,12 @@ pub(super) fn commit(records: &Records, report: &mut dyn FnMut(Progress)) -> Res
         let (number, dropped) = commit.finish(!*has_committed)?;
         report(Progress { done: progress.total, ..progress })?;
         staged.cancel.check()?;
-        Ok((write, number, dropped))
+        Ok(Some((write, number, dropped)))
     });
     if let Some(panic) = callback_panic {
         resume_unwind(panic);
     }
-    let (write, number, dropped) = prepared?;
+    let Some((write, number, dropped)) = prepared? else { return Ok(Receipt(seen)) };
 
     engine.guard(|| Ok(write.commit()?)).map_err(|cause| {
         engine.mark_broken();

@@ -1,16 +1,21 @@
 //! The open redb file, and the edge at which its errors and panics become ours.
 
-use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use parking_lot::RwLock;
 use redb::backends::FileBackend;
-use redb::{ConcurrencyMode, ReadableDatabase};
+use redb::{ConcurrencyMode, DatabaseError, ReadableDatabase, StorageBackend};
 
+use crate::budget::CancelToken;
 use crate::error::{Error, ErrorKind, Result};
-use crate::io::{Access, open_database_file};
+use crate::io::{Access, NewFile, open_database_file};
+
+/// How long a reader waits for another process to repair the file.
+const REPAIR_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Every redb table maps plain bytes to plain bytes, since redb's other encodings have changed before.
 pub(super) type Bytes = &'static [u8];
@@ -67,34 +72,60 @@ pub(super) fn builder(cache_bytes: usize) -> redb::Builder {
     builder
 }
 
+/// If the last writer crashed, only a writer can repair the file. One that is at it already is waited for.
+fn open_read_only(path: &Path, reader: &redb::Builder, cache_bytes: usize) -> Fallible<File> {
+    let backend = |access| open_database_file(path, access).map(FileBackend::new);
+    let (started, mut has_repaired) = (Instant::now(), false);
+    loop {
+        match reader.open_read_only_with_backend(backend(Access::Read)?) {
+            Err(DatabaseError::RepairAborted) if !has_repaired && started.elapsed() < REPAIR_PATIENCE => {}
+            opened => return Ok(File::ReadOnly(opened?)),
+        }
+        let cannot_repair = |error: Error| {
+            Error::new(error.kind(), format!("the last writer crashed, and a repair {error}")).with_source(error)
+        };
+        match builder(cache_bytes).create_with_backend(backend(Access::Write).map_err(cannot_repair)?) {
+            Ok(repaired) => has_repaired = repaired.close().map(|()| true)?,
+            Err(DatabaseError::DatabaseAlreadyOpen) => std::thread::sleep(CancelToken::POLL),
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
 impl Engine {
     pub(super) fn open(path: &Path, access: Access, cache_bytes: usize) -> Result<Self> {
-        let backend = |access| open_database_file(path, access).map(FileBackend::new);
-        Self::new(path, || {
-            if access != Access::Read {
-                return Ok(File::Writable(builder(cache_bytes).create_with_backend(backend(access)?)?));
-            }
-            let file = match builder(cache_bytes).open_read_only_with_backend(backend(Access::Read)?) {
-                // The last writer crashed, and only a writer can repair. If one is at it already, it will do.
-                Err(redb::DatabaseError::RepairAborted) => {
-                    match builder(cache_bytes).create_with_backend(backend(Access::Write)?) {
-                        Ok(repaired) => repaired.close()?,
-                        Err(redb::DatabaseError::DatabaseAlreadyOpen) => {}
-                        Err(error) => return Err(error.into()),
-                    }
-                    builder(cache_bytes).open_read_only_with_backend(backend(Access::Read)?)?
+        Self::open_through(path, access, cache_bytes, FileBackend::new)
+    }
+
+    /// `backend` stands between redb and a writable file, which is where tests inject faults.
+    pub(super) fn open_through<B: StorageBackend>(
+        path: &Path,
+        access: Access,
+        cache_bytes: usize,
+        backend: impl Fn(fs::File) -> B,
+    ) -> Result<Self> {
+        let writable =
+            |file| Self::new(path, || Ok(File::Writable(builder(cache_bytes).create_with_backend(backend(file))?)));
+        match access {
+            Access::Read => return Self::new(path, || open_read_only(path, &builder(cache_bytes), cache_bytes)),
+            // redb refuses for ever a file whose first header it did not finish, so that file must have no name yet.
+            Access::WriteOrCreate => {
+                let created = NewFile::create(path, None).and_then(|(new_file, file)| {
+                    let engine = writable(file)?;
+                    new_file.finish().map(|()| engine)
+                });
+                if !created.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists) {
+                    return created;
                 }
-                opened => opened?,
-            };
-            Ok(File::ReadOnly(file))
-        })
+            }
+            Access::Write => {}
+        }
+        writable(open_database_file(path, access)?)
     }
 
     /// Opens the file for reading, once redb has verified the checksum of every page of the last commit.
     pub(super) fn open_verified(path: &Path, cache_bytes: usize) -> Result<Self> {
-        let backend = FileBackend::new(open_database_file(path, Access::Read)?);
-        let open = || builder(cache_bytes).set_check_integrity_on_open(true).open_read_only_with_backend(backend);
-        Self::new(path, || Ok(File::ReadOnly(open()?)))
+        Self::new(path, || open_read_only(path, builder(cache_bytes).set_check_integrity_on_open(true), cache_bytes))
     }
 
     pub(super) fn new(path: &Path, open: impl FnOnce() -> Fallible<File>) -> Result<Self> {

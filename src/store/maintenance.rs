@@ -35,7 +35,8 @@ impl Database {
     /// It covers the checksum of every page and value, and compares indexes, counts, names and document IDs with the
     /// rows. An ordinary read verifies only the values that it returns, so only this can tell that a key is missing.
     ///
-    /// It reads the file twice, writes nothing and stops no writer. Beside the budget, it holds one value at a time.
+    /// It reads the file twice and stops no writer. Like opening, it writes only if the last writer crashed. Beside the
+    /// budget, it holds one value at a time.
     ///
     /// ```
     /// # let dir = tempfile::tempdir()?;
@@ -66,7 +67,7 @@ impl Database {
 
     /// As [`Database::backup`]. The token is heeded once the pages are verified, and until the final sync.
     pub fn backup_with_cancel_token(&self, path: impl AsRef<Path>, cancel: &CancelToken) -> Result<()> {
-        let (new_file, file) = NewFile::create(path.as_ref(), &self.0.engine.absolute_path)?;
+        let (new_file, file) = NewFile::create(path.as_ref(), Some(&self.0.engine.absolute_path))?;
         let source = self.open_verified()?;
         let _cache = self.budget().reserve(CACHE_BYTES, cancel)?;
         let create = || Ok(File::Writable(engine::builder(CACHE_BYTES).create_with_backend(FileBackend::new(file))?));

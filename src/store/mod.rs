@@ -89,7 +89,9 @@ impl Database {
         Transaction::begin(&self.0)
     }
 
-    /// Whether the commit that failed with this token is in the database. Ask a handle that was opened afterwards.
+    /// Whether the commit that failed with this token is in the database.
+    ///
+    /// Ask a handle that was opened after the one that failed, with all its transactions, was dropped.
     pub fn was_committed(&self, token: CommitToken) -> Result<bool> {
         let engine = &self.0.engine;
         engine.guard(|| token.settle(&engine.begin_read()?))
