@@ -129,7 +129,7 @@ impl fmt::Display for LocatorError {
             Self::EmptyPath => "the locator's path is empty",
             Self::Legacy => "a name that starts with noetl://execution is a legacy reference, not a locator",
             Self::MalformedLegacy => {
-                "a legacy reference is noetl://execution/EXECUTION/result/NAME/ID, with 64-bit integers for EXECUTION and ID"
+                "a legacy reference is noetl://execution/EXECUTION/result/NAME/ID, where EXECUTION and ID are i64"
             }
         })
     }

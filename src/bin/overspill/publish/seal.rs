@@ -10,6 +10,7 @@ use super::store::{StoreArgs, TopologyArgs};
 use crate::budget::BudgetArgs;
 use crate::database::{find_collection, find_keyspace};
 use crate::failure::{Failure, Result};
+use crate::interrupt;
 use crate::output::{Progress, say};
 
 /// Seal a collection or a keyspace, or copy a file, into a store under a name that lasts
@@ -36,7 +37,8 @@ pub struct Args {
     extension: Option<String>,
     #[command(flatten)]
     store: StoreArgs,
-    /// The layout of a new execution [default: cell with --topology, dated if STORAGE_DATE_LAYOUT_ENABLED=true, or flat]
+    /// The layout of a new execution [default: cell with --topology, dated if STORAGE_DATE_LAYOUT_ENABLED=true, or
+    /// else flat]
     #[arg(long, ignore_case = true)]
     layout: Option<LayoutName>,
     #[command(flatten)]
@@ -77,12 +79,14 @@ pub fn run(args: &Args) -> Result<()> {
         (Some(path), ..) => publish_file(args, &store, path, extension.unwrap_or_default())?,
         (None, Some(path), Some(source)) => {
             let source_database = Database::builder().mode(OpenMode::ReadOnly).open(path, &budget)?;
-            let transaction = source_database.begin()?;
+            let mut transaction = source_database.begin()?;
             if args.keyspace {
                 let keyspace = find_keyspace(&transaction, source)?;
                 args.register(&store)?.publish_keyspace(&args.name, &transaction.snapshot()?, keyspace)?
             } else {
                 let collection = find_collection(&transaction, source)?;
+                // Ctrl-C then ends the upload in good order, and it leaves nothing behind.
+                transaction.set_cancel_token(interrupt::cancel_token()?);
                 args.register(&store)?.publish_collection(&args.name, &transaction, collection)?
             }
         }
