@@ -83,6 +83,8 @@ impl Sealed {
     }
 
     /// Asks `top` and then these layers, newest first, until one has an answer that `is_final` accepts.
+    ///
+    /// `meanwhile` runs while the cache lines are on their way.
     #[inline]
     pub(super) fn search(
         &self,
@@ -90,6 +92,7 @@ impl Sealed {
         probe: &Probe<'_>,
         mut out: Option<&mut Vec<u8>>,
         is_final: impl Fn(&Lookup<()>) -> bool,
+        meanwhile: impl FnOnce(),
     ) -> Result<Lookup<()>> {
         let summary = self.summary.get_or_init(|| Summary::of(&self.layers));
         let recent = || top.into_iter().chain(self.layers[summary.covered..].iter().rev());
@@ -104,6 +107,7 @@ impl Sealed {
                 None => self.lines(&group.shares, probe).take(ASKED_TOGETHER).for_each(drop),
             }
         }
+        meanwhile();
         for layer in recent() {
             let answer = layer.slot.get(probe, layer.bound, out.as_deref_mut())?;
             if is_final(&answer) {

@@ -32,6 +32,7 @@ pub(super) fn spill_buffer(buffer: &Buffer, pins: &Pins, stop: &dyn Fn() -> Resu
     let gate = (gated_keys > 0).then(|| buffer.gatekeeper.gate_for(gated_keys, budget)).flatten();
     for (id, lane) in buffer.lanes() {
         writer.begin(lane.space, lane.keys, lane.bytes)?;
+        writer.arrival = if lane.is_ascending() { Arrival::Ascending } else { Arrival::Scattered };
         writer.gate = gate.clone().filter(|_| needs_gate(lane));
         buffer.for_each_version(id, |version| {
             if version.is_newest {
@@ -45,6 +46,13 @@ pub(super) fn spill_buffer(buffer: &Buffer, pins: &Pins, stop: &dyn Fn() -> Resu
     let runs = RunSet::new(writer.finish()?);
     budget.counters().spills.fetch_add(1, Relaxed);
     Ok(runs)
+}
+
+/// The order in which a stretch's keys were written.
+#[derive(PartialEq, Eq)]
+enum Arrival {
+    Ascending,
+    Scattered,
 }
 
 /// A run whose file is still being written.
@@ -70,6 +78,7 @@ pub(super) struct SpillWriter<'a> {
     built: Vec<Pending<RunLayout>>,
     finished: Vec<Arc<SpilledRun>>,
     space: Space,
+    arrival: Arrival,
     gate: Option<Arc<Gate>>,
     /// On their way into the gate.
     hashes: Vec<KeyHash>,
@@ -106,6 +115,7 @@ impl<'a> SpillWriter<'a> {
             built: Vec::new(),
             finished: Vec::new(),
             space: Space::BARE,
+            arrival: Arrival::Scattered,
             gate: None,
             hashes: Vec::new(),
             keys_left: 0,
@@ -206,6 +216,11 @@ impl<'a> SpillWriter<'a> {
         self.file_is_private = is_large;
         let filter = (self.space.kind() != SpaceKind::Entries).then(|| FilterBuilder::new(keys));
         let run = RunBuilder::new(self.out.insert(out), filter);
+        let run = if self.arrival == Arrival::Scattered && self.space.kind() != SpaceKind::Entries {
+            run.for_lookups()
+        } else {
+            run
+        };
         self.building =
             Some(Pending { run, space: self.space, youngest_age: u64::MAX, oldest_age: 0, gate: self.gate.clone() });
         Ok(())

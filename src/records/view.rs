@@ -171,18 +171,31 @@ impl View {
         key: &[u8],
         out: Option<&mut Vec<u8>>,
         is_final: fn(&Lookup<()>) -> bool,
+        meanwhile: impl FnOnce(),
     ) -> Result<Lookup<()>> {
         let probe = Probe::new(space, key);
-        match &self.top {
-            top if !self.sealed.layers.is_empty() => self.sealed.search(top.as_ref(), &probe, out, is_final),
-            Some(top) => top.slot.get(&probe, top.bound, out),
-            None => Ok(Lookup::Absent),
+        if !self.sealed.layers.is_empty() {
+            return self.sealed.search(self.top.as_ref(), &probe, out, is_final, meanwhile);
         }
+        meanwhile();
+        self.top.as_ref().map_or(Ok(Lookup::Absent), |top| top.slot.get(&probe, top.bound, out))
     }
 
     /// Appends the value to `out`, if there is one of each.
-    pub(crate) fn get(&self, space: Space, key: &[u8], mut out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
-        match self.search(space, key, out.as_deref_mut(), Lookup::is_held)? {
+    pub(crate) fn get(&self, space: Space, key: &[u8], out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+        self.get_while(space, key, out, || {})
+    }
+
+    /// As [`View::get`], and runs `meanwhile` where the lookup would wait for memory.
+    #[inline]
+    pub(super) fn get_while(
+        &self,
+        space: Space,
+        key: &[u8],
+        mut out: Option<&mut Vec<u8>>,
+        meanwhile: impl FnOnce(),
+    ) -> Result<Lookup<()>> {
+        match self.search(space, key, out.as_deref_mut(), Lookup::is_held, meanwhile)? {
             Lookup::Absent => {}
             Lookup::Deleted if self.base().is_some() => return Ok(Lookup::Absent),
             held => return Ok(held),
@@ -200,7 +213,7 @@ impl View {
     /// The sum of every layer's change to a count.
     pub(crate) fn count(&self, space: Space, key: &[u8]) -> Result<u64> {
         let mut changes = Vec::new();
-        self.search(space, key, Some(&mut changes), |_| false)?;
+        self.search(space, key, Some(&mut changes), |_| false, || {})?;
         self.base().map(|base| base.get(space, key, Some(&mut changes))).transpose()?;
         let sum = changes
             .chunks(size_of::<i64>())

@@ -175,22 +175,21 @@ impl WriteSet {
         self.push(space, action, |out| out.extend_from_slice(key), |out| out.extend_from_slice(value));
     }
 
-    /// Starts loading what writing the records so far will need.
+    /// What `view` has under the key that was pushed last. Meanwhile, starts loading what the whole set will need.
     #[inline]
-    pub(crate) fn prefetch(&self, view: &super::View) {
-        if !self.items.is_empty()
-            && let Some(Contents::Buffer(buffer)) = view.top.as_ref().map(|top| top.slot.contents())
-        {
+    pub(crate) fn look_up_last(&self, view: &super::View) -> Result<Option<Vec<u8>>> {
+        let Some(last) = self.items.last() else { return Ok(None) };
+        let (key, mut value) = (&self.bytes[last.start..last.key_end], Vec::new());
+        Ok(view.get_while(last.space, key, Some(&mut value), || self.prefetch(view))?.found().map(|()| value))
+    }
+
+    #[inline]
+    fn prefetch(&self, view: &super::View) {
+        if let Some(Contents::Buffer(buffer)) = view.top.as_ref().map(|top| top.slot.contents()) {
             self.items.iter().for_each(|item| buffer.prefetch(item.hash));
             let counts = self.items.iter().filter(|item| matches!(item.action, Action::Add(_)));
             counts.for_each(|item| buffer.prefetch_latest(item.hash));
         }
-    }
-
-    /// The key of the record that was pushed last.
-    #[inline]
-    pub(crate) fn last_key(&self) -> &[u8] {
-        self.items.last().map_or(&[], |item| &self.bytes[item.start..item.key_end])
     }
 }
 

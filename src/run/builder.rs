@@ -62,6 +62,8 @@ pub(crate) struct RunBuilder {
     last_key: Vec<u8>,
     layout: RunLayout,
     start_offset: u64,
+    /// Blocks are this many times smaller than the frame writer suggests.
+    fineness: usize,
     block_bytes: usize,
     scratch: Vec<u8>,
 }
@@ -77,9 +79,15 @@ impl RunBuilder {
             last_key: Vec::new(),
             layout: RunLayout::default(),
             start_offset: out.offset(),
+            fineness: 1,
             block_bytes: out.block_bytes(),
             scratch: Vec::new(),
         }
+    }
+
+    /// Halves the blocks. A lookup's time goes to loading two of them from memory, and a scan pays a little more.
+    pub(crate) fn for_lookups(self) -> Self {
+        Self { fineness: 2, block_bytes: self.block_bytes / 2, ..self }
     }
 
     #[inline]
@@ -192,7 +200,7 @@ impl RunBuilder {
         self.last_key.clear();
         self.last_key.extend_from_slice(self.written.key(&self.written.entry(self.written.len() - 1)?));
         self.layout.data_blocks += 1;
-        self.block_bytes = out.block_bytes();
+        self.block_bytes = out.block_bytes() / self.fineness;
         self.link(out, 0, extent)
     }
 
@@ -213,7 +221,7 @@ impl RunBuilder {
         let lifetime = Lifetime { from: 0, to: child.separator_age };
         level.block.add(&child.separator, lifetime, ValueKind::Inline, &self.scratch);
 
-        let full_bytes = if parent == 0 { INDEX_BLOCK_BYTES } else { UPPER_INDEX_BLOCK_BYTES };
+        let full_bytes = if parent == 0 { INDEX_BLOCK_BYTES / self.fineness } else { UPPER_INDEX_BLOCK_BYTES };
         if level.block.size_bytes() < full_bytes || level.block.len() < 2 {
             return Ok(());
         }

@@ -199,7 +199,6 @@ impl Run {
         match &self.root {
             Some((root, _)) if levels_below == 0 => block.clone_from(root),
             Some((root, _)) => {
-                root.bytes().chunks(64).take(64).for_each(|line| prefetch(line.first()));
                 self.read_block(target.child_in(root)?, block)?;
                 levels_below -= 1;
             }

@@ -75,7 +75,11 @@ pub(crate) fn decode(escaped: &[u8], value: &[u8], key: &mut Vec<u8>) -> Result<
 /// The row that holds a unique key.
 #[inline]
 pub(super) fn holder(view: &View, index: &IndexDefinition, escaped: &[u8]) -> Result<Option<RowId>> {
-    let value = view.value(index.entries(), escaped)?.found();
+    decode_holder(view.value(index.entries(), escaped)?.found())
+}
+
+#[inline]
+fn decode_holder(value: Option<Vec<u8>>) -> Result<Option<RowId>> {
     value.map(|value| RowId::decode(value.get(1..).unwrap_or_default())).transpose()
 }
 
@@ -116,12 +120,11 @@ pub(crate) fn stage<'a>(
     if !has_unique_key {
         return Ok(());
     }
-    // The lookups wait for memory, and the other writes can wait for theirs at the same time.
-    set.prefetch(view);
+    // Last, so that the other records can wait for memory together with these lookups.
     for (index, _, new) in changes {
         let Some(key) = new.filter(|key| must_be_unique(index, key)) else { continue };
         push(index, id, key, Action::Put, set);
-        if let Some(holder) = holder(view, index, set.last_key())?.filter(|&holder| holder != id) {
+        if let Some(holder) = decode_holder(set.look_up_last(view)?)?.filter(|&holder| holder != id) {
             return Err(violation(definition, index, holder));
         }
     }
