@@ -1,4 +1,36 @@
-//! An embedded key-value engine for query executors.
+//! An embedded key-value engine for query executors: transactions far larger than memory, with savepoints, snapshots
+//! and indexes, within a fixed budget.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Limit memory and temp disk | A [`Budget`], shared by any number of stores |
+//! | Hold changes over storage of your own | [`Records`], with staged [`Table`]s |
+//! | Store data durably | A [`Database`], whose [`Transaction`]s hold [`Keyspace`]s, [`Table`]s and [`Collection`]s |
+//! | Map external IDs to small integers | A collection's [`Segment`] |
+//! | Read in bounded pieces | A [`Scan`], which gives [`Pages`] |
+//!
+//! ```
+//! use overspill::{Budget, Lookup, Records, Scan};
+//!
+//! let budget = Budget::builder().memory(4 << 20).build()?;
+//! let mut records = Records::new(&budget)?;
+//! for id in 0..100_000_u64 {
+//!     records.put(id.to_be_bytes(), [7; 100])?;
+//! }
+//! assert!(budget.usage().spills() > 0);
+//!
+//! // A snapshot keeps what a rollback undoes.
+//! let statement = records.savepoint()?;
+//! records.delete(5_u64.to_be_bytes())?;
+//! let snapshot = records.snapshot()?;
+//! records.rollback_to(statement)?;
+//! assert_eq!(snapshot.get(5_u64.to_be_bytes())?, Lookup::Deleted);
+//!
+//! for page in records.scan(Scan::all().reverse().limit(1000)) {
+//!     assert!(page?.iter().all(|record| record.value() == Some(&[7; 100])));
+//! }
+//! # Ok::<(), overspill::Error>(())
+//! ```
 
 mod budget;
 #[cfg(feature = "cluster")]
@@ -29,3 +61,7 @@ pub use table::{
     Entry, EntryPage, Index, IndexInfo, IndexKey, OwnedRow, PresencePage, Row, RowId, RowPage, Table, UniqueViolation,
     Uniqueness,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
