@@ -4,6 +4,7 @@
 //! another thread, and the process would hold them twice.
 
 use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
 
 use bytemuck::Pod;
 use memmap2::MmapMut;
@@ -11,24 +12,42 @@ use memmap2::MmapMut;
 const PAGE_BYTES: usize = 4 << 10;
 const LEAST_MAPPED_BYTES: usize = 32 << 10;
 
-pub(crate) enum Slab<T> {
+pub(crate) struct Slab<T> {
+    /// Into `storage`. Going through the enum for every access was measured at a twentieth of a write's instructions.
+    items: NonNull<[T]>,
+    storage: Storage<T>,
+}
+
+enum Storage<T> {
     Heap(Vec<T>),
     Mapped(MmapMut),
 }
+
+#[allow(unsafe_code)]
+// SAFETY: a slab owns its items as a `Vec` does, and lends them only through `&self` and `&mut self`.
+unsafe impl<T: Send> Send for Slab<T> {}
+#[allow(unsafe_code)]
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for Slab<T> {}
 
 impl<T: Pod> Slab<T> {
     /// Pages that are never touched take no memory.
     pub(crate) fn zeroed(len: usize) -> Self {
         let bytes = len * size_of::<T>();
         let mapping = (bytes >= LEAST_MAPPED_BYTES).then(|| MmapMut::map_anon(bytes).ok()).flatten();
-        mapping.map_or_else(|| Self::Heap(vec![T::zeroed(); len]), Self::Mapped)
+        let mut storage = mapping.map_or_else(|| Storage::Heap(vec![T::zeroed(); len]), Storage::Mapped);
+        let items = match &mut storage {
+            Storage::Heap(items) => NonNull::from(&mut items[..]),
+            Storage::Mapped(mapping) => NonNull::from(bytemuck::cast_slice_mut(mapping)),
+        };
+        Self { items, storage }
     }
 
     /// For an array that will be touched all over: one call is cheaper than a fault for each page.
     pub(crate) fn populated(len: usize) -> Self {
         let slab = Self::zeroed(len);
         #[cfg(target_os = "linux")]
-        if let Self::Mapped(mapping) = &slab {
+        if let Storage::Mapped(mapping) = &slab.storage {
             // Only hints: without them the pages come one by one.
             let _ = mapping.advise(memmap2::Advice::HugePage);
             let _ = mapping.advise(memmap2::Advice::PopulateWrite);
@@ -43,31 +62,29 @@ impl<T: Pod> Slab<T> {
     }
 }
 
-impl<T> Default for Slab<T> {
+impl<T: Pod> Default for Slab<T> {
     fn default() -> Self {
-        Self::Heap(Vec::new())
+        Self::zeroed(0)
     }
 }
 
-impl<T: Pod> Deref for Slab<T> {
+#[allow(unsafe_code)]
+impl<T> Deref for Slab<T> {
     type Target = [T];
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &[T] {
-        match self {
-            Self::Heap(items) => items,
-            Self::Mapped(mapping) => bytemuck::cast_slice(mapping),
-        }
+        // SAFETY: the storage is never resized or accessed otherwise, and its items stay put when it moves.
+        unsafe { self.items.as_ref() }
     }
 }
 
-impl<T: Pod> DerefMut for Slab<T> {
-    #[inline]
+#[allow(unsafe_code)]
+impl<T> DerefMut for Slab<T> {
+    #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
-        match self {
-            Self::Heap(items) => items,
-            Self::Mapped(mapping) => bytemuck::cast_slice_mut(mapping),
-        }
+        // SAFETY: as for `deref`, and `&mut self` makes the borrow exclusive.
+        unsafe { self.items.as_mut() }
     }
 }
 

@@ -34,18 +34,25 @@ pub(crate) enum Direction {
 /// The first eight bytes of `key`, padded with zeros. Where two of these differ, they order their keys.
 #[inline]
 pub(crate) fn key_prefix(key: &[u8]) -> u64 {
-    match key.first_chunk() {
-        Some(head) => u64::from_be_bytes(*head),
-        None => key.iter().zip((1..8).rev()).fold(0, |word, (&byte, shift)| word | u64::from(byte) << (8 * shift)),
+    // Two loads that overlap take the place of a loop over a short key.
+    match (key.first_chunk(), key.first_chunk().zip(key.last_chunk())) {
+        (Some(head), _) => u64::from_be_bytes(*head),
+        (_, Some((head, tail))) => {
+            u64::from(u32::from_be_bytes(*head)) << 32 | u64::from(u32::from_be_bytes(*tail)) << (64 - 8 * key.len())
+        }
+        _ => key.iter().zip([56, 48, 40]).fold(0, |word, (&byte, shift)| word | u64::from(byte) << shift),
     }
 }
 
 /// As [`key_prefix`], for sixteen bytes.
 #[inline]
 pub(crate) fn wide_key_prefix(key: &[u8]) -> u128 {
-    match key.first_chunk() {
-        Some(head) => u128::from_be_bytes(*head),
-        None => u128::from(key_prefix(key)) << 64 | u128::from(key.get(8..).map_or(0, key_prefix)),
+    match (key.first_chunk(), key.first_chunk().zip(key.last_chunk())) {
+        (Some(head), _) => u128::from_be_bytes(*head),
+        (_, Some((head, tail))) => {
+            u128::from(u64::from_be_bytes(*head)) << 64 | u128::from(u64::from_be_bytes(*tail)) << (128 - 8 * key.len())
+        }
+        _ => u128::from(key_prefix(key)) << 64,
     }
 }
 

@@ -28,7 +28,7 @@ pub(super) type Opening = [u8; 16];
 
 pub(super) fn new_opening() -> Result<Opening> {
     let mut opening = Opening::default();
-    aws_lc_rs::rand::fill(&mut opening).map_err(|_| Error::new(ErrorKind::Io, "could not get random bytes"))?;
+    getrandom::fill(&mut opening).map_err(|_| Error::new(ErrorKind::Io, "could not get random bytes"))?;
     Ok(opening)
 }
 

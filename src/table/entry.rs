@@ -30,7 +30,7 @@ pub(super) fn escape(key: &[u8], out: &mut Vec<u8>) {
 
 #[inline]
 fn escape_prefix(key: &[u8], out: &mut Vec<u8>) {
-    if !key.contains(&0) {
+    if !key.iter().fold(false, |has_zero, &byte| has_zero | (byte == 0)) {
         return out.extend_from_slice(key);
     }
     let start = out.len();

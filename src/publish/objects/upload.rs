@@ -92,7 +92,7 @@ impl io::Sink for Upload {
 
 pub(crate) fn random_bytes() -> Result<[u8; 8]> {
     let mut bytes = [0; 8];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| Error::new(ErrorKind::Io, "the system gave no random bytes"))?;
+    getrandom::fill(&mut bytes).map_err(|_| Error::new(ErrorKind::Io, "the system gave no random bytes"))?;
     Ok(bytes)
 }
 

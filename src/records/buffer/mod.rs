@@ -226,7 +226,11 @@ impl Buffer {
 
     #[inline]
     fn lane_of(&self, space: Space) -> Option<LaneId> {
-        self.lane_ids.get(&space).copied()
+        // Most transactions write to a handful of spaces.
+        match self.lanes.len() {
+            ..=8 => self.lanes.iter().position(|lane| lane.space == space).map(|lane| lane as LaneId),
+            _ => self.lane_ids.get(&space).copied(),
+        }
     }
 
     #[cold]
@@ -240,7 +244,7 @@ impl Buffer {
     }
 
     /// The key's latest record.
-    #[inline]
+    #[inline(always)]
     fn find(&self, hash: u32, lane: LaneId, key: &[u8]) -> (Position, Option<Stored<'_>>) {
         self.table
             .find(hash, |offset| Some(self.arena.get(offset)).filter(|found| found.lane == lane && found.key == key))

@@ -14,6 +14,8 @@ pub(super) struct HashTable {
     len: usize,
     /// Keys that were known to be new, until their place has reached the cache.
     waiting: [Cell; WAITING],
+    /// Their hashes again, in a form that takes two vector comparisons.
+    waiting_hashes: [u32; WAITING],
     next_waiting: usize,
 }
 
@@ -79,7 +81,7 @@ impl HashTable {
     }
 
     /// The first answer of `check` among the records with this hash. The table must have a capacity.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find<T>(&self, hash: u32, check: impl Fn(Offset) -> Option<T>) -> (Position, Option<T>) {
         let answer =
             |cell: Cell| if (cell >> 32) as u32 == hash && cell != 0 { check(cell as Offset - 1) } else { None };
@@ -91,7 +93,7 @@ impl HashTable {
             }
             position = following(position, cells.len());
         }
-        if self.waiting.iter().fold(false, |any, cell| any | ((cell >> 32) as u32 == hash))
+        if self.waiting_hashes.iter().fold(false, |any, &waiting| any | (waiting == hash))
             && let Some((at, found)) = (0..WAITING).find_map(|at| Some((at, answer(self.waiting[at])?)))
         {
             return (Position::Waiting(at), Some(found));
@@ -115,6 +117,7 @@ impl HashTable {
         self.prefetch(hash);
         self.len += 1;
         self.next_waiting = (self.next_waiting + 1) % WAITING;
+        self.waiting_hashes[self.next_waiting] = hash;
         let oldest = std::mem::replace(&mut self.waiting[self.next_waiting], cell(hash, offset));
         if oldest != 0 {
             place(&mut self.cells, oldest);
