@@ -11,10 +11,15 @@ use super::committed::Committed;
 use super::engine::{Fallible, table_named};
 use super::format::{CommitNumber, TableId, write_version};
 use super::history::{self, CommitToken, Counters, Receipt};
-use crate::budget::CancelToken;
+use super::read_ahead::{self, read_ahead};
+use super::write_behind::{Syncs, WriteBehind};
+use crate::budget::{CancelToken, Reservation};
 use crate::error::Result;
 use crate::records::{Deletions, HasView, OwnerId, Page, Records, Scan, Space, SpaceKind, View};
 use crate::registry::{self, directory::decode_owner};
+
+/// For fewer, starting threads costs more than they save.
+const HELPED_RECORDS: u64 = 20_000;
 
 /// How far a commit has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +51,6 @@ pub(super) fn commit(records: &Records, report: &mut dyn FnMut(Progress)) -> Res
     }
     let retired: BTreeSet<_> = records.retired_spaces().collect();
     spaces.retain(|space, _| !retired.contains(space));
-    let _page = staged.budget().reserve(Page::MAX_BYTES + records.largest_record_bytes(), &staged.cancel)?;
 
     let mut has_committed = loop {
         staged.cancel.check()?;
@@ -54,6 +58,9 @@ pub(super) fn commit(records: &Records, report: &mut dyn FnMut(Progress)) -> Res
             break turn;
         }
     };
+    // Only now, since memory that cannot spill must not be held while waiting.
+    let _page = staged.budget().reserve(Page::MAX_BYTES + records.largest_record_bytes(), &staged.cancel)?;
+    let helpers = reserve_for_helpers(records, spaces.values().sum());
     // A panic in the caller's callback must not be taken for one of redb's, so it is set aside and raised again.
     let mut callback_panic = None;
     let mut report = |progress| {
@@ -68,12 +75,16 @@ pub(super) fn commit(records: &Records, report: &mut dyn FnMut(Progress)) -> Res
         let mut commit = Commit::begin(&write, snapshot, &staged, seen)?;
         let mut progress = Progress { done: 0, total: spaces.values().sum() };
         commit.check_redefinitions()?;
-        for &space in spaces.keys() {
-            commit.write_space(space, &mut |records| {
-                progress.done += records;
-                report(progress)
-            })?;
-        }
+        let mut write_spaces = || {
+            spaces.iter().try_for_each(|(&space, &records)| {
+                let pace = if helpers.is_some() && records >= HELPED_RECORDS { Pace::Helped } else { Pace::Alone };
+                commit.write_space(space, pace, &mut |records| {
+                    progress.done += records;
+                    report(progress)
+                })
+            })
+        };
+        if helpers.is_some() { engine.write_behind(Syncs::WhenAsked, write_spaces) } else { write_spaces() }?;
         // Every write may have been rolled back.
         if commit.written.is_empty() && !snapshot.registry.gave_field_id.load(Relaxed) {
             return Ok(None);
@@ -93,13 +104,37 @@ pub(super) fn commit(records: &Records, report: &mut dyn FnMut(Progress)) -> Res
     }
     let Some((write, number, dropped)) = prepared? else { return Ok(Receipt(seen)) };
 
-    engine.guard(|| Ok(write.commit()?)).map_err(|cause| {
-        engine.mark_broken();
-        CommitToken { opening: database.opening, commit: number }.into_error(cause)
-    })?;
+    let finish = || Ok(write.commit()?);
+    engine.guard(|| if helpers.is_some() { engine.write_behind(Syncs::Early, finish) } else { finish() }).map_err(
+        |cause| {
+            engine.mark_broken();
+            CommitToken { opening: database.opening, commit: number }.into_error(cause)
+        },
+    )?;
     *has_committed = true;
     dropped.into_iter().for_each(|owner| database.registry.forget(owner));
     Ok(Receipt(number))
+}
+
+/// The memory for reading ahead and writing behind, if they are worth it and the budget can spare it.
+fn reserve_for_helpers(records: &Records, staged_records: u64) -> Option<Reservation> {
+    const BYTES: usize = read_ahead::MEMORY_BYTES + WriteBehind::MEMORY_BYTES;
+    let (view, settings) = (records.view(), records.view().budget().settings());
+    let is_worth_it = staged_records >= HELPED_RECORDS
+        && records.largest_record_bytes() <= read_ahead::MOST_RECORD_BYTES
+        && settings.background_threads > 0
+        && settings.memory_bytes >= 4 * BYTES;
+    match is_worth_it {
+        true if view.has_spilled() => view.budget().reserve(BYTES, &view.cancel).ok(),
+        true => view.budget().try_reserve(BYTES),
+        false => None,
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Pace {
+    Alone,
+    Helped,
 }
 
 struct Commit<'t> {
@@ -171,10 +206,22 @@ impl<'t> Commit<'t> {
         Err(conflict("redefined, cleared or dropped a table that this one writes to,").into())
     }
 
-    fn write_space(&mut self, space: Space, report: &mut dyn FnMut(u64) -> Result<()>) -> Fallible<()> {
+    fn write_space(&mut self, space: Space, pace: Pace, report: &mut dyn FnMut(u64) -> Result<()>) -> Fallible<()> {
         // Changes to a count that cancel out are no change.
         let deletions = if space.kind() == SpaceKind::Counts { Deletions::Hidden } else { Deletions::Returned };
-        let pages = self.staged.scan(space, Scan::all(), deletions);
+        let mut pages = self.staged.scan(space, Scan::all(), deletions);
+        match pace {
+            Pace::Alone => self.write_pages(space, &mut pages, report),
+            Pace::Helped => read_ahead(pages, |pages| self.write_pages(space, pages, report)),
+        }
+    }
+
+    fn write_pages(
+        &mut self,
+        space: Space,
+        pages: &mut dyn Iterator<Item = Result<Page>>,
+        report: &mut dyn FnMut(u64) -> Result<()>,
+    ) -> Fallible<()> {
         let mut pages = pages.map(|page| page.and_then(|page| report(page.len() as u64).map(|()| page)));
         let mut stream = Stream::new(&mut pages);
         if stream.peek()?.is_none() {

@@ -10,6 +10,7 @@ use parking_lot::RwLock;
 use redb::backends::FileBackend;
 use redb::{ConcurrencyMode, DatabaseError, ReadableDatabase, StorageBackend};
 
+use super::write_behind::{Syncs, WriteBehind};
 use crate::budget::CancelToken;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::{Access, NewFile, open_database_file};
@@ -61,6 +62,7 @@ pub(super) struct Engine {
     pub absolute_path: PathBuf,
     /// Locked for writing only by what needs the file to itself.
     file: RwLock<File>,
+    backend: Option<WriteBehind>,
     pub is_writable: bool,
     /// After a panic or an unsettled commit, redb's state in memory cannot be trusted with another write.
     is_broken: AtomicBool,
@@ -104,8 +106,13 @@ impl Engine {
         cache_bytes: usize,
         backend: impl Fn(fs::File) -> B,
     ) -> Result<Self> {
-        let writable =
-            |file| Self::new(path, || Ok(File::Writable(builder(cache_bytes).create_with_backend(backend(file))?)));
+        let writable = |file| {
+            let backend = WriteBehind::new(backend(file));
+            let mut engine =
+                Self::new(path, || Ok(File::Writable(builder(cache_bytes).create_with_backend(backend.clone())?)))?;
+            engine.backend = Some(backend);
+            Ok(engine)
+        };
         match access {
             Access::Read => return Self::new(path, || open_read_only(path, &builder(cache_bytes), cache_bytes)),
             // redb refuses for ever a file whose first header it did not finish, so that file must have no name yet.
@@ -131,7 +138,8 @@ impl Engine {
     pub(super) fn new(path: &Path, open: impl FnOnce() -> Fallible<File>) -> Result<Self> {
         let (file, is_broken) = (RwLock::new(File::Closed), AtomicBool::new(false));
         let absolute_path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let mut engine = Self { path: path.to_owned(), absolute_path, file, is_writable: false, is_broken };
+        let mut engine =
+            Self { path: path.to_owned(), absolute_path, file, backend: None, is_writable: false, is_broken };
         let file = engine.guard(open)?;
         engine.is_writable = matches!(file, File::Writable(_));
         *engine.file.get_mut() = file;
@@ -153,6 +161,15 @@ impl Engine {
             File::Writable(file) => Ok(file.begin_write()?),
             File::ReadOnly(_) | File::Closed => Err(self.read_only().into()),
         }
+    }
+
+    /// Runs `work` on a write transaction, while other threads write its pages.
+    pub(super) fn write_behind(&self, syncs: Syncs, work: impl FnOnce() -> Fallible<()>) -> Fallible<()> {
+        let Some(backend) = &self.backend else { return work() };
+        backend.during(syncs, work).unwrap_or_else(|error| {
+            self.mark_broken();
+            Err(self.translate(redb::Error::Io(error)).into())
+        })
     }
 
     pub(super) fn compact(&self) -> Fallible<()> {

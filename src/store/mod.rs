@@ -12,6 +12,7 @@ mod format;
 pub(crate) mod fuzzing;
 mod history;
 mod maintenance;
+mod read_ahead;
 #[cfg(feature = "cluster")]
 mod scratch;
 mod segment;
@@ -19,6 +20,7 @@ mod stored_document;
 #[cfg(test)]
 mod tests;
 mod transaction;
+mod write_behind;
 
 use std::fmt;
 use std::path::Path;
