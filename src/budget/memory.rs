@@ -9,8 +9,7 @@ use parking_lot::{Condvar, Mutex};
 use super::{Budget, CancelToken, Slab};
 use crate::error::{Error, ErrorKind, Result};
 
-/// Memory that another thread is in the middle of freeing can be neither reclaimed nor reserved, so a refusal is
-/// final only after this many short pauses.
+/// A charge becomes [`Passing`] just after it is reserved, so a refusal is final only after this many short pauses.
 const PAUSES_BEFORE_REFUSAL: u32 = 5;
 
 /// Something that holds memory which any thread may take back.
@@ -54,6 +53,7 @@ pub(super) struct Ledger {
     cached_bytes: AtomicUsize,
     workspace_bytes: AtomicUsize,
     peak_bytes: AtomicUsize,
+    passing: AtomicUsize,
     workspaces: Mutex<Workspaces>,
     workspace_freed: Condvar,
     reclaimable: Mutex<Vec<Weak<dyn Reclaim>>>,
@@ -107,7 +107,7 @@ impl Budget {
             if let Some(victim) = self.best_offer() {
                 victim.reclaim(cancel)?;
             } else if pauses < PAUSES_BEFORE_REFUSAL {
-                pauses += 1;
+                pauses += u32::from(self.0.ledger.passing.load(Relaxed) == 0);
                 std::thread::sleep(Duration::from_millis(1));
             } else {
                 return Err(self.out_of_memory(bytes));
@@ -155,6 +155,12 @@ impl Budget {
 
     pub(crate) fn empty_reservation(&self) -> Reservation {
         Reservation { budget: self.clone(), bytes: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn passing(&self) -> Passing {
+        self.0.ledger.passing.fetch_add(1, Relaxed);
+        Passing(self.clone())
     }
 
     pub(crate) fn register(&self, holder: Weak<dyn Reclaim>) {
@@ -245,6 +251,18 @@ impl Drop for Reservation {
         if self.bytes > 0 {
             self.budget.0.ledger.release(self.bytes);
         }
+    }
+}
+
+/// Says that a thread holds memory which will soon be free or reclaimable, so others should wait and not fail.
+///
+/// The thread must not reserve while it holds this.
+pub(crate) struct Passing(Budget);
+
+impl Drop for Passing {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.0.ledger.passing.fetch_sub(1, Relaxed);
     }
 }
 

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use cancel::CancelToken;
-pub(crate) use memory::{CacheReservation, CacheUse, Offer, Reclaim, Reservation, Urgency, Workspace};
+pub(crate) use memory::{CacheReservation, CacheUse, Offer, Passing, Reclaim, Reservation, Urgency, Workspace};
 pub(crate) use settings::Settings;
 pub use settings::{BudgetBuilder, Compression, Encryption, SpillReads};
 pub(crate) use slab::{Slab, prefetch};

@@ -151,7 +151,8 @@ impl BudgetBuilder {
             workspace_bytes,
             workspaces,
             cache_bytes,
-            buffer_bytes: ((ordinary_bytes - cache_bytes) / buffers).min(128 * MIB),
+            // Sorting cannot be cancelled, so it must not take long.
+            buffer_bytes: ((ordinary_bytes - cache_bytes) / buffers).min(64 * MIB),
             chunk_bytes: (memory_bytes / 256).clamp(64 * KIB, 2 * MIB).next_power_of_two(),
             record_bytes: (memory_bytes / 4).min(1 << 30),
             merge_width: 32,

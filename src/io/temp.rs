@@ -100,7 +100,8 @@ impl Source for TempReader {
 
 impl Drop for TempReader {
     fn drop(&mut self) {
-        if self.charge.bytes() > FREED_AT_ONCE_BYTES {
+        // Under a quota, the disk must have the room back by the time the quota has.
+        if self.charge.bytes() > FREED_AT_ONCE_BYTES && self.charge.budget().settings().temp_limit_bytes.is_none() {
             let contents = std::mem::replace(&mut self.contents, Contents::Freed);
             self.charge.budget().submit(Priority::Dispose, move || drop(contents));
         }

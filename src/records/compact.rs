@@ -81,7 +81,8 @@ fn rewrite(layers: &[Layer], runs: &[Input<'_>], writer: &mut SpillWriter<'_>) -
     let range = KeyRange { start: runs[0].run.first_key().to_vec(), ..KeyRange::only(last_key) };
     let plan = Plan { space: runs[0].run.space, range, direction: Direction::Forward, versions: Versions::WithOlder };
     let layouts = runs.iter().map(|input| input.run.run.layout());
-    writer.begin(plan.space, layouts.clone().map(|run| run.keys).sum(), layouts.map(|run| run.stored_bytes).sum())?;
+    let (keys, bytes) = (layouts.clone().map(|run| run.keys).sum(), layouts.map(|run| run.stored_bytes).sum());
+    writer.begin(plan.space, keys, bytes, Some([&plan.range.start, last_key]))?;
 
     let open = |layer: &Layer| Cursor::open(Origin::Slot(layer.slot.clone(), layer.bound), &plan, 0);
     let mut merge = Merge::new(layers.iter().rev().map(open).collect::<Result<_>>()?, plan.direction);

@@ -133,6 +133,7 @@ impl Pager {
             Some(cursors) => cursors,
             None => self.view.open_merge(&self.plan, expected)?,
         };
+        let _passing = self.view.budget().passing();
         let page = self.fill(&mut merge, expected)?;
         if let Some(key) = page.resume().filter(|_| self.remaining > 0) {
             self.plan.range.skip_past(key, self.plan.direction);

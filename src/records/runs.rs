@@ -9,8 +9,8 @@ use crate::budget::{Reservation, note_steps};
 use crate::error::Result;
 use crate::run::{Block, Run, ValueKind, key_prefix};
 
-/// What a run costs in memory, beside its first and last keys and what it caches.
-pub(super) const RUN_BYTES: usize = 512;
+/// What a run costs in memory, with short bounds, beside what it caches.
+pub(super) const RUN_BYTES: usize = 640;
 
 /// A run that covers a range of keys in one space.
 pub(super) struct SpilledRun {

@@ -7,7 +7,7 @@ use super::buffer::{Buffer, Lane, Older};
 use super::gate::Gate;
 use super::pins::Pins;
 use super::runs::{RUN_BYTES, RunSet, SpilledRun};
-use super::{Seq, Space, SpaceKind};
+use super::{KeyRange, Seq, Space, SpaceKind};
 use crate::budget::{Budget, Reservation, Workspace};
 use crate::error::Result;
 use crate::io::TempWriter;
@@ -15,6 +15,7 @@ use crate::run::{FilterBuilder, FrameReader, FrameWriter, KeyHash, Lifetime, Run
 
 /// How much is written between two looks at whether to stop.
 const CHECK_EVERY_BYTES: usize = 64 << 10;
+const FENCE_BYTES: usize = 64;
 const GATED_TOGETHER: usize = 32;
 /// A run ends at either of these, which bound its builder's memory and keep its file within the range of nonces.
 const MOST_HEIGHT: usize = 10;
@@ -31,7 +32,7 @@ pub(super) fn spill_buffer(buffer: &Buffer, pins: &Pins, stop: &dyn Fn() -> Resu
     let gated_keys = buffer.lanes().filter(|(_, lane)| needs_gate(lane)).map(|(_, lane)| lane.keys).sum();
     let gate = (gated_keys > 0).then(|| buffer.gatekeeper.gate_for(gated_keys, budget)).flatten();
     for (id, lane) in buffer.lanes() {
-        writer.begin(lane.space, lane.keys, lane.bytes)?;
+        writer.begin(lane.space, lane.keys, lane.bytes, None)?;
         writer.arrival = if lane.is_ascending() { Arrival::Ascending } else { Arrival::Scattered };
         writer.gate = gate.clone().filter(|_| needs_gate(lane));
         buffer.for_each_version(id, |version| {
@@ -82,6 +83,8 @@ pub(super) struct SpillWriter<'a> {
     gate: Option<Arc<Gate>>,
     /// On their way into the gate.
     hashes: Vec<KeyHash>,
+    within: Option<[Box<[u8]>; 2]>,
+    is_first_run: bool,
     /// What may still come in this stretch of keys.
     keys_left: u64,
     bytes_per_key: u64,
@@ -118,6 +121,8 @@ impl<'a> SpillWriter<'a> {
             arrival: Arrival::Scattered,
             gate: None,
             hashes: Vec::new(),
+            within: None,
+            is_first_run: true,
             keys_left: 0,
             bytes_per_key: 0,
             most_keys: FilterBuilder::capacity_of(budget.settings().filter_bytes()),
@@ -128,8 +133,11 @@ impl<'a> SpillWriter<'a> {
     }
 
     /// Starts a stretch of up to `keys` rising keys, about `bytes` in all.
-    pub(super) fn begin(&mut self, space: Space, keys: u64, bytes: u64) -> Result<()> {
-        self.end_run()?;
+    ///
+    /// Its runs will claim no keys outside `within`, both included, so that they overlap no neighbour.
+    pub(super) fn begin(&mut self, space: Space, keys: u64, bytes: u64, within: Option<[&[u8]; 2]>) -> Result<()> {
+        self.end_stretch()?;
+        (self.within, self.is_first_run) = (within.map(|keys| keys.map(Box::from)), true);
         (self.space, self.keys_left, self.bytes_per_key) = (space, keys, bytes.div_ceil(keys.max(1)));
         Ok(())
     }
@@ -233,7 +241,24 @@ impl<'a> SpillWriter<'a> {
             self.keys_left = self.keys_left.saturating_sub(run.keys());
             gate.iter().for_each(|gate| gate.add_all(&self.hashes));
             self.hashes.clear();
-            self.built.push(Pending { run: run.finish(out)?, space, youngest_age, oldest_age, gate });
+            let mut layout = run.finish(out)?;
+            if std::mem::take(&mut self.is_first_run) && layout.first_key.len() > FENCE_BYTES {
+                let shortened = Box::from(&layout.first_key[..FENCE_BYTES]);
+                layout.first_key = self.within.iter().map(|[lowest, _]| lowest.clone()).fold(shortened, Ord::max);
+            }
+            self.built.push(Pending { run: layout, space, youngest_age, oldest_age, gate });
+        }
+        Ok(())
+    }
+
+    /// A run's first and last keys stay in memory, so at the ends of a stretch, long ones give way to short bounds.
+    fn end_stretch(&mut self) -> Result<()> {
+        let has_run = self.building.is_some();
+        self.end_run()?;
+        if let Some(Pending { run: layout, .. }) = self.built.last_mut().filter(|_| has_run)
+            && let Some(above) = layout.last_key.get(..FENCE_BYTES).and_then(|prefix| KeyRange::prefix(prefix).end)
+        {
+            layout.last_key = self.within.iter().map(|[_, highest]| highest.clone()).fold(above.into(), Ord::min);
         }
         Ok(())
     }
@@ -241,7 +266,7 @@ impl<'a> SpillWriter<'a> {
     fn open_runs(&mut self, file: TempWriter, seal: Seal) -> Result<()> {
         let file = Arc::new(FrameReader::new(file.finish()?, seal));
         for Pending { run: layout, space, youngest_age, oldest_age, gate } in self.built.drain(..) {
-            let bytes = RUN_BYTES + layout.first_key.len() + layout.last_key.len();
+            let bytes = RUN_BYTES + (layout.first_key.len() + layout.last_key.len()).saturating_sub(2 * FENCE_BYTES);
             let mut charge = self.funds.split(bytes);
             charge.absorb(self.budget.reserve_from_slack(bytes - charge.bytes())?);
             self.finished.push(Arc::new(SpilledRun {
@@ -259,7 +284,7 @@ impl<'a> SpillWriter<'a> {
     }
 
     pub(super) fn finish(mut self) -> Result<Vec<Arc<SpilledRun>>> {
-        self.end_run()?;
+        self.end_stretch()?;
         if let Some(out) = self.out.take() {
             let seal = out.seal();
             let file;

@@ -46,7 +46,14 @@ impl Records {
         if budget.settings().spills_without_pressure || self.view.has_spilled() {
             let is_worth_a_file =
                 |layer: &&Layer| layer.slot.buffer_bytes() >= (budget.settings().buffer_bytes / 8).min(1 << 20);
-            layers.iter().filter(is_worth_a_file).for_each(|layer| layer.slot.spill_in_background(budget));
+            for layer in layers.iter().filter(is_worth_a_file) {
+                if budget.settings().background_threads > 0 {
+                    layer.slot.spill_in_background(budget);
+                } else if layer.slot.spill(&|| self.view.cancel.check()).is_err() {
+                    break;
+                }
+            }
+            self.view.cancel.check()?;
         }
         if let Some(merge) = &self.merge {
             let is_far_behind =

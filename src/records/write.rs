@@ -62,13 +62,20 @@ impl Records {
     pub(crate) fn write<'a>(&mut self, writes: impl ExactSizeIterator<Item = Write<'a>> + Clone) -> Result<()> {
         self.view.cancel.check()?;
         self.collect_merge()?;
-        let mut deposit = None;
+        let (mut deposit, mut _passing) = (None, None);
         loop {
             match self.append(writes.clone(), deposit.take()) {
                 Attempt::Written => return Ok(()),
                 // With no lock held, since making room may spill this very buffer.
-                Attempt::Lacks { bytes } => deposit = Some(self.reserve_step(bytes)?),
-                Attempt::NeedsAnotherBuffer => return self.write_to_new_buffer(writes),
+                Attempt::Lacks { bytes } => {
+                    _passing = None;
+                    deposit = Some(self.reserve_step(bytes)?);
+                    _passing = Some(self.view.budget().passing());
+                }
+                Attempt::NeedsAnotherBuffer => {
+                    _passing = None;
+                    return self.write_to_new_buffer(writes);
+                }
             }
         }
     }
@@ -110,9 +117,10 @@ impl Records {
             std::mem::take(&mut self.forecast),
             self.gatekeeper.clone(),
         );
-        while let Err(bytes) = buffer.write(writes.clone(), 0) {
-            buffer.deposit(self.reserve_step(bytes)?);
-        }
+        let lacking = buffer.write(writes.clone(), 0).expect_err("a new buffer has no memory");
+        buffer.deposit(self.reserve_step(lacking)?);
+        let _passing = self.view.budget().passing();
+        buffer.write(writes, 0).expect("it has what it asked for");
         self.view.top = Some(Layer { bound: buffer.end(), slot: Slot::in_memory(buffer, self.id), pin: None });
         Ok(())
     }

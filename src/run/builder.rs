@@ -33,6 +33,7 @@ pub(crate) struct RunLayout {
     pub filter_offset: u64,
     /// 0 if there is no filter.
     pub filter_lines: u32,
+    /// Every key is within these two, both included.
     pub first_key: Box<[u8]>,
     pub last_key: Box<[u8]>,
     pub keys: u64,

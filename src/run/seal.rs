@@ -23,7 +23,7 @@ fn secrets() -> Result<&'static Secrets> {
     let generate = || {
         let (mut cipher_key, mut filter_key) = ([0; 32], [0; 16]);
         // From the system, since aws-lc's own generator takes tens of milliseconds to start.
-getrandom::fill(&mut cipher_key).and_then(|()| getrandom::fill(&mut filter_key)).ok()?;
+        getrandom::fill(&mut cipher_key).and_then(|()| getrandom::fill(&mut filter_key)).ok()?;
         let cipher = LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &cipher_key).ok()?);
         Some(Secrets { cipher, filter_key: FilterKey::new(filter_key) })
     };

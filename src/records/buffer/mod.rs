@@ -21,7 +21,7 @@ use super::gate::Gatekeeper;
 use super::probe::table_hash;
 use super::runs::RUN_BYTES;
 use super::{Change, KeyRange, Lookup, Probe, Seq, Space, Write};
-use crate::budget::{Budget, Reservation, Slab};
+use crate::budget::{Budget, Passing, Reservation, Slab};
 use crate::run::{Direction, INLINE_VALUE_BYTES, ValueKind, wide_key_prefix};
 
 /// The buffer itself, with its slot.
@@ -70,6 +70,8 @@ pub(super) struct Buffer {
     funds: Funds,
     /// Set aside for the runs that a spill makes.
     run_funds: parking_lot::Mutex<Reservation>,
+    /// Set when the buffer is dropped, and last, so that it covers the freeing of the rest.
+    dying: Option<Passing>,
 }
 
 impl Buffer {
@@ -86,6 +88,7 @@ impl Buffer {
             order: RwLock::default(),
             funds: Funds { charge: budget.empty_reservation(), credit: 0 },
             run_funds: budget.empty_reservation().into(),
+            dying: None,
         }
     }
 
@@ -392,6 +395,7 @@ pub(super) struct Version<'a> {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        self.dying = Some(self.budget().passing());
         self.arena.truncate(0, &mut self.funds);
     }
 }
