@@ -3,6 +3,16 @@
 
 mod access;
 mod buckets;
+mod command;
 mod consumers;
+mod failures;
+mod fleet;
 mod manager;
+#[allow(dead_code)]
+#[path = "../publish/minio.rs"]
+mod minio;
+#[allow(dead_code)]
+#[path = "../publish/proxy.rs"]
+mod proxy;
 mod server;
+mod workers;

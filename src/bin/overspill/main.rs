@@ -1,6 +1,8 @@
 //! The `overspill` command. It uses the library's public API alone.
 
 mod budget;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod collection;
 mod commands;
 mod database;
@@ -35,6 +37,9 @@ enum Command {
     #[cfg(feature = "publish")]
     #[command(flatten)]
     Publish(publish::Command),
+    #[cfg(feature = "cluster")]
+    #[command(flatten)]
+    Cluster(cluster::Command),
 }
 
 impl Command {
@@ -43,6 +48,8 @@ impl Command {
             Self::Database(command) => command.run(),
             #[cfg(feature = "publish")]
             Self::Publish(command) => command.run(),
+            #[cfg(feature = "cluster")]
+            Self::Cluster(command) => command.run(),
         }
     }
 }

@@ -18,6 +18,8 @@ mod tests;
 use std::sync::Arc;
 use std::{fmt, mem};
 
+use serde::{Deserialize, Serialize};
+
 use self::agenda::{Agenda, Due, Job};
 pub use self::claim::{Claim, ClaimState};
 use self::handoff::Holdings;
@@ -30,7 +32,8 @@ use super::{Settings, Strategy, WorkerId};
 use crate::error::{Error, ErrorKind, Result};
 
 /// Where a manager is in its life.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum State {
     /// Not started.

@@ -21,7 +21,7 @@ pub(crate) struct Notices {
     /// How often each state was entered, so that a waiter does not miss a brief one.
     pub(super) entries: HashMap<State, u64>,
     pub(crate) worker: Option<WorkerId>,
-    pub(super) is_leader: bool,
+    pub(crate) is_leader: bool,
     pub(super) in_recovery_grace: bool,
     pub(super) assignment: Assignment,
     /// The plan, and an instant at or after which it was still the newest.

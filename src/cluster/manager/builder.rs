@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Consumer, Election, Hooks, Life, Manager, Parts, Source};
+use super::{Board, Consumer, Election, Hooks, Life, Manager, Parts, Source};
 use crate::cluster::{Nats, Settings, Sticky, Strategy};
 use crate::error::Result;
 
@@ -58,10 +58,14 @@ impl ManagerBuilder {
 
     /// Checks the settings and logs any warnings. It does no I/O.
     pub fn build(self) -> Result<Manager> {
+        self.build_on(Arc::default())
+    }
+
+    pub(crate) fn build_on(self, board: Arc<Board>) -> Result<Manager> {
         for warning in self.0.settings.check()? {
             tracing::warn!("{warning}");
         }
-        Ok(Manager { parts: Arc::new(self.0), board: Arc::default(), life: Mutex::new(Life::New) })
+        Ok(Manager { parts: Arc::new(self.0), board, life: Mutex::new(Life::New) })
     }
 }
 

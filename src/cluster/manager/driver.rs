@@ -30,7 +30,10 @@ struct Driver {
     source: Watcher,
 }
 
-pub(crate) fn spawn_thread(name: &str, work: impl FnOnce() + Send + 'static) -> Result<thread::JoinHandle<()>> {
+pub(crate) fn spawn_thread<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<thread::JoinHandle<T>> {
     let spawned = thread::Builder::new().name(format!("overspill-{name}")).spawn(work);
     spawned.map_err(|error| Error::io("start a thread", error))
 }

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 pub(crate) use self::board::Board;
 pub use self::builder::ManagerBuilder;
 use self::driver::Running;
+pub(crate) use self::driver::{random_u64, spawn_thread};
 pub(crate) use self::plugins::guarded;
 pub use self::plugins::{CallbackError, Consumer, Election, Hooks, Incoming, Source, UpdatableSource, Watcher};
 use super::coordination::{Bucket, Event, Value};
@@ -48,7 +49,7 @@ type Events = tokio::sync::mpsc::UnboundedSender<Event>;
 /// ```
 pub struct Manager {
     parts: Arc<Parts>,
-    pub(crate) board: Arc<Board>,
+    board: Arc<Board>,
     life: Mutex<Life>,
 }
 

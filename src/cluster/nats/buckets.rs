@@ -61,6 +61,19 @@ impl Buckets {
 
     /// Creates the bucket if it is missing, and corrects the expiry of one that exists.
     pub(crate) async fn ensure(&self, bucket: Bucket) -> Result<()> {
+        // Of two workers that create it at once, the server may refuse one.
+        for wait_millis in [20, 100, 500] {
+            match self.try_ensure(bucket).await {
+                Err(error) if error.kind() == ErrorKind::Io => {
+                    tokio::time::sleep(Duration::from_millis(wait_millis)).await
+                }
+                outcome => return outcome,
+            }
+        }
+        self.try_ensure(bucket).await
+    }
+
+    async fn try_ensure(&self, bucket: Bucket) -> Result<()> {
         let name = self.settings.bucket_name(bucket);
         let lifetime = self.settings.lifetime(bucket).unwrap_or_default();
         let max_age = lifetime.as_nanos() as u64;
@@ -92,8 +105,8 @@ impl Buckets {
         Ok(())
     }
 
-    /// Whether the bucket exists. Unlike a read, it changes nothing.
-    pub(crate) async fn exists(&self, bucket: Bucket) -> Result<bool> {
+    /// Whether the bucket exists.
+    async fn exists(&self, bucket: Bucket) -> Result<bool> {
         Ok(error_code(&self.call("INFO", bucket, &json!({})).await?) != Some(NO_STREAM))
     }
 

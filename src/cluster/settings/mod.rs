@@ -8,7 +8,7 @@ mod text;
 use std::time::Duration;
 
 pub(crate) use self::rules::check_name;
-pub(crate) use self::text::{FromText, parse_toml};
+use self::text::{FromText, parse_toml};
 use crate::error::{Error, Result};
 
 const fn secs(seconds: u64) -> Duration {

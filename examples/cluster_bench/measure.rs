@@ -1,0 +1,134 @@
+use std::thread;
+use std::time::{Duration, Instant};
+
+use overspill::cluster::*;
+use overspill::{Budget, Records};
+
+use crate::fleet::Fleet;
+use crate::minio::Minio;
+use crate::server::partitions;
+
+const VALUE: [u8; 100] = [7; 100];
+const RUN: Duration = Duration::from_secs(2);
+
+pub fn named(name: &str) -> Option<fn()> {
+    match name {
+        "strategies" => Some(strategies),
+        "speed" => Some(speed),
+        "failover" => Some(failover),
+        _ => None,
+    }
+}
+
+fn three_workers(minio: Option<&Minio>, shards: usize, flags: &str) -> Fleet {
+    let mut fleet = Fleet::new(std::env::current_exe().unwrap().with_file_name("../overspill"), minio, shards, flags);
+    (0..3).for_each(|_| _ = fleet.spawn());
+    fleet.settle(3);
+    fleet
+}
+
+fn strategies() {
+    let all: [(&str, &dyn Strategy); 4] = [
+        ("Sticky", &Sticky),
+        ("Weighted", &Weighted),
+        ("Consistent hash", &ConsistentHash::default()),
+        ("Round robin", &RoundRobin),
+    ];
+    println!(
+        "| Strategy | Partitions | Workers | Kept in place | Fewest and most on a worker |\n|---|--:|---|--:|---|"
+    );
+    for (count, before) in [(256, 5), (4096, 199)] {
+        let (partitions, names) =
+            (partitions(count), Vec::from_iter((0..=before).map(|n| format!("worker-{n:03}").into())));
+        for (name, strategy) in all {
+            let old = strategy.assign(&names[..before], &partitions, &vec![None; count]);
+            let new = strategy.assign(&names, &partitions, &Vec::from_iter(old.iter().copied().map(Some)));
+            let kept = 100.0 * old.iter().zip(&new).filter(|(a, b)| a == b).count() as f64 / count as f64;
+            let loads = || (0..=before).map(|worker| new.iter().filter(|&&owner| owner == worker).count());
+            let (fewest, most) = (loads().min().unwrap(), loads().max().unwrap());
+            println!("| {name} | {count} | {before} to {} | {kept:.1}% | {fewest}, {most} |", before + 1);
+        }
+    }
+}
+
+/// Calls per second, and the median and 99th percentile of their times.
+fn hammer(threads: usize, call: impl Fn(String) + Sync) -> String {
+    let (start, call) = (Instant::now(), &call);
+    let one = |thread: usize| {
+        let time = |number| {
+            let began = Instant::now();
+            call(format!("{thread}/{number}"));
+            began.elapsed().as_secs_f64() * 1e3
+        };
+        (0_u64..).take_while(|_| start.elapsed() < RUN).map(time).collect::<Vec<_>>()
+    };
+    let mut millis: Vec<f64> = thread::scope(|scope| {
+        let running: Vec<_> = (0..threads).map(|thread| scope.spawn(move || one(thread))).collect();
+        running.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    let rate = millis.len() as f64 / start.elapsed().as_secs_f64();
+    millis.sort_by(f64::total_cmp);
+    format!("{threads} | {rate:.0} | {:.2} ms | {:.2} ms", millis[millis.len() / 2], millis[millis.len() * 99 / 100])
+}
+
+fn speed() {
+    println!(
+        "| Store | Call | Client threads | Calls a second | Median | 99th percentile |\n|---|---|--:|--:|--:|--:|"
+    );
+    let mut large = Vec::new();
+    for (store, minio) in [("Folder", None), ("MinIO", Some(Minio::shared()))] {
+        let fleet = three_workers(minio, 12, "--set cooldown=1s --set planned_window=1s --set cold_window=1s");
+        let client = fleet.client();
+        let (one, stale) = (client.shard("one"), client.with_consistency(Consistency::Stale));
+        println!("| {store} | Commit | {} |", hammer(1, |key| client.put(key, VALUE).unwrap()));
+        println!("| {store} | Strict get | {} |", hammer(1, |key| _ = client.get(key).unwrap()));
+        println!("| {store} | Stale get | {} |", hammer(1, |key| _ = stale.get(key).unwrap()));
+        println!("| {store} | Commit, 12 shards | {} |", hammer(64, |key| client.put(key, VALUE).unwrap()));
+        println!("| {store} | Commit, one shard | {} |", hammer(64, |key| one.put(key, VALUE).unwrap()));
+
+        let (mut changes, mut value) = (Records::new(&Budget::default()).unwrap(), VALUE);
+        for number in 0..1_000_000_u64 {
+            fastrand::fill(&mut value);
+            changes.put(number.to_be_bytes(), value).unwrap();
+        }
+        let start = Instant::now();
+        client.shard("large").commit(&changes).unwrap();
+        large.push(format!("{:.1} s ({store})", start.elapsed().as_secs_f64()));
+    }
+    println!("\nOne transaction of a million random 100-byte values: {}", large.join(", "));
+}
+
+fn failover() {
+    println!("| Fault, at the default settings | Until all its shards commit again |\n|---|---|");
+    let mut fleet = three_workers(Some(Minio::shared()), 256, "");
+    let shards: Vec<_> = fleet.client().shards().collect();
+    for (fault, signal, leader) in [
+        ("SIGKILL of a follower", "KILL", false),
+        ("SIGKILL of the leader", "KILL", true),
+        ("SIGSTOP of the leader", "STOP", true),
+        ("SIGTERM of a follower", "TERM", false),
+    ] {
+        let times = [(); 3].map(|()| {
+            shards.iter().for_each(|shard| shard.put("key", VALUE).unwrap());
+            let victim = fleet.settle(3).into_iter().find(|worker| worker.is_leader == leader).unwrap();
+            // The fault can come at any point between two heartbeats.
+            thread::sleep(Duration::from_millis(fastrand::u64(..2000)));
+            let start = Instant::now();
+            if signal == "STOP" {
+                fleet.signal(victim.pid, signal)
+            } else {
+                _ = fleet.end(victim.pid, signal)
+            }
+            let its_shards = victim.shards.iter().map(|&index| &shards[index as usize]);
+            thread::scope(|scope| its_shards.for_each(|shard| _ = scope.spawn(|| shard.put("key", VALUE).unwrap())));
+            let took = start.elapsed();
+            if signal == "STOP" {
+                fleet.end(victim.pid, "KILL");
+            }
+            fleet.spawn();
+            fleet.settle(3);
+            format!("{:.1}", took.as_secs_f64())
+        });
+        println!("| {fault} | {} s |", times.join(", "));
+    }
+}

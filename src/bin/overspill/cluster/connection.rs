@@ -1,0 +1,59 @@
+//! The flags that say how to reach NATS. Secrets come from the environment, since other users can read a command line.
+
+use std::env;
+use std::path::PathBuf;
+
+use overspill::cluster::Nats;
+
+use crate::failure::{Failure, Result};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "NATS")]
+pub struct NatsArgs {
+    /// The servers, with commas between [default: $NATS_URL]. To log in, set NATS_USER and NATS_PASSWORD, NATS_TOKEN or
+    /// NATS_NKEY
+    #[arg(long, value_name = "URL")]
+    nats: Option<String>,
+    /// The cluster's name
+    #[arg(long, default_value = "overspill")]
+    pub name: String,
+    /// Log in with this .creds file
+    #[arg(long, value_name = "FILE")]
+    credentials: Option<PathBuf>,
+    /// Require TLS, and trust the certificates in this PEM file
+    #[arg(long, value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
+    /// Require TLS, and present this certificate
+    #[arg(long, value_name = "FILE")]
+    tls_certificate: Option<PathBuf>,
+    /// The certificate's key
+    #[arg(long, value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+impl NatsArgs {
+    pub fn build(&self) -> Result<Nats> {
+        let usage = |message: &str| Failure::Usage(message.into());
+        let url = self.nats.clone().or_else(|| variable("NATS_URL"));
+        let nats = Nats::new(url.ok_or_else(|| usage("give --nats or set NATS_URL, such as nats://127.0.0.1:4222"))?);
+        let login = ["NATS_USER", "NATS_PASSWORD", "NATS_TOKEN", "NATS_NKEY"].map(variable);
+        let nats = match (&self.credentials, login) {
+            (Some(file), _) => nats.credentials_file(file),
+            (None, [None, None, None, None]) => nats,
+            (None, [Some(user), Some(password), None, None]) => nats.user_and_password(user, password),
+            (None, [None, None, Some(token), None]) => nats.token(token),
+            (None, [None, None, None, Some(seed)]) => nats.nkey(seed),
+            _ => return Err(usage("set NATS_USER with NATS_PASSWORD, or NATS_TOKEN, or NATS_NKEY, and no more")),
+        };
+        let nats = self.tls_ca.iter().fold(nats, Nats::tls_ca);
+        match (&self.tls_certificate, &self.tls_key) {
+            (Some(certificate), Some(key)) => Ok(nats.tls_certificate(certificate, key)),
+            (None, None) => Ok(nats),
+            _ => Err(usage("--tls-certificate and --tls-key go together")),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The interleavings that each rule exists for.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::*;
+use crate::{Error, ErrorKind, Scan};
+
+fn write(replica: &mut Replica, key: &str, value: &str) -> Result<Vec<Verdict>, Trouble> {
+    replica.commit(vec![put(RequestId::new(), key, value)])
+}
+
+/// Runs `other` the first time that `step` is reached.
+fn once_at(step: &'static str, other: impl FnOnce() + Send + 'static) -> impl Fn(&str) -> Result<()> + Send + Sync {
+    let other = Mutex::new(Some(other));
+    move |reached| {
+        let other = other.lock().take_if(|_| reached == step);
+        other.into_iter().for_each(|other| other());
+        Ok(())
+    }
+}
+
+#[test]
+fn a_paused_owner_stays_fenced_after_checkpoints_have_cleared_the_log() {
+    let bench = Bench::new();
+    let mut old = bench.owner();
+    write(&mut old, "k", "old").unwrap();
+    let mut new = bench.owner();
+    for round in 0..3 {
+        write(&mut new, "k", "new").unwrap();
+        new.commit(vec![staged(put(RequestId::new(), "large", "file"))]).unwrap();
+        checkpoint(&mut new).unwrap();
+        assert_eq!([bench.count("log"), bench.count("files"), bench.count("markers")], [2, 1, round + 1]);
+    }
+    assert!(matches!(old.confirm(), Err(Trouble::Fenced)));
+    assert!(matches!(write(&mut old, "k", "late"), Err(Trouble::Fenced)));
+    checkpoint(&mut old).unwrap();
+    assert_eq!(read(&bench.owner(), "k").as_deref(), Some("new"));
+}
+
+#[test]
+fn a_takeover_survives_a_checkpoint_at_any_of_its_steps() {
+    for step in ["after read marker", "after download", "after read slots", "before create slot"] {
+        let bench = Bench::new();
+        let mut old = bench.owner();
+        write(&mut old, "a", "1").unwrap();
+        checkpoint(&mut old).unwrap();
+        old.commit(vec![staged(put(RequestId::new(), "b", "2"))]).unwrap();
+        // This deletes the snapshot, the change set and the slot that the successor is about to use.
+        let log = bench.log_with(once_at(step, move || {
+            write(&mut old, "c", "3").unwrap();
+            checkpoint(&mut old).unwrap();
+        }));
+        let new = take_over(&log).unwrap();
+        assert_eq!(["a", "b", "c"].map(|key| read(&new, key).unwrap()), ["1", "2", "3"], "{step}");
+    }
+}
+
+#[test]
+fn a_lost_reply_is_settled_by_its_own_bytes_or_else_by_the_request_id() {
+    let (bench, losses) = (Bench::new(), Arc::new(AtomicU32::new(0)));
+    let remaining = losses.clone();
+    let mut owner = take_over(&bench.log_with(move |step| {
+        let lost =
+            step == "after create slot" && remaining.fetch_update(Relaxed, Relaxed, |n| n.checked_sub(1)).is_ok();
+        if lost { Err(Error::new(ErrorKind::Io, "the reply was lost")) } else { Ok(()) }
+    }))
+    .unwrap();
+    losses.store(1, Relaxed);
+    assert_eq!(write(&mut owner, "k", "1").unwrap(), [Verdict::Applied]);
+    losses.store(100, Relaxed);
+    let id = RequestId::new();
+    assert!(matches!(owner.commit(vec![put(id, "k", "2")]), Err(Trouble::Unsettled(_))));
+
+    let mut next = bench.owner();
+    assert_eq!(read(&next, "k").as_deref(), Some("2"));
+    write(&mut next, "k", "3").unwrap();
+    assert_eq!(next.commit(vec![put(id, "k", "2")]).unwrap(), [Verdict::Applied]);
+    assert_eq!(read(&next, "k").as_deref(), Some("3"));
+}
+
+#[test]
+fn commits_share_a_slot_see_each_other_and_a_conflict_is_final() {
+    let bench = Bench::new();
+    let mut owner = bench.owner();
+    let [first, second, third] = [(); 3].map(|()| RequestId::new());
+    let if_k = |expected, id, value| Commit { conditions: change("k", expected), ..put(id, "k", value) };
+    let group = vec![put(first, "k", "1"), if_k("2", second, "late"), if_k("1", third, "2"), put(first, "k", "1")];
+    assert_eq!(
+        owner.commit(group).unwrap(),
+        [Verdict::Applied, Verdict::Conflict(0), Verdict::Applied, Verdict::Applied]
+    );
+    assert_eq!(bench.count("log"), 2);
+    // Its condition holds by now, but the client has been told that it failed.
+    let mut next = bench.owner();
+    assert_eq!(next.commit(vec![if_k("2", second, "late")]).unwrap(), [Verdict::Conflict(0)]);
+    assert_eq!(read(&next, "k").as_deref(), Some("2"));
+}
+
+#[test]
+fn a_request_too_old_to_remember_is_refused_and_a_fast_clock_harms_nobody() {
+    let bench = Bench::new();
+    let (mut owner, ancient, recent) = (bench.owner(), RequestId::at(1000), RequestId::new());
+    owner.commit(vec![put(ancient, "k", "1"), put(recent, "k", "2"), put(RequestId::at(u64::MAX), "k", "3")]).unwrap();
+    checkpoint(&mut owner).unwrap();
+    let mut next = bench.owner();
+    let again = vec![put(ancient, "k", "1"), put(recent, "k", "2"), put(RequestId::new(), "j", "4")];
+    assert_eq!(next.commit(again).unwrap(), [Verdict::Forgotten, Verdict::Applied, Verdict::Applied]);
+    let page = next.view().unwrap().page(&Scan::all().reverse()).unwrap();
+    let records: Vec<_> = page.iter().map(|record| [record.key(), record.value().unwrap()]).collect();
+    assert_eq!(records, [[b"k", b"3"], [b"j", b"4"]]);
+}
+
+#[test]
+fn a_successor_that_keeps_losing_asks_the_busy_owner_to_yield() {
+    let bench = Bench::new();
+    let (busy, polled) = (Mutex::new(bench.owner()), bench.log.clone());
+    let log = bench.log_with(move |step| {
+        if step == "before create slot" && !polled.yield_requested(1)? {
+            write(&mut busy.lock(), "k", "busy").unwrap();
+        }
+        assert!(!polled.yield_requested(2)?, "an owner with a newer assignment ignores the request");
+        Ok(())
+    });
+    assert_eq!(read(&take_over(&log).unwrap(), "k").as_deref(), Some("busy"));
+    assert_eq!(bench.count("yield"), 0);
+}
+
+#[test]
+fn a_damaged_slot_stops_the_takeover_and_is_named() {
+    let bench = Bench::new();
+    write(&mut bench.owner(), "k", "1").unwrap();
+    std::fs::write(bench.dir.path().join(format!("overspill-shards/s0000/log/{:020}", 2)), "junk").unwrap();
+    let error = take_over(&bench.log).err().unwrap();
+    assert!(error.kind() == ErrorKind::Corrupt && error.to_string().contains("log/00000000000000000002"), "{error}");
+}
