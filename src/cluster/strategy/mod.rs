@@ -4,7 +4,6 @@
 mod tests;
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 
 use siphasher::sip::SipHasher13;
 
@@ -46,7 +45,8 @@ pub struct Weighted;
 impl Strategy for Weighted {
     fn assign(&self, workers: &[WorkerId], partitions: &[Partition], current: &[Option<usize>]) -> Vec<usize> {
         let weight = |partition: usize| u128::from(partitions[partition].weight().max(1));
-        let share = (0..partitions.len()).map(weight).sum::<u128>().div_ceil(workers.len() as u128);
+        // Rounded down, or many workers that each keep a little too much would leave a new one nothing.
+        let share = (0..partitions.len()).map(weight).sum::<u128>() / workers.len() as u128;
         let mut homeless: Vec<usize> = (0..partitions.len()).collect();
         homeless.sort_by_key(|&partition| Reverse(weight(partition)));
 
@@ -60,13 +60,11 @@ impl Strategy for Weighted {
             }
             _ => true,
         });
-        let mut lightest: BinaryHeap<_> = loads.into_iter().zip(0..).map(Reverse).collect();
         for partition in homeless {
-            if let Some(mut top) = lightest.peek_mut() {
-                let Reverse((load, worker)) = &mut *top;
-                *load += weight(partition);
-                owners[partition] = *worker;
-            }
+            let stays = |worker| current[partition] == Some(worker);
+            let lightest = (0..workers.len()).min_by_key(|&worker| (loads[worker], !stays(worker))).unwrap_or(0);
+            loads[lightest] += weight(partition);
+            owners[partition] = lightest;
         }
         owners
     }

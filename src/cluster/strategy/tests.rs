@@ -70,3 +70,11 @@ fn weighted_loads_differ_by_little_more_than_one_partition() {
     let huge: Vec<_> = numbered(4).into_iter().map(|p| p.with_weight(u64::MAX)).collect();
     assert_eq!(assign(&Weighted, 2, &huge, &[]), [0, 1, 0, 1]);
 }
+
+#[test]
+fn weighted_gives_a_new_worker_its_share_among_many() {
+    let partitions = numbered(4096);
+    let before = assign(&Weighted, 199, &partitions, &[]);
+    let after = assign(&Weighted, 200, &partitions, &before);
+    assert_eq!((spread(200, &partitions, &after), moved(&before, &after)), (1, 20));
+}

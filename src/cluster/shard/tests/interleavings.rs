@@ -94,6 +94,5 @@ fn no_interleaving_loses_an_acknowledged_commit() {
         checkpoint(&mut last).unwrap();
         assert_eq!(bench.count("files"), 1, "seed {seed} left files behind");
     }
-    eprintln!("COMMITS {commits}");
     assert!(commits > 100, "only {commits} commits got through");
 }
