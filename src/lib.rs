@@ -58,8 +58,8 @@ pub use records::{Lookup, MAX_KEY_BYTES, Page, Pages, Readable, Record, Records,
 pub use registry::{CollectionId, DocumentId, SegmentReference};
 pub use store::*;
 pub use table::{
-    Entry, EntryPage, Index, IndexInfo, IndexKey, OwnedRow, PresencePage, Row, RowId, RowPage, Table, UniqueViolation,
-    Uniqueness,
+    Entry, EntryPage, Index, IndexInfo, IndexKey, IndexedRowPage, OwnedRow, PresencePage, Row, RowId, RowPage, Table,
+    UniqueViolation, Uniqueness,
 };
 
 #[cfg(doctest)]

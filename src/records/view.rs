@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use foldhash::HashMap;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::batch::Batch;
 use super::cursor::{Cursor, Origin, Plan};
@@ -37,11 +37,14 @@ pub(crate) struct Family {
     pub id: StoreId,
     /// Outside every transaction, so that a rollback never leads to an ID being used twice.
     next_id: AtomicU32,
+    /// For each table that has been appended to, and outside every transaction too.
+    pub next_row_ids: Mutex<HashMap<OwnerId, u64>>,
 }
 
 impl Family {
     pub(crate) fn new(next_id: u32) -> Arc<Self> {
-        Arc::new(Self { id: StoreId::unique(), next_id: AtomicU32::new(next_id.max(OwnerId::SYSTEM.0 + 1)) })
+        let next_id = AtomicU32::new(next_id.max(OwnerId::SYSTEM.0 + 1));
+        Arc::new(Self { id: StoreId::unique(), next_id, next_row_ids: Mutex::default() })
     }
 
     pub(crate) fn next_id(&self) -> u32 {

@@ -14,7 +14,7 @@ use super::{Index, IndexInfo, Uniqueness};
 use crate::codec::{Reader, put_bytes, put_varint};
 use crate::document::FieldPath;
 use crate::error::{Error, ErrorKind, Result};
-use crate::records::{MAX_KEY_BYTES, OwnerId, Records, Space, SpaceKind, StoreId, View};
+use crate::records::{HasView, MAX_KEY_BYTES, OwnerId, Records, Space, SpaceKind, StoreId, View};
 
 const MOST_INDEXES: usize = 256;
 /// The serials below this are an owner's for life: its properties, and a collection's two mappings.
@@ -69,7 +69,6 @@ impl Handle {
         records: &mut Records,
         change: impl FnOnce(&mut Definition) -> Result<T>,
     ) -> Result<T> {
-        use crate::records::HasView;
         let old = self.definition(records.view())?;
         let mut new = Definition::clone(&old);
         let result = change(&mut new)?;
@@ -204,10 +203,7 @@ impl Definition {
         uniqueness: Uniqueness,
         fields: &[FieldPath],
     ) -> Result<Index> {
-        Error::check_size("name size", name.len(), MAX_KEY_BYTES)?;
-        if self.index_named(name).is_ok() {
-            return Err(Error::new(ErrorKind::AlreadyExists, format!("there is already an index {name:?}")));
-        }
+        self.check_new_index_name(name)?;
         if self.indexes.len() == MOST_INDEXES {
             return Err(Error::new(ErrorKind::TooLarge, format!("the limit of {MOST_INDEXES} indexes is reached")));
         }
@@ -216,6 +212,24 @@ impl Definition {
         let serial = self.take_serial()?;
         self.indexes.push(IndexDefinition { info, serial });
         Ok(index)
+    }
+
+    fn check_new_index_name(&self, name: &str) -> Result<()> {
+        Error::check_size("name size", name.len(), MAX_KEY_BYTES)?;
+        if self.index_named(name).is_ok() {
+            return Err(Error::new(ErrorKind::AlreadyExists, format!("there is already an index {name:?}")));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn rename_index(&mut self, index: Index, name: &str) -> Result<()> {
+        if self.index(index)?.info.name != name {
+            self.check_new_index_name(name)?;
+        }
+        for known in self.indexes.iter_mut().filter(|known| known.info.index == index) {
+            name.clone_into(&mut known.info.name);
+        }
+        Ok(())
     }
 
     pub(crate) fn drop_index(&mut self, index: Index) -> Result<()> {

@@ -68,6 +68,21 @@ impl Index {
         })
     }
 
+    /// The lowest row that has `key`. In a unique index that is the key's holder, and it costs one lookup.
+    pub fn first(self, store: &impl Readable, key: impl AsRef<[u8]>) -> Result<Option<RowId>> {
+        let definition = self.table.definition(store.view())?;
+        match definition.index(self)?.probe(store.view(), key.as_ref())? {
+            Holders::Unique(holder) => Ok(Some(holder)),
+            Holders::Plain(0) => Ok(None),
+            Holders::Plain(_) => {
+                let first_of = |page: EntryPage| page.iter().next().map(|entry| entry.row);
+                self.entries(store, key, Scan::all().limit(1))
+                    .find_map(|page| page.map(first_of).transpose())
+                    .transpose()
+            }
+        }
+    }
+
     /// The entries of one key, in the order of their rows. The keys in `scan` are [`RowId`]s.
     pub fn entries(self, store: &impl Readable, key: impl AsRef<[u8]>, scan: Scan) -> Pages<EntryPage> {
         let view = store.view();
@@ -121,6 +136,9 @@ impl IndexDefinition {
             if let Some(holder) = entry::holder(view, self, &escaped)? {
                 return Ok(Holders::Unique(holder));
             }
+        }
+        if self.info.uniqueness == Uniqueness::UniqueWithNulls {
+            return Ok(Holders::Plain(0));
         }
         view.count(self.counts(), key).map(Holders::Plain)
     }

@@ -3,9 +3,11 @@
 //! The logic here sees only a store's view, so it serves a table staged over an executor's own storage and one in a
 //! transaction over ours alike.
 
+mod append;
 mod definition;
 pub(crate) mod entry;
 mod index;
+mod indexed_rows;
 mod presence;
 mod row;
 mod write;
@@ -14,9 +16,13 @@ pub(crate) use definition::{Definition, Handle, Kind};
 pub use entry::UniqueViolation;
 pub(crate) use index::Holders;
 pub use index::{Entry, EntryPage, Index, IndexInfo, Uniqueness};
+pub use indexed_rows::IndexedRowPage;
+pub(crate) use indexed_rows::join_rows;
 pub use presence::PresencePage;
 pub use row::{IndexKey, OwnedRow, Row, RowId, RowPage};
 pub(crate) use write::{for_each_row, row_pages, stage_row};
+
+use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::records::{HasView, Lookup, Pages, Readable, Records, Scan, Values, Writable};
@@ -63,6 +69,19 @@ impl Table {
     pub fn put(self, store: &mut impl Writable, id: RowId, row: Row<'_>) -> Result<()> {
         let records = store.records()?;
         write::write_row(records, &*self.0.definition(records.view())?, id, Some(row)).map(drop)
+    }
+
+    /// Writes a row under a new ID, and returns it. It costs as much as a [`Table::put`].
+    ///
+    /// IDs rise, from past the highest one in the table when it is first appended to. They come from a counter
+    /// outside all transactions and forks, so concurrent appends never conflict over one, and rollbacks leave gaps.
+    /// After the database is reopened, the IDs of deleted rows may be used again. A staged table knows nothing of
+    /// the IDs in the executor's own storage.
+    pub fn append(self, store: &mut impl Writable, row: Row<'_>) -> Result<RowId> {
+        let records = store.records()?;
+        let definition = self.0.definition(records.view())?;
+        let id = append::take_row_id(records.view(), &definition)?;
+        write::write_row(records, &definition, id, Some(row)).map(|_| id)
     }
 
     /// Deletes a row and its index entries, and says whether it was present. A staged table records the deletion
@@ -129,6 +148,15 @@ impl Table {
         row_pages(store.view(), self.0, scan, Values::Skipped, |page, _| PresencePage::decode(page))
     }
 
+    /// Pages of the rows whose entries [`Index::scan`] would return, in that order. Each row costs one lookup.
+    pub fn scan_by(self, store: &impl Readable, index: Index, scan: Scan) -> Pages<IndexedRowPage> {
+        let open = |table: Arc<Definition>| {
+            let pager = table.index(index)?.pager(store.view(), scan, join_rows(&table));
+            Ok(Pages::new(pager, move |page| IndexedRowPage::decode(page, table.clone())))
+        };
+        self.0.definition(store.view()).and_then(open).unwrap_or_else(Pages::failed)
+    }
+
     /// Empties the table in constant time, as `TRUNCATE` does. The handle and the indexes stay.
     pub fn clear(self, store: &mut impl Writable) -> Result<()> {
         self.0.redefine(store.records()?, Definition::clear)
@@ -168,6 +196,11 @@ impl Table {
         self.0.redefine(store.records()?, |table| table.drop_index(index))
     }
 
+    /// Gives an index another name, in constant time. Its handle stays valid.
+    pub fn rename_index(self, store: &mut impl Writable, index: Index, name: &str) -> Result<()> {
+        self.0.redefine(store.records()?, |table| table.rename_index(index, name))
+    }
+
     /// The index with this name, or [`ErrorKind::NotFound`](crate::ErrorKind::NotFound).
     pub fn index(self, store: &impl Readable, name: &str) -> Result<Index> {
         self.0.definition(store.view())?.index_named(name)
@@ -185,8 +218,14 @@ impl Table {
     }
 
     /// Stores bytes of the caller's with the table, such as its schema. They outlive [`Table::clear`].
+    ///
+    /// Like a new index, this conflicts with any concurrent transaction that writes to the table, so no row is
+    /// committed under a schema that has been replaced.
     pub fn set_metadata(self, store: &mut impl Writable, metadata: impl AsRef<[u8]>) -> Result<()> {
-        let records = store.records()?;
-        records.set(self.0.definition(records.view())?.properties(), METADATA_KEY, Some(metadata.as_ref()))
+        store.records()?.transact(|records| {
+            let definition = self.0.definition(records.view())?;
+            records.set(definition.properties(), METADATA_KEY, Some(metadata.as_ref()))?;
+            definition.store(records)
+        })
     }
 }

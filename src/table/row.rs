@@ -136,6 +136,11 @@ impl<'a> Row<'a> {
         Self { data: data.as_ref(), ..Self::EMPTY }
     }
 
+    /// Replaces the executor's bytes, and keeps the keys and marks.
+    pub fn with_data(self, data: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self { data: data.as_ref(), ..self }
+    }
+
     /// Sets the keys, at most one for each index. The row stays out of an index that has none here.
     #[inline]
     pub fn with_keys(self, keys: &'a [IndexKey<'a>]) -> Self {

@@ -1,5 +1,7 @@
 //! Turning a change to a row into records.
 
+use std::borrow::Cow;
+
 use super::{Definition, Index, IndexKey, Row, RowId, entry};
 use crate::error::{Error, Result};
 use crate::records::{Action, Deletions, HasView, Pages, Records, Scan, Values, View, WriteSet};
@@ -45,11 +47,13 @@ pub(super) fn write_row(
     let data = row.map_or(&[][..], |row| row.data());
     records.admit_record(size_of::<RowId>() + data.len() + keys.iter().map(|key| key.bytes.len()).sum::<usize>())?;
     records.write_set(data, |view, set| {
-        let old = view.value(definition.rows(), id.as_ref())?.found();
-        let old_row = old.as_deref().map(|bytes| Row::decode(bytes, definition)).transpose()?;
-        entry::stage(view, definition, id, &old_row.map(|row| row.key_list()).unwrap_or_default(), &keys, set)?;
-        stage_row(definition, id, old.is_some(), row.as_ref().map(|row| (row, &*keys)), set);
-        Ok(old.is_some())
+        // The old row is copied only for its keys.
+        let (mut old, has_indexes) = (Vec::new(), !definition.indexes.is_empty());
+        let existed = view.get(definition.rows(), id.as_ref(), has_indexes.then_some(&mut old))?.is_found();
+        let old_keys = if existed && has_indexes { Row::decode(&old, definition)?.key_list() } else { Cow::default() };
+        entry::stage(view, definition, id, &old_keys, &keys, set)?;
+        stage_row(definition, id, existed, row.as_ref().map(|row| (row, &*keys)), set);
+        Ok(existed)
     })
 }
 
