@@ -82,6 +82,14 @@ fn an_unclosed_quote_swallows_no_rows() {
 }
 
 #[test]
+fn a_repeated_header_is_no_row() {
+    let (shell, joined) = (Shell::new(), "\u{feff}a,n\nx,1\n\u{feff}a,n\ny,2\n");
+    shell.load(joined, "").fails(&["line 3", "header is repeated"]);
+    shell.load(joined, "--on-error skip").ok();
+    assert_eq!(shell.documents(), [r#"{"a":"x","n":1}"#, r#"{"a":"y","n":2}"#]);
+}
+
+#[test]
 fn a_bad_record_in_an_array_is_numbered() {
     Shell::new().load(r#"[{},{"a":NaN},{}]"#, "--on-error skip").ok().says(&["line 1: record 2", "NaN", "2 rows"]);
 }

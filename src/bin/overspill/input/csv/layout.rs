@@ -20,6 +20,8 @@ pub struct Layout {
     pub most_cells: usize,
     /// The header's line, or the first row's if there is no header.
     pub first_line: u64,
+    /// As in the file, without its line end. Empty if there is none, or if it could as well be a row.
+    header: Vec<u8>,
 }
 
 /// A row of the sample that is not blank.
@@ -87,6 +89,7 @@ impl Layout {
             most_cells += 1;
         }
 
+        let mut header = Vec::new();
         if args.no_header {
             window.take(first.start, first.line - window.line);
         } else {
@@ -101,9 +104,18 @@ impl Layout {
                 let (title, line) = (quoted(rows[0].cells[0].trim()), first.line);
                 notes.push(format!("the header is on line {line}, below {title}; if it is not, pass --header-line"));
             }
+            if number_columns(body, names.len()).next().is_some() {
+                header = window.bytes()[first.start..first.end].trim_ascii_end().to_vec();
+            }
             window.take(first.end, line_ends(&window.bytes()[..first.end]));
         }
-        Ok(Some(Self { dialect, names, most_cells, first_line: first.line }))
+        Ok(Some(Self { dialect, names, most_cells, first_line: first.line, header }))
+    }
+
+    /// Whether `row` is the header again, as where files were joined end to end.
+    #[inline]
+    pub fn is_header(&self, row: &str) -> bool {
+        !self.header.is_empty() && row.trim_start_matches('\u{feff}').trim_ascii_end().as_bytes() == self.header
     }
 }
 
@@ -128,9 +140,7 @@ fn guess_delimiter(window: &Window, likely: Option<u8>, args: &InputArgs) -> Res
         let width = rows.get(titles).filter(|header| header.problem.is_none()).map_or(0, |header| header.cell_count);
         let fits = |row: &&Seen| width > 1 && row.cell_count >= width && row.is_empty_from(width);
         let fitting = rows[titles..].iter().filter(fits).count();
-        // Without a header, decimal commas split rows as evenly as the real delimiter does.
-        let numbers = rows.iter().flat_map(Seen::filled).filter(|cell| is_number(cell)).count();
-        ((fitting, Some(delimiter) == likely, usize::MAX - titles, numbers > 0), delimiter)
+        ((fitting, Some(delimiter) == likely, usize::MAX - titles), delimiter)
     });
     scores.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
     let [(best, delimiter), (next, other), ..] = scores;

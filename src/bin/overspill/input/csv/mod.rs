@@ -60,6 +60,7 @@ fn sample(window: &Window, layout: &Layout, context: &Context) -> Vec<Evidence> 
     {
         if let Ok(row) = str::from_utf8(&rest[..extent.len])
             && extent.problem.is_none()
+            && !layout.is_header(row)
             && (columns.len()..=layout.most_cells).contains(&extent.cell_count)
         {
             for (column, cell) in columns.iter_mut().zip(&cells) {
@@ -122,6 +123,9 @@ impl CsvReader {
         let text = utf8(&self.window.bytes()[..len])?;
         if cell_count != self.columns.len() {
             self.check_width(text, cell_count, context)?;
+        }
+        if self.layout.is_header(text) {
+            return Err("the header is repeated; --on-error skip passes over it".to_owned());
         }
         if row.document.is_empty() {
             row.document = self.template.clone();
