@@ -14,7 +14,7 @@ use super::format::{Stored, TableId};
 use super::{CheckReport, Database, check};
 use crate::budget::CancelToken;
 use crate::error::Result;
-use crate::io::NewFile;
+use crate::io::{Access, NewFile, open_database_file};
 use crate::records::Space;
 
 /// Tables are read and written in order, so a cache needs to hold little more than one path down a tree.
@@ -34,6 +34,7 @@ impl Database {
     ///
     /// It covers the checksum of every page and value, and compares indexes, counts, names and document IDs with the
     /// rows. An ordinary read verifies only the values that it returns, so only this can tell that a key is missing.
+    /// It leaves out redb's record of free pages: see [`OpenMode::Verified`](crate::OpenMode::Verified).
     ///
     /// It reads the file twice and stops no writer. Like opening, it writes only if the last writer crashed. Beside the
     /// budget, it holds one value at a time.
@@ -93,6 +94,13 @@ impl Database {
         let open = |cache_bytes| Engine::open_verified(&self.0.engine.absolute_path, cache_bytes);
         Self::builder().cache(CACHE_BYTES as u64).open_engine(self.budget(), open)
     }
+}
+
+/// Only a writer's open can verify redb's own tables, since no snapshot keeps their pages from being reused.
+pub(super) fn open_verified_for_writing(path: &Path, cache_bytes: usize) -> Result<Engine> {
+    let backend = FileBackend::new(open_database_file(path, Access::Write)?);
+    let open = || engine::builder(cache_bytes).set_check_integrity_on_open(true).create_with_backend(backend);
+    Engine::new(path, || Ok(File::Writable(open()?)))
 }
 
 /// Copies every table and closes `target`. Each side's calls have their own guard, so that errors name the right file.

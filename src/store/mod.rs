@@ -33,6 +33,7 @@ pub use collection::Collection;
 pub use commit::Progress;
 use engine::Engine;
 pub use history::{CommitToken, Receipt};
+use maintenance::open_verified_for_writing;
 pub use segment::Segment;
 pub use stored_document::{DocumentPage, StoredDocument};
 pub use transaction::{Keyspace, Transaction, TransactionSnapshot};
@@ -46,6 +47,9 @@ use crate::registry::Registry;
 /// One file of named keyspaces, tables and collections. Clones share it, and it closes with its last transaction.
 ///
 /// The file is not encrypted. One process can have it open for writing, and any number for reading beside that one.
+///
+/// A read verifies the checksum of each value that it returns. Damage to the pages that lead to a value can hide it,
+/// or bring back an older one, and only [`Database::check`] is sure to find that.
 ///
 /// ```
 /// use overspill::{Budget, Database};
@@ -76,7 +80,8 @@ struct Shared {
 impl Database {
     /// Opens the file for reading and writing, and creates it if it is missing.
     ///
-    /// An eighth of the budget goes to the page cache while it is open.
+    /// An eighth of the budget goes to the page cache while it is open. A new file is made as `.overspill-partial-*`
+    /// in the same folder and renamed at once, so a crash leaves at `path` a database or nothing.
     pub fn open(path: impl AsRef<Path>, budget: &Budget) -> Result<Self> {
         Self::builder().open(path, budget)
     }
@@ -125,6 +130,11 @@ pub enum OpenMode {
     Create,
     /// Read and write a file that exists.
     Existing,
+    /// As [`OpenMode::Existing`], but first reads the whole file, and refuses it if any page is damaged.
+    ///
+    /// Use it to write to a file that may be damaged. It covers redb's record of free pages, which [`Database::check`]
+    /// cannot, and a write that meets damage there can abort the process.
+    Verified,
     /// Only read, beside a writer if there is one. Each transaction sees what that writer has committed by then.
     ///
     /// If the last writer crashed, the file is first opened for writing, to repair it.
@@ -156,6 +166,9 @@ impl DatabaseBuilder {
             OpenMode::Create => Access::WriteOrCreate,
             OpenMode::Existing => Access::Write,
             OpenMode::ReadOnly => Access::Read,
+            OpenMode::Verified => {
+                return self.open_engine(budget, |cache| open_verified_for_writing(path.as_ref(), cache));
+            }
         };
         self.open_engine(budget, |cache_bytes| Engine::open(path.as_ref(), access, cache_bytes))
     }
