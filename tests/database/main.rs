@@ -1,4 +1,10 @@
-//! The database, through its public API.
+//! The database, through its public API. Faults, crashes and damage are tested from inside, in `src/store/tests`.
 
+mod conflicts;
+mod isolation;
 mod maintenance;
+mod opening;
+mod registry;
 mod support;
+mod transactions;
+mod version1;

@@ -93,3 +93,13 @@ pub fn create_people(transaction: &mut Transaction, count: u64) -> Result<Collec
 pub fn person(email: u64, team: u64) -> Document {
     Document::new().with("email", format!("{email}@example.com")).with("team", team)
 }
+
+/// Runs `test` twice, with what it should call after a write: first nothing, and then a spill.
+pub fn in_memory_and_spilled(test: impl Fn(&Place, fn(&mut Transaction))) {
+    let after_writes: [fn(&mut Transaction); 2] = [|_| {}, |transaction| transaction.spill().unwrap()];
+    for after_write in after_writes {
+        let place = Place::new();
+        test(&place, after_write);
+        place.assert_budget_was_kept_and_returned();
+    }
+}

@@ -1,0 +1,88 @@
+//! Opening files that are missing, foreign, in use, or left by a crash.
+
+use overspill::{Database, ErrorKind, OpenMode};
+
+use crate::support::{Place, commit, create_people, kind_of, person};
+
+const MODES: [OpenMode; 4] = [OpenMode::Create, OpenMode::Existing, OpenMode::Verified, OpenMode::ReadOnly];
+
+#[test]
+fn only_one_mode_creates_a_missing_file() {
+    let place = Place::new();
+    for mode in [OpenMode::Existing, OpenMode::Verified, OpenMode::ReadOnly] {
+        assert_eq!(kind_of(place.open_as(mode)), ErrorKind::NotFound);
+    }
+    assert_eq!(place.file_names(), [""; 0]);
+    drop(place.open());
+    assert_eq!(place.file_names(), ["test.db"]);
+    let usual = std::fs::File::create(place.folder.path().join("usual")).unwrap();
+    assert_eq!(place.path().metadata().unwrap().permissions(), usual.metadata().unwrap().permissions());
+    assert_eq!(place.open_as(OpenMode::ReadOnly).unwrap().check().unwrap().commit_number(), 0);
+}
+
+#[test]
+fn of_those_who_create_one_file_at_once_one_gets_it() {
+    let place = Place::new();
+    let results = std::thread::scope(|scope| {
+        [(); 4].map(|()| scope.spawn(|| place.open_as(OpenMode::Create))).map(|opener| opener.join().unwrap())
+    });
+    let refusals: Vec<_> = results.iter().filter_map(|result| Some(result.as_ref().err()?.kind())).collect();
+    assert_eq!(refusals, [ErrorKind::Busy; 3]);
+    assert_eq!(place.file_names(), ["test.db"]);
+}
+
+#[test]
+fn a_file_of_another_kind_is_refused_and_left_alone() {
+    let (place, text) = (Place::new(), "id,name\n1,Ada\n".repeat(100));
+    std::fs::write(place.path(), &text).unwrap();
+    for mode in MODES {
+        assert_eq!(kind_of(place.open_as(mode)), ErrorKind::UnsupportedFormat);
+    }
+    assert_eq!(std::fs::read_to_string(place.path()).unwrap(), text);
+    place.assert_budget_was_kept_and_returned();
+}
+
+#[test]
+fn an_unknown_version_and_a_foreign_redb_file_are_refused() {
+    for (table, complaint) in [("overspill", "has format version 2"), ("other", "not an Overspill database")] {
+        let place = Place::new();
+        let file = redb::Database::create(place.path()).unwrap();
+        let write = file.begin_write().unwrap();
+        let table = redb::TableDefinition::<&[u8], &[u8]>::new(table);
+        write.open_table(table).unwrap().insert(&b"format"[..], &[0, 0, 0, 2][..]).unwrap();
+        write.commit().unwrap();
+        drop(file);
+        for mode in MODES {
+            let error = place.open_as(mode).unwrap_err();
+            assert!(error.kind() == ErrorKind::UnsupportedFormat && error.to_string().contains(complaint), "{error:?}");
+        }
+    }
+}
+
+#[test]
+fn a_reader_follows_a_writers_commits_and_new_fields_and_cannot_write() {
+    let place = Place::new();
+    let (writer, reader) = (place.open(), place.open_as(OpenMode::ReadOnly).unwrap());
+    let people = commit(&writer, |transaction| create_people(transaction, 1));
+    let mut early = reader.begin().unwrap();
+    let read = early.collection("people").unwrap();
+    assert!(read.get(&early, "p0").unwrap().is_some());
+
+    let document = person(1, 1).with("new field", true);
+    commit(&writer, |transaction| people.insert(transaction, "p1", &document));
+    assert_eq!(read.get(&reader.begin().unwrap(), "p1").unwrap().unwrap().document(), &document);
+    assert_eq!(read.get(&early, "p1").unwrap(), None);
+    assert_eq!(kind_of(read.delete(&mut early, "p0")), ErrorKind::ReadOnly);
+    assert_eq!(kind_of(early.create_keyspace("k")), ErrorKind::ReadOnly);
+}
+
+#[test]
+fn readers_that_all_find_repair_needed_all_get_in() {
+    let (live, crashed) = (Place::new(), Place::new());
+    let writer = live.open();
+    commit(&writer, |transaction| create_people(transaction, 2000));
+    std::fs::copy(live.path(), crashed.path()).unwrap();
+    let read = || crashed.open_as(OpenMode::ReadOnly).as_ref().map(Database::check).unwrap().unwrap().records();
+    let counts = std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(read)).map(|reader| reader.join().unwrap()));
+    assert_eq!(counts, [2000; 4]);
+}
