@@ -19,7 +19,7 @@ use crate::records::{Deletions, HasView, OwnerId, Page, Records, Scan, Space, Sp
 use crate::registry::{self, directory::decode_owner};
 
 /// For fewer, starting threads costs more than they save.
-const HELPED_RECORDS: u64 = 20_000;
+pub(super) const HELPED_RECORDS: u64 = 20_000;
 
 /// How far a commit has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

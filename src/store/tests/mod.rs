@@ -5,6 +5,7 @@ mod disk;
 mod exhaustion;
 mod faults;
 mod kills;
+mod large_commits;
 mod power_loss;
 mod workload;
 

@@ -1,0 +1,70 @@
+//! Faults and power loss in a commit that is large enough to have its pages written by other threads.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::disk::{Call, Change, Disk, after_power_loss, replace_file};
+use super::size;
+use crate::testing::assert_unused;
+use crate::{Budget, Database, ErrorKind, Receipt, Result};
+
+const KEYS: u64 = crate::store::commit::HELPED_RECORDS;
+
+fn commit_keys(database: &Database) -> Result<Receipt> {
+    let mut transaction = database.begin()?;
+    let keyspace = transaction.create_keyspace("large")?;
+    transaction.batch(keyspace, (0..KEYS as u32).map(|key| (key.to_be_bytes(), Some(""))))?;
+    transaction.commit()
+}
+
+/// Opens the file, which must have all the keys or none.
+fn has_keys(path: &Path) -> (bool, Database) {
+    let database = Arc::<Disk>::default().open(path, &Budget::default()).unwrap();
+    let report = database.check().unwrap();
+    assert_eq!(report.records(), KEYS * report.commit_number());
+    (report.records() > 0, database)
+}
+
+#[test]
+fn no_failed_write_or_sync_of_a_large_commit_goes_unreported() {
+    for call in [Call::Write, Call::Sync] {
+        for number in 0.. {
+            let (folder, budget, disk) = (tempfile::tempdir().unwrap(), Budget::default(), Arc::<Disk>::default());
+            let path = folder.path().join("large.db");
+            let database = disk.open(&path, &budget).unwrap();
+            *disk.fault.lock() = Some((call, number));
+            let result = commit_keys(&database);
+            let has_struck = disk.fault.lock().take().is_none();
+            drop(database);
+            assert_unused(&budget);
+            assert_eq!(result.is_err(), has_struck, "{call:?} {number}: {result:?}");
+
+            let (is_there, database) = has_keys(&path);
+            let Err(error) = result else {
+                assert!(is_there && number > 0);
+                break;
+            };
+            let token = error.commit_token();
+            assert_eq!(error.kind(), token.map_or(ErrorKind::Io, |_| ErrorKind::OutcomeUnknown), "{error:?}");
+            assert_eq!(is_there, token.is_some_and(|token| database.was_committed(token).unwrap()));
+        }
+    }
+}
+
+#[test]
+fn a_large_commit_is_all_or_nothing_under_a_power_loss() {
+    let (folder, disk) = (tempfile::tempdir().unwrap(), Arc::<Disk>::default());
+    let path = folder.path().join("large.db");
+    let database = disk.open(&path, &Budget::default()).unwrap();
+    let before = std::fs::read(&path).unwrap();
+    disk.log.lock().clear();
+    commit_keys(&database).unwrap();
+    let log = std::mem::take(&mut *disk.log.lock());
+    drop(database);
+
+    let cuts: Vec<_> = (0..=log.len()).filter(|&at| matches!(log.get(at), None | Some(Change::Sync))).collect();
+    for (seed, &cut) in (0..size(40, 1000)).zip(cuts.iter().cycle()) {
+        replace_file(&path, &after_power_loss(before.clone(), &log[..cut], &mut fastrand::Rng::with_seed(seed)));
+        assert!(has_keys(&path).0 || cut < log.len(), "seed {seed} lost an acknowledged commit");
+    }
+}
