@@ -99,7 +99,9 @@ fn speed() {
 }
 
 fn failover() {
-    println!("| Fault, at the default settings | Until all its shards commit again |\n|---|---|");
+    println!(
+        "| Fault, at the default settings | Until the first of its shards commits again | Until all do |\n|---|---|---|"
+    );
     let mut fleet = three_workers(Some(Minio::shared()), 256, "");
     let shards: Vec<_> = fleet.client().shards().collect();
     for (fault, signal, leader) in [
@@ -108,7 +110,7 @@ fn failover() {
         ("SIGSTOP of the leader", "STOP", true),
         ("SIGTERM of a follower", "TERM", false),
     ] {
-        let times = [(); 3].map(|()| {
+        let [a, b] = [(); 2].map(|()| {
             shards.iter().for_each(|shard| shard.put("key", VALUE).unwrap());
             let victim = fleet.settle(3).into_iter().find(|worker| worker.is_leader == leader).unwrap();
             // The fault can come at any point between two heartbeats.
@@ -120,15 +122,19 @@ fn failover() {
                 _ = fleet.end(victim.pid, signal)
             }
             let its_shards = victim.shards.iter().map(|&index| &shards[index as usize]);
-            thread::scope(|scope| its_shards.for_each(|shard| _ = scope.spawn(|| shard.put("key", VALUE).unwrap())));
-            let took = start.elapsed();
+            let commit = |shard: &ShardClient| shard.put("key", VALUE).map(|()| start.elapsed().as_secs_f64()).unwrap();
+            let mut seconds: Vec<f64> = thread::scope(|scope| {
+                let running: Vec<_> = its_shards.map(|shard| scope.spawn(|| commit(shard))).collect();
+                running.into_iter().map(|thread| thread.join().unwrap()).collect()
+            });
+            seconds.sort_by(f64::total_cmp);
             if signal == "STOP" {
                 fleet.end(victim.pid, "KILL");
             }
             fleet.spawn();
             fleet.settle(3);
-            format!("{:.1}", took.as_secs_f64())
+            (seconds[0], seconds[seconds.len() - 1])
         });
-        println!("| {fault} | {} s |", times.join(", "));
+        println!("| {fault} | {:.1}, {:.1} s | {:.1}, {:.1} s |", a.0, b.0, a.1, b.1);
     }
 }
