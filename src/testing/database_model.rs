@@ -8,7 +8,7 @@ use super::records_model::{assert_unused, choose_scan_of, keep};
 use super::table_model::{Setting, TableModel};
 use crate::{
     Collection, Database, Document, DocumentId, DocumentPage, ErrorKind, Keyspace, Pages, Readable, Scan, Transaction,
-    TransactionSnapshot, Uniqueness, Value,
+    TransactionSnapshot, Uniqueness, Usage, Value,
 };
 
 #[derive(Clone)]
@@ -31,7 +31,7 @@ fn create_collection(transaction: &mut Transaction) -> Collection {
 }
 
 /// Runs random operations, commits, aborts and reopenings, and panics where the model disagrees.
-pub fn check_database(choices: &mut Choices<'_>) {
+pub fn check_database(choices: &mut Choices<'_>) -> Usage {
     let (budget, dir) = (choices.budget(), tempfile::tempdir().unwrap());
     let open = || Database::open(dir.path().join("model.db"), &budget).unwrap();
     let mut database = open();
@@ -88,6 +88,7 @@ pub fn check_database(choices: &mut Choices<'_>) {
     model.check_all(&transaction.snapshot().unwrap());
     drop(transaction);
     assert_unused(&budget);
+    budget.usage()
 }
 
 type Listed = Vec<(DocumentId, String, Document)>;

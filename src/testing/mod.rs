@@ -9,16 +9,19 @@ pub(crate) mod memory_run;
 mod records_model;
 mod table_model;
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::io;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
 pub use self::choices::Choices;
 pub use self::database_model::check_database;
-pub use self::records_model::{assert_unused, check_records};
+#[cfg(test)]
+pub(crate) use self::records_model::Listed;
+pub use self::records_model::{assert_unused, check_records, read_all};
 pub use self::table_model::check_staged_table;
-use crate::budget::{Budget, BudgetBuilder};
+use crate::budget::{Budget, BudgetBuilder, CancelToken};
 
 /// Something that can be counted, and made to fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +44,8 @@ pub enum Operation {
 pub(crate) struct Faults {
     counts: [AtomicU64; 6],
     failing: Mutex<Vec<(Operation, std::ops::Range<u64>)>>,
+    cancelling: Mutex<Option<(Operation, u64, CancelToken)>>,
+    disk_is_full: AtomicBool,
     write_bytes_per_second: AtomicU64,
 }
 
@@ -48,11 +53,17 @@ impl Faults {
     /// Counts one call, and says whether it must fail.
     pub(crate) fn strikes(&self, operation: Operation) -> bool {
         let number = self.counts[operation as usize].fetch_add(1, Relaxed);
+        if let Some((.., token)) = self.cancelling.lock().take_if(|(kind, at, _)| (*kind, *at) == (operation, number)) {
+            token.cancel();
+        }
         self.failing.lock().iter().any(|(failing, numbers)| *failing == operation && numbers.contains(&number))
     }
 
-    pub(crate) fn check(&self, operation: Operation) -> std::io::Result<()> {
-        if self.strikes(operation) { Err(std::io::Error::other("injected fault")) } else { Ok(()) }
+    pub(crate) fn check(&self, operation: Operation) -> io::Result<()> {
+        if operation == Operation::Write && self.disk_is_full.load(Relaxed) {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        if self.strikes(operation) { Err(io::Error::other("injected fault")) } else { Ok(()) }
     }
 
     pub(crate) fn delay_write(&self, bytes: usize) {
@@ -75,9 +86,20 @@ pub fn fail(budget: &Budget, operation: Operation, numbers: std::ops::Range<u64>
     budget.faults().failing.lock().push((operation, numbers));
 }
 
+/// Triggers `token` at the call of `operation` with this number, from 0 for the next one.
+pub fn cancel_at(budget: &Budget, operation: Operation, number: u64, token: CancelToken) {
+    *budget.faults().cancelling.lock() = Some((operation, count(budget, operation) + number, token));
+}
+
+/// Fails every write to a spill file as a full disk does.
+pub fn fill_disk(budget: &Budget) {
+    budget.faults().disk_is_full.store(true, Relaxed);
+}
+
 /// Ends all injected faults.
 pub fn heal(budget: &Budget) {
     budget.faults().failing.lock().clear();
+    budget.faults().disk_is_full.store(false, Relaxed);
 }
 
 /// Makes spill files as slow as a disk of this speed.

@@ -5,11 +5,11 @@ use std::ops::RangeBounds;
 use std::rc::Rc;
 
 use super::Choices;
-use crate::{Budget, Error, ErrorKind, Lookup, Page, Pages, Records, Savepoint, Scan, Snapshot};
+use crate::{Budget, Error, ErrorKind, Lookup, Page, Pages, Records, Savepoint, Scan, Snapshot, Usage};
 
 /// Values are shared so that a copy for each savepoint is cheap.
 pub(super) type Map = BTreeMap<Rc<[u8]>, Option<Rc<[u8]>>>;
-type Listed = Vec<(Vec<u8>, Option<Vec<u8>>)>;
+pub(crate) type Listed = Vec<(Vec<u8>, Option<Vec<u8>>)>;
 
 struct Store {
     records: Records,
@@ -19,7 +19,7 @@ struct Store {
 }
 
 /// Runs random operations on stores, forks, snapshots and scans of one budget, and panics where the model disagrees.
-pub fn check_records(choices: &mut Choices<'_>) {
+pub fn check_records(choices: &mut Choices<'_>) -> Usage {
     let budget = choices.budget();
     let records = Records::new(&budget).unwrap();
     let mut stores = vec![Store { records, model: Map::new(), savepoints: Vec::new(), ended: Vec::new() }];
@@ -59,6 +59,7 @@ pub fn check_records(choices: &mut Choices<'_>) {
     }
     drop((stores, snapshots, open_scans));
     assert_unused(&budget);
+    budget.usage()
 }
 
 /// Panics unless the budget was kept, and all of it has been given back.
@@ -139,8 +140,9 @@ fn list_page(page: &Page) -> Listed {
     page.iter().map(|record| (record.key().to_vec(), record.value().map(<[u8]>::to_vec))).collect()
 }
 
-fn read_all(pages: Pages) -> Listed {
-    pages.flat_map(|page| list_page(&page.unwrap())).collect()
+/// Each key of `pages`, with its value or deletion.
+pub fn read_all(pages: impl IntoIterator<Item = crate::Result<Page>>) -> Listed {
+    pages.into_iter().flat_map(|page| list_page(&page.unwrap())).collect()
 }
 
 /// A scan, and which of `sorted` it must return.

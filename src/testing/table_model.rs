@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::Choices;
 use super::records_model::{assert_unused, choose_scan_of, keep};
 use crate::{
-    Error, ErrorKind, Index, IndexKey, Lookup, Readable, Records, Row, RowId, Scan, Table, Uniqueness, Writable,
+    Error, ErrorKind, Index, IndexKey, Lookup, Readable, Records, Row, RowId, Scan, Table, Uniqueness, Usage, Writable,
 };
 
 const ROWS: usize = 400;
@@ -248,7 +248,7 @@ fn list_entries(pages: crate::Pages<crate::EntryPage>) -> Vec<(Vec<u8>, RowId, b
 }
 
 /// Runs random operations on a staged table, and panics where the model disagrees.
-pub fn check_staged_table(choices: &mut Choices<'_>) {
+pub fn check_staged_table(choices: &mut Choices<'_>) -> Usage {
     let budget = choices.budget();
     let mut records = Records::new(&budget).unwrap();
     let mut model = TableModel::new(Table::stage(&mut records).unwrap(), Setting::Staged);
@@ -274,4 +274,5 @@ pub fn check_staged_table(choices: &mut Choices<'_>) {
     snapshots.iter().for_each(|(snapshot, model)| model.check_all(snapshot));
     drop((records, snapshots));
     assert_unused(&budget);
+    budget.usage()
 }

@@ -1,5 +1,16 @@
 //! Tests that need the hooks in [`crate::testing`]. Those that use only the public API are in `tests/`.
 
+mod budgets;
+mod cancellation;
 mod costs;
+mod damage;
+mod faults;
+mod formats;
 mod fuzz_targets;
+mod limits;
 mod models;
+mod savepoints;
+mod scans;
+mod support;
+mod threads;
+mod uniqueness;

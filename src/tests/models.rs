@@ -1,15 +1,22 @@
 //! Seeded runs of the models. `OVERSPILL_SEEDS=first..end` runs other seeds, or more.
 
+use crate::Usage;
 use crate::testing::{Choices, check_database, check_records, check_staged_table};
 
-fn for_seeds(default_end: u64, steps: usize, check: fn(&mut Choices<'_>)) {
+fn for_seeds(default_end: u64, steps: usize, check: fn(&mut Choices<'_>) -> Usage) {
     let seeds = std::env::var("OVERSPILL_SEEDS").map_or(0..default_end, |range| {
         let (first, end) = range.split_once("..").expect("OVERSPILL_SEEDS is first..end");
         first.parse().unwrap()..end.parse().unwrap()
     });
-    for seed in seeds {
+    let run = |seed: u64| {
         let outcome = std::panic::catch_unwind(|| check(&mut Choices::Seeded(seed << 32, steps)));
-        assert!(outcome.is_ok(), "seed {seed} failed");
+        outcome.unwrap_or_else(|_| panic!("seed {seed} failed"))
+    };
+    let usages: Vec<_> = seeds.map(run).collect();
+    if usages.len() as u64 >= default_end {
+        let churning = usages.iter().filter(|usage| usage.spills() >= 10 && usage.merges() >= 3).count();
+        assert!(3 * churning >= usages.len(), "only {churning} seeds spill and merge");
+        assert!(usages.iter().any(|usage| usage.spills() == 0), "no seed stays in memory");
     }
 }
 
