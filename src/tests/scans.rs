@@ -21,8 +21,8 @@ fn paging_through_a_snapshot_gives_its_rows_once_while_they_are_deleted_and_othe
             assert_eq!(read_all(snapshot.scan(resumed).take(1)), page);
             resumed = Scan::all().after(&page.last().unwrap().0);
             for number in (seen.len()..seen.len() + page.len()).map(|number| 2 * number as u32) {
-                let changes = [(number, None), (number + 600, None), (number + 601, Some("new"))];
-                records.batch(changes.map(|(number, value)| (key(number), value))).unwrap();
+                let changes = [(0, None), (600, None), (601, Some("new")), (1202, Some("same"))];
+                records.batch(changes.map(|(ahead, value)| (key(number + ahead), value))).unwrap();
             }
             tier.settle(&mut records);
             seen.extend(page);
