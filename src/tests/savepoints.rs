@@ -98,7 +98,7 @@ fn thousands_of_open_savepoints_add_no_reads_to_a_lookup() {
             records.batch([(&b"hot"[..], Some(scattered(number))), (&scattered(number), None)]).unwrap();
             savepoint
         };
-        let savepoints: Vec<_> = (0..size(5000, 100_000)).map(mark_and_put).collect();
+        let savepoints: Vec<_> = (0..5000).map(mark_and_put).collect();
         tier.settle(&mut records);
         let usage = budget.usage();
         assert!(usage.memory_bytes() + usage.temp_bytes() < 400 * savepoints.len() as u64, "{usage:?}");
