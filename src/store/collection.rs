@@ -7,7 +7,7 @@ use crate::records::{HasRecords, HasView, KeyRange, Pages, Readable, Scan, Value
 use crate::registry::{DocumentId, SegmentState, mapping};
 use crate::table::{
     Definition, Handle, Holders, Index, IndexInfo, IndexKey, Row, RowId, Table, Uniqueness, entry, for_each_row,
-    row_pages, stage_row,
+    join_rows, row_pages, stage_row,
 };
 
 /// A handle to [`Document`]s by external ID, with indexes on their fields.
@@ -125,19 +125,12 @@ impl Collection {
         let view = store.view();
         let open = || {
             let (collection, state) = self.segment().open(view)?;
-            let (definition, rows) = (collection.index(index)?, collection.rows());
+            let definition = collection.index(index)?;
             let key = key_of_values(&definition.info, values)?;
             let is_miss = values.len() == definition.info.fields.len()
                 && matches!(definition.probe(view, &key)?, Holders::Plain(0));
             let range = if is_miss { KeyRange::EMPTY } else { scan.range.within(KeyRange::prefix(&key)) };
-            let join = move |view: &View, key: &[u8], value: &[u8], out: &mut Vec<u8>| {
-                let (id, _) = entry::decode(key, value, &mut Vec::new())?;
-                out.extend_from_slice(id.as_ref());
-                view.get(rows, id.as_ref(), Some(out))?
-                    .found()
-                    .ok_or_else(|| Error::corrupt("an index entry has no row"))
-            };
-            let pager = definition.pager(view, Scan { range, ..scan }, Values::Joined(Box::new(join)));
+            let pager = definition.pager(view, Scan { range, ..scan }, join_rows(&collection));
             Ok(Pages::new(pager, move |page| {
                 DocumentPage::decode(page, &collection, &state.fields(), |_, joined| {
                     joined.split_at(joined.len().min(size_of::<RowId>()))

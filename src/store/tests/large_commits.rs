@@ -6,15 +6,19 @@ use std::sync::Arc;
 use super::disk::{Call, Change, Disk, after_power_loss, replace_file};
 use super::size;
 use crate::testing::assert_unused;
-use crate::{Budget, Database, ErrorKind, Receipt, Result};
+use crate::{Budget, Database, ErrorKind, Receipt, Result, Transaction};
 
 const KEYS: u64 = crate::store::commit::HELPED_RECORDS;
 
 fn commit_keys(database: &Database) -> Result<Receipt> {
+    stage_keys(database)?.commit()
+}
+
+fn stage_keys(database: &Database) -> Result<Transaction> {
     let mut transaction = database.begin()?;
     let keyspace = transaction.create_keyspace("large")?;
     transaction.batch(keyspace, (0..KEYS as u32).map(|key| (key.to_be_bytes(), Some(""))))?;
-    transaction.commit()
+    Ok(transaction)
 }
 
 /// Opens the file, which must have all the keys or none.
@@ -67,4 +71,20 @@ fn a_large_commit_is_all_or_nothing_under_a_power_loss() {
         replace_file(&path, &after_power_loss(before.clone(), &log[..cut], &mut fastrand::Rng::with_seed(seed)));
         assert!(has_keys(&path).0 || cut < log.len(), "seed {seed} lost an acknowledged commit");
     }
+}
+
+#[test]
+fn cancelling_a_large_commit_halfway_changes_nothing() {
+    let (folder, token) = (tempfile::tempdir().unwrap(), crate::CancelToken::new());
+    let database = Database::open(folder.path().join("large.db"), &Budget::default()).unwrap();
+    let mut transaction = stage_keys(&database).unwrap();
+    transaction.set_cancel_token(token.clone());
+    let cancelled = transaction.commit_with_progress(|progress| {
+        if progress.done() > progress.total() / 2 {
+            token.cancel();
+        }
+    });
+    assert_eq!(cancelled.unwrap_err().kind(), ErrorKind::Cancelled);
+    assert_eq!(commit_keys(&database).unwrap().commit_number(), 1);
+    assert_eq!(database.check().unwrap().records(), KEYS);
 }
