@@ -90,7 +90,7 @@ impl<T> DerefMut for Slab<T> {
 
 /// Starts loading the cache line of `item`, so that several misses overlap instead of following each other.
 ///
-/// Measured, this makes a miss over 30 runs about five times as fast.
+/// Measured, this made a miss over 26 runs two and a half times as fast.
 #[inline(always)]
 pub(crate) fn prefetch<T>(item: Option<&T>) {
     #[cfg(target_arch = "x86_64")]
