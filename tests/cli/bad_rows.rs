@@ -121,3 +121,15 @@ fn rejects_never_overwrite_an_input_or_the_database() {
     }
     assert_eq!((shell.read("in").as_str(), shell.documents().len()), ("a\nx\n", 1));
 }
+
+#[test]
+fn rejects_overwrite_only_earlier_rejects() {
+    let shell = Shell::new();
+    shell.write("notes", "precious\n");
+    shell.load("a,b\nx,y\n", "--on-error skip --rejects notes").exits(2).says(&["--rejects", "other data"]);
+    assert_eq!(shell.read("notes"), "precious\n");
+    for _ in 0..2 {
+        shell.load("a,b\nx,y\nx,y\nx,y,z\n", "--on-error skip --rejects rejects").ok();
+        assert_eq!(shell.read("rejects").lines().count(), 1);
+    }
+}

@@ -1,7 +1,7 @@
 //! The file that reports the rows that were not loaded, as JSON Lines.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -27,10 +27,16 @@ struct Reject<'a> {
 }
 
 impl Rejects {
-    /// Refuses to overwrite any of `in_use`.
+    /// Refuses to overwrite any of `in_use`, or anything else but the reports of an earlier load.
     pub fn create<'a>(path: &Path, mut in_use: impl Iterator<Item = &'a Path>) -> Result<Self> {
         if let Some(other) = in_use.find(|other| is_same_file(path, other)) {
             return Err(Failure::Usage(format!("--rejects would overwrite {}", other.display())));
+        }
+        if holds_other_data(path) {
+            return Err(Failure::Usage(format!(
+                "--rejects would overwrite {}, which holds other data",
+                path.display()
+            )));
         }
         let file = File::create(path).map_err(|error| failure(path, error))?;
         Ok(Self { path: path.to_owned(), out: BufWriter::new(file) })
@@ -47,6 +53,13 @@ impl Rejects {
     pub fn flush(&mut self) -> Result<()> {
         self.out.flush().map_err(|error| failure(&self.path, error))
     }
+}
+
+fn holds_other_data(path: &Path) -> bool {
+    const REPORT_START: [u8; 8] = *br#"{"file":"#;
+    let mut start = [0; REPORT_START.len()];
+    path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0)
+        && (File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_err() || start != REPORT_START)
 }
 
 fn failure(path: &Path, error: io::Error) -> Failure {
