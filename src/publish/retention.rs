@@ -68,7 +68,8 @@ impl ResultStore {
         let now = (self.settings.clock)();
         date_of(now)?;
         let first_kept = now.checked_sub(retention.age).and_then(|time| date_of(time).ok()).unwrap_or(Date::MIN);
-        let mut sweep = Sweep { home: &self.home, retention, first_kept, report: Expired::default() };
+        let environments = self.settings.topology.environments().map(|env| format!("env={env}")).collect();
+        let mut sweep = Sweep { home: &self.home, retention, first_kept, environments, report: Expired::default() };
 
         let mut urls: BTreeSet<_> = self.settings.topology.stores().map(str::to_owned).collect();
         let executions = sweep.old_executions(&mut urls)?;
@@ -93,6 +94,8 @@ struct Sweep<'a> {
     home: &'a ObjectStore,
     retention: &'a Retention,
     first_kept: Date,
+    /// The `env=` folders to sweep. Another environment may share a store, and keep its results longer.
+    environments: BTreeSet<String>,
     report: Expired,
 }
 
@@ -112,6 +115,9 @@ impl Sweep<'_> {
             |key, id, bytes| match Registration::decode(bytes, &id, key) {
                 Ok(record) if self.is_old(record.prefix.date) => {
                     urls.extend(record.store);
+                    if record.prefix.layout == super::Layout::Cell {
+                        self.environments.extend(record.prefix.folder.split('/').nth(1).map(str::to_owned));
+                    }
                     old.insert(id);
                 }
                 Ok(_) => {}
@@ -138,8 +144,8 @@ impl Sweep<'_> {
     }
 
     fn cell_buckets(&mut self, store: &ObjectStore) -> Result<()> {
-        let mut folders = vec!["noetl".to_owned()];
-        for label in ["env=", "region=", "cell=", "shard="] {
+        let mut folders = subfolders(store, &["noetl".to_owned()], |name| self.environments.contains(name))?;
+        for label in ["region=", "cell=", "shard="] {
             folders = subfolders(store, &folders, |name| name.starts_with(label))?;
         }
         let (tenant, name) = (self.retention.project.tenant(), self.retention.project.name());

@@ -11,6 +11,7 @@ on_both_stores! {
     a_bucket_goes_when_all_of_it_is_old_enough,
     nothing_else_is_touched,
     a_cell_is_swept_with_or_without_the_topology,
+    another_environment_in_the_same_store_keeps_its_results,
 }
 
 pub fn thirty_days() -> Retention {
@@ -97,4 +98,23 @@ fn a_cell_is_swept_with_or_without_the_topology(place: &Place) {
         assert_eq!(store.expire(&thirty_days()).unwrap().results, 1);
         assert_eq!((place.keys(), far.keys()), (vec![], vec![]));
     }
+}
+
+fn another_environment_in_the_same_store_keeps_its_results(staging: &Place) {
+    let (production, cells) = (staging.sibling(), staging.sibling());
+    let open = |home: &Place, env: &str, time: &str| {
+        let cell = format!("env = '{env}', region = 'r', name = 'c', shards = [[0, 255]], store = '{}'", cells.url);
+        let builder = home.builder().layout(Layout::Cell).topology(format!("cell = [{{ {cell} }}]").parse().unwrap());
+        builder.clock(clock(time)).open(&budget()).unwrap()
+    };
+    let fill_cell = |home: &Place, env: &str| {
+        let store = open(home, env, "2025-01-01T00:00:00Z");
+        store.register(&execution(1)).unwrap();
+        publish(&store, &name(1, "a"));
+        cells.keys()
+    };
+    let kept = fill_cell(&production, "prod");
+    assert_ne!(fill_cell(staging, "staging"), kept);
+    assert_eq!(open(staging, "staging", "2026-01-01T00:00:00Z").expire(&thirty_days()).unwrap().results, 1);
+    assert_eq!(cells.keys(), kept);
 }

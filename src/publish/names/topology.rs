@@ -65,6 +65,10 @@ impl Topology {
         self.0.cells.iter().filter_map(|cell| cell.store.as_deref())
     }
 
+    pub(crate) fn environments(&self) -> impl Iterator<Item = &str> {
+        self.0.cells.iter().map(|cell| cell.env.as_str())
+    }
+
     fn check(&self) -> Result<()> {
         for cell in &self.0.cells {
             for (what, name) in [("env", &cell.env), ("region", &cell.region), ("cell", &cell.name)] {
