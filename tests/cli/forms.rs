@@ -95,6 +95,56 @@ fn titles_above_the_header() {
 }
 
 #[test]
+fn titles_as_wide_as_the_table() {
+    let dated = ["Exported,2024-01-05\n\n", "Report,2024\n\n", "Report,Sales\nExported,05.01.2024 10:30\n\n"];
+    let others = ["Customer list,\n", "Report,2024\n", "Exported by:,Ann\n", "Sales, by city, in total\n"];
+    for table in ["name,city\nAnn,Oslo\nBo,Bern\n", "Nr,Kunde\n1,Ann\n2,Bo\n", "kunde,ort\nAnn,Oslo\nBo,Bern\n"] {
+        let clean = Shell::loaded(table, "").documents();
+        for title in dated.into_iter().chain(others) {
+            let shell = Shell::new();
+            shell.load(format!("{title}{table}"), "").ok().says(&["the header is on line", "--header-line"]);
+            assert_eq!(shell.documents(), clean, "{title:?} above {table:?}");
+        }
+    }
+    assert_eq!(Shell::loaded("Report,Sales\nid,name\n1,Ann\n", "").documents(), [r#"{"id":1,"name":"Ann"}"#]);
+}
+
+#[test]
+fn a_title_that_could_be_the_header_is_pointed_out() {
+    let (shell, table) = (Shell::new(), "Kunde,Ort\nAnn,Oslo\nBo,Bern\n");
+    shell.load(format!("Liste,\n{table}"), "").fails(&["line 1", "`Liste` may be a title", "--header-line 2"]);
+    shell.load(format!("Liste,\n{table}"), "--header-line 2").ok();
+    assert_eq!(shell.documents()[0], r#"{"Kunde":"Ann","Ort":"Oslo"}"#);
+    assert_eq!(Shell::loaded(format!("Liste,\n{table}"), "--header-line 1").documents().len(), 3);
+
+    for title in ["Liste,2024\n", "Liste,Januar\n\n"] {
+        Shell::new().load(format!("{title}{table}"), "").ok().says(&["`Liste` may be a title", "--header-line"]);
+    }
+}
+
+#[test]
+fn a_header_keeps_its_place_above_odd_rows() {
+    for content in [
+        "name,city\n\nAnn,Oslo\nBo,Bern\nCy,Rome\n",
+        "kunde,ort\n\nAnn,Oslo\n\nBo,Bern\n\nCy,Rome\n",
+        "kunde,ort\nAnn,Oslo\n\nBo,Bern\nCy,Rome\n",
+        "land,2024\nNorway,NA\nSweden,5\nFinland,6\n",
+        "team,2024-01-05\nAnn,here\nBo,away\nCy,here\n",
+        "kunde,alter\nAnn,1\nBo,old\nCy,3\n",
+        "field,kind\nid,int\nname,text\ncity,word\n",
+        "kunde,ort,notiz\nAnn,Oslo,\nBo,Bern,\nCy,Rome,\n",
+        "Kunde:,Ort:\nAnn,Oslo\nBo,Bern\nCy,Rome\n",
+        "land,ISO3166\nNorway,NO\nSweden,SE\nFinland,FI\n",
+        "hex,firma\n6C5D3A,Acme\n001E3C,Bolt\n002272,Cog\n",
+        ",ort\nAnn,Oslo\nBo,Bern\nCy,Rome\n",
+    ] {
+        let shell = Shell::new();
+        let ran = shell.load(content, "").ok().says(&["3 rows"]);
+        assert!(!ran.err.contains("--header-line"), "{content:?}: {}", ran.err);
+    }
+}
+
+#[test]
 fn files_without_a_header() {
     let (shell, rows) = (Shell::new(), "Ann,31\nBo,45\n");
     shell.load(rows, "").fails(&["line 1", "--no-header"]);

@@ -9,6 +9,7 @@ fn put_get_delete_and_scan() {
     shell.run("kv get db stock b/1").prints("one\n");
     shell.run("kv scan db stock --limit 1").prints("{\"key\":\"a\",\"value\":\"zero\"}\n");
     shell.run("kv scan db stock --prefix b/ --reverse --format csv").prints("key,value\nb/2,-2\nb/1,one\n");
+    shell.run("kv scan db stock --after -1 --limit 1 --format csv").prints("key,value\na,zero\n");
     shell.run("kv delete db stock b/1").ok();
     shell.run("kv scan db stock --after a --format csv").prints("key,value\nb/2,-2\n");
 

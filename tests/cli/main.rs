@@ -2,6 +2,7 @@
 
 mod bad_rows;
 mod forms;
+mod frozen;
 mod keyspaces;
 mod loading;
 mod maintenance;

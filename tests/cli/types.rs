@@ -76,11 +76,67 @@ fn json_numbers_are_exact_or_text() {
 
 #[test]
 fn an_id_is_text_as_written() {
-    for content in ["id\n1.50\n1.5\n", "{\"id\":1.50}\n{\"id\":1.5}"] {
-        Shell::loaded(content, "--id id").run("get db c 1.50 1.5").prints("{\"id\":1.5}\n{\"id\":1.5}\n");
+    for ids in [["1.10", "1.1"], ["1.50", "2.00"], ["1e3", "7"], ["TRUE", "false"], ["1,234", "1,235"]] {
+        let shell = Shell::loaded(format!("id;n\n{};1\n{};1\n", ids[0], ids[1]), "--id id");
+        for id in ids {
+            shell.run(&format!("get db c {id}")).prints(&format!("{{\"id\":\"{id}\",\"n\":1}}\n"));
+        }
     }
+    let shell = Shell::new();
+    shell.load("{\"id\":1.10}\n{\"id\":1.1}\n{\"id\":7}", "--id id").ok().says(&["line 1", "`1.10`", "kept as text"]);
+    shell.run("get db c 1.10 1.1 7").prints("{\"id\":\"1.10\"}\n{\"id\":1.1}\n{\"id\":7}\n");
+
     let shell = Shell::loaded("a,b\nx/y,z\nx,y/z\nx\\,y\n", "--id a,b");
     shell.run(r"get db c x\/y/z").prints("{\"a\":\"x/y\",\"b\":\"z\"}\n");
     shell.run(r"get db c x/y\/z").prints("{\"a\":\"x\",\"b\":\"y/z\"}\n");
     shell.run(r"get db c x\\/y").ok();
+}
+
+#[test]
+fn codes_that_differ_in_a_last_zero_stay_text() {
+    for (csv, later) in [("v\n1.10\n2\n1.1\n", "1.1"), ("v;n\n1,1;\n2;\n1,10;\n", "1,10")] {
+        let shell = Shell::new();
+        shell.load(csv, "").ok().says(&["`v` is text", "line 4", "--type 'v=float'"]);
+        assert!(shell.documents()[2].starts_with(&format!(r#"{{"v":"{later}""#)));
+        assert_eq!(shell.count(&format!("v={later}")), 1);
+    }
+    assert_eq!(Shell::loaded("v\n1.10\n1.1\n", "--type v=float").count("v=1.1"), 2);
+}
+
+#[test]
+fn zeros_that_pad_a_number_are_dropped_quietly() {
+    let shell = Shell::new();
+    let ran = shell.load("price,mag\n1.50,2\n2.00,2.0\n3.25,1.25\n4,1.5\n", "").ok();
+    assert!(!ran.err.contains("warning"), "{}", ran.err);
+    assert_eq!(shell.documents()[0], r#"{"price":1.5,"mag":2.0}"#);
+    assert_eq!([shell.count("price=1.50"), shell.count("mag=2.0")], [1, 2]);
+}
+
+#[test]
+fn a_dropped_zero_that_pads_nothing_gets_one_warning() {
+    let late = past_the_sample("1.10,,\n1.20,,\n").replacen("1,,", "1.1,,", 1);
+    for (csv, line) in [("n\n1.9\n1.10\n1.20\n", "line 3"), ("n\n1.10\n1.9\n", "line 3"), (&late, "line 1002")] {
+        let ran = Shell::new().load(csv, "").ok().says(&[line, "`1.10` loses its last zero", "--type 'n=text'"]);
+        assert_eq!(ran.err.matches("warning").count(), 1, "{}", ran.err);
+    }
+    Shell::loaded("n\n0.5\n", "").load("n\n1.1\n1.10\n", "").ok().says(&["`1.10` loses its last zero"]);
+}
+
+#[test]
+fn a_code_that_is_read_as_an_exponent_is_pointed_out() {
+    Shell::new().load("hex\n1234\n12E3\n", "").ok().says(&["line 3", "`12E3`", "--type 'hex=text'"]);
+    assert!(!Shell::new().load("x\n1.2E+04\n1e-7\n", "").ok().err.contains("warning"));
+}
+
+#[test]
+fn a_code_never_finds_the_number_that_it_resembles() {
+    for flags in ["", "--index zip"] {
+        for first in ["zip\n501\n", "zip\n501\n0.5\n", "{\"zip\":501}"] {
+            let shell = Shell::loaded(first, flags);
+            assert_eq!([shell.count("zip=00501"), shell.count("zip=+501")], [0, 0], "{first:?}");
+            shell.load("zip\n00501\n", "").ok();
+            shell.run("find db c zip=00501").prints("{\"zip\":\"00501\"}\n");
+            assert_eq!([shell.count("zip=501"), shell.count("zip=501.0")], [1, 1], "{first:?}");
+        }
+    }
 }

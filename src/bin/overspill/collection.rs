@@ -1,15 +1,11 @@
-//! What the commands on collections share: finding one, what it remembers, its indexes, and printing its documents.
-
-use std::collections::BTreeMap;
+//! What the commands on collections share: finding one, its indexes, and printing its documents.
 
 use overspill::{Collection, Document, FieldPath, IndexInfo, StoredDocument, Transaction, Uniqueness, Value};
-use serde::{Deserialize, Serialize};
 
 use crate::database::{DatabaseArgs, find_collection};
 use crate::failure::{Failure, Result};
 use crate::names::{FieldNames, list};
 use crate::output::{Format, OutputArgs, Printer, cell_text, quoted};
-use crate::types::Type;
 
 #[derive(clap::Args)]
 pub struct CollectionArgs {
@@ -33,42 +29,6 @@ impl CollectionArgs {
     pub fn no_such_ids(&self, ids: &[&String]) -> Failure {
         let ids = ids.iter().map(|id| quoted(id)).collect::<Vec<_>>().join(" or ");
         Failure::new(format_args!("{} has no document with the ID {ids}", quoted(&self.name)))
-    }
-}
-
-/// What loads remember, as JSON in the collection's metadata. This is a stored format.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Schema {
-    /// The paths of the ID fields. Without any, rows are numbered.
-    pub id: Vec<String>,
-    pub last_row_number: u64,
-    /// The type of each CSV column, by path.
-    pub types: BTreeMap<String, Type>,
-}
-
-/// The key that tells a schema from another program's metadata.
-#[derive(Serialize, Deserialize)]
-struct Metadata<T> {
-    overspill_load: T,
-}
-
-impl Schema {
-    /// `None` if no load has written to the collection.
-    pub fn read(transaction: &Transaction, collection: Collection) -> Result<Option<Self>> {
-        let metadata = serde_json::from_slice::<Metadata<Self>>(&collection.metadata(transaction)?);
-        Ok(metadata.ok().map(|metadata| metadata.overspill_load))
-    }
-
-    /// Leaves another program's metadata alone, and says whether the schema was stored.
-    pub fn write(&self, transaction: &mut Transaction, collection: Collection) -> Result<bool> {
-        let is_ours = collection.metadata(transaction)?.is_empty() || Self::read(transaction, collection)?.is_some();
-        if is_ours {
-            collection.set_metadata(
-                transaction,
-                serde_json::to_vec(&Metadata { overspill_load: self }).map_err(Failure::new)?,
-            )?;
-        }
-        Ok(is_ours)
     }
 }
 

@@ -43,10 +43,10 @@ impl Encoding {
 #[derive(clap::Args)]
 pub struct RangeArgs {
     /// Only the keys that start with this
-    #[arg(long, default_value = "", hide_default_value = true)]
+    #[arg(long, default_value = "", hide_default_value = true, allow_hyphen_values = true)]
     pub prefix: OsString,
     /// Start just past this key
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
     pub after: Option<OsString>,
     /// Stop after this many keys
     #[arg(long, value_name = "COUNT")]

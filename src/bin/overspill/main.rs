@@ -14,6 +14,7 @@ mod names;
 mod output;
 #[cfg(feature = "publish")]
 mod publish;
+mod schema;
 mod types;
 
 use std::process::ExitCode;

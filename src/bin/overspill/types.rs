@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Type {
-    #[value(alias = "string", alias = "str")]
+    #[value(alias = "string")]
     Text,
     #[value(alias = "int")]
     Integer,

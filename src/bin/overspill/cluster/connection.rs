@@ -10,8 +10,8 @@ use crate::failure::{Failure, Result};
 #[derive(clap::Args)]
 #[command(next_help_heading = "NATS")]
 pub struct NatsArgs {
-    /// The servers, with commas between [default: $NATS_URL]. To log in, set NATS_USER and NATS_PASSWORD, NATS_TOKEN or
-    /// NATS_NKEY
+    /// The servers, with commas between. To log in, set NATS_USER and NATS_PASSWORD, NATS_TOKEN or NATS_NKEY
+    /// [default: $NATS_URL]
     #[arg(long, value_name = "URL")]
     nats: Option<String>,
     /// The cluster's name

@@ -1,9 +1,10 @@
 use overspill::{Collection, Document, FieldPath, Index, Scan, StoredDocument, Transaction, Value, append_key};
 
-use crate::collection::{CollectionArgs, Schema, ShowArgs, field_names};
+use crate::collection::{CollectionArgs, ShowArgs, field_names};
 use crate::failure::{Failure, Result};
 use crate::names::FieldNames;
 use crate::output::{counted, print_line, quoted, say};
+use crate::schema::Schema;
 use crate::types::{Notation, Type, number};
 
 /// Each field can double the keys to probe, so an index's further fields are checked in the documents.
@@ -34,7 +35,7 @@ fn has_equals_sign(text: &str) -> Result<String, &'static str> {
 pub fn run(args: Args) -> Result<()> {
     let (transaction, collection) = args.collection.read()?;
     let fields = field_names(&transaction, collection)?;
-    let schema = Schema::read(&transaction, collection)?.unwrap_or_default();
+    let schema = Schema::read(&transaction, collection)?.unwrap_or_else(|| Schema::new(0));
     let conditions =
         args.conditions.iter().map(|text| Condition::parse(text, &fields, &schema)).collect::<Result<_>>()?;
     let query = Query::plan(&transaction, collection, conditions)?;
@@ -69,11 +70,11 @@ impl Condition {
             splits().find(|(name, _)| fields.find(name).is_some()).or(splits().next()).unwrap_or((text, ""));
         let field = fields.resolve(name)?;
 
-        // Any column can hold text, since a cell that does not fit is kept so.
+        // Any column can hold text, since a cell that does not fit is kept so. `00501` is never a number, as in a load.
         let typed = match schema.types.get(field.as_str()) {
             _ if matches!(text, "" | "null") => Some(Value::Null),
-            Some(Type::Text) | None => number(text).or_else(|| Type::Bool.read(text, Notation::Plain)),
-            Some(kind) => number(text).filter(|_| *kind != Type::Bool).or_else(|| kind.convert(text, Notation::Plain)),
+            Some(Type::Bool) => Type::Bool.convert(text, Notation::Plain),
+            _ => number(text.trim()).or_else(|| Type::Bool.read(text, Notation::Plain)),
         };
         let with_key = |value| {
             let mut key = Vec::new();

@@ -7,13 +7,14 @@ use overspill::{Collection, DocumentId, ErrorKind, FieldPath, Transaction, Uniqu
 use super::origins::Origins;
 use super::rejects::Rejects;
 use super::{Args, OnConflict, OnError};
-use crate::collection::{Schema, describe_key, ensure_index, field_names, holder};
+use crate::collection::{describe_key, ensure_index, field_names, holder};
 use crate::database::Writing;
 use crate::failure::{Failure, Result};
 use crate::input::{Context, Declared, Event, Feed, Row, file_name};
 use crate::interrupt;
 use crate::names::{list, unknown};
 use crate::output::{Progress, quoted};
+use crate::schema::Schema;
 
 /// Each row that was read is loaded, skipped or rejected.
 #[derive(Default)]
@@ -38,7 +39,7 @@ pub fn stage(
     let documents_before = collection.count(transaction)?;
     let first_new = collection.segment().next_document_id(transaction)?;
     let id_is_settled = remembered.is_some() && first_new > 0;
-    let schema = remembered.unwrap_or_else(|| Schema { last_row_number: first_new, ..Schema::default() });
+    let schema = remembered.unwrap_or_else(|| Schema::new(first_new));
 
     let context = Context {
         args: args.input.clone(),

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use overspill::{FieldPath, Value};
 
 use super::infer::Evidence;
+use super::zeros::Padding;
 use crate::failure::{Failure, Result};
 use crate::input::Context;
 use crate::names::{FieldNames, loose};
@@ -17,6 +18,7 @@ pub struct Column {
     pub kind: Option<Type>,
     notation: Notation,
     origin: Origin,
+    padding: Padding,
 }
 
 #[derive(PartialEq)]
@@ -75,8 +77,9 @@ pub fn settle(paths: Vec<FieldPath>, sample: &[Evidence], delimiter: u8, context
         let declared = context.declared.types.iter().rfind(|(field, _)| *field == path).map(|(_, kind)| *kind);
         let remembered = context.types.get(path.as_str()).copied();
         let name = quoted(path.as_str());
+        let is_id = declared.is_none() && context.declared.id.contains(&path);
         let notation = match context.args.decimal {
-            _ if declared.or(remembered) == Some(Type::Text) => Notation::Plain,
+            _ if is_id || declared.or(remembered) == Some(Type::Text) => Notation::Plain,
             Some(notation) => notation,
             None => evidence.notation(proven, delimiter).map_err(|(line, text)| {
                 let advice = format!("pass --decimal point, --decimal comma or --type '{path}=text'");
@@ -87,7 +90,17 @@ pub fn settle(paths: Vec<FieldPath>, sample: &[Evidence], delimiter: u8, context
             })?,
         };
         let kind = match (declared, remembered, evidence.kind(notation)) {
-            (None, Some(Type::Integer), Some(Type::Float)) => Some(Type::Float),
+            // Only integers and text print as they were written.
+            (None, None, Some(Type::Float | Type::Bool)) if is_id => Some(Type::Text),
+            (None, Some(Type::Integer), Some(Type::Float)) if !is_id => Some(Type::Float),
+            (None, None, Some(Type::Float)) if let Some(note) = evidence.why_codes(path.as_str()) => {
+                context.notes.push(note);
+                Some(Type::Text)
+            }
+            (None, None, Some(Type::Float)) => {
+                context.notes.extend(evidence.why_doubt_floats(path.as_str()));
+                Some(Type::Float)
+            }
             (None, None, Some(Type::Text)) => {
                 context.notes.extend(evidence.why_text(path.as_str()));
                 Some(Type::Text)
@@ -106,6 +119,7 @@ pub fn settle(paths: Vec<FieldPath>, sample: &[Evidence], delimiter: u8, context
             kind,
             notation,
             origin: if declared.is_some() { Origin::Declared } else { Origin::Inferred },
+            padding: Padding::default(),
         });
     }
     Ok(columns)
@@ -118,11 +132,28 @@ impl Column {
         match (*self.kind.get_or_insert(Type::Text), slot) {
             (Type::Text, Value::Text(old)) => text.clone_into(old),
             (kind, slot) => match kind.read(text, self.notation) {
-                Some(value) => *slot = value,
+                Some(value) => {
+                    *slot = value;
+                    if kind == Type::Float && self.origin != Origin::Declared {
+                        self.watch_zeros(text, line, notes);
+                    }
+                }
                 None => *slot = self.misfit(kind, text, line, notes)?,
             },
         }
         Ok(())
+    }
+
+    #[inline]
+    fn watch_zeros(&mut self, text: &str, line: u64, notes: &mut Vec<String>) {
+        if let Some(padded) = self.padding.add(text) {
+            let (path, padded) = (&self.path, quoted(padded));
+            notes.push(format!(
+                "line {line}: column {} has fractions of several lengths, and {padded} loses its last zero; \
+                 if these are codes, pass --type '{path}=text'",
+                quoted(path.as_str())
+            ));
+        }
     }
 
     #[cold]

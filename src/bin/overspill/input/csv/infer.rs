@@ -1,5 +1,6 @@
 //! What a sample of a column says about its type and about how its numbers are written.
 
+use super::zeros::Twins;
 use crate::output::quoted;
 use crate::types::{Notation, Type};
 
@@ -27,6 +28,9 @@ pub struct Evidence {
     several_words: bool,
     /// The line and text of the first cell with a point or a comma.
     first_marked: Option<(u64, String)>,
+    twins: Twins,
+    /// The line and text of the first cell like `12E3`, which programs write as `1.2E+04` if they mean a number.
+    first_bare_exponent: Option<(u64, String)>,
 }
 
 impl Evidence {
@@ -43,6 +47,9 @@ impl Evidence {
         }
         if Type::Float.read(text, Notation::Plain).is_some() {
             self.numbers += 1;
+            if self.first_bare_exponent.is_none() && text.contains(['e', 'E']) && !text.contains(['.', '+', '-']) {
+                self.first_bare_exponent = Some((line, text.to_owned()));
+            }
         } else {
             let bare = text.trim_matches(['$', '€', '£', '¥', '%', '(', ')', '-', ' ', '\u{a0}']);
             let is_amount = bare.len() < text.trim().len()
@@ -51,6 +58,9 @@ impl Evidence {
                     .any(|notation| Type::Float.read(bare, notation).is_some());
             self.amounts += u64::from(is_amount);
             self.several_words |= self.first_word.get_or_insert_with(|| (line, text.to_owned())).1 != text;
+        }
+        if self.ruled_out.contains(&false) {
+            self.twins.add(text, line);
         }
         if self.first_marked.is_none() && text.contains(['.', ',']) {
             self.first_marked = Some((line, text.to_owned()));
@@ -97,6 +107,23 @@ impl Evidence {
             None if either && (!plain || delimiter == b';') => Err(marked),
             _ => Ok(Notation::Plain),
         }
+    }
+
+    /// Why a column of floats is better kept as text, if two of its cells would become one number.
+    pub fn why_codes(&self, name: &str) -> Option<String> {
+        let (line, [earlier, later]) = self.twins.found.as_ref()?;
+        let (column, earlier, later) = (quoted(name), quoted(earlier), quoted(later));
+        let advice = format!("if they are one number, pass --type '{name}=float'");
+        Some(format!("column {column} is text, because line {line} has {later} and an earlier one {earlier}; {advice}"))
+    }
+
+    /// Advice for a column of floats that may hold hexadecimal codes.
+    pub fn why_doubt_floats(&self, name: &str) -> Option<String> {
+        let (line, cell) = self.first_bare_exponent.as_ref()?;
+        let (column, cell) = (quoted(name), quoted(cell));
+        Some(format!(
+            "line {line}: {cell} in column {column} is read as a number; for codes, pass --type '{name}=text'"
+        ))
     }
 
     /// Advice for a column that is text although it holds numbers.

@@ -1,16 +1,14 @@
 //! Finding the delimiter and the header in a file's first rows.
 
-use std::collections::{HashMap, HashSet};
-
-use super::split::{Beyond, Dialect, MOST_CELLS};
+use super::head::{Seen, number_columns, sample, usual_width};
+use super::header::{Titles, looks_like_data};
+use super::split::{Dialect, MOST_CELLS};
 use crate::failure::{Failure, Result};
 use crate::input::window::{Window, line_ends, line_len};
-use crate::input::{InputArgs, can_delimit, too_long, utf8};
+use crate::input::{InputArgs, can_delimit, too_long};
 use crate::output::quoted;
-use crate::types::{Notation, Type};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
-const ROWS_SEEN: usize = 100;
 
 pub struct Layout {
     pub dialect: Dialect,
@@ -22,27 +20,6 @@ pub struct Layout {
     pub first_line: u64,
     /// As in the file, without its line end. Empty if there is none, or if it could as well be a row.
     header: Vec<u8>,
-}
-
-/// A row of the sample that is not blank.
-struct Seen {
-    line: u64,
-    start: usize,
-    end: usize,
-    cells: Vec<String>,
-    cell_count: usize,
-    after_blank: bool,
-    problem: Option<String>,
-}
-
-impl Seen {
-    fn filled(&self) -> impl Iterator<Item = &String> {
-        self.cells.iter().filter(|cell| !cell.trim().is_empty())
-    }
-
-    fn is_empty_from(&self, column: usize) -> bool {
-        self.cells.iter().skip(column).all(|cell| cell.trim().is_empty())
-    }
 }
 
 impl Layout {
@@ -64,7 +41,7 @@ impl Layout {
             Some(delimiter) => delimiter,
             None => guess_delimiter(window, likely, args)?,
         };
-        let (dialect, rows, titles) = read_with(window, delimiter, args);
+        let (dialect, rows, Titles { count: titles, rival }) = read_with(window, delimiter, args);
         let Some((first, body)) = rows[titles..].split_first() else {
             return match args.header_line {
                 _ if !window.ended() => Err(Failure::new(too_long(window))),
@@ -99,6 +76,19 @@ impl Layout {
             if args.header_line.is_none() && looks_like_data(first, body) {
                 let advice = format!("pass --no-header, or --header-line {} if these are the names", first.line);
                 return Err(at_first(&format!("the header has numbers where the rows do; {advice}")));
+            }
+            if let Some(rival) = rival.map(|at| rows[at].line) {
+                let (start, line) = (quoted(first.cells[0].trim()), first.line);
+                let doubt = format!("{start} may be a title, above a header on line {rival}");
+                // Such a row would leave every other column without a name, so neither reading is the likelier.
+                if first.width() == 1 && first.cell_count > 1 {
+                    return Err(at_first(&format!(
+                        "{doubt}; pass --header-line {rival}, or else --header-line {line}"
+                    )));
+                }
+                notes.push(format!(
+                    "line {line} is taken for the header, but {doubt}; if so, pass --header-line {rival}"
+                ));
             }
             if titles > 0 {
                 let (title, line) = (quoted(rows[0].cells[0].trim()), first.line);
@@ -136,7 +126,7 @@ fn take_sep_line(window: &mut Window) -> Option<u8> {
 /// The delimiter under which most rows fit the header.
 fn guess_delimiter(window: &Window, likely: Option<u8>, args: &InputArgs) -> Result<u8> {
     let mut scores = DELIMITERS.map(|delimiter| {
-        let (_, rows, titles) = read_with(window, delimiter, args);
+        let (_, rows, Titles { count: titles, .. }) = read_with(window, delimiter, args);
         let width = rows.get(titles).filter(|header| header.problem.is_none()).map_or(0, |header| header.cell_count);
         let fits = |row: &&Seen| width > 1 && row.cell_count >= width && row.is_empty_from(width);
         let fitting = rows[titles..].iter().filter(fits).count();
@@ -154,95 +144,15 @@ fn guess_delimiter(window: &Window, likely: Option<u8>, args: &InputArgs) -> Res
     Ok(delimiter)
 }
 
-/// The dialect, the sample, and how many of its rows stand above the header.
-fn read_with(window: &Window, delimiter: u8, args: &InputArgs) -> (Dialect, Vec<Seen>, usize) {
-    let finds_titles = args.header_line.is_none() && !args.no_header;
-    let titles_of = |rows: &[Seen]| if finds_titles { count_titles(rows) } else { 0 };
+/// The dialect, the sample, and which of its rows stand above the header.
+fn read_with(window: &Window, delimiter: u8, args: &InputArgs) -> (Dialect, Vec<Seen>, Titles) {
     let mut dialect = Dialect::new(delimiter, args);
     let mut rows = sample(window, dialect);
     let is_spaced = |row: &Seen| row.cells.len() > 1 && row.cells[1..].iter().all(|cell| cell.starts_with(' '));
-    if rows.get(titles_of(&rows)).is_some_and(is_spaced) {
+    if rows.get(Titles::find(&rows, args).count).is_some_and(is_spaced) {
         dialect.spaced = true;
         rows = sample(window, dialect);
     }
-    let titles = titles_of(&rows);
+    let titles = Titles::find(&rows, args);
     (dialect, rows, titles)
-}
-
-fn sample(window: &Window, dialect: Dialect) -> Vec<Seen> {
-    let bytes = window.bytes();
-    let (mut rows, mut spans, mut start, mut line, mut after_blank) = (Vec::new(), Vec::new(), 0, window.line, false);
-    let mut cells_kept = 0;
-    while start < bytes.len()
-        && rows.len() < ROWS_SEEN
-        && cells_kept < 2 * MOST_CELLS
-        && let Some(extent) =
-            dialect.split(&bytes[start..], Beyond::of_sample(&bytes[start..], window.ended()), &mut spans)
-    {
-        let end = start + extent.len;
-        let blank = extent.problem.is_none() && dialect.is_blank(&bytes[start..end], &spans);
-        if !blank {
-            let text = utf8(&bytes[start..end]);
-            // Invalid text keeps its shape, so that the delimiter is found and the real cause is named.
-            let ascii =
-                || bytes[start..end].iter().map(|&byte| if byte.is_ascii() { byte.into() } else { '?' }).collect();
-            let shape = text.as_ref().map_or_else(|_| ascii(), |text| text.to_string());
-            let cells = spans.iter().map(|cell| cell.text(&shape).into_owned()).collect();
-            let problem = extent.problem.map(str::to_owned).or(text.err());
-            cells_kept += spans.len();
-            rows.push(Seen { line, start, end, cells, cell_count: extent.cell_count, after_blank, problem });
-        }
-        (start, line, after_blank) = (end, line + extent.line_ends, blank);
-    }
-    rows
-}
-
-/// The commonest number of cells; of equally common ones, the greatest.
-fn usual_width(rows: &[Seen]) -> usize {
-    let mut counts = HashMap::<usize, usize>::new();
-    rows.iter().for_each(|row| *counts.entry(row.cell_count).or_default() += 1);
-    counts.into_iter().max_by_key(|&(width, count)| (count, width)).map_or(1, |(width, _)| width.max(1))
-}
-
-/// How many rows stand above the header. Sparse first rows count only with evidence that a header follows them.
-fn count_titles(rows: &[Seen]) -> usize {
-    let width = usual_width(&rows[rows.len() / 2..]);
-    let is_sparse = |row: &Seen| row.filled().count() * 2 <= width && !row.cells.is_empty();
-    let sparse = rows.iter().take_while(|row| is_sparse(row)).count();
-    let narrow = rows.iter().take_while(|row| row.filled().count() < width && !row.cells.is_empty()).count();
-    let is_header = |at: usize| {
-        let Some((header, body)) = rows[at..].split_first().filter(|_| at > 0) else { return false };
-        let has_names = !header.filled().any(|cell| is_number(cell))
-            && header.filled().collect::<HashSet<_>>().len() == header.filled().count();
-        let heads_numbers = number_columns(body, width).any(|column| !header.is_empty_from(column));
-        let unpadded = rows[..at].iter().all(|row| row.cell_count < width);
-        let above_are_words =
-            !rows[1..at].iter().any(|row| row.cell_count == width && row.filled().any(|cell| is_number(cell)));
-        let set_apart = header.after_blank && (has_names || unpadded) && (unpadded || at <= sparse);
-        let named = has_names && at <= sparse && above_are_words && (heads_numbers || (unpadded && width > 2));
-        (width - 1..=width + 1).contains(&header.cell_count) && !is_sparse(header) && (set_apart || named)
-    };
-    [narrow, sparse].into_iter().find(|&at| is_header(at)).unwrap_or(0)
-}
-
-/// Whether no column of numbers has a word above it. Years are fine names.
-fn looks_like_data(header: &Seen, body: &[Seen]) -> bool {
-    let names: Vec<_> = number_columns(body, header.cells.len()).map(|column| header.cells[column].trim()).collect();
-    let years: Option<Vec<_>> =
-        names.iter().map(|name| name.parse().ok().filter(|year| (1800..2200).contains(year))).collect();
-    let are_years =
-        years.is_some_and(|years: Vec<u16>| years.is_sorted_by(|a, b| a < b) || years.is_sorted_by(|a, b| a > b));
-    names.iter().all(|name| is_number(name)) && !are_years
-}
-
-/// The columns in which most filled cells are numbers.
-fn number_columns(rows: &[Seen], width: usize) -> impl Iterator<Item = usize> {
-    (0..width.min(MOST_CELLS)).filter(|&column| {
-        let cells = || rows.iter().filter_map(|row| row.cells.get(column)).filter(|cell| !cell.trim().is_empty());
-        cells().filter(|cell| is_number(cell)).count() * 2 > cells().count()
-    })
-}
-
-fn is_number(cell: &str) -> bool {
-    [Notation::Plain, Notation::Comma].into_iter().any(|notation| Type::Float.convert(cell, notation).is_some())
 }

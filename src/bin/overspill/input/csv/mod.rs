@@ -1,9 +1,12 @@
 //! Delimited text as documents.
 
 mod columns;
+mod head;
+mod header;
 mod infer;
 mod layout;
 mod split;
+mod zeros;
 
 use overspill::{Document, Value};
 

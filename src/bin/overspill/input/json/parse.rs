@@ -12,7 +12,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visit
 
 use super::frame::string_len;
 use crate::input::{Context, Row};
-use crate::output::quoted;
+use crate::output::{cell_text, quoted};
 use crate::types::{Notation, Type, number};
 
 /// Fields beyond this many get no warning of their own.
@@ -113,10 +113,14 @@ impl<'a> Parser<'a> {
     fn number<E: de::Error>(&mut self) -> Result<Value, E> {
         let written = self.next_number();
         self.scalar(written, |parser| {
-            number(written).unwrap_or_else(|| {
+            let is_id = || parser.context.declared.id.iter().any(|field| parser.is_at(field));
+            let respells_id =
+                |value: &Value| matches!(value, Value::Float(_)) && is_id() && cell_text(value) != written;
+            number(written).filter(|value| !respells_id(value)).unwrap_or_else(|| {
                 let (field, line) = (parser.field(), parser.line);
                 if parser.warned.len() < MOST_WARNINGS && parser.warned.insert(field.clone()) {
-                    let problem = format!("{} in field {field} would be rounded", quoted(written));
+                    let change = if number(written).is_some() { "respelled" } else { "rounded" };
+                    let problem = format!("{} in field {field} would be {change}", quoted(written));
                     parser
                         .context
                         .notes
