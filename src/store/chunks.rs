@@ -13,6 +13,8 @@ use crate::records::Space;
 const CHUNK_BYTES: usize = (32 << 10) - 128;
 const WINDOW_LOG: u32 = 17;
 const MOST_VALUE_BYTES: usize = 2 << 30;
+/// A stored length is believed this far. Past it, room is taken only as the chunks bear it out.
+const FIRST_ROOM_BYTES: usize = 1 << 20;
 
 fn chunk_key(commit: CommitNumber, ordinal: u64, chunk: u32) -> Vec<u8> {
     [&commit.to_be_bytes()[..], &ordinal.to_be_bytes(), &chunk.to_be_bytes()].concat()
@@ -65,18 +67,21 @@ pub(super) fn read(
     }
     let mut context = DCtx::create();
     context.set_parameter(DParameter::WindowLogMax(WINDOW_LOG)).map_err(|_| damaged())?;
-    let start = out.len();
-    out.reserve_exact(chunked.value_len);
-    out.resize(start + chunked.value_len, 0);
-    let (mut output, mut is_finished) = (OutBuffer::around(&mut out[start..]), false);
+    let (start, mut filled, mut is_finished) = (out.len(), 0, false);
     for number in 0..chunked.chunks {
         let decompress = |stored: Stored<'_>| {
             let chunk = stored.whole()?;
             let mut input = InBuffer::around(chunk);
             while input.pos() < chunk.len() {
-                let before = (input.pos(), output.pos());
+                if start + filled == out.len() {
+                    let room = filled.saturating_mul(4).max(FIRST_ROOM_BYTES).min(chunked.value_len);
+                    out.reserve_exact(room - filled);
+                    out.resize(start + room, 0);
+                }
+                let (before, mut output) = ((input.pos(), filled), OutBuffer::around_pos(&mut out[start..], filled));
                 is_finished = context.decompress_stream(&mut output, &mut input).map_err(|_| damaged())? == 0;
-                if before == (input.pos(), output.pos()) {
+                filled = output.pos();
+                if before == (input.pos(), filled) {
                     return Err(damaged().into());
                 }
             }
@@ -84,7 +89,7 @@ pub(super) fn read(
         };
         lookup(table, space, &chunk_key(commit, chunked.ordinal, number), decompress)?.ok_or_else(damaged)?;
     }
-    if is_finished && output.pos() == chunked.value_len { Ok(()) } else { Err(damaged().into()) }
+    if is_finished && filled == chunked.value_len { Ok(()) } else { Err(damaged().into()) }
 }
 
 pub(super) fn remove(
@@ -96,4 +101,32 @@ pub(super) fn remove(
         table.remove(&chunk_key(commit, chunked.ordinal, number)[..])?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::engine::table_named;
+
+    #[test]
+    fn a_stored_length_gets_only_the_room_that_its_chunks_bear_out() {
+        let database = redb::Builder::new().create_with_backend(redb::backends::InMemoryBackend::new()).unwrap();
+        let transaction = database.begin_write().unwrap();
+        let mut table = transaction.open_table(table_named("chunks")).unwrap();
+        let lengths = [40_000, FIRST_ROOM_BYTES, FIRST_ROOM_BYTES + 1, 4 * FIRST_ROOM_BYTES + 70_000];
+        for (ordinal, (len, kinds)) in (0..).zip(lengths.into_iter().flat_map(|len| [(len, 1), (len, 200)])) {
+            let mut random = fastrand::Rng::with_seed(ordinal);
+            let value: Vec<u8> = (0..len).map(|_| random.u8(..kinds)).collect();
+            let chunked = write(&mut table, Space::BARE, 1, ordinal, &value, &|| Ok(())).ok().unwrap();
+            let mut out = b"key".to_vec();
+            assert!(read(&table, Space::BARE, 1, chunked, &mut out).is_ok());
+            assert!(out[..3] == *b"key" && out[3..] == value);
+
+            for value_len in [len - 1, len + 1, MOST_VALUE_BYTES] {
+                let mut out = Vec::new();
+                assert!(read(&table, Space::BARE, 1, Chunked { value_len, ..chunked }, &mut out).is_err());
+                assert!(out.capacity() <= FIRST_ROOM_BYTES.max(4 * len));
+            }
+        }
+    }
 }
