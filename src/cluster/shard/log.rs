@@ -216,14 +216,20 @@ impl Log {
         self.create("request yield", &self.key("yield", version), b"yield".to_vec()).map(drop)
     }
 
-    pub(super) fn withdraw_yield(&self, version: u64) -> Result<()> {
-        self.with_store("withdraw yield", |store| store.delete([self.key("yield", version)]))
+    /// Removes the requests up to this version, whoever left them.
+    pub(super) fn withdraw_yields(&self, version: u64) -> Result<()> {
+        let answered = self.yield_requests()?.into_iter().filter(|&requested| requested <= version);
+        self.with_store("withdraw yield", |store| store.delete(answered.map(|version| self.key("yield", version))))
     }
 
     /// Whether a worker that knows at least this version of the assignment wants the shard.
     pub(crate) fn yield_requested(&self, version: u64) -> Result<bool> {
+        Ok(self.yield_requests()?.into_iter().any(|requested| requested >= version))
+    }
+
+    fn yield_requests(&self) -> Result<Vec<u64>> {
         let requests =
             self.with_store("find yield", |store| store.list(&self.folder("yield"))?.collect::<Result<Vec<_>>>())?;
-        Ok(requests.iter().any(|request| number_in(&request.key) >= Some(version)))
+        Ok(requests.iter().filter_map(|request| number_in(&request.key)).collect())
     }
 }

@@ -11,6 +11,8 @@ use crate::{Budget, Records, Scan};
 const REPLAY_WINDOW: u64 = 8;
 /// After losing this many slots to a busy owner, a successor asks it to yield.
 const RACES_BEFORE_YIELD: u64 = 2;
+/// It asks again after this many more, since a rival that took over meanwhile has withdrawn the request.
+const RACES_BETWEEN_YIELDS: u64 = 16;
 
 pub(crate) struct Commit {
     pub(crate) id: RequestId,
@@ -130,17 +132,18 @@ impl Replica {
     /// Becomes the only worker that can commit, starting from a replica loaded earlier if there is one. `entitled`
     /// gives the version of the assignment that names this worker, and is asked again before each fence.
     pub(crate) fn take_over(log: &Log, warm: Option<Self>, entitled: impl Fn() -> Option<u64>) -> Result<Self> {
-        let mut requested = None;
-        let outcome = Self::fence(log, warm, |races| {
+        let mut version = 0;
+        let replica = Self::fence(log, warm, |races| {
             let reassigned =
                 || Error::new(ErrorKind::Cancelled, "the shard was assigned elsewhere during its takeover");
-            let version = entitled().ok_or_else(reassigned)?;
-            if races >= RACES_BEFORE_YIELD && requested.is_none() {
-                log.request_yield(*requested.insert(version))?;
+            version = entitled().ok_or_else(reassigned)?;
+            if races % RACES_BETWEEN_YIELDS == RACES_BEFORE_YIELD {
+                log.request_yield(version)?;
             }
             Ok(())
-        });
-        requested.map_or(Ok(()), |version| log.withdraw_yield(version)).and(outcome)
+        })?;
+        // Also those of attempts that failed or died, or this owner would later yield to nobody.
+        log.withdraw_yields(version).map(|()| replica)
     }
 
     /// `before_attempt` is told how many attempts have failed.

@@ -128,6 +128,25 @@ fn a_successor_that_keeps_losing_asks_the_busy_owner_to_yield() {
 }
 
 #[test]
+fn a_request_to_yield_that_was_left_behind_goes_with_the_next_takeover() {
+    let bench = Bench::new();
+    let (busy, polled) = (Mutex::new(bench.owner()), bench.log.clone());
+    let log = bench.log_with(move |step| {
+        if step == "before create slot" && !polled.yield_requested(1)? {
+            write(&mut busy.lock(), "k", "busy").unwrap();
+        }
+        if step == "before withdraw yield" { Err(crate::Error::new(ErrorKind::Io, "lost")) } else { Ok(()) }
+    });
+    assert!(take_over(&log).is_err() && bench.log.yield_requested(1).unwrap());
+    bench.owner();
+    assert!(!bench.log.yield_requested(1).unwrap());
+
+    bench.log.request_yield(2).unwrap();
+    bench.owner();
+    assert!(bench.log.yield_requested(2).unwrap(), "a successor with a newer assignment is still waiting");
+}
+
+#[test]
 fn a_damaged_slot_stops_the_takeover_and_is_named() {
     let bench = Bench::new();
     write(&mut bench.owner(), "k", "1").unwrap();
