@@ -1,12 +1,13 @@
 //! The bytes of one request to S3, held within the budget.
 //!
-//! S3 takes no part under 5 MiB, which is more than the least budget. So a part takes only memory that the budget
-//! can spare, and goes on in a nameless temp file that is mapped while it is sent.
+//! S3 takes no part under 5 MiB, which is more than the least budget, and the client sends only bytes that it can
+//! address. So a part that leaves memory goes on in the clear, in a nameless temp file that is mapped while it is sent.
+//! A budget that encrypts its spills allows that only when the part would take more than half of it.
 
 use bytes::Bytes;
 use object_store::PutPayload;
 
-use crate::budget::{Budget, CacheReservation, CacheUse, CancelToken, Reservation, SpillReads};
+use crate::budget::{Budget, CacheReservation, CacheUse, CancelToken, Encryption, Reservation, SpillReads};
 use crate::error::Result;
 use crate::io::{Sink, Source, TempWriter};
 
@@ -15,7 +16,7 @@ const CHUNK_BYTES: usize = 64 << 10;
 pub(super) struct Part {
     chunks: Vec<Vec<u8>>,
     spare: Vec<CacheReservation>,
-    /// For chunks that must be in memory, because this budget maps no files.
+    /// For chunks that must be in memory, even if others have to spill for them.
     charge: Reservation,
     overflow: Option<TempWriter>,
     len: usize,
@@ -30,7 +31,8 @@ impl Part {
         self.len
     }
 
-    pub(super) fn append(&mut self, mut bytes: &[u8]) -> Result<()> {
+    /// `full_bytes` is the size that this part can grow to.
+    pub(super) fn append(&mut self, mut bytes: &[u8], full_bytes: usize) -> Result<()> {
         self.len += bytes.len();
         while !bytes.is_empty() {
             if let Some(file) = &mut self.overflow {
@@ -42,17 +44,19 @@ impl Part {
                     chunk.extend_from_slice(now);
                     bytes = later;
                 }
-                None => self.grow()?,
+                None => self.grow(full_bytes)?,
             }
         }
         Ok(())
     }
 
-    fn grow(&mut self) -> Result<()> {
+    fn grow(&mut self, full_bytes: usize) -> Result<()> {
         let budget = self.charge.budget().clone();
+        let settings = budget.settings();
+        let is_kept_off_disk = settings.encryption != Encryption::None && full_bytes <= settings.memory_bytes / 2;
         if let Some(charge) = budget.try_reserve_cache(CHUNK_BYTES, CacheUse::BlockIndex) {
             self.spare.push(charge);
-        } else if budget.settings().spill_reads == SpillReads::Mapped {
+        } else if settings.spill_reads == SpillReads::Mapped && !is_kept_off_disk {
             self.overflow = Some(TempWriter::create(&budget)?);
             return Ok(());
         } else {

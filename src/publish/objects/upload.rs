@@ -99,9 +99,10 @@ pub(crate) fn random_bytes() -> Result<[u8; 8]> {
 impl Parts {
     fn write(&mut self, written: &Written, mut bytes: &[u8]) -> Result<()> {
         loop {
-            let room = part_bytes(self.multipart.as_ref().map_or(0, Multipart::parts_sent)) - self.part.len();
+            let full_bytes = part_bytes(self.multipart.as_ref().map_or(0, Multipart::parts_sent));
+            let room = full_bytes - self.part.len();
             let (now, later) = bytes.split_at(room.min(bytes.len()));
-            self.part.append(now)?;
+            self.part.append(now, full_bytes)?;
             if later.is_empty() {
                 return Ok(());
             }
