@@ -98,8 +98,7 @@ impl Executor {
 
     /// Stages a row with its index keys. If it replaces a staged row, Overspill removes that one's entries.
     fn put(&mut self, id: RowId, user: &User) -> overspill::Result<()> {
-        let keys =
-            [IndexKey::new(self.by_email, user.email.as_bytes()), IndexKey::new(self.by_city, user.city.as_bytes())];
+        let keys = [IndexKey::new(self.by_email, &user.email), IndexKey::new(self.by_city, &user.city)];
         self.users.put(&mut self.records, id, Row::new(&user.encode()).with_keys(&keys))
     }
 
@@ -151,8 +150,8 @@ impl Executor {
         }
         for page in self.by_city.entries(&snapshot, from, Scan::all()) {
             for entry in page?.iter() {
-                let row = self.users.get(&snapshot, entry.row())?.found().ok_or("an entry has no row")?;
-                self.put(entry.row(), &User { city: to.to_owned(), ..User::decode(row.data())? })?;
+                let row = self.users.get(&snapshot, entry.row_id())?.found().ok_or("an entry has no row")?;
+                self.put(entry.row_id(), &User { city: to.to_owned(), ..User::decode(row.data())? })?;
                 changed += 1;
             }
         }
@@ -219,7 +218,7 @@ fn run_a_transaction(budget: &Budget) -> Result<()> {
     let first = entries(Scan::all())?;
     assert_eq!(first.len(), 256);
     let second = entries(Scan::all().after(first.resume().expect("more entries follow")))?;
-    assert_eq!(second.iter().next().map(|entry| entry.row()), Some(RowId::new(4 + 4 * 256)));
+    assert_eq!(second.iter().next().map(|entry| entry.row_id()), Some(RowId::new(4 + 4 * 256)));
 
     // An UPDATE that reads while it writes, and a DELETE that hides a committed row.
     assert_eq!(executor.statement(|executor| executor.relocate("Lima", "Oslo"))?, 25_001);

@@ -57,6 +57,15 @@ pub enum ErrorKind {
 /// An error: a [kind](Error::kind) for programs, and a message for people.
 ///
 /// The message stands alone: it includes the text of any [source](StdError::source).
+///
+/// ```
+/// use overspill::{Budget, ErrorKind, MAX_KEY_BYTES, Records};
+///
+/// let error = Records::new(&Budget::default())?.put(vec![0; MAX_KEY_BYTES + 1], "").unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::TooLarge);
+/// assert_eq!(error.to_string(), "16385 bytes are past the key size limit of 16384 bytes");
+/// # Ok::<(), overspill::Error>(())
+/// ```
 pub struct Error(Box<Inner>);
 
 struct Inner {

@@ -52,11 +52,14 @@ pub mod testing;
 mod tests;
 
 pub use budget::{Budget, BudgetBuilder, CancelToken, Compression, Encryption, SpillReads, Usage};
-pub use document::*;
+pub use document::{Document, FieldId, FieldPath, Fields, Integer, KeyInfo, Value, append_key};
 pub use error::{Error, ErrorKind, Result};
 pub use records::{Lookup, MAX_KEY_BYTES, Page, Pages, Readable, Record, Records, Savepoint, Scan, Snapshot, Writable};
 pub use registry::{CollectionId, DocumentId, SegmentReference};
-pub use store::*;
+pub use store::{
+    CheckReport, Collection, CommitToken, Database, DatabaseBuilder, DocumentPage, Keyspace, OpenMode, Progress,
+    Receipt, Segment, StoredDocument, Transaction, TransactionSnapshot,
+};
 pub use table::{
     Entry, EntryPage, Index, IndexInfo, IndexKey, IndexedRowPage, OwnedRow, PresencePage, Row, RowId, RowPage, Table,
     UniqueViolation, Uniqueness,

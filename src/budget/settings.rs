@@ -78,6 +78,8 @@ impl BudgetBuilder {
     }
 
     /// The most that spill files may take together, in bytes. By default there is no quota.
+    ///
+    /// Database files are outside it, and so are the caches that a cluster worker keeps in the temp folder.
     pub fn temp_limit(self, bytes: u64) -> Self {
         Self { temp_limit_bytes: Some(bytes), ..self }
     }

@@ -22,7 +22,7 @@ pub use self::coordination::{Alert, AlertLevel, Claim, ClaimState, State};
 pub use self::manager::{
     CallbackError, Consumer, Election, Hooks, Incoming, Manager, ManagerBuilder, Source, UpdatableSource, Watcher,
 };
-pub use self::nats::{Message, Nats, StreamConsumer};
+pub use self::nats::{Message, NatsOptions, StreamConsumer};
 pub use self::partition::{Assignment, Partition, WorkerId};
 pub use self::settings::Settings;
 pub use self::status::WorkerStatus;

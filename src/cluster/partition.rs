@@ -41,7 +41,7 @@ impl fmt::Display for WorkerId {
 
 /// A unit of work that one worker owns at a time.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "(String, u64)", into = "(String, u64)")]
+#[serde(from = "Stored", into = "Stored")]
 pub struct Partition {
     pub(crate) id: Arc<str>,
     weight: u64,
@@ -85,15 +85,19 @@ impl Partition {
     }
 }
 
-impl From<(String, u64)> for Partition {
-    fn from((id, weight): (String, u64)) -> Self {
+/// A pair, because the whole assignment record must fit in one message.
+#[derive(Serialize, Deserialize)]
+struct Stored(String, u64);
+
+impl From<Stored> for Partition {
+    fn from(Stored(id, weight): Stored) -> Self {
         Self { id: id.into(), weight }
     }
 }
 
-impl From<Partition> for (String, u64) {
+impl From<Partition> for Stored {
     fn from(partition: Partition) -> Self {
-        (partition.id().to_owned(), partition.weight)
+        Self(partition.id().to_owned(), partition.weight)
     }
 }
 

@@ -9,6 +9,7 @@ use super::nats::{Link, failure};
 use super::shard::Root;
 use super::{State, WorkerId};
 use crate::error::Result;
+use crate::publish::versioned;
 
 /// One worker's account of itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,13 +54,33 @@ pub(crate) fn gather(link: &Link, cluster: &str, wait: Duration, enough: usize) 
             while reports.len() < enough
                 && let Some(reply) = replies.next().await.filter(|reply| reply.status.is_none())
             {
-                reports.push(
-                    serde_json::from_slice(&reply.payload).map_err(|error| failure("understand a worker", error))?,
-                );
+                reports.push(versioned::decode(&reply.payload, "a worker's status")?);
             }
             Ok(())
         };
         let outcome = tokio::time::timeout(wait, listen).await;
         outcome.unwrap_or(Ok(())).map(|()| reports)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_keeps_its_subject_and_its_json() {
+        let json = concat!(
+            r#"{"version":1,"root":{"id":7,"tenant":"t","project":"p","shards":8},"#,
+            r#""status":{"id":"worker-0","pid":9,"state":"stable","is_leader":true,"version":3,"shards":[1,5]}}"#
+        );
+        let report: Report = versioned::decode(json.as_bytes(), "a report").unwrap();
+        assert_eq!(versioned::encode(&report), json);
+        assert_eq!(status_subject("orders"), "orders.status");
+
+        let states = concat!(
+            r#"["init","claiming_id","election","waiting_for_assignment","stable","scaling","rebalancing","#,
+            r#""emergency","degraded","shutdown"]"#
+        );
+        assert_eq!(serde_json::to_string(&serde_json::from_str::<Vec<State>>(states).unwrap()).unwrap(), states);
+    }
 }

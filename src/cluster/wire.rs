@@ -1,7 +1,7 @@
 //! The messages between clients and a shard's owner, on the subject `NAME.shard.s0042`.
 //!
 //! ```text
-//! request = version 1, u64 root ID, kind, ...        reply = kind, ...
+//! request = version 1, u64 root ID, kind, ...        reply = version 1, kind, ...
 //! 0 get:    strict, key                              0 value:   optional value
 //! 1 page:   strict, flags, start, [end], limit       1 page:    changes, optional resume key
 //! 2 stage:  upload ID, index, changes                2 staged   3 applied   4 conflict: index   5 forgotten
@@ -20,9 +20,9 @@ use crate::{Page, Scan};
 
 const VERSION: u8 = 1;
 /// The kinds of error that keep their kind on the way to a client. Any other becomes the first.
-const ERROR_KINDS: [ErrorKind; 7] = {
+const ERROR_KINDS: [ErrorKind; 8] = {
     use ErrorKind::*;
-    [Io, InvalidInput, TooLarge, OutOfMemory, TempQuota, DiskFull, Corrupt]
+    [Io, InvalidInput, TooLarge, OutOfMemory, TempQuota, DiskFull, Corrupt, UnsupportedFormat]
 };
 
 pub(crate) fn shard_subject(cluster: &str, shard: Shard) -> String {
@@ -109,9 +109,7 @@ impl Request {
 
     pub(crate) fn decode(bytes: &[u8], root: u64) -> Result<Self> {
         let mut reader = Reader::new(bytes, "a request");
-        if reader.byte()? != VERSION {
-            return Err(Error::invalid("the client speaks another version of the protocol than the worker"));
-        }
+        check_version(&mut reader)?;
         if u64::from_le_bytes(reader.array()?) != root {
             return Err(Error::invalid("the worker uses another store than the client first found in this cluster"));
         }
@@ -146,6 +144,16 @@ impl Request {
     }
 }
 
+fn check_version(reader: &mut Reader) -> Result<()> {
+    match reader.byte()? {
+        VERSION => Ok(()),
+        other => {
+            let message = format!("a message has version {other} of the protocol, and this release speaks {VERSION}");
+            Err(Error::new(ErrorKind::UnsupportedFormat, message))
+        }
+    }
+}
+
 fn read_scan(reader: &mut Reader) -> Result<Scan> {
     let scan = if reader.flags(1)? == 1 { Scan::all().reverse() } else { Scan::all() };
     let range = KeyRange { start: reader.bytes()?.to_vec(), end: read_optional(reader)?.map(<[u8]>::to_vec) };
@@ -158,7 +166,7 @@ impl Reply {
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {
-        let mut out = Vec::new();
+        let mut out = vec![VERSION];
         match self {
             Self::Value(value) => {
                 out.push(0);
@@ -191,6 +199,7 @@ impl Reply {
 
     pub(crate) fn decode(bytes: &[u8]) -> Result<Self> {
         let mut reader = Reader::new(bytes, "a worker's reply");
+        check_version(&mut reader)?;
         let reply = match reader.byte()? {
             0 => Self::Value(read_optional(&mut reader)?.map(<[u8]>::to_vec)),
             1 => Self::Page(page_of(Changes::read(&mut reader)?.iter(), read_optional(&mut reader)?)),
@@ -214,25 +223,64 @@ impl Reply {
 mod tests {
     use super::*;
 
+    fn changes() -> Changes {
+        Changes::from_iter([(&b"k"[..], Some(&b"v"[..])), (b"", None)])
+    }
+
+    const CHANGES: &[u8] = b"\x07\x01k\x01\x01v\0\0";
+
+    /// Whatever is cut short or has another version is refused, and no other damage panics.
+    fn check_damage(bytes: &[u8], decode: impl Fn(&[u8]) -> Result<()>) {
+        assert_eq!(decode(&[&[2], &bytes[1..]].concat()).unwrap_err().kind(), ErrorKind::UnsupportedFormat);
+        for at in 0..bytes.len() {
+            assert!(decode(&bytes[..at]).is_err());
+            let _ = decode(&[&bytes[..at], &[0xff], &bytes[at + 1..]].concat());
+        }
+    }
+
     #[test]
-    fn messages_round_trip_and_damaged_ones_never_panic() {
-        let (id, changes) = (RequestId::new(), Changes::from_iter([(&b"k"[..], Some(&b"v"[..])), (b"", None)]));
-        let commit = |body| Request::Commit { id, conditions: changes.clone(), body };
-        let requests = [
-            Request::Read(Consistency::Stale, Read::Get(b"k".to_vec())),
-            Request::Read(Consistency::Strict, Read::Page(Scan::prefix("a").reverse().after("ab").limit(3))),
-            Request::Stage { upload: id, index: 300, changes: changes.clone() },
-            commit(Body::Inline(changes.clone())),
-            commit(Body::Staged { upload: id, parts: 2 }),
+    fn requests_keep_their_subject_and_their_bytes() {
+        assert_eq!(shard_subject("orders", Shard::new(42)), "orders.shard.s0042");
+        let (id, upload) = (RequestId([5; 24]), RequestId([6; 24]));
+        let commit = |body| Request::Commit { id, conditions: Changes::default(), body };
+        let scan = Scan::prefix("a").reverse().after("ab").limit(3);
+        let requests: [(_, &[&[u8]]); _] = [
+            (Request::Read(Consistency::Stale, Read::Get(b"k".to_vec())), &[b"\0\0\x01k"]),
+            (Request::Read(Consistency::Strict, Read::Page(scan)), &[b"\x01\x01\x01\x01a\x01\x02ab\x03"]),
+            (Request::Stage { upload, index: 300, changes: changes() }, &[&[2], &upload.0, b"\xac\x02", CHANGES]),
+            (commit(Body::Inline(changes())), &[&[3], &id.0, &[0], CHANGES]),
+            (commit(Body::Staged { upload, parts: 2 }), &[&[4], &id.0, &[0], &upload.0, &[2]]),
         ];
-        for bytes in requests.map(|request| request.encode(7)) {
+        for (request, body) in requests {
+            let bytes = [&b"\x01\x07\0\0\0\0\0\0\0"[..], &body.concat()].concat();
+            assert_eq!(request.encode(7), bytes);
             assert_eq!(Request::decode(&bytes, 7).unwrap().encode(7), bytes);
             assert!(Request::decode(&bytes, 8).unwrap_err().to_string().contains("another store"));
-            for at in 0..bytes.len() {
-                assert!(Request::decode(&bytes[..at], 7).is_err());
-                let damaged = [&bytes[..at], &[0xff], &bytes[at + 1..]].concat();
-                let _ = (Request::decode(&damaged, 7), Reply::decode(&damaged[at.min(9)..]));
-            }
+            check_damage(&bytes, |bytes| Request::decode(bytes, 7).map(drop));
+        }
+    }
+
+    #[test]
+    fn replies_keep_their_bytes() {
+        use ErrorKind::*;
+        let mut replies = vec![
+            (Reply::Value(None), vec![0, 0]),
+            (Reply::Value(Some(b"v".to_vec())), b"\0\x01\x01v".to_vec()),
+            (Reply::Page(page_of(changes().iter(), Some(b"k"))), [&[1], CHANGES, b"\x01\x01k"].concat()),
+            (Reply::Staged, vec![2]),
+            (Reply::Verdict(Verdict::Applied), vec![3]),
+            (Reply::Verdict(Verdict::Conflict(9)), vec![4, 9]),
+            (Reply::Verdict(Verdict::Forgotten), vec![5]),
+            (Reply::Verdict(Verdict::Unstaged), vec![6]),
+            (Reply::Retry("why".into()), b"\x07\x03why".to_vec()),
+        ];
+        let kinds = [Io, InvalidInput, TooLarge, OutOfMemory, TempQuota, DiskFull, Corrupt, UnsupportedFormat];
+        replies.extend((0..).zip(kinds).map(|(code, kind)| (Reply::Failed(kind, String::new()), vec![8, code, 0])));
+        for (reply, body) in replies {
+            let bytes = [vec![1], body].concat();
+            assert_eq!(reply.encode(), bytes);
+            assert_eq!(Reply::decode(&bytes).unwrap().encode(), bytes);
+            check_damage(&bytes, |bytes| Reply::decode(bytes).map(drop));
         }
     }
 }

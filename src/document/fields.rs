@@ -133,7 +133,7 @@ impl Fields {
     /// The paths that [`encode`](Self::encode) would create for `document`, each once, in order.
     ///
     /// Fails as `encode` would if the document is too deep, a path is too long, or too few IDs are left.
-    pub fn new_paths(&self, document: &Document) -> Result<Vec<String>> {
+    pub(crate) fn new_paths(&self, document: &Document) -> Result<Vec<String>> {
         let mut search = NewPaths { fields: self, path: String::new(), seen: HashSet::default(), found: Vec::new() };
         search.object(document, Some(Parent::Top), Depth::default())?;
         Ok(search.found)

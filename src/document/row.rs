@@ -61,7 +61,7 @@ impl Fields {
     /// Appends the row of `document` to `out` and returns true, if all its fields have IDs. Allocates nothing else.
     ///
     /// Otherwise it returns false and leaves `out` as it was; [`new_paths`](Self::new_paths) says what is missing.
-    pub fn try_encode(&self, document: &Document, out: &mut Vec<u8>) -> Result<bool> {
+    pub(crate) fn try_encode(&self, document: &Document, out: &mut Vec<u8>) -> Result<bool> {
         let start = out.len();
         let encoded = Encoder { fields: self, out, next_id: 0 }.object(document, Parent::Top, Depth::default());
         if !matches!(encoded, Ok(true)) {

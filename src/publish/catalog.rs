@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::layout::as_result_key;
 use super::names::{Coordinates, Execution, Project, Reference};
 use super::objects::{Object, ObjectStore};
 use super::registration::Registration;
@@ -86,12 +87,6 @@ impl Resolved {
         *execution == self.prefix.owner || execution == name.execution()
     }
 
-    fn results_of(&self, execution: &Execution) -> Result<Vec<Location>> {
-        let mut results = self.results(&self.prefix.folder_of(execution))?;
-        results.retain(|result| self.covers(execution, &result.name));
-        Ok(results)
-    }
-
     /// A name does not say its file's extension, so finding the file takes a listing.
     pub(super) fn files_of(&self, name: &Coordinates) -> Result<Vec<Location>> {
         let mut results = self.results(&self.prefix.attempts_folder(name))?;
@@ -120,7 +115,9 @@ impl ResultStore {
     /// Costs a lookup, and one request for each thousand objects.
     pub fn list(&self, execution: &Execution) -> Result<Listing> {
         let resolved = self.resolve(execution, Access::Read)?;
-        Ok(Listing { results: resolved.results_of(execution)?, lookup_error: resolved.lookup_error })
+        let mut results = resolved.results(&resolved.prefix.folder_of(execution))?;
+        results.retain(|result| resolved.covers(execution, &result.name));
+        Ok(Listing { results, lookup_error: resolved.lookup_error })
     }
 
     /// Lists a project's registered executions, in order. Costs one request for each thousand.
@@ -133,25 +130,30 @@ impl ResultStore {
         Ok(executions)
     }
 
-    /// Deletes a result, and says whether it existed. Fails if the lookup does.
+    /// Deletes a result, and says whether it existed. Fails if the lookup does. Costs a lookup, a small listing and one
+    /// deletion.
     pub fn delete(&self, name: &Coordinates) -> Result<bool> {
         let resolved = self.resolve(name.execution(), Access::Delete)?;
         let files = resolved.files_of(name)?;
-        resolved.objects.delete(files.iter().map(Location::key))?;
+        resolved.objects.delete(files.iter().map(Location::key).chain([&*resolved.prefix.extension_key(name)]))?;
         Ok(!files.is_empty())
     }
 
     /// Deletes the results that [`list`](Self::list) gives and what their interrupted uploads left, and returns how
-    /// many results there were. The registration stays. Fails if the lookup does.
+    /// many results there were. The registration stays. Fails if the lookup does. Costs three
+    /// requests for each thousand objects.
     pub fn delete_execution(&self, execution: &Execution) -> Result<u64> {
         let resolved = self.resolve(execution, Access::Delete)?;
-        for leftover in resolved.objects.leftovers(&resolved.prefix.folder_of(execution))? {
-            if resolved.prefix.result_at(leftover.target()).is_some_and(|name| resolved.covers(execution, &name)) {
-                resolved.objects.discard(&leftover)?;
-            }
+        let folder = resolved.prefix.folder_of(execution);
+        let is_ours = |key: &str| {
+            resolved.prefix.result_at(&as_result_key(key)).is_some_and(|name| resolved.covers(execution, &name))
+        };
+        for leftover in resolved.objects.leftovers(&folder)?.iter().filter(|leftover| is_ours(leftover.target())) {
+            resolved.objects.discard(leftover)?;
         }
-        let results = resolved.results_of(execution)?;
-        resolved.objects.delete(results.iter().map(Location::key))?;
-        Ok(results.len() as u64)
+        let mut keys = resolved.objects.list(&folder)?.map(|object| Ok(object?.key)).collect::<Result<Vec<_>>>()?;
+        keys.retain(|key| is_ours(key));
+        resolved.objects.delete(&keys)?;
+        Ok(keys.iter().filter_map(|key| resolved.prefix.result_at(key)).count() as u64)
     }
 }

@@ -6,17 +6,12 @@ use super::names::Coordinates;
 use super::publishing::copy;
 use super::reading::ResultReader;
 use super::store::ResultStore;
-use crate::{Keyspace, Result, Scan, Transaction, TransactionSnapshot};
+use crate::{Keyspace, Readable, Result, Scan, Transaction};
 
 impl ResultStore {
     /// Seals a keyspace, with the promises of [`publish_records`](Self::publish_records).
-    pub fn publish_keyspace(
-        &self,
-        name: &Coordinates,
-        source: &TransactionSnapshot,
-        keyspace: Keyspace,
-    ) -> Result<Location> {
-        self.seal(name, ResultKind::Keyspace, |file| copy(&[], source.scan(keyspace, Scan::all()), file))
+    pub fn publish_keyspace(&self, name: &Coordinates, source: &impl Readable, keyspace: Keyspace) -> Result<Location> {
+        self.seal(name, ResultKind::Keyspace, |file| copy(&[], keyspace.scan(source.view(), Scan::all()), file))
     }
 }
 

@@ -6,9 +6,12 @@
 //!         cell    noetl/env=E/region=R/cell=C/shard=S/tenant=T/project=P/date=YYYY-MM-DD/execution=X/results
 //! result          PREFIX/STEP/FRAME/ROW/ATTEMPT.EXT
 //!         child's PREFIX/children/CHILD/STEP/FRAME/ROW/ATTEMPT.EXT
+//! extension record, beside a result: _ATTEMPT.json
 //! ```
 //!
 //! The six shapes of a result's key have six different numbers of segments, so no key can be read in two ways.
+
+use std::borrow::Cow;
 
 use jiff::civil::Date;
 
@@ -107,6 +110,11 @@ impl Prefix {
         format!("{}/{}.{extension}", self.attempts_folder(name), name.attempt())
     }
 
+    /// Where the extension of a result is recorded. Readers of Parquet folders pass over names that start with `_`.
+    pub(super) fn extension_key(&self, name: &Coordinates) -> String {
+        format!("{}/_{}.json", self.attempts_folder(name), name.attempt())
+    }
+
     /// The result at `key`, if the whole key has the shape of a result under this prefix.
     pub(super) fn result_at(&self, key: &str) -> Option<Coordinates> {
         let rest = key.strip_prefix(&self.folder)?.strip_prefix('/')?;
@@ -127,6 +135,13 @@ impl Prefix {
         let mut folders = key.match_indices('/').map(|(end, _)| &key[..end]);
         folders.find_map(|folder| Self::parse(project, folder).filter(|prefix| prefix.result_at(key).is_some()))
     }
+}
+
+/// `key`, unless it is shaped like an extension record: then a key of the result that it belongs to.
+pub(super) fn as_result_key(key: &str) -> Cow<'_, str> {
+    let is_record =
+        |(_, file): &(&str, &str)| file.strip_suffix(".json").is_some_and(|stem| !stem.contains(['/', '.']));
+    key.rsplit_once("/_").filter(is_record).map_or(key.into(), |(folder, file)| format!("{folder}/{file}").into())
 }
 
 /// Reads `YYYY-MM-DD` and nothing else.

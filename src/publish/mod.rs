@@ -42,6 +42,7 @@ mod registration;
 mod resolver;
 mod retention;
 mod store;
+pub(crate) mod versioned;
 
 pub use catalog::{Listing, Location};
 pub use collection::CollectionReader;

@@ -12,7 +12,7 @@ use crate::records::{Lookup, Scan};
 /// A sealed result, read by ranges within the store's budget. It can be cloned, and shared between threads.
 ///
 /// Every block is checked as it is read: a cut or altered file gives [`Corrupt`](crate::ErrorKind::Corrupt), never a
-/// wrong record.
+/// wrong record. The [module](super) has an example.
 #[derive(Clone)]
 pub struct ResultReader {
     location: Location,
@@ -51,7 +51,7 @@ impl ResultReader {
         self.file.get(key.as_ref())
     }
 
-    /// Scans private records, deletions included, or a keyspace.
+    /// Scans private records, deletions included, or a keyspace. [`ResultPages`] says what that costs.
     pub fn scan(&self, scan: Scan) -> ResultPages {
         self.check_holds_keys().map_or_else(ResultPages::failed, |()| self.file.scan(scan))
     }

@@ -7,9 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::{Layout, Prefix};
 use super::names::{Execution, Project, parse_decimal};
+use super::versioned;
 use crate::error::{Error, ErrorKind, Result};
-
-const VERSION: u32 = 1;
 
 /// Where one execution's results are, for ever.
 ///
@@ -25,7 +24,6 @@ pub struct Registration {
 
 #[derive(Serialize, Deserialize)]
 struct Json {
-    version: u32,
     tenant: String,
     project: String,
     execution: i64,
@@ -85,14 +83,13 @@ impl fmt::Display for Registration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let project = self.execution.project();
         let json = Json {
-            version: VERSION,
             tenant: project.tenant().to_owned(),
             project: project.name().to_owned(),
             execution: self.execution.id(),
             prefix: self.prefix(),
             store: self.store.clone(),
         };
-        f.write_str(&serde_json::to_string(&json).map_err(|_| fmt::Error)?)
+        f.write_str(&versioned::encode(&json))
     }
 }
 
@@ -100,17 +97,11 @@ impl FromStr for Registration {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let invalid = |error: serde_json::Error| Error::invalid(format!("invalid registration: {error}"));
-        let Versioned { version } = serde_json::from_str(text).map_err(invalid)?;
-        if version != VERSION {
-            let message = format!("the registration has version {version}, and this release reads version {VERSION}");
-            return Err(Error::new(ErrorKind::UnsupportedFormat, message));
-        }
-        let json: Json = serde_json::from_str(text).map_err(invalid)?;
+        let json: Json =
+            versioned::decode(text.as_bytes(), "the registration").map_err(|error| match error.kind() {
+                ErrorKind::Corrupt => Error::invalid(format!("invalid registration: {error}")),
+                _ => error,
+            })?;
         let project = Project::new(&json.tenant, &json.project)?;
         let prefix = json.prefix.strip_suffix('/').and_then(|folder| Prefix::parse(&project, folder));
         let foreign = || Error::invalid(format!("invalid registration: {:?} is no prefix of its project", json.prefix));

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jiff::civil::Date;
 
-use super::layout::{Prefix, parse_date, results_folder};
+use super::layout::{Prefix, as_result_key, parse_date, results_folder};
 use super::legacy;
 use super::names::{Execution, Project};
 use super::objects::ObjectStore;
@@ -20,6 +20,7 @@ const BATCH_OBJECTS: usize = 1000;
 
 /// Which results to remove: those of one project whose day ended at least a given time ago.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Retention {
     project: Project,
     age: Duration,
@@ -33,7 +34,6 @@ impl Retention {
     }
 
     /// Reports what would be removed, and removes nothing.
-    #[must_use]
     pub fn dry_run(self, dry_run: bool) -> Self {
         Self { dry_run, ..self }
     }
@@ -158,17 +158,21 @@ impl Sweep<'_> {
 
     fn bucket(&mut self, store: &ObjectStore, folder: &str) -> Result<()> {
         let (project, first_kept) = (&self.retention.project, self.first_kept);
-        let is_old_result = |key: &str| {
-            Prefix::of_key(project, key).and_then(|prefix| prefix.date).is_some_and(|date| date < first_kept)
+        let has_expired = |key: &str| {
+            let prefix = Prefix::of_key(project, &as_result_key(key));
+            prefix.and_then(|prefix| prefix.date).is_some_and(|date| date < first_kept)
         };
-        let before = (self.report.results, self.report.interrupted_uploads);
-        self.leftovers(store, folder, is_old_result)?;
-        let mut batch = Vec::new();
+        let uploads_before = self.report.interrupted_uploads;
+        self.leftovers(store, folder, has_expired)?;
+        let (mut batch, mut held_anything) = (Vec::new(), uploads_before != self.report.interrupted_uploads);
         for object in store.list(folder)? {
             let object = object?;
-            if is_old_result(&object.key) {
-                self.report.results += 1;
-                self.report.result_bytes += object.size_bytes;
+            if has_expired(&object.key) {
+                held_anything = true;
+                if as_result_key(&object.key) == object.key {
+                    self.report.results += 1;
+                    self.report.result_bytes += object.size_bytes;
+                }
                 batch.push(object.key);
             }
             if batch.len() == BATCH_OBJECTS {
@@ -176,7 +180,7 @@ impl Sweep<'_> {
             }
         }
         self.delete(store, &batch)?;
-        if before != (self.report.results, self.report.interrupted_uploads) {
+        if held_anything {
             self.report.buckets.push(store.url(folder));
             if !self.retention.dry_run {
                 store.prune(folder);

@@ -137,6 +137,8 @@ impl Records {
     }
 
     /// Applies all of `changes` or none, where `None` is a deletion. The last change to a key wins.
+    ///
+    /// It costs a savepoint and a put for each change, and can be larger than memory.
     pub fn batch<K: AsRef<[u8]>, V: AsRef<[u8]>>(
         &mut self,
         changes: impl IntoIterator<Item = (K, Option<V>)>,

@@ -6,6 +6,18 @@ use std::fmt;
 ///
 /// A page ends at [`Page::MAX_RECORDS`], or with the record that brings its keys and values to [`Page::MAX_BYTES`].
 /// Deletions count toward both, even where they are not returned, so a page can be empty and still not be the last.
+///
+/// ```
+/// use overspill::{Budget, Records, Scan};
+///
+/// let mut records = Records::new(&Budget::default())?;
+/// records.batch((0..300_u32).map(|id| (id.to_be_bytes(), Some("value"))))?;
+/// let first = records.scan(Scan::all()).next().expect("a first page")?;
+/// let rest = Scan::all().after(first.resume().expect("more may follow"));
+/// let last = records.scan(rest).next().expect("a first page")?;
+/// assert_eq!((first.len(), last.len(), last.resume()), (256, 44, None));
+/// # Ok::<(), overspill::Error>(())
+/// ```
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Page {
     pub(crate) bytes: Vec<u8>,

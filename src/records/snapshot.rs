@@ -3,12 +3,24 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Deletions, Lookup, Pages, Records, Scan, Space, View};
-use crate::error::Result;
+use super::{Deletions, Lookup, Pages, Records, Savepoint, Scan, Space, View, transact};
+use crate::error::{Error, Result};
 
 /// Private records as they were at one moment. It outlives later writes, spills, merges, rollbacks and its store.
 ///
 /// An old snapshot keeps spill files alive, but no memory that a writer needs.
+///
+/// ```
+/// use overspill::{Budget, Lookup, Records};
+///
+/// let mut records = Records::new(&Budget::default())?;
+/// records.put("apples", "3")?;
+/// let snapshot = records.snapshot()?;
+/// records.delete("apples")?;
+/// let reader = std::thread::spawn(move || snapshot.get("apples"));
+/// assert_eq!(reader.join().unwrap()?, Lookup::Found(b"3".to_vec()));
+/// # Ok::<(), overspill::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Snapshot(pub(super) Arc<View>);
 
@@ -33,12 +45,64 @@ impl fmt::Debug for Snapshot {
 /// What tables and collections can be read through: [`Records`], a [`Transaction`](crate::Transaction), and the
 /// snapshots of both. No other type can implement it.
 #[expect(private_bounds, reason = "seals the trait")]
-pub trait Readable: HasView {}
+pub trait Readable: HasView + Sized {
+    /// What this store is when frozen.
+    type Snapshot: Readable + Clone + fmt::Debug + Send + Sync + 'static;
 
-/// What tables and collections can be written through: [`Records`] and a [`Transaction`](crate::Transaction). No
-/// other type can implement it.
+    /// As [`Records::snapshot`]. A snapshot gives a clone of itself.
+    fn snapshot(&self) -> Result<Self::Snapshot>;
+}
+
+/// What tables can be written through: [`Records`] and a [`Transaction`](crate::Transaction). No other type can
+/// implement it.
+///
+/// Both have these calls without the trait. It lets one piece of an executor serve either.
+///
+/// ```
+/// use overspill::{Budget, Records, Result, Row, Scan, Table, Writable};
+///
+/// /// INSERT INTO table SELECT * FROM table
+/// fn double(table: Table, store: &mut impl Writable) -> Result<()> {
+///     let before = store.snapshot()?;
+///     store.transact(|store| {
+///         for page in table.scan(&before, Scan::all()) {
+///             page?.iter().filter_map(|(_, row)| row).try_for_each(|row| table.append(store, row).map(drop))?;
+///         }
+///         Ok(())
+///     })
+/// }
+///
+/// let mut records = Records::new(&Budget::default())?;
+/// let table = Table::stage(&mut records)?;
+/// table.append(&mut records, Row::new("Ada"))?;
+/// double(table, &mut records)?;
+/// assert_eq!(table.count(&records)?, 2);
+/// # Ok::<(), overspill::Error>(())
+/// ```
 #[expect(private_bounds, reason = "seals the trait")]
-pub trait Writable: Readable + HasRecords {}
+pub trait Writable: Readable + HasRecords {
+    /// As [`Records::savepoint`].
+    #[inline]
+    fn savepoint(&mut self) -> Result<Savepoint> {
+        self.records_for_savepoints().savepoint()
+    }
+
+    /// As [`Records::rollback_to`].
+    fn rollback_to(&mut self, savepoint: Savepoint) -> Result<()> {
+        self.records_for_savepoints().rollback_to(savepoint)
+    }
+
+    /// As [`Records::release`].
+    #[inline]
+    fn release(&mut self, savepoint: Savepoint) -> Result<()> {
+        self.records_for_savepoints().release(savepoint)
+    }
+
+    /// As [`Records::transact`].
+    fn transact<T, E: From<Error>>(&mut self, statement: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
+        transact(self, Self::records_for_savepoints, statement)
+    }
+}
 
 pub(crate) trait HasView {
     fn view(&self) -> &View;
@@ -47,10 +111,27 @@ pub(crate) trait HasView {
 pub(crate) trait HasRecords {
     /// Fails if the store is read-only.
     fn records(&mut self) -> Result<&mut Records>;
+
+    /// Even a read-only store has savepoints.
+    fn records_for_savepoints(&mut self) -> &mut Records;
 }
 
-impl Readable for Snapshot {}
-impl Readable for Records {}
+impl Readable for Snapshot {
+    type Snapshot = Self;
+
+    fn snapshot(&self) -> Result<Self> {
+        Ok(self.clone())
+    }
+}
+
+impl Readable for Records {
+    type Snapshot = Snapshot;
+
+    fn snapshot(&self) -> Result<Snapshot> {
+        Records::snapshot(self)
+    }
+}
+
 impl Writable for Records {}
 
 impl HasView for Snapshot {
@@ -71,5 +152,10 @@ impl HasRecords for Records {
     #[inline]
     fn records(&mut self) -> Result<&mut Records> {
         Ok(self)
+    }
+
+    #[inline]
+    fn records_for_savepoints(&mut self) -> &mut Records {
+        self
     }
 }

@@ -56,12 +56,12 @@ impl DocumentId {
     }
 
     /// The document that is stored as this row, if the number is small enough to be one.
-    pub fn from_row(row: RowId) -> Option<Self> {
+    pub fn from_row_id(row: RowId) -> Option<Self> {
         u32::try_from(row.get()).ok().map(Self::new)
     }
 
     pub(crate) fn of_stored_row(row: RowId) -> Result<Self> {
-        Self::from_row(row).ok_or_else(|| Error::corrupt("a document's number is out of range"))
+        Self::from_row_id(row).ok_or_else(|| Error::corrupt("a document's number is out of range"))
     }
 }
 

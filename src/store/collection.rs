@@ -53,7 +53,7 @@ impl Collection {
         self.write(transaction, external_id, document, IfPresent::Refuse)
     }
 
-    /// Adds a document, in place of any with this ID.
+    /// Adds a document, in place of any with this ID. It costs what an insert does, and a lookup for the old one.
     pub fn put(self, transaction: &mut Transaction, external_id: &str, document: &Document) -> Result<DocumentId> {
         self.write(transaction, external_id, document, IfPresent::Replace)
     }
@@ -83,7 +83,7 @@ impl Collection {
         })
     }
 
-    /// Removes a document, and says whether there was one.
+    /// Removes a document, and says whether there was one. It costs two lookups.
     pub fn delete(self, transaction: &mut Transaction, external_id: &str) -> Result<bool> {
         let collection = self.0.definition(transaction.records()?.view())?;
         let Some(old) = self.get(transaction, external_id)? else { return Ok(false) };
@@ -96,7 +96,7 @@ impl Collection {
         self.segment().document_id(store, external_id)?.map_or(Ok(None), |id| self.get_by_id(store, id))
     }
 
-    /// The document with this number.
+    /// The document with this number. It costs one lookup.
     pub fn get_by_id(self, store: &impl Readable, id: DocumentId) -> Result<Option<StoredDocument>> {
         let (collection, state) = self.segment().open(store.view())?;
         read(store.view(), &collection, &state, id)
@@ -141,6 +141,7 @@ impl Collection {
     }
 
     /// How many documents [`Collection::find`] would return. With a value for every field, it is one lookup.
+    /// With fewer, it visits each distinct key that matches.
     pub fn count_matches(self, store: &impl Readable, index: Index, values: &[Value]) -> Result<u64> {
         let collection = self.0.definition(store.view())?;
         let definition = collection.index(index)?;
@@ -157,7 +158,7 @@ impl Collection {
         Table(self.0).clear(transaction)
     }
 
-    /// Adds an index on `fields`, and builds it within the budget. A missing field is keyed as null.
+    /// Adds an index on `fields`, and builds it in one scan, within the budget. A missing field is keyed as null.
     pub fn add_index(
         self,
         transaction: &mut Transaction,
@@ -185,6 +186,11 @@ impl Collection {
     /// As [`Table::drop_index`].
     pub fn drop_index(self, transaction: &mut Transaction, index: Index) -> Result<()> {
         Table(self.0).drop_index(transaction, index)
+    }
+
+    /// As [`Table::rename_index`].
+    pub fn rename_index(self, transaction: &mut Transaction, index: Index, name: &str) -> Result<()> {
+        Table(self.0).rename_index(transaction, index, name)
     }
 
     /// As [`Table::index`].
@@ -238,7 +244,7 @@ pub(super) fn keys_of_document(collection: &Definition, document: &Document) -> 
 fn key_of_document(index: &IndexInfo, document: &Document) -> Result<IndexKey<'static>> {
     let mut bytes = Vec::with_capacity(32);
     let info = document.append_key(&index.fields, &mut bytes)?;
-    Ok(IndexKey::new(index.index, bytes).with_null(info.has_null()).with_complete(info.is_complete()))
+    Ok(IndexKey::owned(index.index, bytes).with_null(info.has_null()).with_complete(info.is_complete()))
 }
 
 fn key_of_values(index: &IndexInfo, values: &[Value]) -> Result<Vec<u8>> {

@@ -22,6 +22,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::records::{OwnerId, Space};
 
 pub(super) const COUNTERS_KEY: &[u8] = b"c";
+/// A token is `version:u8  opening:16  commit:u64be`.
+const TOKEN_VERSION: u8 = 1;
 
 /// Random, and different each time a database is opened.
 pub(super) type Opening = [u8; 16];
@@ -86,17 +88,17 @@ pub struct CommitToken {
 }
 
 impl CommitToken {
-    /// A form that another process can settle.
+    /// A form that another process, or a later release, can settle.
     pub fn to_bytes(&self) -> Vec<u8> {
-        [&self.opening[..], &self.commit.to_be_bytes()].concat()
+        [&[TOKEN_VERSION], &self.opening[..], &self.commit.to_be_bytes()].concat()
     }
 
     /// The reverse of [`CommitToken::to_bytes`].
     pub fn from_bytes(bytes: impl AsRef<[u8]>) -> Result<Self> {
-        let token = bytes.as_ref().split_first_chunk().and_then(|(opening, commit)| {
-            Some(Self { opening: *opening, commit: u64::from_be_bytes(commit.try_into().ok()?) })
-        });
-        token.ok_or_else(|| Error::invalid("a commit token is 24 bytes long"))
+        let token = bytes.as_ref().strip_prefix(&[TOKEN_VERSION]).and_then(<[u8]>::split_first_chunk).and_then(
+            |(opening, commit)| Some(Self { opening: *opening, commit: u64::from_be_bytes(commit.try_into().ok()?) }),
+        );
+        token.ok_or_else(|| Error::invalid("the bytes are not a commit token of version 1, which has 25"))
     }
 
     /// A handle makes no commit after an unsettled one, so that number is ours exactly if the opening is.

@@ -16,6 +16,9 @@ use crate::table::{Definition, Handle};
 /// An executor that wants only the mapping creates a collection and never puts a document in it. Numbers rise from 0.
 /// A committed one is never reused; one that was rolled back or aborted may leave a gap.
 ///
+/// A call about an external ID or the reference costs one lookup. Fields are kept in memory, charged to the budget,
+/// from the first use of the collection.
+///
 /// ```
 /// # let dir = tempfile::tempdir()?;
 /// # let database = overspill::Database::open(dir.path().join("ids.db"), &overspill::Budget::default())?;

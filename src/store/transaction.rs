@@ -11,7 +11,7 @@ use super::{Collection, Progress, Receipt, Shared, commit};
 use crate::budget::CancelToken;
 use crate::error::{Error, Result};
 use crate::records::{
-    Base, Deletions, HasRecords, HasView, Pages, Readable, Records, Savepoint, Scan, Values, View, Writable, transact,
+    Base, Deletions, HasRecords, HasView, Pages, Readable, Records, Savepoint, Scan, Values, View, Writable,
 };
 use crate::registry::{CollectionId, directory};
 use crate::table::{Definition, Handle, Kind, Table, row_pages};
@@ -42,7 +42,7 @@ impl Keyspace {
         Ok(count)
     }
 
-    fn scan(self, view: &View, scan: Scan) -> Pages {
+    pub(crate) fn scan(self, view: &View, scan: Scan) -> Pages {
         row_pages(view, self.0, scan, Values::Copied, |page, _| Ok(page))
     }
 }
@@ -54,6 +54,23 @@ impl Keyspace {
 /// snapshot isolation, so write skew is possible: keys that were only read never conflict.
 ///
 /// Dropping it aborts it. Writes, savepoints and scans cost what they do on [`Records`].
+///
+/// ```
+/// use overspill::{Budget, Database, ErrorKind};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let database = Database::open(dir.path().join("shop.db"), &Budget::default())?;
+/// let mut setup = database.begin()?;
+/// let stock = setup.create_keyspace("stock")?;
+/// setup.commit()?;
+///
+/// let (mut first, mut second) = (database.begin()?, database.begin()?);
+/// first.put(stock, "apples", "2")?;
+/// second.put(stock, "apples", "1")?;
+/// assert_eq!(first.commit()?.commit_number(), 2);
+/// assert_eq!(second.commit().unwrap_err().kind(), ErrorKind::Conflict);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Transaction {
     records: Records,
     committed: Arc<Committed>,
@@ -96,7 +113,7 @@ impl Transaction {
 
     /// As [`Records::transact`].
     pub fn transact<T, E: From<Error>>(&mut self, statement: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
-        transact(self, |transaction| &mut transaction.records, statement)
+        Writable::transact(self, statement)
     }
 
     /// Freezes what the transaction sees now, in constant time.
@@ -117,14 +134,14 @@ impl Transaction {
 
 /// Keys and values.
 impl Transaction {
-    /// Sets a key's value, within the limits of [`Records::put`].
+    /// Sets a key's value, with the limits and cost of [`Records::put`]. It reads nothing from the file.
     #[inline]
     pub fn put(&mut self, keyspace: Keyspace, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
         let space = keyspace.0.definition(self.view())?.rows();
         self.records()?.set(space, key.as_ref(), Some(value.as_ref()))
     }
 
-    /// Removes a key, if it is there.
+    /// Removes a key, if it is there. It costs as much as a put.
     pub fn delete(&mut self, keyspace: Keyspace, key: impl AsRef<[u8]>) -> Result<()> {
         let space = keyspace.0.definition(self.view())?.rows();
         self.records()?.set(space, key.as_ref(), None)
@@ -145,7 +162,7 @@ impl Transaction {
         keyspace.0.redefine(self.records()?, Definition::clear)
     }
 
-    /// A key's value.
+    /// A key's value. It costs one lookup in this transaction's writes and, if it is not there, one in the file.
     pub fn get(&self, keyspace: Keyspace, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
         keyspace.get(self.view(), key.as_ref())
     }
@@ -164,8 +181,9 @@ impl Transaction {
 /// Names. Keyspaces, tables and collections each have their own; a name is any text from 1 byte to 16 KiB.
 ///
 /// Creating what exists is [`AlreadyExists`](crate::ErrorKind::AlreadyExists), and asking for what does not is
-/// [`NotFound`](crate::ErrorKind::NotFound). Dropping takes constant time until the commit. Like a clear or a new
-/// index, a rename or a drop conflicts with every other transaction that writes to the same thing.
+/// [`NotFound`](crate::ErrorKind::NotFound). Creating, finding, renaming and dropping each cost a few lookups, whatever
+/// the contents; listing scans the names. Like a clear or a new index, a rename or a drop conflicts with every other
+/// transaction that writes to the same thing.
 impl Transaction {
     /// Creates an empty keyspace.
     pub fn create_keyspace(&mut self, name: &str) -> Result<Keyspace> {
@@ -260,7 +278,14 @@ impl Transaction {
     }
 }
 
-impl Readable for Transaction {}
+impl Readable for Transaction {
+    type Snapshot = TransactionSnapshot;
+
+    fn snapshot(&self) -> Result<TransactionSnapshot> {
+        Transaction::snapshot(self)
+    }
+}
+
 impl Writable for Transaction {}
 
 impl HasView for Transaction {
@@ -275,6 +300,11 @@ impl HasRecords for Transaction {
     fn records(&mut self) -> Result<&mut Records> {
         let engine = &self.committed.database.engine;
         if engine.is_writable { Ok(&mut self.records) } else { Err(engine.read_only()) }
+    }
+
+    #[inline]
+    fn records_for_savepoints(&mut self) -> &mut Records {
+        &mut self.records
     }
 }
 
@@ -307,7 +337,13 @@ impl TransactionSnapshot {
     }
 }
 
-impl Readable for TransactionSnapshot {}
+impl Readable for TransactionSnapshot {
+    type Snapshot = Self;
+
+    fn snapshot(&self) -> Result<Self> {
+        Ok(self.clone())
+    }
+}
 
 impl HasView for TransactionSnapshot {
     #[inline]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::definition::IndexDefinition;
 use super::{Handle, RowId, entry};
 use crate::document::FieldPath;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::records::{Deletions, KeyRange, Page, Pager, Pages, Readable, Scan, Values, View, decode_count};
 
 /// Whether two rows may have the same key in an index.
@@ -21,6 +21,22 @@ pub enum Uniqueness {
 }
 
 /// A handle to one index of a table or collection. It is never reused for another.
+///
+/// ```
+/// use overspill::{Budget, IndexKey, Records, Row, RowId, Scan, Table, Uniqueness};
+///
+/// let mut records = Records::new(&Budget::default())?;
+/// let users = Table::stage(&mut records)?;
+/// let by_city = users.add_index(&mut records, "city", Uniqueness::Plain)?;
+/// for (id, city) in [(1, "Paris"), (2, "London"), (3, "Paris")] {
+///     users.put(&mut records, RowId::new(id), Row::new("").with_keys(&[IndexKey::new(by_city, city)]))?;
+/// }
+///
+/// assert_eq!(by_city.count(&records, "Paris")?, 2);
+/// let page = by_city.scan(&records, Scan::all()).next().expect("a first page")?;
+/// assert!(page.iter().map(|entry| entry.row_id().get()).eq([2, 1, 3]));
+/// # Ok::<(), overspill::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Index {
     pub(crate) table: Handle,
@@ -84,6 +100,8 @@ impl Index {
     }
 
     /// The entries of one key, in the order of their rows. The keys in `scan` are [`RowId`]s.
+    ///
+    /// It asks for the count first, so a key that no row has costs what [`Index::count`] does.
     pub fn entries(self, store: &impl Readable, key: impl AsRef<[u8]>, scan: Scan) -> Pages<EntryPage> {
         let view = store.view();
         let mut escaped = Vec::new();
@@ -154,10 +172,15 @@ impl IndexDefinition {
             let pages = Pages::new(self.pager(view, Scan::prefix(prefix), Values::Skipped), Ok);
             return pages.map(|page| Ok(page?.len() as u64)).sum();
         }
-        let sum = |page: Page| {
-            page.iter().map(|count| Ok(decode_count(count.value().unwrap_or_default())? as u64)).sum::<Result<u64>>()
-        };
-        view.scan(self.counts(), Scan::prefix(prefix), Deletions::Hidden).map(|page| sum(page?)).sum()
+        let mut sum = 0_u64;
+        for page in view.scan(self.counts(), Scan::prefix(prefix), Deletions::Hidden) {
+            for record in page?.iter() {
+                let count = u64::try_from(decode_count(record.value().unwrap_or_default())?).ok();
+                let total = count.and_then(|count| sum.checked_add(count));
+                sum = total.ok_or_else(|| Error::corrupt("an index's counts are out of range"))?;
+            }
+        }
+        Ok(sum)
     }
 }
 
@@ -176,7 +199,7 @@ impl<'a> Entry<'a> {
     }
 
     /// The row that has the key.
-    pub fn row(&self) -> RowId {
+    pub fn row_id(&self) -> RowId {
         self.row
     }
 
@@ -227,5 +250,29 @@ impl EntryPage {
     /// As [`Page::resume`], for another call of the method that gave this page.
     pub fn resume(&self) -> Option<&[u8]> {
         self.resume.as_deref()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::budget::Budget;
+    use crate::error::ErrorKind;
+    use crate::records::{Change, HasView, Records};
+    use crate::table::Table;
+
+    #[test]
+    fn counts_that_are_negative_or_overflow_together_are_damage() {
+        let mut records = Records::new(&Budget::default()).unwrap();
+        let table = Table::stage(&mut records).unwrap();
+        let index = table.add_index(&mut records, "key", Uniqueness::Plain).unwrap();
+        let definition = table.0.definition(records.view()).unwrap();
+        let index = definition.index(index).unwrap();
+        for (key, count) in [("a1", 2), ("a2", 3), ("b1", i64::MAX), ("b2", i64::MAX), ("b3", 2), ("c", -1)] {
+            records.write_one(index.counts(), key.as_bytes(), Change::Add(count)).unwrap();
+        }
+        let counts =
+            [b"a", b"b", b"c"].map(|key| index.count_prefix(records.view(), key).map_err(|error| error.kind()));
+        assert_eq!(counts, [Ok(5), Err(ErrorKind::Corrupt), Err(ErrorKind::Corrupt)]);
     }
 }

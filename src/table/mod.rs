@@ -35,7 +35,8 @@ const METADATA_KEY: &[u8] = b"m";
 /// counts and uniqueness cover the staged rows only. A *durable* one, from
 /// [`Transaction::create_table`](crate::Transaction::create_table), lies over what was committed and hides deletions.
 ///
-/// Each call takes the store, fork or snapshot to work on. Every write is all or nothing.
+/// Each call takes the store, fork or snapshot to work on. Every write is all or nothing. A *lookup* costs what
+/// [`Records::get`] does, and in a transaction a read of the file too. Calls that state no cost take at most one.
 ///
 /// ```
 /// use overspill::{Budget, IndexKey, Records, Row, RowId, Table, Uniqueness};
@@ -44,7 +45,7 @@ const METADATA_KEY: &[u8] = b"m";
 /// let users = Table::stage(&mut records)?;
 /// let by_email = users.add_index(&mut records, "email", Uniqueness::Unique)?;
 ///
-/// let keys = [IndexKey::new(by_email, b"ada@example.com")];
+/// let keys = [IndexKey::new(by_email, "ada@example.com")];
 /// users.put(&mut records, RowId::new(1), Row::new("Ada").with_keys(&keys))?;
 /// let refused = users.put(&mut records, RowId::new(2), Row::new("Eve").with_keys(&keys)).unwrap_err();
 /// assert_eq!(refused.unique_violation().map(|violation| violation.holder()), Some(RowId::new(1)));
@@ -55,11 +56,17 @@ const METADATA_KEY: &[u8] = b"m";
 pub struct Table(pub(crate) Handle);
 
 impl Table {
-    /// Makes an empty staged table. The handle is valid in `records`, and in its later snapshots and forks.
+    /// Makes an empty staged table, with one write. The handle is valid in `records` and its later snapshots and forks.
     pub fn stage(records: &mut Records) -> Result<Self> {
         let definition = Definition::new(records.view(), Kind::Table, "")?;
         definition.store(records)?;
         Ok(Self(definition.handle))
+    }
+
+    /// Removes a staged table with its rows and indexes, as `DROP TABLE` does, in constant time. A rollback brings it
+    /// back, and earlier snapshots and forks keep it.
+    pub fn unstage(self, records: &mut Records) -> Result<()> {
+        self.0.definition(records.view())?.remove(records)
     }
 
     /// Writes a row, in place of any that has its ID and of that row's index entries.
@@ -85,7 +92,7 @@ impl Table {
     }
 
     /// Deletes a row and its index entries, and says whether it was present. A staged table records the deletion
-    /// either way, so that it hides the executor's own copy.
+    /// either way, so that it hides the executor's own copy. It costs one lookup.
     pub fn delete(self, store: &mut impl Writable, id: RowId) -> Result<bool> {
         let records = store.records()?;
         write::write_row(records, &*self.0.definition(records.view())?, id, None)
@@ -94,7 +101,7 @@ impl Table {
     /// Applies all of `rows` or none, where `None` is a deletion and the last change to a row wins.
     ///
     /// Uniqueness is judged by the end state, so keys can be swapped or shifted. For a statement with too many rows
-    /// to hold, delete them all first and then put them.
+    /// to hold, delete them all first and then put them. It sorts the rows, and with a unique index writes each twice.
     pub fn batch<'a>(
         self,
         store: &mut impl Writable,
@@ -118,7 +125,7 @@ impl Table {
         })
     }
 
-    /// Reads a row.
+    /// Reads a row, with one lookup.
     pub fn get(self, store: &impl Readable, id: RowId) -> Result<Lookup<OwnedRow>> {
         let definition = self.0.definition(store.view())?;
         Ok(match store.view().value(definition.rows(), id.as_ref())? {
@@ -128,7 +135,8 @@ impl Table {
         })
     }
 
-    /// Whether the row is present or deleted here, and so hides the executor's own copy. It is not decoded.
+    /// Whether the row is present or deleted here, and so hides the executor's own copy. It costs one lookup, and
+    /// the row is neither copied nor decoded.
     pub fn holds(self, store: &impl Readable, id: RowId) -> Result<bool> {
         Ok(store.view().get(self.0.definition(store.view())?.rows(), id.as_ref(), None)?.is_held())
     }

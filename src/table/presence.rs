@@ -1,22 +1,22 @@
 //! Which rows a table holds, without their contents.
 
-use super::row::{RowId, resume_id};
+use super::RowId;
 use crate::error::Result;
-use crate::records::{Lookup, Page};
+use crate::records::{Lookup, Page, Record};
 
 /// A [`Page`] of row IDs, each with whether the row is present or deleted.
 #[derive(Clone, Debug)]
 pub struct PresencePage {
     rows: Vec<(RowId, Lookup<()>)>,
-    resume: Option<RowId>,
+    resume: Option<Vec<u8>>,
 }
 
 impl PresencePage {
     pub(super) fn decode(page: Page) -> Result<Self> {
-        let presence = |record: crate::Record<'_>| {
+        let presence = |record: Record<'_>| {
             Ok((RowId::decode(record.key())?, record.value().map_or(Lookup::Deleted, |_| Lookup::Found(()))))
         };
-        Ok(Self { rows: page.iter().map(presence).collect::<Result<_>>()?, resume: resume_id(&page)? })
+        Ok(Self { rows: page.iter().map(presence).collect::<Result<_>>()?, resume: page.resume })
     }
 
     /// The number of rows, deleted ones included.
@@ -35,7 +35,7 @@ impl PresencePage {
     }
 
     /// As [`Page::resume`].
-    pub fn resume(&self) -> Option<RowId> {
-        self.resume
+    pub fn resume(&self) -> Option<&[u8]> {
+        self.resume.as_deref()
     }
 }

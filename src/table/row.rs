@@ -74,10 +74,16 @@ pub struct IndexKey<'a> {
 }
 
 impl<'a> IndexKey<'a> {
-    /// A complete key with no null in it. `bytes` can be borrowed or owned.
+    /// A complete key with no null in it, which borrows `bytes`.
     #[inline]
-    pub fn new(index: Index, bytes: impl Into<Cow<'a, [u8]>>) -> Self {
-        Self { index, bytes: bytes.into(), flags: 0 }
+    pub fn new(index: Index, bytes: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self { index, bytes: Cow::Borrowed(bytes.as_ref()), flags: 0 }
+    }
+
+    /// As [`IndexKey::new`], for bytes that were made for this key. A `Vec` or a `String` is not copied.
+    #[inline]
+    pub fn owned(index: Index, bytes: impl Into<Vec<u8>>) -> Self {
+        Self { index, bytes: Cow::Owned(bytes.into()), flags: 0 }
     }
 
     /// Says whether the key holds a null. The same bytes must always get the same answer.
@@ -276,7 +282,6 @@ impl fmt::Debug for OwnedRow {
 #[derive(Clone)]
 pub struct RowPage {
     page: Page,
-    resume: Option<RowId>,
     definition: Arc<Definition>,
 }
 
@@ -286,7 +291,7 @@ impl RowPage {
             RowId::decode(record.key())?;
             let _ = record.value().map(|bytes| Row::decode(bytes, &definition)).transpose()?;
         }
-        Ok(Self { resume: resume_id(&page)?, page, definition })
+        Ok(Self { page, definition })
     }
 
     /// The number of rows, deleted ones included.
@@ -308,20 +313,16 @@ impl RowPage {
     }
 
     /// As [`Page::resume`].
-    pub fn resume(&self) -> Option<RowId> {
-        self.resume
+    pub fn resume(&self) -> Option<&[u8]> {
+        self.page.resume()
     }
 }
 
 impl fmt::Debug for RowPage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RowPage").field("rows", &self.iter().collect::<Vec<_>>()).field("resume", &self.resume).finish()
+        f.debug_struct("RowPage")
+            .field("rows", &self.iter().collect::<Vec<_>>())
+            .field("resume", &self.resume())
+            .finish()
     }
-}
-
-/// Only a scan with a limit of 0 resumes at a key that the caller made up.
-pub(super) fn resume_id(page: &Page) -> Result<Option<RowId>> {
-    page.resume()
-        .map(|key| RowId::decode(key).map_err(|_| Error::invalid("a scan of rows starts after a row ID")))
-        .transpose()
 }

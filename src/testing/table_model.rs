@@ -38,7 +38,7 @@ impl ModelRow {
 /// Here, a key holds a null when it ends in 0xff.
 fn key_in(index: Index, bytes: Vec<u8>) -> IndexKey<'static> {
     let has_null = bytes.last() == Some(&0xff);
-    IndexKey::new(index, bytes).with_null(has_null)
+    IndexKey::owned(index, bytes).with_null(has_null)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -242,7 +242,7 @@ impl TableModel {
 
 fn list_entries(pages: crate::Pages<crate::EntryPage>) -> Vec<(Vec<u8>, RowId, bool)> {
     let owned = |page: crate::EntryPage| {
-        page.iter().map(|entry| (entry.key().to_vec(), entry.row(), entry.is_complete())).collect::<Vec<_>>()
+        page.iter().map(|entry| (entry.key().to_vec(), entry.row_id(), entry.is_complete())).collect::<Vec<_>>()
     };
     pages.flat_map(|page| owned(page.unwrap())).collect()
 }

@@ -54,7 +54,7 @@ fn ascending_rows_are_written_once_beside_an_index_that_merges() {
     let table = Table::stage(&mut records).unwrap();
     let index = table.add_index(&mut records, "unique", Uniqueness::Unique).unwrap();
     for number in 0..ROWS {
-        let keys = [IndexKey::new(index, scattered(number).to_vec())];
+        let keys = [IndexKey::owned(index, scattered(number))];
         table.put(&mut records, RowId::new(number), Row::new(&[7; ROW_BYTES as usize]).with_keys(&keys)).unwrap();
     }
     let usage = budget.usage();

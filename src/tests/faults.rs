@@ -76,7 +76,7 @@ impl Workload {
         }
         assert!(found == *rows);
         for page in self.index.scan(store, Scan::all()) {
-            entries.extend(page?.iter().map(|entry| (entry.row().get(), entry.key()[0])));
+            entries.extend(page?.iter().map(|entry| (entry.row_id().get(), entry.key()[0])));
         }
         entries.sort_unstable();
         assert!(entries.into_iter().eq(rows.iter().map(|(id, data)| (*id, data[0]))));

@@ -10,7 +10,7 @@ fn put(store: &mut impl Writable, table: Table, index: Index, id: u64, key: &str
 #[track_caller]
 fn assert_only_holder(store: &impl Readable, index: Index, id: u64) {
     let page = index.entries(store, "wanted", Scan::all()).next().unwrap().unwrap();
-    assert_eq!(page.iter().map(|entry| entry.row().get()).collect::<Vec<_>>(), [id]);
+    assert_eq!(page.iter().map(|entry| entry.row_id().get()).collect::<Vec<_>>(), [id]);
     assert_eq!(index.count(store, "wanted").unwrap(), 1);
 }
 

@@ -4,13 +4,13 @@ use std::fs;
 use std::process::Command;
 
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
-use overspill::cluster::{Manager, Nats};
+use overspill::cluster::{Manager, NatsOptions};
 use serde_json::{Value, json};
 
 use crate::server::*;
 
-fn join(nats: Nats) -> Result<(), String> {
-    let manager = Manager::builder(nats, partitions(1)).settings(settings()).build().unwrap();
+fn join(nats: NatsOptions) -> Result<(), String> {
+    let manager = Manager::builder(&nats, partitions(1)).settings(settings()).build().unwrap();
     manager.start().map_err(|error| format!("{error:?} {manager:?}"))
 }
 
@@ -22,7 +22,7 @@ fn a_password_or_token_lets_in_and_is_never_shown() {
     let shown = format!("{wrong:?} {}", join(wrong.clone()).unwrap_err());
     assert!(shown.contains("authorization") && !shown.contains("secret"), "{shown}");
 
-    let in_url = Nats::new(server.url().replace("//", "//app:right-secret@"));
+    let in_url = NatsOptions::new(server.url().replace("//", "//app:right-secret@"));
     let shown = format!("{in_url:?} {}", join(in_url.clone()).unwrap_err());
     assert!(shown.contains("give them separately") && !shown.contains("secret"), "{shown}");
 

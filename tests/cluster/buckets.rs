@@ -35,6 +35,21 @@ fn a_claim_bucket_that_would_expire_is_corrected_and_one_in_memory_is_refused() 
 }
 
 #[test]
+fn buckets_keep_their_subjects() {
+    let server = Server::start();
+    let managers = start_all([server.manager(1).settings(settings().handoff(true))]);
+    until_shared(&managers, 1);
+    let partition = managers[0].assignment().partitions()[0].id().to_owned();
+    for (bucket, key) in BUCKETS.into_iter().zip(["worker-0", "worker-0", "leader", "assignment", &partition]) {
+        let stream = format!("KV_overspill-{bucket}");
+        let value = server.request(&format!("$JS.API.DIRECT.GET.{stream}.$KV.overspill-{bucket}.{key}"), "");
+        assert_eq!(value["version"], 1, "{bucket}");
+    }
+    let claims = server.request("$JS.API.STREAM.INFO.KV_overspill-claims", "");
+    assert_eq!(claims["config"]["republish"]["dest"], "overspill.changed.overspill-claims.>");
+}
+
+#[test]
 fn deleted_buckets_are_noticed_and_come_back() {
     let (server, diary) = (Server::start(), Diary::default());
     let builder = || server.manager(6).settings(settings().handoff(true)).hooks(diary.clone());

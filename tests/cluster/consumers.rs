@@ -36,7 +36,7 @@ fn a_partitions_messages_follow_it_in_order() {
     let builder = |worker| {
         let consumer =
             StreamConsumer::partitioned(&server.nats(), "orders", "pack", "orders.{partition}", handler(&seen, worker));
-        let builder = Manager::builder(server.nats(), ids.map(Partition::new).to_vec());
+        let builder = Manager::builder(&server.nats(), ids.map(Partition::new).to_vec());
         builder.settings(settings().handoff(true)).consumer(consumer.unwrap())
     };
     let publish = |numbers: std::ops::Range<u32>| {

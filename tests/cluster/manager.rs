@@ -95,7 +95,7 @@ fn every_consumer_is_called_before_the_hook_and_a_failed_one_again() {
 fn partitions_move_by_handoff_and_their_ids_stay_text() {
     let server = Server::start();
     let odd: Vec<_> = ["a.b", "a b", ">", "*", "é/=", "a=2Eb"].into_iter().map(Partition::new).collect();
-    let builder = || Manager::builder(server.nats(), odd.clone()).settings(settings().handoff(true));
+    let builder = || Manager::builder(&server.nats(), odd.clone()).settings(settings().handoff(true));
     let mut managers = start_all([builder()]);
     until_shared(&managers, 6);
     managers.extend(start_all([builder(), builder()]));
@@ -120,8 +120,8 @@ fn an_updated_source_and_a_refresh_both_rebalance() {
         }
     }
     let (server, source) = (Server::start(), UpdatableSource::new(partitions(2)));
-    let watched = start_all([Manager::builder(server.nats(), source.clone()).settings(settings())]);
-    let unwatched = Manager::builder(server.nats(), Unwatched(source.clone()));
+    let watched = start_all([Manager::builder(&server.nats(), source.clone()).settings(settings())]);
+    let unwatched = Manager::builder(&server.nats(), Unwatched(source.clone()));
     let unwatched = start_all([unwatched.settings(settings().name("other"))]);
     source.update(partitions(5)).unwrap();
     until_shared(&watched, 5);

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use overspill::cluster::{Manager, ManagerBuilder, Nats, Partition, Settings};
+use overspill::cluster::{Manager, ManagerBuilder, NatsOptions, Partition, Settings};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -100,12 +100,12 @@ impl Server {
         format!("nats://127.0.0.1:{}", self.port)
     }
 
-    pub fn nats(&self) -> Nats {
-        Nats::new(self.url())
+    pub fn nats(&self) -> NatsOptions {
+        NatsOptions::new(self.url())
     }
 
     pub fn manager(&self, count: usize) -> ManagerBuilder {
-        Manager::builder(self.nats(), partitions(count)).settings(settings())
+        Manager::builder(&self.nats(), partitions(count)).settings(settings())
     }
 
     /// One request, as an operator's tool would make it.

@@ -26,12 +26,12 @@ impl Site {
     }
 
     fn worker(&self, shards: u32) -> WorkerBuilder {
-        Worker::builder(self.server.nats(), self.dir.path().to_str().unwrap()).settings(settings()).shards(shards)
+        Worker::builder(&self.server.nats(), self.dir.path().to_str().unwrap()).settings(settings()).shards(shards)
     }
 
     fn on_s3(&self, store: &str, endpoint: String) -> WorkerBuilder {
         let s3 = S3Options::new(ACCESS_KEY, SECRET_KEY).endpoint(endpoint);
-        Worker::builder(self.server.nats(), store).s3(s3).settings(settings()).shards(1)
+        Worker::builder(&self.server.nats(), store).s3(s3).settings(settings()).shards(1)
     }
 
     fn client(&self, name: &str) -> Client {
@@ -237,7 +237,7 @@ fn a_worker_refuses_a_store_that_is_not_its_clusters() {
     let (site, elsewhere) = (Site::new(), TempDir::new().unwrap());
     let _first = start(site.worker(2));
     assert!(site.worker(3).build().unwrap_err().to_string().contains("2 shards"));
-    let stray = || Worker::builder(site.server.nats(), elsewhere.path().to_str().unwrap()).build();
+    let stray = || Worker::builder(&site.server.nats(), elsewhere.path().to_str().unwrap()).build();
     until("the stray hears the first", || stray().is_err_and(|error| error.to_string().contains("another store")));
 }
 

@@ -107,7 +107,7 @@ fn read_keyspace_and_table(database: &Database) -> Result<()> {
         for index in &indexes {
             assert_eq!(index.index().count(transaction, key)?, 1);
             let page = index.index().entries(transaction, key, Scan::all()).next().unwrap()?;
-            assert!(page.iter().map(|entry| (entry.row().get(), entry.is_complete())).eq([(id, !is_null)]));
+            assert!(page.iter().map(|entry| (entry.row_id().get(), entry.is_complete())).eq([(id, !is_null)]));
         }
     }
     Ok(())
@@ -155,7 +155,10 @@ fn version1_is_read_whole_and_can_be_written_to() {
         read_collection(&database).unwrap();
         let report = database.check().unwrap();
         assert_eq!((report.commit_number(), report.records(), report.index_entries()), (2, 17, 30));
-        let of_another_opening = CommitToken::from_bytes([&[0; 23][..], &[2]].concat()).unwrap();
+        let token = [&[1][..], &[0; 23], &[2]].concat();
+        let of_another_opening = CommitToken::from_bytes(&token).unwrap();
+        assert_eq!(of_another_opening.to_bytes(), token);
+        assert!(CommitToken::from_bytes([&[2], &token[1..]].concat()).is_err());
         assert!(!database.was_committed(of_another_opening).unwrap());
 
         commit(&database, |transaction| {

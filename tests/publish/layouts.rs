@@ -40,7 +40,7 @@ fn keys_and_records_are_exactly_as_documented(place: &Place) {
     }
     let record = r#"{"version":1,"tenant":"t_acme","project":"p_gen","execution":2,"prefix":"t_acme/p_gen/results/2026/01/15/2/"}"#;
     assert_eq!(place.read("t_acme/p_gen/executions/2.json"), format!("{record}\n").as_bytes());
-    assert_eq!(place.keys().len(), 6);
+    assert_eq!(place.keys().len(), 9);
     assert_eq!(place.open().executions(&project()).unwrap(), [-1, 2, 325].map(execution));
 }
 
@@ -169,7 +169,7 @@ fn a_cell_has_its_own_store(place: &Place) {
     }
     let key = "noetl/env=prod/region=eu/cell=b/shard=s0235/tenant=t_acme/project=p_gen/date=2026-01-15/execution=325/\
                results/a/0/0/1.txt";
-    assert_eq!(far.keys(), [key]);
+    assert_eq!(far.keys(), [key, &key.replace("1.txt", "_1.json")]);
     let without_topology = place.open();
     assert_eq!(without_topology.locate(&name(325, "a")).unwrap().url(), format!("{}/{key}", far.url));
     assert!(without_topology.locate(&name(326, "a")).unwrap().url().starts_with(&place.url));
@@ -187,6 +187,8 @@ fn a_legacy_reference_leads_to_its_result(place: &Place) {
     for _ in 0..2 {
         store.register_legacy(&legacy("../eu//orders/-4"), &name(9, "a")).unwrap();
     }
+    let key = "execution/9/-4-5a8c9323464726e23cde9bd293049f027574bcb1e3fd6a5d552ba0c2edc595b1.json";
+    assert_eq!(place.read(key), br#"{"version":1,"result":"noetl://t_acme/p_gen/results/9/a/0/0/1"}"#);
     assert_eq!(store.locate(&legacy("../eu//orders/-4")).unwrap().name(), &name(9, "a"));
     assert_fails(store.register_legacy(&legacy("../eu//orders/-4"), &name(9, "b")), AlreadyExists, "/9/a/0/0/1");
     assert_fails(store.locate(&legacy("../eu/orders/-4")), NotFound, "no legacy result");

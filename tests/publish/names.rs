@@ -13,8 +13,8 @@ use crate::place::{assert_fails, budget, execution, project};
 fn the_shard_hash_is_fixed_for_ever() {
     assert_eq!(project().shard(Some(b"325"), Shard::DEFAULT_COUNT), Shard::new(235));
     assert_eq!(project().shard(None, Shard::DEFAULT_COUNT), Shard::new(244));
-    assert_eq!(execution(325).shard(Shard::DEFAULT_COUNT).index(), 235);
-    assert_eq!(execution(325).shard(NonZeroU32::MIN).index(), 0);
+    assert_eq!(execution(325).shard(Shard::DEFAULT_COUNT).get(), 235);
+    assert_eq!(execution(325).shard(NonZeroU32::MIN).get(), 0);
     assert_ne!(project().shard(Some(b""), NonZeroU32::MAX), project().shard(None, NonZeroU32::MAX));
     assert_eq!([42, 12345].map(|index| Shard::new(index).to_string()), ["s0042", "s12345"]);
 }
@@ -105,7 +105,7 @@ fn segments_that_would_change_the_layout_are_refused() {
 fn legacy_references_are_recognised() {
     let text = "noetl://execution/-5/result/load/eu@x/77";
     let legacy: LegacyReference = text.parse().unwrap();
-    assert_eq!((legacy.execution(), legacy.name(), legacy.id()), (-5, "load/eu@x", 77));
+    assert_eq!((legacy.execution_id(), legacy.name(), legacy.id()), (-5, "load/eu@x", 77));
     assert_eq!(text.parse::<Reference>().unwrap(), Reference::Legacy(legacy));
     for rest in ["", "/x/result/n/1", "/1/results/n/1", "/1/result//1", "/1/result/1", "/1/result/n/x"] {
         assert_fails(format!("noetl://execution{rest}").parse::<Reference>(), InvalidInput, "a legacy reference is");

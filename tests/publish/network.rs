@@ -39,7 +39,7 @@ fn any_one_lost_reply_is_settled() {
             }
         }
     }
-    assert_eq!(place.keys().len() as i64, 2 * (ids.start - 1));
+    assert_eq!(place.keys().len() as i64, 3 * (ids.start - 1));
 }
 
 #[test]

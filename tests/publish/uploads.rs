@@ -6,7 +6,7 @@ use std::thread;
 
 use overspill::ErrorKind::{AlreadyExists, InvalidInput, Io, NotFound, OutOfMemory};
 use overspill::publish::ResultStore;
-use overspill::{Budget, SpillReads};
+use overspill::{Budget, Encryption, SpillReads};
 
 use crate::place::{Place, assert_fails, budget, execution, name, names, noise, publish};
 
@@ -16,6 +16,7 @@ pub const LARGE_BYTES: usize = 6 << 20;
 on_both_stores! {
     the_same_contents_succeed_and_others_are_refused,
     one_of_several_rivals_wins,
+    a_rival_with_another_extension_loses_although_it_saw_no_file,
     a_failing_source_leaves_nothing,
     calls_are_safe_inside_a_tokio_runtime,
 }
@@ -33,7 +34,7 @@ fn the_same_contents_succeed_and_others_are_refused(place: &Place) {
     for extension in ["", ".csv", "a/b", "a#1", &"x".repeat(65)] {
         assert_fails(store.publish_file(&name(2, "a"), extension, &b""[..]), InvalidInput, "extension");
     }
-    assert_eq!(place.keys().len(), 5);
+    assert_eq!(place.keys().len(), 1 + 2 * 4);
 }
 
 fn one_of_several_rivals_wins(place: &Place) {
@@ -64,7 +65,26 @@ fn one_of_several_rivals_wins(place: &Place) {
             assert_eq!(outcome.map(drop).map_err(|error| error.kind()), expected);
         }
     }
-    assert_eq!(place.keys().len(), 3);
+    assert_eq!(place.keys().len(), 1 + 2 * 2);
+}
+
+fn a_rival_with_another_extension_loses_although_it_saw_no_file(place: &Place) {
+    /// The other publisher runs from start to end while this one is reading.
+    struct Overtaken<'a>(&'a ResultStore);
+    impl Read for Overtaken<'_> {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            publish(self.0, &name(1, "a"));
+            Ok(0)
+        }
+    }
+    let store = place.open();
+    assert_fails(store.publish_file(&name(1, "a"), "csv", Overtaken(&store)), AlreadyExists, "extension \"txt\"");
+    let [file, record] = ["1.txt", "_1.json"].map(|file| format!("t_acme/p_gen/results/1/a/0/0/{file}"));
+    assert_eq!(place.keys(), ["t_acme/p_gen/executions/1.json", &file, &record]);
+    assert_eq!(place.read(&record), br#"{"version":1,"extension":"txt"}"#);
+
+    assert!(store.delete(&name(1, "a")).unwrap());
+    assert!(store.publish_file(&name(1, "a"), "csv", io::empty()).unwrap().key().ends_with("/1.csv"));
 }
 
 fn a_failing_source_leaves_nothing(place: &Place) {
@@ -101,6 +121,18 @@ fn a_budget_that_maps_no_files_holds_a_part_in_memory() {
     };
     assert_fails(publish(4 << 20), OutOfMemory, "memory budget");
     assert!(place.read(publish(8 << 20).unwrap().key()) == noise(1, LARGE_BYTES));
+}
+
+#[test]
+fn a_budget_that_encrypts_keeps_a_part_off_the_disk_if_half_of_it_can() {
+    let place = Place::minio();
+    for (id, encryption, uses_disk) in [(1, Encryption::Aes256Gcm, false), (2, Encryption::None, true)] {
+        let budget = Budget::builder().memory(10 << 20).encryption(encryption).build().unwrap();
+        let store = place.builder().open(&budget).unwrap();
+        let location = store.publish_file(&name(id, "a"), "bin", &noise(1, LARGE_BYTES)[..]).unwrap();
+        assert!(place.read(location.key()) == noise(1, LARGE_BYTES));
+        assert_eq!(budget.usage().written_bytes() > 0, uses_disk);
+    }
 }
 
 #[test]

@@ -10,7 +10,7 @@ fn least_budget() -> Budget {
 }
 
 fn put_keyed(table: Table, store: &mut impl Writable, id: u64, index: Index, key: impl AsRef<[u8]>) {
-    let keys = [IndexKey::new(index, key.as_ref())];
+    let keys = [IndexKey::new(index, &key)];
     table.put(store, RowId::new(id), Row::new(&id.to_string()).with_keys(&keys)).unwrap();
 }
 

@@ -129,3 +129,17 @@ fn a_row_at_the_limit_made_of_keys_of_zeros_can_be_replaced_and_deleted() {
     assert!(table.delete(&mut records, RowId::new(1)).unwrap());
     assert_eq!(ids_by(table, &records, indexes[0], Scan::all()), [0; 0]);
 }
+
+#[test]
+fn an_unstaged_table_is_gone_until_a_rollback_and_stays_in_a_snapshot() {
+    let (mut records, table, index) = indexed(Uniqueness::Unique);
+    put_keyed(table, &mut records, 1, index, "a");
+    let (snapshot, savepoint) = (records.snapshot().unwrap(), records.savepoint().unwrap());
+    table.unstage(&mut records).unwrap();
+    records.spill().unwrap();
+    assert_eq!(index.count(&records, "a").unwrap_err().kind(), ErrorKind::InvalidHandle);
+    assert_eq!(table.unstage(&mut records).unwrap_err().kind(), ErrorKind::InvalidHandle);
+    assert_eq!(ids_by(table, &snapshot, index, Scan::all()), [1]);
+    records.rollback_to(savepoint).unwrap();
+    assert_eq!(ids_by(table, &records, index, Scan::all()), [1]);
+}

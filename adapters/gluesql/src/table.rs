@@ -180,5 +180,5 @@ fn evaluate(expr: &ExprPlan, columns: &[String], values: &[Value]) -> Result<Val
 
 fn index_key(index: Index, value: Value) -> Result<IndexKey<'static>> {
     let key = Key::try_from(value)?;
-    Ok(IndexKey::new(index, key::encode(&key)).with_null(key == Key::None))
+    Ok(IndexKey::owned(index, key::encode(&key)).with_null(key == Key::None))
 }

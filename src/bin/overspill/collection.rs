@@ -71,7 +71,7 @@ pub fn holder(
     collection: Collection,
     error: &overspill::Error,
 ) -> Result<Option<StoredDocument>> {
-    let id = error.unique_violation().and_then(|violation| overspill::DocumentId::from_row(violation.holder()));
+    let id = error.unique_violation().and_then(|violation| overspill::DocumentId::from_row_id(violation.holder()));
     Ok(id.map(|id| collection.get_by_id(transaction, id)).transpose()?.flatten())
 }
 

@@ -12,7 +12,7 @@ use super::nats::Link;
 use super::settings::check_name;
 use super::shard::Root;
 use super::status::gather;
-use super::{Nats, WorkerStatus};
+use super::{NatsOptions, WorkerStatus};
 use crate::error::{Error, ErrorKind, Result};
 use crate::publish::{Project, Shard};
 
@@ -38,10 +38,10 @@ pub enum Consistency {
 ///
 /// ```no_run
 /// use std::time::Duration;
-/// use overspill::cluster::{Client, Nats};
+/// use overspill::cluster::{Client, NatsOptions};
 /// use overspill::{Budget, Records};
 ///
-/// let client = Client::connect(&Nats::new("nats://127.0.0.1:4222"), "overspill", Duration::from_secs(30))?;
+/// let client = Client::connect(&NatsOptions::new("nats://127.0.0.1:4222"), "overspill", Duration::from_secs(30))?;
 /// client.put("greeting", "hello")?;
 /// assert_eq!(client.get("greeting")?.as_deref(), Some(&b"hello"[..]));
 ///
@@ -69,7 +69,7 @@ struct Cluster {
 impl Client {
     /// Connects, and waits for a worker of the cluster called `name` to say how keys map to shards. `timeout`, at most
     /// 10 minutes, limits that wait and the retries of each later call; it should outlast a failover.
-    pub fn connect(nats: &Nats, name: &str, timeout: Duration) -> Result<Self> {
+    pub fn connect(nats: &NatsOptions, name: &str, timeout: Duration) -> Result<Self> {
         check_name("the cluster's name", name)?;
         if timeout.is_zero() || timeout > TIMEOUT_LIMIT {
             return Err(Error::invalid(format!(

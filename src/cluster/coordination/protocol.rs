@@ -158,3 +158,26 @@ pub(crate) enum Reason {
     /// The record was wiped, or is behind what a worker has seen.
     Repair,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::publish::versioned;
+
+    #[test]
+    fn values_keep_their_json() {
+        let claim = |state| {
+            let parties = r#""partition":"a","owner":"w-0","pending":null"#;
+            format!(r#""claim":{{{parties},"state":"{state}","epoch":4,"stamp":{{"version":2,"nonce":3}}}}"#)
+        };
+        let others = [
+            r#""lease":{"worker":"w-0","token":18446744073709551615}"#,
+            r#""heartbeat":{"worker":"w-0","seen":{"version":2,"nonce":3}}"#,
+            r#""plan":{"stamp":{"version":2,"nonce":3},"workers":["w-0"],"partitions":[["a",5]],"owners":[0]}"#,
+        ];
+        for field in ["stable", "prepare", "commit"].map(claim).into_iter().chain(others.map(String::from)) {
+            let json = format!(r#"{{"version":1,{field}}}"#);
+            assert_eq!(versioned::encode(&versioned::decode::<Value>(json.as_bytes(), "a value").unwrap()), json);
+        }
+    }
+}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Board, Consumer, Election, Hooks, Life, Manager, Parts, Source};
-use crate::cluster::{Nats, Settings, Sticky, Strategy};
+use crate::cluster::{NatsOptions, Settings, Sticky, Strategy};
 use crate::error::Result;
 
 /// Builds a [`Manager`].
@@ -14,7 +14,7 @@ use crate::error::Result;
 pub struct ManagerBuilder(Parts);
 
 impl ManagerBuilder {
-    pub(super) fn new(nats: Nats, source: Box<dyn Source>) -> Self {
+    pub(super) fn new(nats: NatsOptions, source: Box<dyn Source>) -> Self {
         Self(Parts {
             nats,
             settings: Arc::default(),

@@ -19,7 +19,7 @@ pub(crate) use self::plugins::guarded;
 pub use self::plugins::{CallbackError, Consumer, Election, Hooks, Incoming, Source, UpdatableSource, Watcher};
 use super::coordination::{Bucket, Event, Value};
 use super::nats::Buckets;
-use super::{Assignment, Claim, Nats, Partition, Settings, State, Strategy, WorkerId};
+use super::{Assignment, Claim, NatsOptions, Partition, Settings, State, Strategy, WorkerId};
 use crate::error::{Error, ErrorKind, Result};
 
 type Events = tokio::sync::mpsc::UnboundedSender<Event>;
@@ -30,7 +30,7 @@ type Events = tokio::sync::mpsc::UnboundedSender<Event>;
 /// that must never be done twice needs a fence of its own. All calls block, and need no async runtime.
 ///
 /// ```no_run
-/// use overspill::cluster::{Assignment, CallbackError, Consumer, Manager, Nats, Partition};
+/// use overspill::cluster::{Assignment, CallbackError, Consumer, Manager, NatsOptions, Partition};
 ///
 /// struct Printer;
 ///
@@ -42,7 +42,7 @@ type Events = tokio::sync::mpsc::UnboundedSender<Event>;
 /// }
 ///
 /// let partitions: Vec<_> = (0..64).map(|n| Partition::new(format!("orders-{n}"))).collect();
-/// let manager = Manager::builder(Nats::new("nats://127.0.0.1:4222"), partitions).consumer(Printer).build()?;
+/// let manager = Manager::builder(&NatsOptions::new("nats://127.0.0.1:4222"), partitions).consumer(Printer).build()?;
 /// manager.start()?;
 /// manager.stop()?;
 /// # Ok::<(), overspill::Error>(())
@@ -54,7 +54,7 @@ pub struct Manager {
 }
 
 struct Parts {
-    nats: Nats,
+    nats: NatsOptions,
     settings: Arc<Settings>,
     /// Locked from reading a list until it is sent, so that an older list never overtakes a newer.
     source: Mutex<Box<dyn Source>>,
@@ -84,8 +84,8 @@ impl Parts {
 
 impl Manager {
     /// Starts building a manager for the partitions of `source`.
-    pub fn builder(nats: Nats, source: impl Source + 'static) -> ManagerBuilder {
-        ManagerBuilder::new(nats, Box::new(source))
+    pub fn builder(nats: &NatsOptions, source: impl Source + 'static) -> ManagerBuilder {
+        ManagerBuilder::new(nats.clone(), Box::new(source))
     }
 
     /// Joins the cluster, and returns once the consumers have their first assignment. That takes the cold window in a

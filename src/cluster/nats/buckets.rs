@@ -1,4 +1,4 @@
-//! The coordination core's key-value store, on JetStream buckets. Values are JSON.
+//! The coordination core's key-value store, on JetStream buckets. Values are versioned JSON.
 //!
 //! It uses the stream API, not the client's key-value layer, which cannot create a bucket on a 2.9 server and lists keys
 //! through a consumer that may end early. Reads are direct gets: the other kind crashes nats-server 2.9.10 if it meets a
@@ -16,6 +16,7 @@ use super::{escape, failure, unescape};
 use crate::cluster::Settings;
 use crate::cluster::coordination::{Bucket, Entry, Event, Reply, Value};
 use crate::error::{Error, ErrorKind, Result};
+use crate::publish::versioned;
 
 const NO_STREAM: u64 = 10059;
 const WRONG_REVISION: u64 = 10071;
@@ -148,8 +149,8 @@ impl Buckets {
         let refusal =
             || failure(format_args!("read {subject}"), message.description.as_deref().unwrap_or("no revision"));
         let revision = revision.ok_or_else(refusal)?;
-        let value = (!message.payload.is_empty()).then(|| serde_json::from_slice(&message.payload)).transpose();
-        let value = value.map_err(|error| Error::corrupt(format_args!("the value of {subject}: {error}")))?;
+        let decode = || versioned::decode(&message.payload, format_args!("the value of {subject}"));
+        let value = (!message.payload.is_empty()).then(decode).transpose()?;
         Ok(Entry { value, revision })
     }
 
@@ -182,7 +183,7 @@ impl Buckets {
             headers.insert("Nats-Expected-Last-Subject-Sequence", revision.to_string());
         }
         let payload = match value {
-            Some(value) => serde_json::to_vec(&value).map_err(|error| failure("encode a value", error))?,
+            Some(value) => versioned::encode(&value).into_bytes(),
             None => {
                 headers.insert("KV-Operation", "DEL");
                 Vec::new()

@@ -11,7 +11,7 @@ use futures_util::StreamExt;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{Buckets, Link, Nats, escape, failure};
+use super::{Buckets, Link, NatsOptions, escape, failure};
 use crate::cluster::manager::guarded;
 use crate::cluster::settings::check_name;
 use crate::cluster::{Assignment, CallbackError, Consumer};
@@ -86,7 +86,7 @@ impl StreamConsumer {
     /// Follows the subjects of the worker's partitions. In `subject`, `{partition}` stands for a partition's
     /// [token](Self::token). Each partition has the durable consumer `NAME-TOKEN`, so its position moves with it.
     pub fn partitioned(
-        nats: &Nats,
+        nats: &NatsOptions,
         stream: &str,
         name: &str,
         subject: &str,
@@ -101,7 +101,7 @@ impl StreamConsumer {
     /// Gives every worker every message on `subject`, whatever its partitions. Each worker ID has the durable consumer
     /// `NAME-ID`, so a replacement goes on where its predecessor stopped.
     pub fn broadcast(
-        nats: &Nats,
+        nats: &NatsOptions,
         stream: &str,
         name: &str,
         subject: &str,
@@ -115,7 +115,12 @@ impl StreamConsumer {
         escape(partition)
     }
 
-    fn new(reach: Reach, nats: &Nats, [stream, name, subject]: [&str; 3], handler: Arc<Handler>) -> Result<Self> {
+    fn new(
+        reach: Reach,
+        nats: &NatsOptions,
+        [stream, name, subject]: [&str; 3],
+        handler: Arc<Handler>,
+    ) -> Result<Self> {
         check_name("a consumer's name", name)?;
         let link = Link::connect(nats)?;
         let client = link.client.clone();

@@ -9,7 +9,7 @@ use std::sync::{Arc, mpsc};
 
 pub(crate) use self::buckets::Buckets;
 pub use self::consumer::{Message, StreamConsumer};
-pub use self::options::Nats;
+pub use self::options::NatsOptions;
 use crate::error::{Error, ErrorKind, Result};
 
 /// A connection, and the thread that drives it.
@@ -49,7 +49,7 @@ impl Drop for Runtime {
 }
 
 impl Link {
-    pub(crate) fn connect(nats: &Nats) -> Result<Self> {
+    pub(crate) fn connect(nats: &NatsOptions) -> Result<Self> {
         let runtime = Arc::new(Runtime::new()?);
         Ok(Self { client: runtime.wait(nats.clone().connect())?, runtime })
     }

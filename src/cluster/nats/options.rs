@@ -12,13 +12,13 @@ use crate::error::{Error, Result};
 /// How to reach NATS. It holds no connection, and its `Debug` form shows no secret.
 ///
 /// ```
-/// use overspill::cluster::Nats;
+/// use overspill::cluster::NatsOptions;
 ///
-/// let nats = Nats::new("tls://nats.example.com:4222").user_and_password("orders", "hunter2").tls_ca("ca.pem");
+/// let nats = NatsOptions::new("tls://nats.example.com:4222").user_and_password("orders", "hunter2").tls_ca("ca.pem");
 /// assert!(!format!("{nats:?}").contains("hunter2"));
 /// ```
 #[derive(Clone)]
-pub struct Nats {
+pub struct NatsOptions {
     urls: String,
     login: Login,
     ca: Option<PathBuf>,
@@ -34,7 +34,7 @@ enum Login {
     File(PathBuf),
 }
 
-impl Nats {
+impl NatsOptions {
     /// One or more server URLs, with commas between: `nats://HOST:PORT`, or `tls://HOST:PORT` to require TLS.
     pub fn new(urls: impl Into<String>) -> Self {
         Self { urls: urls.into(), login: Login::Anonymous, ca: None, certificate: None }
@@ -124,8 +124,8 @@ impl Nats {
     }
 }
 
-impl fmt::Debug for Nats {
+impl fmt::Debug for NatsOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Nats").field("servers", &self.places()).finish_non_exhaustive()
+        f.debug_struct("NatsOptions").field("servers", &self.places()).finish_non_exhaustive()
     }
 }

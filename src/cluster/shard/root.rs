@@ -1,4 +1,4 @@
-//! The root object, which fixes for ever how keys map to shards.
+//! The root object, which fixes for ever how keys map to shards. Its version is also that of the keys beside it.
 
 use std::num::NonZeroU32;
 
@@ -6,17 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::log::FOLDER;
 use crate::cluster::manager::random_u64;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::publish::objects::{Created, ObjectStore};
-use crate::publish::{Project, Shard};
+use crate::publish::{Project, Shard, versioned};
 
-const FORMAT: u64 = 1;
 /// A worker has a thread and a file for each of its shards.
 const SHARD_LIMIT: u32 = 4096;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Root {
-    format: u64,
     /// Random, so that workers and clients can tell that they mean the same store.
     pub(crate) id: u64,
     pub(crate) tenant: String,
@@ -31,19 +29,12 @@ impl Root {
         let count = count.ok_or_else(|| Error::invalid(format!("shards must be from 1 to {SHARD_LIMIT}")))?;
         check_create_only(store)?;
         let (tenant, name) = project.map_or(("default", "default"), |project| (project.tenant(), project.name()));
-        let wanted =
-            Self { format: FORMAT, id: random_u64(), tenant: tenant.into(), project: name.into(), shards: count };
+        let wanted = Self { id: random_u64(), tenant: tenant.into(), project: name.into(), shards: count };
         let key = format!("{FOLDER}/root.json");
-        let Created::Theirs(bytes) = store.create(&key, serde_json::json!(wanted).to_string())? else {
+        let Created::Theirs(bytes) = store.create(&key, versioned::encode(&wanted))? else {
             return Ok(wanted);
         };
-        let damaged = |error| Error::corrupt(format_args!("{}: {error}", store.url(&key)));
-        let json: serde_json::Value = serde_json::from_slice(&bytes).map_err(damaged)?;
-        if json["format"] != FORMAT {
-            let message = format!("{} has the unknown format {}", store.url(&key), json["format"]);
-            return Err(Error::new(ErrorKind::UnsupportedFormat, message));
-        }
-        let root: Self = serde_json::from_value(json).map_err(damaged)?;
+        let root: Self = versioned::decode(&bytes, store.url(&key))?;
         let other_project = project.is_some() && (root.tenant != tenant || root.project != name);
         if other_project || shards.is_some_and(|shards| shards != root.shards.get()) {
             let Self { tenant, project, shards, .. } = root;

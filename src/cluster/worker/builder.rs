@@ -8,7 +8,7 @@ use crate::Budget;
 use crate::cluster::nats::Link;
 use crate::cluster::shard::{Root, Storage};
 use crate::cluster::status::gather;
-use crate::cluster::{Hooks, Manager, ManagerBuilder, Nats, Partition, Settings, Strategy, UpdatableSource};
+use crate::cluster::{Hooks, Manager, ManagerBuilder, NatsOptions, Partition, Settings, Strategy, UpdatableSource};
 use crate::error::{Error, Result};
 use crate::publish::objects::ObjectStore;
 use crate::publish::{Project, S3Options, Shard};
@@ -21,7 +21,7 @@ const QUEUE_LIMIT_BYTES: usize = 32 << 20;
 pub struct WorkerBuilder {
     manager: ManagerBuilder,
     source: UpdatableSource,
-    nats: Nats,
+    nats: NatsOptions,
     store: String,
     s3: Option<S3Options>,
     settings: Settings,
@@ -32,10 +32,10 @@ pub struct WorkerBuilder {
 }
 
 impl WorkerBuilder {
-    pub(super) fn new(nats: Nats, store: String) -> Self {
+    pub(super) fn new(nats: NatsOptions, store: String) -> Self {
         let source = UpdatableSource::default();
         Self {
-            manager: Manager::builder(nats.clone(), source.clone()),
+            manager: Manager::builder(&nats, source.clone()),
             source,
             nats,
             store,
@@ -58,7 +58,8 @@ impl WorkerBuilder {
         Self { s3: Some(options), ..self }
     }
 
-    /// The budget that all shards share. Waiting requests, up to 32 MiB, and upload buffers for S3 are outside it.
+    /// The budget that all shards share. Waiting requests, up to 32 MiB, are outside it. Each shard has an unencrypted
+    /// cache in the temp folder, as large as its data, which is outside the temp quota.
     pub fn budget(self, budget: &Budget) -> Self {
         Self { budget: Some(budget.clone()), ..self }
     }

@@ -13,7 +13,7 @@ use self::shards::Shards;
 use super::manager::Board;
 use super::nats::Link;
 use super::shard::{Root, Storage};
-use super::{Manager, Nats, Settings, WorkerStatus};
+use super::{Manager, NatsOptions, Settings, WorkerStatus};
 use crate::error::Result;
 
 /// Serves its share of a cluster's shards to [`Client`](super::Client)s.
@@ -22,9 +22,10 @@ use crate::error::Result;
 /// with the process, so a worker needs no lasting disk.
 ///
 /// ```no_run
-/// use overspill::cluster::{Nats, Worker};
+/// use overspill::cluster::{NatsOptions, Worker};
 ///
-/// let worker = Worker::builder(Nats::new("nats://127.0.0.1:4222"), "s3://my-bucket/orders").shards(64).build()?;
+/// let nats = NatsOptions::new("nats://127.0.0.1:4222");
+/// let worker = Worker::builder(&nats, "s3://my-bucket/orders").shards(64).build()?;
 /// worker.start()?;
 /// println!("{:?}", worker.status());
 /// worker.stop()?;
@@ -49,8 +50,8 @@ struct Context {
 
 impl Worker {
     /// Starts building a worker. `store` is `s3://BUCKET/PREFIX`, or a folder that all workers share.
-    pub fn builder(nats: Nats, store: impl Into<String>) -> WorkerBuilder {
-        WorkerBuilder::new(nats, store.into())
+    pub fn builder(nats: &NatsOptions, store: impl Into<String>) -> WorkerBuilder {
+        WorkerBuilder::new(nats.clone(), store.into())
     }
 
     /// Joins the cluster, as [`Manager::start`] does. Its shards may still be loading when this returns.

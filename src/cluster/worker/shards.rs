@@ -14,7 +14,7 @@ use crate::cluster::nats::{Buckets, failure};
 use crate::cluster::status::{Report, status_subject};
 use crate::cluster::{Assignment, CallbackError, Consumer, Incoming, Partition, WorkerStatus};
 use crate::error::{Error, Result};
-use crate::publish::Shard;
+use crate::publish::{Shard, versioned};
 
 #[derive(Clone)]
 pub(super) struct Shards(Arc<Inner>);
@@ -45,8 +45,8 @@ impl Shards {
         shards.0.held.lock().status_task = Some(context.link.spawn(async move {
             while let Some(request) = requests.next().await {
                 if let (Some(status), Some(inbox)) = (weak.upgrade().map(|inner| Self(inner).status()), request.reply) {
-                    let report = serde_json::json!(Report { root: root.clone(), status });
-                    let _ = client.publish(inbox, report.to_string().into()).await;
+                    let report = versioned::encode(&Report { root: root.clone(), status });
+                    let _ = client.publish(inbox, report.into()).await;
                 }
             }
         }));
@@ -56,7 +56,7 @@ impl Shards {
     pub(super) fn status(&self) -> WorkerStatus {
         let held = self.0.held.lock();
         let serving = held.keepers.iter().filter(|(_, keeper)| keeper.serving.load(Relaxed));
-        let shards = serving.map(|(shard, _)| shard.index()).collect();
+        let shards = serving.map(|(shard, _)| shard.get()).collect();
         let notices = self.0.context.board.read();
         let (id, state, is_leader) = (notices.worker.clone(), notices.state, notices.is_leader);
         WorkerStatus { id, pid: std::process::id(), state, is_leader, version: held.assignment.version(), shards }

@@ -153,7 +153,7 @@ pub struct LegacyReference {
 
 impl LegacyReference {
     /// The execution's ID.
-    pub fn execution(&self) -> i64 {
+    pub fn execution_id(&self) -> i64 {
         self.execution
     }
 

@@ -24,12 +24,12 @@ impl Shard {
     pub const DEFAULT_COUNT: NonZeroU32 = NonZeroU32::new(256).unwrap();
 
     /// The shard with this number.
-    pub const fn new(index: u32) -> Self {
-        Self(index)
+    pub const fn new(number: u32) -> Self {
+        Self(number)
     }
 
     /// Its number, from 0.
-    pub const fn index(self) -> u32 {
+    pub const fn get(self) -> u32 {
         self.0
     }
 

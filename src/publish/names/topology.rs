@@ -55,7 +55,7 @@ impl Topology {
     /// Where an execution's results belong.
     pub fn place(&self, execution: &Execution) -> Placement {
         let shard = execution.shard(self.shard_count());
-        let holds = |cell: &&Cell| cell.shards.iter().any(|&(first, last)| (first..=last).contains(&shard.index()));
+        let holds = |cell: &&Cell| cell.shards.iter().any(|&(first, last)| (first..=last).contains(&shard.get()));
         let cell = self.0.cells.iter().find(holds).expect("parsing checked that every shard has a cell");
         Placement { shard, cell: cell.clone() }
     }

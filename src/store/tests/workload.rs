@@ -115,7 +115,7 @@ pub fn observe(transaction: &Transaction, facts: &mut Facts) -> Result<()> {
         facts.extend(page?.iter().map(|(id, row)| format!("row {id} = {}", row.unwrap().data().escape_ascii())));
     }
     for page in table.index(transaction, "key")?.scan(transaction, Scan::all().reverse()) {
-        facts.extend(page?.iter().map(|entry| format!("entry {} of {}", entry.key().escape_ascii(), entry.row())));
+        facts.extend(page?.iter().map(|entry| format!("entry {} of {}", entry.key().escape_ascii(), entry.row_id())));
     }
     let collection = transaction.collection("people")?;
     for page in collection.find(transaction, collection.index(transaction, "team")?, &[], Scan::all()) {

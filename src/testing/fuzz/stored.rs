@@ -62,7 +62,7 @@ impl Sample {
 fn put_row(transaction: &mut Transaction, number: u64) -> Result<()> {
     let table = transaction.table("t")?;
     let (code, tag) = (table.index(transaction, "code")?, table.index(transaction, "tag")?);
-    let keys = [IndexKey::new(code, vec![number as u8]), IndexKey::new(tag, &b"x\0"[..]).with_complete(false)];
+    let keys = [IndexKey::owned(code, [number as u8]), IndexKey::new(tag, &b"x\0"[..]).with_complete(false)];
     table.put(transaction, RowId::new(number), Row::new("data").with_keys(&keys).with_xmin(Some(9)))
 }
 

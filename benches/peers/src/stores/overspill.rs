@@ -215,8 +215,8 @@ impl<S: Keys> Reader for Open<S> {
         ensure!(table.rows.count(store)? == rows, "{WRONG_ANSWER}: the count of rows is not {rows}");
         for page in table.unique.scan(store, Scan::all()) {
             for entry in page?.iter() {
-                visit(&[b"u", entry.key()].concat(), entry.row().as_ref());
-                if entry.row().get() % 1_000 == 0 {
+                visit(&[b"u", entry.key()].concat(), entry.row_id().as_ref());
+                if entry.row_id().get() % 1_000 == 0 {
                     ensure!(table.unique.count(store, entry.key())? == 1, "{WRONG_ANSWER}: a unique count is not 1");
                 }
             }
@@ -225,7 +225,7 @@ impl<S: Keys> Reader for Open<S> {
             let mut entries = 0;
             for page in table.plain.entries(store, key, Scan::all()) {
                 for entry in page?.iter() {
-                    visit(&plain_entry(&key, entry.row().get()), &[]);
+                    visit(&plain_entry(&key, entry.row_id().get()), &[]);
                     entries += 1;
                 }
             }

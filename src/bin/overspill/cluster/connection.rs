@@ -3,7 +3,7 @@
 use std::env;
 use std::path::PathBuf;
 
-use overspill::cluster::Nats;
+use overspill::cluster::NatsOptions;
 
 use crate::failure::{Failure, Result};
 
@@ -36,10 +36,11 @@ fn variable(name: &str) -> Option<String> {
 }
 
 impl NatsArgs {
-    pub fn build(&self) -> Result<Nats> {
+    pub fn build(&self) -> Result<NatsOptions> {
         let usage = |message: &str| Failure::Usage(message.into());
         let url = self.nats.clone().or_else(|| variable("NATS_URL"));
-        let nats = Nats::new(url.ok_or_else(|| usage("give --nats or set NATS_URL, such as nats://127.0.0.1:4222"))?);
+        let nats =
+            NatsOptions::new(url.ok_or_else(|| usage("give --nats or set NATS_URL, such as nats://127.0.0.1:4222"))?);
         let login = ["NATS_USER", "NATS_PASSWORD", "NATS_TOKEN", "NATS_NKEY"].map(variable);
         let nats = match (&self.credentials, login) {
             (Some(file), _) => nats.credentials_file(file),
@@ -49,7 +50,7 @@ impl NatsArgs {
             (None, [None, None, None, Some(seed)]) => nats.nkey(seed),
             _ => return Err(usage("set NATS_USER with NATS_PASSWORD, or NATS_TOKEN, or NATS_NKEY, and no more")),
         };
-        let nats = self.tls_ca.iter().fold(nats, Nats::tls_ca);
+        let nats = self.tls_ca.iter().fold(nats, NatsOptions::tls_ca);
         match (&self.tls_certificate, &self.tls_key) {
             (Some(certificate), Some(key)) => Ok(nats.tls_certificate(certificate, key)),
             (None, None) => Ok(nats),

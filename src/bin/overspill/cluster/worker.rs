@@ -134,7 +134,7 @@ impl Args {
         let store =
             self.store.as_ref().ok_or_else(|| Failure::Usage("give --store, as a flag or in --config".into()))?;
         let mut builder =
-            Worker::builder(self.nats.build()?, store).settings(self.settings()?).budget(&self.budget.build()?);
+            Worker::builder(&self.nats.build()?, store).settings(self.settings()?).budget(&self.budget.build()?);
         if self.tenant.is_some() || self.project.is_some() {
             let [tenant, project] = [&self.tenant, &self.project].map(|name| name.as_deref().unwrap_or("default"));
             builder = builder.project(Project::new(tenant, project)?);
