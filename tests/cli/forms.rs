@@ -96,7 +96,7 @@ fn titles_above_the_header() {
 
 #[test]
 fn titles_as_wide_as_the_table() {
-    let dated = ["Exported,2024-01-05\n\n", "Report,2024\n\n", "Report,Sales\nExported,05.01.2024 10:30\n\n"];
+    let dated = ["Exported,2024-01-05\n\n", "2024-01-05,Report\n\n", "Report,Sales\nExported,05.01.2024 10:30\n\n"];
     let others = ["Customer list,\n", "Report,2024\n", "Exported by:,Ann\n", "Sales, by city, in total\n"];
     for table in ["name,city\nAnn,Oslo\nBo,Bern\n", "Nr,Kunde\n1,Ann\n2,Bo\n", "kunde,ort\nAnn,Oslo\nBo,Bern\n"] {
         let clean = Shell::loaded(table, "").documents();
@@ -107,6 +107,8 @@ fn titles_as_wide_as_the_table() {
         }
     }
     assert_eq!(Shell::loaded("Report,Sales\nid,name\n1,Ann\n", "").documents(), [r#"{"id":1,"name":"Ann"}"#]);
+    assert_eq!(Shell::loaded("As of,2024-01-05\n\nland,2019\nNO,3\n", "").documents(), [r#"{"land":"NO","2019":3}"#]);
+    assert_eq!(Shell::loaded("Customers\n\nname\nAnn\n", "").documents(), [r#"{"name":"Ann"}"#]);
 }
 
 #[test]
@@ -120,6 +122,7 @@ fn a_title_that_could_be_the_header_is_pointed_out() {
     for title in ["Liste,2024\n", "Liste,Januar\n\n"] {
         Shell::new().load(format!("{title}{table}"), "").ok().says(&["`Liste` may be a title", "--header-line"]);
     }
+    Shell::new().load("As of,2024-01-05\n\nname,name\nAnn,Lee\n", "").ok().says(&["--header-line 3"]);
 }
 
 #[test]
@@ -136,6 +139,7 @@ fn a_header_keeps_its_place_above_odd_rows() {
         "Kunde:,Ort:\nAnn,Oslo\nBo,Bern\nCy,Rome\n",
         "land,ISO3166\nNorway,NO\nSweden,SE\nFinland,FI\n",
         "hex,firma\n6C5D3A,Acme\n001E3C,Bolt\n002272,Cog\n",
+        "name,\nAnn,Oslo\nBo,Bern\nCy,Rome\n",
         ",ort\nAnn,Oslo\nBo,Bern\nCy,Rome\n",
     ] {
         let shell = Shell::new();
@@ -148,6 +152,7 @@ fn a_header_keeps_its_place_above_odd_rows() {
 fn files_without_a_header() {
     let (shell, rows) = (Shell::new(), "Ann,31\nBo,45\n");
     shell.load(rows, "").fails(&["line 1", "--no-header"]);
+    shell.load("Ann,2024-01-05\nBo,2024-02-06\n", "").fails(&["line 1", "--no-header"]);
     shell.load(rows, "--no-header --id column_1").ok();
     shell.run("get db c Ann").prints("{\"column_1\":\"Ann\",\"column_2\":31}\n");
     assert_eq!(Shell::loaded("land,2019,2020\nNO,1,2\n", "").documents(), [r#"{"land":"NO","2019":1,"2020":2}"#]);

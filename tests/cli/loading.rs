@@ -73,6 +73,7 @@ fn a_dry_run_checks_everything_and_changes_nothing() {
     let shell = Shell::new();
     shell.load("id\na\n", "--id id --dry-run").ok().says(&["1 row", "nothing was changed"]);
     assert!(!shell.path("db").exists());
+    shell.run("load nowhere/db c in --dry-run").fails(&["nowhere"]);
     shell.load("id\na\n", "--id id").ok();
     shell.load("id\na\n", "--dry-run").fails(&["already"]);
     shell.load("id\nb\n", "--dry-run").ok();

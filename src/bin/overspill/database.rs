@@ -61,6 +61,9 @@ impl DatabaseArgs {
         if self.path.exists() {
             return work(&mut Writing::begin(self.open(OpenMode::Existing)?, cancel)?);
         }
+        if self.path.parent().is_some_and(|folder| folder != "" && !folder.is_dir()) {
+            return Err(Failure::new(format_args!("could not create {}: no such folder", self.path.display())));
+        }
         let budget = self.budget.build()?;
         let scratch = tempfile::tempdir_in(self.budget.temp_dir.clone().unwrap_or_else(std::env::temp_dir))
             .map_err(|error| Failure::new(format_args!("could not make a temporary folder: {error}")))?;

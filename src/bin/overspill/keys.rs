@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal, Read, Write};
 
-use overspill::{Scan, Value};
+use overspill::{Document, Scan, Value};
 
 use crate::failure::{Failure, Result};
 use crate::output::{cell_text, hex, print_line, printable, quoted};
@@ -27,7 +27,12 @@ impl Encoding {
         decoded.collect::<Option<_>>().ok_or_else(|| Failure::Usage(problem()))
     }
 
-    pub fn shown(&self, bytes: &[u8]) -> Value {
+    /// A record as a row of output. A deletion has a null value.
+    pub fn record(&self, key: &[u8], value: Option<&[u8]>) -> Document {
+        Document::new().with("key", self.shown(key)).with("value", value.map(|value| self.shown(value)))
+    }
+
+    fn shown(&self, bytes: &[u8]) -> Value {
         if self.hex { hex(bytes).into() } else { str::from_utf8(bytes).map_or_else(|_| bytes.into(), Value::from) }
     }
 

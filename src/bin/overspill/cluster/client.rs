@@ -161,9 +161,7 @@ fn scan(range: &RangeArgs, data: &DataArgs, consistency: Consistency, output: &O
         let Some(((key, source), value)) = (if range.reverse { fronts.pop_last() } else { fronts.pop_first() }) else {
             break;
         };
-        printer.print(
-            &Document::new().with("key", data.encoding.shown(&key)).with("value", data.encoding.shown(&value)),
-        )?;
+        printer.print(&data.encoding.record(&key, Some(&value)))?;
         used_up.push(source);
     }
     printer.finish()

@@ -1,6 +1,6 @@
 use std::ffi::{OsStr, OsString};
 
-use overspill::{Document, ErrorKind, OpenMode};
+use overspill::{ErrorKind, OpenMode};
 
 use crate::database::{DatabaseArgs, find_keyspace};
 use crate::failure::{Failure, Result};
@@ -109,8 +109,7 @@ fn scan(args: &ScanArgs) -> Result<()> {
     let mut printer = args.output.printer(["key", "value"]);
     for page in transaction.scan(find_keyspace(&transaction, &space.keyspace)?, scan) {
         for record in page?.iter() {
-            let value = record.value().map(|value| space.encoding.shown(value));
-            printer.print(&Document::new().with("key", space.encoding.shown(record.key())).with("value", value))?;
+            printer.print(&space.encoding.record(record.key(), record.value()))?;
         }
     }
     printer.finish()

@@ -1,7 +1,7 @@
 use std::ffi::{OsStr, OsString};
 
 use overspill::publish::{CollectionReader, ResultKind, ResultReader};
-use overspill::{Document, FieldPath, Scan, StoredDocument};
+use overspill::{FieldPath, Scan, StoredDocument};
 
 use super::store::ResultArgs;
 use crate::budget::BudgetArgs;
@@ -95,13 +95,11 @@ fn scan_documents(ScanArgs { range, read }: &ScanArgs, result: &ResultReader) ->
     printer.finish()
 }
 
-/// A deletion has a null value.
 fn scan_records(ScanArgs { range, read }: &ScanArgs, result: &ResultReader) -> Result<()> {
     let mut printer = read.show.output.printer(["key", "value"]);
     for page in result.scan(range.scan(&read.encoding)?) {
         for record in page?.iter() {
-            let value = record.value().map(|value| read.encoding.shown(value));
-            printer.print(&Document::new().with("key", read.encoding.shown(record.key())).with("value", value))?;
+            printer.print(&read.encoding.record(record.key(), record.value()))?;
         }
     }
     printer.finish()

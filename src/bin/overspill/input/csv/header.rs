@@ -74,21 +74,22 @@ enum Verdict {
 
 /// Whether `row` is the header, although the first of the rows `above` it could be.
 fn weigh(above: &[Seen], row: &Seen, body: &[Seen], args: &InputArgs) -> Verdict {
+    let are_titles = |rows: &[Seen]| rows.iter().all(|title| looks_like_title(title, row, body));
+    let titled = are_titles(above);
+    let set_apart = row.after_blank && !body.iter().chain(&above[1..]).any(|other| other.after_blank);
+
     let names: Vec<_> = row.cells[..row.width()].iter().map(|cell| cell.trim()).collect();
-    if !could_name(&names, body, args) {
-        return Verdict::Row;
+    let is_short_row = names.len() == 1 && above[0].cell_count > 1;
+    if is_short_row || !could_name(&names, body, args) {
+        return if titled && set_apart && !is_short_row { Verdict::Doubt } else { Verdict::Row };
     }
     let below = |column| cells_in(body, column).filter(|cell| !is_gap(cell, args)).map(Shape::of);
     let stands_out = |column: usize| {
         // Codes such as `6C5D3A` have any shape, by chance.
         let is_word = !names[column].contains(char::is_numeric);
-        is_word && below(column).count() > 0 && below(column).all(|shape| shape != Shape::of(names[column]))
+        is_word && below(column).next().is_some() && below(column).all(|shape| shape != Shape::of(names[column]))
     };
     let common_names = |row: &Seen| row.filled().filter(|cell| is_among(COMMON_NAMES, cell)).count();
-    let are_titles = |rows: &[Seen]| rows.iter().all(|title| looks_like_title(title, row, body));
-
-    let titled = are_titles(above);
-    let set_apart = row.after_blank && !body.iter().chain(&above[1..]).any(|other| other.after_blank);
     let heads_values = (0..names.len()).any(|column| stands_out(column) && below(column).all(|it| it == Shape::Value));
     let restyled = body.len() > 1 && (0..names.len()).all(stands_out);
     let rival_names = if titled { 0 } else { common_names(&above[0]) };
@@ -101,19 +102,24 @@ fn weigh(above: &[Seen], row: &Seen, body: &[Seen], args: &InputArgs) -> Verdict
     if (titled && set_apart) || ((titled || set_apart) && named) || (differs && familiar && common_names(row) > 1) {
         return Verdict::Header;
     }
+    // `name,` is a header that lacks a name.
+    let is_lone_name = above[0].width() == 1 && common_names(&above[0]) == 1;
     let has_sign = match follows_rows {
         true => set_apart && heads_values,
-        false => heads_values || (rival_names == 0 && (titled || set_apart)),
+        false => heads_values || (rival_names == 0 && !is_lone_name && (titled || set_apart)),
     };
     if has_sign && !body.is_empty() { Verdict::Doubt } else { Verdict::Row }
 }
 
-/// Whether `names` are distinct words, one for each column of `body`, that do not come again in their columns.
+/// Whether `names` are distinct words or years, one for each column of `body`, that do not come again in their columns.
 fn could_name(names: &[&str], body: &[Seen], args: &InputArgs) -> bool {
     let is_name = |(column, name): (usize, &&str)| {
-        Shape::of(name) != Shape::Value && !is_gap(name, args) && cells_in(body, column).all(|cell| cell != *name)
+        let is_only_year = year(name).is_some() && cells_in(body, column).all(|cell| year(cell).is_none());
+        (Shape::of(name) != Shape::Value || is_only_year)
+            && !is_gap(name, args)
+            && cells_in(body, column).all(|cell| cell != *name)
     };
-    names.len() > 1
+    names.iter().any(|name| year(name).is_none())
         && names.iter().enumerate().all(is_name)
         && names.iter().collect::<HashSet<_>>().len() == names.len()
         && body.iter().filter(|row| row.width() > names.len()).count() * 2 <= body.len()
@@ -122,14 +128,13 @@ fn could_name(names: &[&str], body: &[Seen], args: &InputArgs) -> bool {
 /// Whether `row` has the wrong width for `header`, or a label and its value, as in `Exported,2024-01-05`.
 fn looks_like_title(row: &Seen, header: &Seen, body: &[Seen]) -> bool {
     let is_stray_value = |&(column, cell): &(usize, &String)| {
-        let is_name = !cell.split(' ').any(|word| word.starts_with(char::is_numeric));
         let could_be_data = is_number(cell) && year(cell).is_none() && cells_in(body, column).any(is_number);
-        Shape::of(cell) == Shape::Value && !is_name && !could_be_data
+        is_value(cell) && !could_be_data
     };
     let is_label = |column| row.cells.get(column).is_some_and(|cell: &String| cell.trim_end().ends_with(':'));
     !(header.width()..=header.cell_count).contains(&row.width())
         || (is_label(0) && !is_label(1))
-        || row.cells.iter().enumerate().skip(1).filter(is_stray_value).count() == 1
+        || row.cells.iter().enumerate().filter(is_stray_value).count() == 1
 }
 
 /// How a cell is written.
@@ -154,18 +159,32 @@ impl Shape {
     }
 }
 
+/// A number, a date or a time, but not a name such as `ISO3166`.
+fn is_value(cell: &str) -> bool {
+    Shape::of(cell) == Shape::Value && cell.split(' ').any(|word| word.starts_with(char::is_numeric))
+}
+
 fn is_gap(cell: &str, args: &InputArgs) -> bool {
     !cell.contains(char::is_alphanumeric) || args.is_null(cell) || is_among(GAPS, cell)
 }
 
 fn is_among(words: &str, cell: &str) -> bool {
-    let cell = loose(cell);
-    words.split(' ').any(|word| word == cell)
+    const LONGEST_BYTES: usize = 20;
+    let cell = (cell.len() <= LONGEST_BYTES).then(|| loose(cell));
+    cell.is_some_and(|cell| words.split(' ').any(|word| word == cell))
 }
 
-/// Whether no column of numbers has a word above it. Years are fine names.
+/// Whether no column of numbers has a word above it, or without such columns, a date stands above dates. Years are
+/// fine names.
 pub fn looks_like_data(header: &Seen, body: &[Seen]) -> bool {
     let names: Vec<_> = number_columns(body, header.cells.len()).map(|column| header.cells[column].trim()).collect();
+    if names.is_empty() {
+        let pattern = |cell: &str| cell.trim().replace(char::is_numeric, "");
+        return header.cells.iter().enumerate().any(|(column, name)| {
+            let alike = |cell| is_value(cell) && pattern(cell) == pattern(name);
+            is_value(name) && cells_in(body, column).count() > 0 && cells_in(body, column).all(alike)
+        });
+    }
     let years: Option<Vec<_>> = names.iter().map(|name| year(name)).collect();
     let are_years =
         years.is_some_and(|years: Vec<u16>| years.is_sorted_by(|a, b| a < b) || years.is_sorted_by(|a, b| a > b));

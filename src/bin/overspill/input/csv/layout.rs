@@ -75,7 +75,7 @@ impl Layout {
             }
             if args.header_line.is_none() && looks_like_data(first, body) {
                 let advice = format!("pass --no-header, or --header-line {} if these are the names", first.line);
-                return Err(at_first(&format!("the header has numbers where the rows do; {advice}")));
+                return Err(at_first(&format!("the header has numbers or dates where the rows do; {advice}")));
             }
             if let Some(rival) = rival.map(|at| rows[at].line) {
                 let (start, line) = (quoted(first.cells[0].trim()), first.line);
