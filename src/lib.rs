@@ -8,6 +8,8 @@
 //! | Store data durably | A [`Database`], whose [`Transaction`]s hold [`Keyspace`]s, [`Table`]s and [`Collection`]s |
 //! | Map external IDs to small integers | A collection's [`Segment`] |
 //! | Read in bounded pieces | A [`Scan`], which gives [`Pages`] |
+//! | Publish results to a folder or S3 | The feature and module `publish` |
+//! | Spread shards over workers | The feature and module `cluster` |
 //!
 //! ```
 //! use overspill::{Budget, Lookup, Records, Scan};

@@ -10,6 +10,16 @@ use crate::error::{Error, ErrorKind, Result};
 ///
 /// A stopped call fails with [`ErrorKind::Cancelled`] within about 100 ms and changes nothing. A token cannot be
 /// reset: give each statement a new one. Rollback, release and the last step of a commit ignore it.
+///
+/// ```
+/// use overspill::{Budget, CancelToken, ErrorKind, Records};
+///
+/// let (mut records, token) = (Records::new(&Budget::default())?, CancelToken::new());
+/// records.set_cancel_token(token.clone());
+/// token.cancel();
+/// assert_eq!(records.put("apples", "3").unwrap_err().kind(), ErrorKind::Cancelled);
+/// # Ok::<(), overspill::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct CancelToken(Arc<AtomicBool>);
 

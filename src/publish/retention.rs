@@ -19,6 +19,22 @@ use crate::error::Result;
 const BATCH_OBJECTS: usize = 1000;
 
 /// Which results to remove: those of one project whose day ended at least a given time ago.
+///
+/// ```
+/// use overspill::publish::{Layout, Project, ResultStore, Retention};
+/// use std::time::{Duration, SystemTime};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let (url, budget) = (folder.path().to_str().unwrap(), overspill::Budget::default());
+/// let long_ago = ResultStore::builder(url).layout(Layout::Dated).clock(|| SystemTime::UNIX_EPOCH).open(&budget)?;
+/// let execution = Project::default().execution(1);
+/// long_ago.register(&execution)?;
+/// long_ago.publish_file(&execution.result("report")?, "txt", "old news".as_bytes())?;
+///
+/// let thirty_days = Retention::new(&Project::default(), Duration::from_secs(30 * 86_400));
+/// assert_eq!(ResultStore::open(url, &budget)?.expire(&thirty_days)?.results, 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Retention {

@@ -19,7 +19,8 @@ use crate::table::{Definition, Handle, Kind, Table, row_pages};
 /// A handle to an ordered map from bytes to bytes.
 ///
 /// Like those of tables and collections, it is valid in any transaction of the open database that can see what it
-/// names, and is never reused.
+/// names, and is never reused. The calls that take it are those of [`Transaction`]; [`Database`](crate::Database) has
+/// an example.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Keyspace(Handle);
 

@@ -216,6 +216,5 @@ impl Driver {
 
 /// From the operating system, since processes that start alike must still differ.
 pub(crate) fn random_u64() -> u64 {
-    use std::hash::{BuildHasher, RandomState};
-    RandomState::new().hash_one(())
+    getrandom::u64().expect("the system gives random bytes, which every `HashMap` needs too")
 }

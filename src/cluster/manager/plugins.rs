@@ -115,7 +115,7 @@ impl Drop for Arrival {
 }
 
 /// Hears what happens to a manager, in order. A slow hook delays later hooks and consumers, but no heartbeat.
-#[allow(unused_variables)]
+#[expect(unused_variables, reason = "the names are documentation")]
 pub trait Hooks: Send + Sync {
     /// The consumers have been given a new assignment.
     fn assignment_changed(&self, old: &Assignment, new: &Assignment) {}

@@ -112,17 +112,22 @@ fn a_request_too_old_to_remember_is_refused_and_a_fast_clock_harms_nobody() {
     assert_eq!(records, [[b"k", b"3"], [b"j", b"4"]]);
 }
 
-#[test]
-fn a_successor_that_keeps_losing_asks_the_busy_owner_to_yield() {
-    let bench = Bench::new();
+/// A log on which an owner wins every race for a slot until it is asked to yield.
+fn log_with_busy_owner(bench: &Bench, failing_step: &'static str) -> Log {
     let (busy, polled) = (Mutex::new(bench.owner()), bench.log.clone());
-    let log = bench.log_with(move |step| {
+    bench.log_with(move |step| {
         if step == "before create slot" && !polled.yield_requested(1)? {
             write(&mut busy.lock(), "k", "busy").unwrap();
         }
         assert!(!polled.yield_requested(2)?, "an owner with a newer assignment ignores the request");
-        Ok(())
-    });
+        if step == failing_step { Err(crate::Error::new(ErrorKind::Io, "lost")) } else { Ok(()) }
+    })
+}
+
+#[test]
+fn a_successor_that_keeps_losing_asks_the_busy_owner_to_yield() {
+    let bench = Bench::new();
+    let log = log_with_busy_owner(&bench, "");
     assert_eq!(read(&take_over(&log).unwrap(), "k").as_deref(), Some("busy"));
     assert_eq!(bench.count("yield"), 0);
 }
@@ -130,13 +135,7 @@ fn a_successor_that_keeps_losing_asks_the_busy_owner_to_yield() {
 #[test]
 fn a_request_to_yield_that_was_left_behind_goes_with_the_next_takeover() {
     let bench = Bench::new();
-    let (busy, polled) = (Mutex::new(bench.owner()), bench.log.clone());
-    let log = bench.log_with(move |step| {
-        if step == "before create slot" && !polled.yield_requested(1)? {
-            write(&mut busy.lock(), "k", "busy").unwrap();
-        }
-        if step == "before withdraw yield" { Err(crate::Error::new(ErrorKind::Io, "lost")) } else { Ok(()) }
-    });
+    let log = log_with_busy_owner(&bench, "before withdraw yield");
     assert!(take_over(&log).is_err() && bench.log.yield_requested(1).unwrap());
     bench.owner();
     assert!(!bench.log.yield_requested(1).unwrap());
