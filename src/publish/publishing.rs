@@ -33,7 +33,7 @@ impl ResultStore {
     /// be repeated; other contents fail with [`AlreadyExists`](crate::ErrorKind::AlreadyExists). An execution that was
     /// never registered becomes flat.
     ///
-    /// The file is not encrypted. On its way to S3, a part (5 MiB at first) that is more than half of the budget waits
+    /// The file is not encrypted. On its way to S3, a part (5 MiB at first) that is over a third of the budget waits
     /// in a nameless temp file, in the clear. [`SpillReads::Plain`](crate::SpillReads::Plain) forbids that.
     pub fn publish_records(&self, name: &Coordinates, records: &Snapshot) -> Result<Location> {
         self.seal(name, ResultKind::Records, |file| copy(&[], records.scan(Scan::all()), file))

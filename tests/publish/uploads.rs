@@ -124,10 +124,10 @@ fn a_budget_that_maps_no_files_holds_a_part_in_memory() {
 }
 
 #[test]
-fn a_budget_that_encrypts_keeps_a_part_off_the_disk_if_half_of_it_can() {
+fn a_budget_that_encrypts_keeps_a_part_off_the_disk_if_a_third_of_it_can() {
     let place = Place::minio();
     for (id, encryption, uses_disk) in [(1, Encryption::Aes256Gcm, false), (2, Encryption::None, true)] {
-        let budget = Budget::builder().memory(10 << 20).encryption(encryption).build().unwrap();
+        let budget = Budget::builder().memory(15 << 20).encryption(encryption).build().unwrap();
         let store = place.builder().open(&budget).unwrap();
         let location = store.publish_file(&name(id, "a"), "bin", &noise(1, LARGE_BYTES)[..]).unwrap();
         assert!(place.read(location.key()) == noise(1, LARGE_BYTES));

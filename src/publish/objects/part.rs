@@ -2,7 +2,7 @@
 //!
 //! S3 takes no part under 5 MiB, which is more than the least budget, and the client sends only bytes that it can
 //! address. So a part that leaves memory goes on in the clear, in a nameless temp file that is mapped while it is sent.
-//! A budget that encrypts its spills allows that only when the part would take more than half of it.
+//! A budget that encrypts its spills allows that only when the part would take more than a third of it.
 
 use bytes::Bytes;
 use object_store::PutPayload;
@@ -53,7 +53,7 @@ impl Part {
     fn grow(&mut self, full_bytes: usize) -> Result<()> {
         let budget = self.charge.budget().clone();
         let settings = budget.settings();
-        let is_kept_off_disk = settings.encryption != Encryption::None && full_bytes <= settings.memory_bytes / 2;
+        let is_kept_off_disk = settings.encryption != Encryption::None && full_bytes <= settings.memory_bytes / 3;
         if let Some(charge) = budget.try_reserve_cache(CHUNK_BYTES, CacheUse::BlockIndex) {
             self.spare.push(charge);
         } else if settings.spill_reads == SpillReads::Mapped && !is_kept_off_disk {
