@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 use super::{Budget, CancelToken, Slab};
 use crate::error::{Error, ErrorKind, Result};
 
-/// A charge becomes [`Passing`] just after it is reserved, so a refusal is final only after this many short pauses.
+/// A charge becomes [`Passing`] just after it is reserved, so a refusal is final only after this many pauses in a row.
 const PAUSES_BEFORE_REFUSAL: u32 = 5;
 
 /// Something that holds memory which any thread may take back.
@@ -106,6 +106,7 @@ impl Budget {
             cancel.check()?;
             if let Some(victim) = self.best_offer() {
                 victim.reclaim(cancel)?;
+                pauses = 0;
             } else if pauses < PAUSES_BEFORE_REFUSAL {
                 pauses += u32::from(self.0.ledger.passing.load(Relaxed) == 0);
                 std::thread::sleep(Duration::from_millis(1));

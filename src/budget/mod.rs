@@ -20,7 +20,7 @@ pub use cancel::CancelToken;
 pub(crate) use memory::{CacheReservation, CacheUse, Offer, Passing, Reclaim, Reservation, Urgency, Workspace};
 pub(crate) use settings::Settings;
 pub use settings::{BudgetBuilder, Compression, Encryption, SpillReads};
-pub(crate) use slab::{Slab, prefetch};
+pub(crate) use slab::{Slab, prefetch, prefetch_address};
 pub(crate) use steps::note_steps;
 #[cfg(test)]
 pub(crate) use steps::steps_of;

@@ -93,15 +93,20 @@ impl<T> DerefMut for Slab<T> {
 /// Measured, this made a miss over 26 runs two and a half times as fast.
 #[inline(always)]
 pub(crate) fn prefetch<T>(item: Option<&T>) {
-    #[cfg(target_arch = "x86_64")]
     if let Some(item) = item {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        #[allow(unsafe_code)]
-        // SAFETY: every x86-64 processor has SSE, and a prefetch neither reads nor faults.
-        unsafe {
-            _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(item).cast());
-        }
+        prefetch_address(std::ptr::from_ref(item).addr());
+    }
+}
+
+/// As [`prefetch`]. Any address will do, even that of something freed.
+#[inline(always)]
+pub(crate) fn prefetch_address(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code)]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch neither reads nor faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::without_provenance(address));
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = item;
+    let _ = address;
 }

@@ -25,6 +25,7 @@ mod spill;
 mod upkeep;
 mod view;
 mod write;
+mod write_set;
 
 use std::fmt;
 use std::sync::Arc;
@@ -44,7 +45,8 @@ pub(crate) use snapshot::{HasRecords, HasView};
 pub use snapshot::{Readable, Snapshot, Writable};
 pub(crate) use space::{OwnerId, Seq, Space, SpaceKind, decode_count};
 pub(crate) use view::{Base, Family, View};
-pub(crate) use write::{Action, Change, Write, WriteSet};
+pub(crate) use write::{Change, Write};
+pub(crate) use write_set::{Action, WriteSet};
 
 use crate::budget::{Budget, CancelToken, Reservation};
 use crate::error::{Error, Result};
@@ -82,7 +84,7 @@ impl StoreId {
 /// ```
 pub struct Records {
     id: StoreId,
-    merge: Option<upkeep::RunningMerge>,
+    merge: Option<Arc<upkeep::RunningMerge>>,
     savepoints: savepoint::Savepoints,
     /// Spaces that were cleared or dropped, and when.
     retired: Vec<(Space, Seq, Arc<Reservation>)>,
@@ -91,7 +93,9 @@ pub struct Records {
     forecast: buffer::Forecast,
     gatekeeper: Arc<gate::Gatekeeper>,
     largest_record_bytes: usize,
-    scratch: WriteSet,
+    scratch: Option<Box<WriteSet>>,
+    /// Of the buffer that was written to last.
+    table: buffer::TableHint,
     /// Last, since the last view of a budget waits for the merge to be abandoned.
     view: View,
 }
@@ -117,7 +121,8 @@ impl Records {
             forecast: buffer::Forecast::default(),
             gatekeeper: Arc::default(),
             largest_record_bytes: 0,
-            scratch: WriteSet::default(),
+            scratch: None,
+            table: buffer::TableHint::default(),
             view,
         }
     }
@@ -168,6 +173,7 @@ impl Records {
     pub fn fork(&self) -> Result<Self> {
         let mut fork = Self::on(self.view.freeze_with(CancelToken::new())?);
         fork.retired.clone_from(&self.retired);
+        fork.merge.clone_from(&self.merge);
         Ok(fork)
     }
 

@@ -59,10 +59,35 @@ pub(super) struct Probe<'a> {
     filter_hash: OnceCell<KeyHash>,
 }
 
+/// What a probe has worked out, without its key.
+#[derive(Clone, Copy)]
+pub(super) struct Hashes {
+    table: u32,
+    filter: Option<KeyHash>,
+}
+
+impl Hashes {
+    #[inline]
+    pub(super) fn of_table(table: u32) -> Self {
+        Self { table, filter: None }
+    }
+}
+
 impl<'a> Probe<'a> {
     #[inline]
     pub(super) fn new(space: Space, key: &'a [u8]) -> Self {
-        Self { space, key, prefix: key_prefix(key), hash: table_hash(space, key), filter_hash: OnceCell::new() }
+        Self::with_hashes(space, key, Hashes::of_table(table_hash(space, key)))
+    }
+
+    #[inline]
+    pub(super) fn with_hashes(space: Space, key: &'a [u8], hashes: Hashes) -> Self {
+        let filter_hash = hashes.filter.map_or_else(OnceCell::new, OnceCell::from);
+        Self { space, key, prefix: key_prefix(key), hash: hashes.table, filter_hash }
+    }
+
+    #[inline]
+    pub(super) fn hashes(self) -> Hashes {
+        Hashes { table: self.hash, filter: self.filter_hash.into_inner() }
     }
 
     #[inline]

@@ -120,8 +120,18 @@ impl RunSet {
     }
 
     #[inline]
-    pub(super) fn get(&self, probe: &Probe<'_>, bound: Seq, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+    pub(super) fn prefetch(&self, probe: &Probe<'_>) {
         match self.candidate(probe) {
+            Some(SpilledRun { gate: Some(gate), .. }) => gate.prefetch(probe.filter_hash()),
+            Some(run) => _ = run.run.filter_line(probe.filter_hash()),
+            None => {}
+        }
+    }
+
+    #[inline]
+    pub(super) fn get(&self, probe: &Probe<'_>, bound: Seq, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+        let is_admitted = |run: &&SpilledRun| run.gate.as_ref().is_none_or(|gate| gate.admits(probe.filter_hash()));
+        match self.candidate(probe).filter(is_admitted) {
             Some(run) if run.run.may_contain(probe.filter_hash())? => run.read(probe.key, bound, out),
             _ => Ok(Lookup::Absent),
         }

@@ -14,7 +14,7 @@ use super::{Lookup, Probe, Space};
 use crate::error::Result;
 use crate::run::FilterLine;
 
-const ASKED_TOGETHER: usize = 12;
+const ASKED_TOGETHER: usize = 16;
 
 /// The layers that no longer take writes.
 #[derive(Default)]
@@ -33,7 +33,7 @@ struct Summary {
 
 #[derive(Default)]
 struct SpaceSummary {
-    /// Lets a lookup above every spilled key, such as that of a new row, pass over all runs at once.
+    /// Lets a lookup above every key, such as that of a new row, pass over all layers at once.
     highest_prefix: u64,
     /// Newest first.
     groups: Vec<Group>,
@@ -62,7 +62,6 @@ impl Summary {
             for (space, prefixes, runs) in runs.by_space() {
                 let summary = spaces.entry(space).or_default();
                 let (first_prefix, last_prefix) = prefixes.into_inner();
-                summary.highest_prefix = summary.highest_prefix.max(last_prefix);
                 let share = Share { first_prefix, last_prefix, layer, run: (runs.len() == 1).then(|| runs[0].clone()) };
                 let address = |gate: &Option<Arc<Gate>>| gate.as_ref().map(Arc::as_ptr);
                 let is_shared = runs.iter().all(|run| address(&run.gate) == address(&runs[0].gate));
@@ -73,6 +72,12 @@ impl Summary {
                 }
             }
         }
+        for layer in layers {
+            layer.slot.for_each_highest_prefix(|space, prefix| {
+                let summary = spaces.entry(space).or_default();
+                summary.highest_prefix = summary.highest_prefix.max(prefix);
+            });
+        }
         Self { covered: spilled.len(), spaces }
     }
 }
@@ -82,55 +87,77 @@ impl Sealed {
         Arc::new(Self { layers, summary: OnceLock::new() })
     }
 
-    /// Asks `top` and then these layers, newest first, until one has an answer that `is_final` accepts.
-    ///
-    /// `meanwhile` runs while the cache lines are on their way.
-    #[inline]
-    pub(super) fn search(
-        &self,
-        top: Option<&Layer>,
-        probe: &Probe<'_>,
-        mut out: Option<&mut Vec<u8>>,
-        is_final: impl Fn(&Lookup<()>) -> bool,
-        meanwhile: impl FnOnce(),
-    ) -> Result<Lookup<()>> {
-        let summary = self.summary.get_or_init(|| Summary::of(&self.layers));
-        let recent = || top.into_iter().chain(self.layers[summary.covered..].iter().rev());
-        let space = summary.spaces.get(&probe.space).filter(|space| probe.prefix <= space.highest_prefix);
-        let groups = space.map_or(&[][..], |space| &space.groups);
-        if !groups.is_empty() {
-            recent().for_each(|layer| layer.slot.prefetch(probe));
+    /// If any layer can hold the key: those that the summary does not speak for, and the groups of the rest.
+    #[inline(always)]
+    fn candidates(&self, probe: &Probe<'_>) -> Option<(&[Layer], &[Group])> {
+        if self.layers.is_empty() {
+            return None;
         }
+        let summary = self.summary.get_or_init(|| Summary::of(&self.layers));
+        let space = summary.spaces.get(&probe.space).filter(|space| probe.prefix <= space.highest_prefix)?;
+        Some((&self.layers[summary.covered..], &space.groups))
+    }
+
+    /// Starts loading what [`Sealed::search`] will need, and says whether it will need anything.
+    #[inline]
+    pub(super) fn prefetch(&self, probe: &Probe<'_>) -> bool {
+        let Some((recent, groups)) = self.candidates(probe) else { return false };
         for group in groups {
             match &group.gate {
                 Some(gate) => gate.prefetch(probe.filter_hash()),
                 None => self.lines(&group.shares, probe).take(ASKED_TOGETHER).for_each(drop),
             }
         }
-        meanwhile();
-        for layer in recent() {
+        recent.iter().for_each(|layer| layer.slot.prefetch(probe));
+        true
+    }
+
+    /// Asks the layers, newest first, until one has an answer that `is_final` accepts.
+    #[inline]
+    pub(super) fn search(
+        &self,
+        probe: &Probe<'_>,
+        mut out: Option<&mut Vec<u8>>,
+        is_final: impl Fn(&Lookup<()>) -> bool,
+    ) -> Result<Lookup<()>> {
+        let Some((recent, groups)) = self.candidates(probe) else { return Ok(Lookup::Absent) };
+        for layer in recent.iter().rev() {
             let answer = layer.slot.get(probe, layer.bound, out.as_deref_mut())?;
             if is_final(&answer) {
                 return Ok(answer);
             }
         }
-        for group in
-            groups.iter().filter(|group| group.gate.as_ref().is_none_or(|gate| gate.admits(probe.filter_hash())))
-        {
-            let loaded = if group.gate.is_some() { 0 } else { ASKED_TOGETHER };
-            let mut ahead = self.lines(group.shares.get(loaded..).unwrap_or_default(), probe);
-            ahead.by_ref().take(ASKED_TOGETHER - loaded).for_each(drop);
-            for (layer, run, line) in self.lines(&group.shares, probe) {
-                ahead.next();
+        for group in groups {
+            if group.gate.as_ref().is_none_or(|gate| gate.admits(probe.filter_hash()))
+                && let Some(answer) = self.search_group(group, probe, out.as_deref_mut(), &is_final)?
+            {
+                return Ok(answer);
+            }
+        }
+        Ok(Lookup::Absent)
+    }
+
+    #[inline(never)]
+    fn search_group(
+        &self,
+        group: &Group,
+        probe: &Probe<'_>,
+        mut out: Option<&mut Vec<u8>>,
+        is_final: impl Fn(&Lookup<()>) -> bool,
+    ) -> Result<Option<Lookup<()>>> {
+        for shares in group.shares.chunks(ASKED_TOGETHER) {
+            let mut asked = [None; ASKED_TOGETHER];
+            self.lines(shares, probe).zip(&mut asked).for_each(|(line, place)| *place = Some(line));
+            for &(layer, run, line) in asked.iter().map_while(Option::as_ref) {
                 if run.run.passes(line, probe.filter_hash())? {
                     let answer = run.read(probe.key, layer.bound, out.as_deref_mut())?;
                     if is_final(&answer) {
-                        return Ok(answer);
+                        return Ok(Some(answer));
                     }
                 }
             }
         }
-        Ok(Lookup::Absent)
+        Ok(None)
     }
 
     /// The runs that may hold the key. Reaching one starts loading its filter's line.

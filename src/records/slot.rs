@@ -115,11 +115,20 @@ impl Slot {
         self.runs().is_none().then(|| self.pins.pin(seq))
     }
 
-    /// Starts loading what [`Slot::get`] will need of a buffer.
+    /// Starts loading what [`Slot::get`] will need first.
     #[inline]
     pub(super) fn prefetch(&self, probe: &Probe<'_>) {
-        if let Contents::Buffer(buffer) = self.contents() {
-            buffer.prefetch(probe.hash);
+        match self.contents() {
+            Contents::Buffer(buffer) => buffer.table_hint().prefetch(probe.hash),
+            Contents::Runs(runs) => runs.prefetch(probe),
+        }
+    }
+
+    /// Visits each space, with a prefix that none of its keys here is above.
+    pub(super) fn for_each_highest_prefix(&self, mut visit: impl FnMut(Space, u64)) {
+        match self.contents() {
+            Contents::Buffer(buffer) => buffer.lanes().for_each(|(_, lane)| visit(lane.space, lane.highest_prefix())),
+            Contents::Runs(runs) => runs.by_space().for_each(|(space, prefixes, _)| visit(space, *prefixes.end())),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::buffer::{Buffer, Lane, Older};
+use super::buffer::{Buffer, Older};
 use super::gate::Gate;
 use super::pins::Pins;
 use super::runs::{RUN_BYTES, RunSet, SpilledRun};
@@ -27,14 +27,11 @@ pub(super) fn spill_buffer(buffer: &Buffer, pins: &Pins, stop: &dyn Fn() -> Resu
     buffer.sort();
     // Read after the sort, by when the statement that filled the buffer has often released its savepoint.
     let mut writer = SpillWriter::new(budget, workspace, pins.list(), buffer.end(), buffer.take_run_funds(), stop);
-    // Runs of ascending keys seldom overlap, so a lookup passes over them by their ranges.
-    let needs_gate = |lane: &Lane| lane.space.kind() != SpaceKind::Entries && !lane.is_ascending();
-    let gated_keys = buffer.lanes().filter(|(_, lane)| needs_gate(lane)).map(|(_, lane)| lane.keys).sum();
-    let gate = (gated_keys > 0).then(|| buffer.gatekeeper.gate_for(gated_keys, budget)).flatten();
+    let gate = buffer.gate();
     for (id, lane) in buffer.lanes() {
         writer.begin(lane.space, lane.keys, lane.bytes, None)?;
         writer.arrival = if lane.is_ascending() { Arrival::Ascending } else { Arrival::Scattered };
-        writer.gate = gate.clone().filter(|_| needs_gate(lane));
+        writer.gate = gate.filter(|_| lane.needs_gate()).cloned();
         buffer.for_each_version(id, |version| {
             if version.is_newest {
                 writer.begin_key()?;

@@ -1,9 +1,11 @@
 //! Deciding when a store's full buffers spill and its layers merge.
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
 
 use super::compact::{Compaction, Reuse};
 use super::runs::{RUN_BYTES, RunSet};
@@ -15,15 +17,34 @@ use crate::error::Result;
 /// A writer waits for the running merge once it is this many merges ahead of it.
 const MOST_MERGES_BEHIND: usize = 2;
 
-/// A merge in the background. Dropping this abandons it.
+/// A merge in the background, which a store shares with its forks. Dropping this abandons it.
 pub(super) struct RunningMerge {
     /// Which of the sealed layers it replaces.
     positions: Range<usize>,
     pub end: Seq,
-    /// Disconnects without a layer if the merge fails. Behind a lock only to be `Sync`.
-    result: parking_lot::Mutex<mpsc::Receiver<Layer>>,
-    has_ended: Arc<std::sync::atomic::AtomicBool>,
+    /// Disconnects without a layer if the merge fails.
+    incoming: Mutex<mpsc::Receiver<Layer>>,
+    result: OnceLock<Option<Layer>>,
+    has_ended: Arc<AtomicBool>,
     abandon: CancelToken,
+}
+
+impl RunningMerge {
+    /// The merged layer, unless the merge failed.
+    fn wait(&self, cancel: &CancelToken) -> Result<Option<Layer>> {
+        loop {
+            if let Some(result) = self.result.get() {
+                return Ok(result.clone());
+            }
+            if let Some(incoming) = self.incoming.try_lock_for(CancelToken::POLL) {
+                match incoming.recv_timeout(CancelToken::POLL) {
+                    Err(RecvTimeoutError::Timeout) => {}
+                    received => return Ok(self.result.get_or_init(|| received.ok()).clone()),
+                }
+            }
+            cancel.check()?;
+        }
+    }
 }
 
 impl Drop for RunningMerge {
@@ -76,16 +97,10 @@ impl Records {
     }
 
     fn wait_for_merge(&mut self) -> Result<()> {
-        while let Some(merge) = &mut self.merge {
-            match merge.result.get_mut().recv_timeout(CancelToken::POLL) {
-                Err(RecvTimeoutError::Timeout) => self.view.cancel.check()?,
-                result => {
-                    let positions = merge.positions.clone();
-                    self.merge = None;
-                    result.into_iter().for_each(|layer| self.replace_layers(positions.clone(), layer));
-                }
-            }
-        }
+        let Some(merge) = &self.merge else { return Ok(()) };
+        let (positions, merged) = (merge.positions.clone(), merge.wait(&self.view.cancel)?);
+        self.merge = None;
+        merged.into_iter().for_each(|layer| self.replace_layers(positions.clone(), layer));
         Ok(())
     }
 
@@ -124,17 +139,18 @@ impl Records {
             }
             return self.view.cancel.check();
         }
-        let (sender, result) = mpsc::channel();
+        let (sender, incoming) = mpsc::channel();
         let end = layers[positions.end - 1].bound;
         let merge = RunningMerge {
             positions,
             end,
-            result: result.into(),
+            incoming: incoming.into(),
+            result: OnceLock::new(),
             has_ended: Arc::default(),
             abandon: CancelToken::new(),
         };
         let (has_ended, abandon) = (merge.has_ended.clone(), merge.abandon.clone());
-        self.merge = Some(merge);
+        self.merge = Some(Arc::new(merge));
         budget.submit(Priority::Merge, move || {
             if let Ok(layer) = abandon.check().and_then(|()| compaction.run(&|| abandon.check())) {
                 let _ = sender.send(layer);

@@ -168,42 +168,44 @@ impl View {
     }
 
     #[inline]
+    fn prefetch(&self, probe: &Probe<'_>) {
+        if self.sealed.prefetch(probe) {
+            self.top.iter().for_each(|top| top.slot.prefetch(probe));
+        }
+    }
+
+    /// Asks the layers, newest first, until one has an answer that `is_final` accepts.
+    #[inline]
     fn search(
         &self,
-        space: Space,
-        key: &[u8],
-        out: Option<&mut Vec<u8>>,
-        is_final: fn(&Lookup<()>) -> bool,
-        meanwhile: impl FnOnce(),
+        probe: &Probe<'_>,
+        mut out: Option<&mut Vec<u8>>,
+        is_final: impl Fn(&Lookup<()>) -> bool,
     ) -> Result<Lookup<()>> {
-        let probe = Probe::new(space, key);
-        if !self.sealed.layers.is_empty() {
-            return self.sealed.search(self.top.as_ref(), &probe, out, is_final, meanwhile);
+        if let Some(top) = &self.top {
+            let answer = top.slot.get(probe, top.bound, out.as_deref_mut())?;
+            if is_final(&answer) {
+                return Ok(answer);
+            }
         }
-        meanwhile();
-        self.top.as_ref().map_or(Ok(Lookup::Absent), |top| top.slot.get(&probe, top.bound, out))
+        self.sealed.search(probe, out, is_final)
     }
 
     /// Appends the value to `out`, if there is one of each.
     pub(crate) fn get(&self, space: Space, key: &[u8], out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
-        self.get_while(space, key, out, || {})
+        let probe = Probe::new(space, key);
+        self.prefetch(&probe);
+        self.get_prefetched(&probe, out)
     }
 
-    /// As [`View::get`], and runs `meanwhile` where the lookup would wait for memory.
     #[inline]
-    pub(super) fn get_while(
-        &self,
-        space: Space,
-        key: &[u8],
-        mut out: Option<&mut Vec<u8>>,
-        meanwhile: impl FnOnce(),
-    ) -> Result<Lookup<()>> {
-        match self.search(space, key, out.as_deref_mut(), Lookup::is_held, meanwhile)? {
+    pub(super) fn get_prefetched(&self, probe: &Probe<'_>, mut out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+        match self.search(probe, out.as_deref_mut(), Lookup::is_held)? {
             Lookup::Absent => {}
             Lookup::Deleted if self.base().is_some() => return Ok(Lookup::Absent),
             held => return Ok(held),
         }
-        let is_committed = self.base().map_or(Ok(false), |base| base.get(space, key, out))?;
+        let is_committed = self.base().map_or(Ok(false), |base| base.get(probe.space, probe.key, out))?;
         Ok(if is_committed { Lookup::Found(()) } else { Lookup::Absent })
     }
 
@@ -215,8 +217,9 @@ impl View {
 
     /// The sum of every layer's change to a count.
     pub(crate) fn count(&self, space: Space, key: &[u8]) -> Result<u64> {
-        let mut changes = Vec::new();
-        self.search(space, key, Some(&mut changes), |_| false, || {})?;
+        let (probe, mut changes) = (Probe::new(space, key), Vec::new());
+        self.prefetch(&probe);
+        self.search(&probe, Some(&mut changes), |_| false)?;
         self.base().map(|base| base.get(space, key, Some(&mut changes))).transpose()?;
         let sum = changes
             .chunks(size_of::<i64>())

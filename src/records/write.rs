@@ -2,16 +2,13 @@
 
 use super::buffer::{Buffer, Parts};
 use super::probe::table_hash;
-use super::slot::{Contents, Layer, Slot};
+use super::slot::{Layer, Slot};
 use super::{Records, Space};
 use crate::budget::Reservation;
 use crate::error::Result;
 
 /// The least that a buffer reserves at a time. It takes more as it grows, up to a chunk.
 const LEAST_STEP_BYTES: usize = 2 << 10;
-
-/// A larger set is written a record at a time, so that it need not fit in memory twice.
-const WRITTEN_TOGETHER_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Write<'a> {
@@ -54,7 +51,9 @@ enum Attempt {
 impl Records {
     #[inline]
     pub(crate) fn write_one(&mut self, space: Space, key: &[u8], change: Change<'_>) -> Result<()> {
-        self.write(std::iter::once(Write { space, key, change, hash: table_hash(space, key) }))
+        let hash = table_hash(space, key);
+        self.table.prefetch(hash);
+        self.write(std::iter::once(Write { space, key, change, hash }))
     }
 
     /// Applies all of `writes`, at least one, or none. The caller has checked their sizes.
@@ -96,6 +95,8 @@ impl Records {
             buffer.truncate(*bound);
         }
         if buffer.is_full() {
+            // Taken now, since by the time of the first spill there is no memory to spare.
+            buffer.gate();
             self.forecast = buffer.forecast(self.view.sealed.layers.iter().any(|layer| layer.slot.runs().is_some()));
             return Attempt::NeedsAnotherBuffer;
         }
@@ -103,7 +104,7 @@ impl Records {
         deposit.into_iter().for_each(|deposit| buffer.deposit(deposit));
         let written = buffer.write(writes, slot.highest_pin());
         slot.note_buffer_bytes(buffer.memory_bytes());
-        *bound = buffer.end();
+        (*bound, self.table) = (buffer.end(), buffer.table_hint());
         written.map_or_else(|bytes| Attempt::Lacks { bytes }, |()| Attempt::Written)
     }
 
@@ -131,110 +132,5 @@ impl Records {
         let size = self.view.top.as_ref().map_or(0, |top| top.slot.buffer_bytes());
         let step = (size / 16).clamp(LEAST_STEP_BYTES, budget.settings().chunk_bytes);
         budget.reserve(bytes + step, &self.view.cancel)
-    }
-}
-
-/// Records to be written together. Keys and small values are built in place, and the memory is used again.
-#[derive(Default)]
-pub(crate) struct WriteSet {
-    bytes: Vec<u8>,
-    items: Vec<Item>,
-}
-
-#[derive(Clone, Copy)]
-struct Item {
-    space: Space,
-    start: usize,
-    key_end: usize,
-    end: usize,
-    hash: u32,
-    action: Action,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Action {
-    Put,
-    /// The value goes on with the tail that [`Records::write_set`] was given.
-    PutWithTail,
-    Delete,
-    Add(i64),
-}
-
-impl WriteSet {
-    /// `key` and then `value` append their bytes.
-    #[inline]
-    pub(crate) fn push(
-        &mut self,
-        space: Space,
-        action: Action,
-        key: impl FnOnce(&mut Vec<u8>),
-        value: impl FnOnce(&mut Vec<u8>),
-    ) {
-        let start = self.bytes.len();
-        key(&mut self.bytes);
-        let key_end = self.bytes.len();
-        value(&mut self.bytes);
-        let hash = table_hash(space, &self.bytes[start..key_end]);
-        self.items.push(Item { space, start, key_end, end: self.bytes.len(), hash, action });
-    }
-
-    #[inline]
-    pub(crate) fn push_bytes(&mut self, space: Space, action: Action, key: &[u8], value: &[u8]) {
-        self.push(space, action, |out| out.extend_from_slice(key), |out| out.extend_from_slice(value));
-    }
-
-    /// What `view` has under the key that was pushed last. Meanwhile, starts loading what the whole set will need.
-    #[inline]
-    pub(crate) fn look_up_last(&self, view: &super::View) -> Result<Option<Vec<u8>>> {
-        let Some(last) = self.items.last() else { return Ok(None) };
-        let (key, mut value) = (&self.bytes[last.start..last.key_end], Vec::new());
-        Ok(view.get_while(last.space, key, Some(&mut value), || self.prefetch(view))?.found().map(|()| value))
-    }
-
-    #[inline]
-    fn prefetch(&self, view: &super::View) {
-        if let Some(Contents::Buffer(buffer)) = view.top.as_ref().map(|top| top.slot.contents()) {
-            self.items.iter().for_each(|item| buffer.prefetch(item.hash));
-            let counts = self.items.iter().filter(|item| matches!(item.action, Action::Add(_)));
-            counts.for_each(|item| buffer.prefetch_latest(item.hash));
-        }
-    }
-}
-
-impl Records {
-    /// Lets `build` read the store and push records, then writes them all, or none.
-    #[inline]
-    pub(crate) fn write_set<T>(
-        &mut self,
-        tail: &[u8],
-        build: impl FnOnce(&super::View, &mut WriteSet) -> Result<T>,
-    ) -> Result<T> {
-        let mut set = std::mem::take(&mut self.scratch);
-        let built = build(&self.view, &mut set).and_then(|built| {
-            let writes = set.items.iter().map(|item| {
-                let value = &set.bytes[item.key_end..item.end];
-                let change = match item.action {
-                    Action::Put => Change::Put(Parts(&[], value)),
-                    Action::PutWithTail => Change::Put(Parts(value, tail)),
-                    Action::Delete => Change::Delete,
-                    Action::Add(change) => Change::Add(change),
-                };
-                Write { space: item.space, key: &set.bytes[item.start..item.key_end], change, hash: item.hash }
-            });
-            match set.bytes.len() {
-                _ if set.items.is_empty() => Ok(()),
-                ..=WRITTEN_TOGETHER_BYTES => self.write(writes),
-                _ => self
-                    .transact(|records| writes.into_iter().try_for_each(|write| records.write(std::iter::once(write)))),
-            }
-            .map(|()| built)
-        });
-        // Kept only while it is too small to be worth charging.
-        if set.bytes.capacity() <= 4 << 10 {
-            set.bytes.clear();
-            set.items.clear();
-            self.scratch = set;
-        }
-        built
     }
 }

@@ -177,7 +177,7 @@ impl Collection {
             let info = &collection.index(index)?.info;
             for_each_row(records, &collection, |records, id, row| {
                 let key = key_of_document(info, StoredDocument::decode(id, row, &state.fields())?.document())?;
-                records.write_set(&[], |view, set| entry::stage(view, &collection, id, &[], &[key], set))
+                records.write_set(&[], |view, set| entry::stage(view, &collection, id, [&[], &[key]], set, |_| {}))
             })?;
             Ok(index)
         })
@@ -232,9 +232,9 @@ fn stage(
     let keys = |document: Option<&Document>| {
         document.map_or(Ok(Vec::new()), |document| keys_of_document(collection, document))
     };
-    entry::stage(view, collection, id.into(), &keys(old.map(StoredDocument::document))?, &keys(new)?, set)?;
-    stage_row(collection, id.into(), old.is_some(), new.map(|_| (&Row::EMPTY, &[][..])), set);
-    Ok(())
+    entry::stage(view, collection, id.into(), [&keys(old.map(StoredDocument::document))?, &keys(new)?], set, |set| {
+        stage_row(collection, id.into(), old.is_some(), new.map(|_| (&Row::EMPTY, &[][..])), set)
+    })
 }
 
 pub(super) fn keys_of_document(collection: &Definition, document: &Document) -> Result<Vec<IndexKey<'static>>> {

@@ -12,7 +12,7 @@ use super::engine::{Fallible, table_named};
 use super::format::{CommitNumber, TableId, write_version};
 use super::history::{self, CommitToken, Counters, Receipt};
 use super::read_ahead::{self, read_ahead};
-use super::write_behind::{Syncs, WriteBehind};
+use super::write_behind::{Pass, WriteBehind};
 use crate::budget::{CancelToken, Reservation};
 use crate::error::Result;
 use crate::records::{Deletions, HasView, OwnerId, Page, Records, Scan, Space, SpaceKind, View};
@@ -84,7 +84,7 @@ pub(super) fn commit(records: &Records, report: &mut dyn FnMut(Progress)) -> Res
                 })
             })
         };
-        if helpers.is_some() { engine.write_behind(Syncs::WhenAsked, write_spaces) } else { write_spaces() }?;
+        if helpers.is_some() { engine.write_behind(Pass::Building, write_spaces) } else { write_spaces() }?;
         // Every write may have been rolled back.
         if commit.written.is_empty() && !snapshot.registry.gave_field_id.load(Relaxed) {
             return Ok(None);
@@ -105,12 +105,12 @@ pub(super) fn commit(records: &Records, report: &mut dyn FnMut(Progress)) -> Res
     let Some((write, number, dropped)) = prepared? else { return Ok(Receipt(seen)) };
 
     let finish = || Ok(write.commit()?);
-    engine.guard(|| if helpers.is_some() { engine.write_behind(Syncs::Early, finish) } else { finish() }).map_err(
-        |cause| {
+    engine
+        .guard(|| if helpers.is_some() { engine.write_behind(Pass::Checksumming, finish) } else { finish() })
+        .map_err(|cause| {
             engine.mark_broken();
             CommitToken { opening: database.opening, commit: number }.into_error(cause)
-        },
-    )?;
+        })?;
     *has_committed = true;
     dropped.into_iter().for_each(|owner| database.registry.forget(owner));
     Ok(Receipt(number))

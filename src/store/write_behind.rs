@@ -1,16 +1,18 @@
 //! Takes the file writes of a large commit off its thread.
 //!
-//! redb writes each 4 KiB page with a call of its own, once when it is evicted and again when it gets its checksum, and
-//! syncs them all at the end. This backend collects the pages, and other threads write them in runs and start syncing
-//! early. Only the header makes pages reachable, so their order does not matter: a write to the header, a sync and a
-//! resize each wait until all pages before them are written, and then pass straight through.
+//! redb writes each 4 KiB page with a call of its own, once when it is evicted and again when it has worked out its
+//! checksum, and syncs them all at the end. This backend collects the pages, and other threads write them in runs and
+//! start syncing early. A checksum is stored in the page above, so most pages come back unchanged and are skipped.
+//!
+//! Only the header makes pages reachable, so their order does not matter: a write to the header, a sync and a resize
+//! each wait until all pages before them are written, and then pass straight through.
 
 use std::io;
 use std::ops::{Bound, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use redb::{BackendError, StorageBackend};
 
@@ -29,14 +31,29 @@ struct Shared {
     is_on: AtomicBool,
     state: Mutex<State>,
     changed: Condvar,
+    /// Locked by the writing thread for as long as it runs.
+    written: Mutex<PageSet>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Syncs {
-    /// For pages that will be written again.
-    #[default]
-    WhenAsked,
-    Early,
+/// The two passes that redb makes over the pages of a commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Pass {
+    Building,
+    Checksumming,
+}
+
+/// A bit for each page, in words that are keyed by their position.
+#[derive(Debug, Default)]
+struct PageSet(HashMap<u64, u64>);
+
+impl PageSet {
+    fn insert(&mut self, pages: Range<u64>) {
+        pages.for_each(|page| *self.0.entry(page / 64).or_default() |= 1 << (page % 64));
+    }
+
+    fn contains(&self, mut pages: Range<u64>) -> bool {
+        pages.all(|page| self.0.get(&(page / 64)).is_some_and(|word| word >> (page % 64) & 1 == 1))
+    }
 }
 
 #[derive(Debug, Default)]
@@ -49,7 +66,6 @@ struct State {
     filling_pages: HashSet<u64>,
     flying_pages: HashSet<u64>,
     unsynced_bytes: u64,
-    syncs: Syncs,
     is_syncing: bool,
     is_ending: bool,
     failure: Option<io::Error>,
@@ -58,11 +74,42 @@ struct State {
 #[derive(Debug, Default)]
 struct Batch {
     bytes: Vec<u8>,
-    writes: Vec<(u64, Range<usize>)>,
+    writes: Vec<Write>,
 }
+
+/// An offset in the file, and where in its batch the bytes are.
+type Write = (u64, Range<usize>);
 
 fn pages(offset: u64, len: usize) -> Range<u64> {
     offset / PAGE_BYTES..(offset + len as u64).div_ceil(PAGE_BYTES)
+}
+
+impl Batch {
+    /// Writes adjacent pages with one call, and returns how many bytes that took. `run` is scratch space.
+    ///
+    /// Only a page that this commit has `written` may be skipped: after a failed sync, the system can show bytes that
+    /// the disk does not have.
+    fn write(&mut self, file: &dyn StorageBackend, written: &mut PageSet, run: &mut Vec<u8>) -> Outcome<u64> {
+        self.writes.sort_unstable_by_key(|(offset, _)| *offset);
+        let is_adjacent = |left: &Write, right: &Write| left.0 + left.1.len() as u64 == right.0;
+        let is_repeat = |(offset, range): &Write| written.contains(pages(*offset, range.len()));
+        let (repeats, mut changed): (Vec<_>, Vec<_>) = self.writes.drain(..).partition(is_repeat);
+        for writes in repeats.chunk_by(is_adjacent) {
+            run.resize(writes.iter().map(|(_, range)| range.len()).sum(), 0);
+            file.read(writes[0].0, run)?;
+            let differs = |(offset, range): &&Write| {
+                run[(offset - writes[0].0) as usize..][..range.len()] != self.bytes[range.clone()]
+            };
+            changed.extend(writes.iter().filter(differs).cloned());
+        }
+        changed.chunk_by(is_adjacent).try_fold(0, |total, writes| {
+            run.clear();
+            writes.iter().for_each(|(_, range)| run.extend_from_slice(&self.bytes[range.clone()]));
+            file.write(writes[0].0, run)?;
+            written.insert(pages(writes[0].0, run.len()));
+            Ok(total + run.len() as u64)
+        })
+    }
 }
 
 impl State {
@@ -84,12 +131,12 @@ impl WriteBehind {
     pub(super) const MEMORY_BYTES: usize = 4 * BATCH_BYTES;
 
     pub(super) fn new(file: impl StorageBackend) -> Self {
-        let (is_on, state) = (AtomicBool::new(false), Mutex::default());
-        Self(Arc::new(Shared { file: Box::new(file), is_on, state, changed: Condvar::new() }))
+        let (is_on, state, written) = (AtomicBool::new(false), Mutex::default(), Mutex::default());
+        Self(Arc::new(Shared { file: Box::new(file), is_on, state, changed: Condvar::new(), written }))
     }
 
     /// Runs `work`. An error means that pages which redb takes for written may not be.
-    pub(super) fn during<T>(&self, syncs: Syncs, work: impl FnOnce() -> T) -> io::Result<T> {
+    pub(super) fn during<T>(&self, pass: Pass, work: impl FnOnce() -> T) -> io::Result<T> {
         struct End<'a>(&'a Shared);
 
         impl Drop for End<'_> {
@@ -103,7 +150,10 @@ impl WriteBehind {
         }
 
         let shared = &*self.0;
-        *shared.state.lock() = State { syncs, ..State::default() };
+        *shared.state.lock() = State::default();
+        if pass == Pass::Building {
+            *shared.written.lock() = PageSet::default();
+        }
         let result = std::thread::scope(|scope| {
             let _end = End(shared);
             let spawn =
@@ -111,6 +161,9 @@ impl WriteBehind {
             shared.is_on.store(spawn(Shared::sync_early) && spawn(Shared::write_batches), Ordering::Release);
             work()
         });
+        if pass == Pass::Checksumming {
+            *shared.written.lock() = PageSet::default();
+        }
         std::mem::take(&mut *shared.state.lock()).failure.map_or(Ok(result), Err)
     }
 
@@ -147,25 +200,14 @@ impl Shared {
     }
 
     fn write_batches(&self) {
-        let (mut state, mut run) = (self.state.lock(), Vec::new());
+        let (mut written, mut state, mut run) = (self.written.lock(), self.state.lock(), Vec::new());
         loop {
             self.changed.wait_while(&mut state, |state| !state.is_ending && state.ready.is_none());
             let Some(mut batch) = state.ready.take() else { return };
-            let written = MutexGuard::unlocked(&mut state, || {
-                batch.writes.sort_unstable_by_key(|(offset, _)| *offset);
-                let mut runs = batch.writes.chunk_by(|left, right| left.0 + left.1.len() as u64 == right.0);
-                runs.try_for_each(|writes| {
-                    run.clear();
-                    writes.iter().for_each(|(_, range)| run.extend_from_slice(&batch.bytes[range.clone()]));
-                    self.file.write(writes[0].0, &run)
-                })
-            });
-            state.note(written);
-            if state.syncs == Syncs::Early {
-                state.unsynced_bytes += batch.bytes.len() as u64;
-            }
+            let outcome = MutexGuard::unlocked(&mut state, || batch.write(&*self.file, &mut written, &mut run));
+            let outcome = outcome.map(|bytes| state.unsynced_bytes += bytes);
+            state.note(outcome);
             batch.bytes.clear();
-            batch.writes.clear();
             state.spare = batch;
             state.flying_pages.clear();
             self.changed.notify_all();

@@ -75,12 +75,12 @@ pub(crate) fn decode(escaped: &[u8], value: &[u8], key: &mut Vec<u8>) -> Result<
 /// The row that holds a unique key.
 #[inline]
 pub(super) fn holder(view: &View, index: &IndexDefinition, escaped: &[u8]) -> Result<Option<RowId>> {
-    decode_holder(view.value(index.entries(), escaped)?.found())
+    view.value(index.entries(), escaped)?.found().as_deref().map(decode_holder).transpose()
 }
 
 #[inline]
-fn decode_holder(value: Option<Vec<u8>>) -> Result<Option<RowId>> {
-    value.map(|value| RowId::decode(value.get(1..).unwrap_or_default())).transpose()
+fn decode_holder(entry: &[u8]) -> Result<RowId> {
+    RowId::decode(entry.get(1..).unwrap_or_default())
 }
 
 #[inline]
@@ -93,42 +93,39 @@ fn must_be_unique(index: &IndexDefinition, key: &IndexKey<'_>) -> bool {
 }
 
 /// Pushes what turns the entries of row `id` from those of the `old` keys into those of the `new`.
+///
+/// `push_row` runs while the lookups of unique keys wait for memory.
 #[inline]
 pub(crate) fn stage<'a>(
     view: &View,
     definition: &Definition,
     id: RowId,
-    old: &[IndexKey<'a>],
-    new: &[IndexKey<'a>],
+    [old, new]: [&[IndexKey<'a>]; 2],
     set: &mut WriteSet,
+    push_row: impl FnOnce(&mut WriteSet),
 ) -> Result<()> {
-    let changes = definition.indexes.iter().filter_map(|index| {
-        let [old, new] = [old, new].map(|keys| keys.iter().find(|key| key.index == index.info.index));
-        (old != new).then_some((index, old, new))
-    });
-    let mut has_unique_key = false;
-    for (index, old, new) in changes.clone() {
+    for index in &definition.indexes {
+        let is_its_key = |key: &&IndexKey<'a>| key.index == index.info.index;
+        let (old, new) = (old.iter().find(is_its_key), new.iter().find(is_its_key));
+        if old == new {
+            continue;
+        }
         old.into_iter().for_each(|key| push(index, id, key, Action::Delete, set));
         let Some(key) = new else { continue };
         Error::check_size("index key size", key.bytes.len(), crate::MAX_KEY_BYTES)?;
-        if must_be_unique(index, key) {
-            has_unique_key = true;
-        } else {
-            push(index, id, key, Action::Put, set);
-        }
-    }
-    if !has_unique_key {
-        return Ok(());
-    }
-    // Last, so that the other records can wait for memory together with these lookups.
-    for (index, _, new) in changes {
-        let Some(key) = new.filter(|key| must_be_unique(index, key)) else { continue };
         push(index, id, key, Action::Put, set);
-        if let Some(holder) = decode_holder(set.look_up_last(view)?)?.filter(|&holder| holder != id) {
-            return Err(violation(definition, index, holder));
+        if must_be_unique(index, key) {
+            set.ask_about_last(view);
         }
     }
-    Ok(())
+    push_row(set);
+    set.answer(view, |space, entry| {
+        let holder = decode_holder(entry)?;
+        match definition.indexes.iter().find(|index| index.entries() == space) {
+            Some(index) if holder != id => Err(violation(definition, index, holder)),
+            _ => Ok(()),
+        }
+    })
 }
 
 #[inline]

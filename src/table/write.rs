@@ -51,8 +51,9 @@ pub(super) fn write_row(
         let (mut old, has_indexes) = (Vec::new(), !definition.indexes.is_empty());
         let existed = view.get(definition.rows(), id.as_ref(), has_indexes.then_some(&mut old))?.is_found();
         let old_keys = if existed && has_indexes { Row::decode(&old, definition)?.key_list() } else { Cow::default() };
-        entry::stage(view, definition, id, &old_keys, &keys, set)?;
-        stage_row(definition, id, existed, row.as_ref().map(|row| (row, &*keys)), set);
+        entry::stage(view, definition, id, [&old_keys, &keys], set, |set| {
+            stage_row(definition, id, existed, row.as_ref().map(|row| (row, &*keys)), set)
+        })?;
         Ok(existed)
     })
 }

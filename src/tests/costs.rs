@@ -1,5 +1,6 @@
 //! Speed, guarded without clocks: by the bytes written, the blocks read and the steps taken.
 
+use super::support::{scattered, total};
 use crate::budget::steps_of;
 use crate::testing::{Operation, churning_budget, count};
 use crate::{Budget, Compression, IndexKey, Lookup, Records, Row, RowId, Scan, Table, Uniqueness};
@@ -8,11 +9,6 @@ use crate::{Budget, Compression, IndexKey, Lookup, Records, Row, RowId, Scan, Ta
 fn budget(buffer_bytes: usize) -> Budget {
     let builder = Budget::builder().memory(4 << 20).background_threads(0).compression(Compression::None);
     churning_budget(builder, buffer_bytes, 32)
-}
-
-/// Distinct for each number, in no order.
-fn scattered(number: u64) -> [u8; 8] {
-    number.wrapping_mul(0x9e37_79b9_7f4a_7c15).to_be_bytes()
 }
 
 fn scatter(budget: &Budget, keys: u64) -> Records {
@@ -121,6 +117,19 @@ fn a_snapshot_and_a_fork_take_one_step_each() {
     let costs =
         costs_at_two_sizes(|_, _| (), |records, ()| drop((records.snapshot().unwrap(), records.fork().unwrap())));
     assert_eq!(costs, [(2, 0, 0); 2]);
+}
+
+#[test]
+fn a_chain_of_forks_still_merges_its_layers() {
+    let budget = churning_budget(Budget::builder().memory(4 << 20).background_threads(1), 1 << 20, 4);
+    let mut records = Records::new(&budget).unwrap();
+    for number in 0..400 {
+        records.put(scattered(number), [7; 40]).unwrap();
+        records.spill().unwrap();
+        records = records.fork().unwrap();
+    }
+    assert_eq!(total(records.scan(Scan::all())), 400);
+    assert!(budget.usage().merges() >= 90, "{:?}", budget.usage());
 }
 
 #[test]

@@ -4,20 +4,23 @@
 //! what lies past it. Nothing here reserves memory: a write says what it lacks, and is tried again once that is paid.
 
 mod arena;
+mod lane;
 mod order;
 mod table;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub(crate) use self::arena::Parts;
 use self::arena::{Arena, Funds, LaneId, MOST_LANES, Offset, Stored, long_value_bytes, record_bytes};
+use self::lane::Lane;
 use self::order::Order;
+pub(super) use self::table::TableHint;
 use self::table::{HashTable, Position};
 use super::batch::Batch;
-use super::gate::Gatekeeper;
+use super::gate::{Gate, Gatekeeper};
 use super::probe::table_hash;
 use super::runs::RUN_BYTES;
 use super::{Change, KeyRange, Lookup, Probe, Seq, Space, Write};
@@ -27,7 +30,7 @@ use crate::run::{Direction, INLINE_VALUE_BYTES, ValueKind, wide_key_prefix};
 /// The buffer itself, with its slot.
 const FIXED_BYTES: usize = 1024;
 /// A lane, and the run that it will become.
-const LANE_BYTES: usize = 96 + RUN_BYTES;
+const LANE_BYTES: usize = 160 + RUN_BYTES;
 
 const SMALL_BUFFER_BYTES: usize = 4 << 20;
 
@@ -38,23 +41,8 @@ pub(super) struct Forecast {
     full_bytes: Option<usize>,
 }
 
-/// One space's share of a buffer.
-pub(super) struct Lane {
-    pub space: Space,
-    pub keys: u64,
-    pub bytes: u64,
-    /// How many were not above all that came before.
-    unordered_keys: u64,
-    /// No key here has a higher prefix, so a key that has is new.
-    highest_prefix: u128,
-}
-
-impl Lane {
-    pub(super) fn is_ascending(&self) -> bool {
-        self.unordered_keys <= 1
-    }
-}
-
+/// Aligned so that its lock, which a lookup writes to, shares no cache line with what a spill reads meanwhile.
+#[repr(align(64))]
 pub(super) struct Buffer {
     start: Seq,
     arena: Arena,
@@ -66,7 +54,8 @@ pub(super) struct Buffer {
     lanes: Vec<Lane>,
     lane_ids: HashMap<Space, LaneId>,
     order: RwLock<Order>,
-    pub gatekeeper: Arc<Gatekeeper>,
+    gatekeeper: Arc<Gatekeeper>,
+    gate: OnceLock<Arc<Gate>>,
     funds: Funds,
     /// Set aside for the runs that a spill makes.
     run_funds: parking_lot::Mutex<Reservation>,
@@ -78,6 +67,7 @@ impl Buffer {
     pub(super) fn new(budget: &Budget, start: Seq, forecast: Forecast, gatekeeper: Arc<Gatekeeper>) -> Self {
         Self {
             gatekeeper,
+            gate: OnceLock::new(),
             start,
             arena: Arena::new(budget.settings().chunk_bytes),
             table: HashTable::default(),
@@ -137,6 +127,16 @@ impl Buffer {
         (0..).zip(&self.lanes).filter(|(_, lane)| lane.keys > 0)
     }
 
+    /// The gate that its runs will be behind, if they need one and there is room for it.
+    pub(super) fn gate(&self) -> Option<&Arc<Gate>> {
+        let keys: u64 = self.lanes.iter().filter(|lane| lane.needs_gate()).map(|lane| lane.keys).sum();
+        if self.gate.get().is_none() && keys > 0 {
+            let gate = self.gatekeeper.gate_for(keys, self.budget())?;
+            return Some(self.gate.get_or_init(|| gate));
+        }
+        self.gate.get()
+    }
+
     /// Whether more should go to another buffer.
     #[inline]
     pub(super) fn is_full(&self) -> bool {
@@ -163,7 +163,6 @@ impl Buffer {
     ) -> Result<(), usize> {
         let (mut chunk_bytes, mut long_bytes) = (0, 0);
         for write in writes.clone() {
-            self.table.prefetch(write.hash);
             chunk_bytes += record_bytes(write.key.len(), write.change.value_len());
             long_bytes += long_value_bytes(write.change.value_len());
         }
@@ -183,16 +182,18 @@ impl Buffer {
             self.funds.refund(self.table.memory_bytes());
             self.table.grow(capacity);
         }
-        writes.for_each(|write| self.apply(write, highest_pin));
+        for write in writes {
+            self.apply(write, highest_pin);
+        }
         Ok(())
     }
 
     #[inline]
     fn apply(&mut self, Write { space, key, change, hash }: Write<'_>, highest_pin: Seq) {
         let lane = self.lane_of(space).unwrap_or_else(|| self.add_lane(space));
-        let highest_prefix = &mut self.lanes[usize::from(lane)].highest_prefix;
-        let (prefix, highest_before) = (wide_key_prefix(key), *highest_prefix);
-        *highest_prefix = prefix.max(highest_before);
+        let (Lane { lowest, highest, .. }, prefix) = (&mut self.lanes[usize::from(lane)], wide_key_prefix(key));
+        let highest_before = *highest;
+        (*lowest, *highest) = (prefix.min(*lowest), prefix.max(highest_before));
         let found = (prefix <= highest_before).then(|| self.find(hash, lane, key));
         let (position, latest) = found.map_or((None, None), |(position, latest)| (Some(position), latest));
         let count_bytes;
@@ -241,7 +242,7 @@ impl Buffer {
         self.funds.spend(LANE_BYTES);
         self.run_funds.get_mut().absorb(self.funds.charge.split(RUN_BYTES));
         let lane = self.lanes.len() as LaneId;
-        self.lanes.push(Lane { space, keys: 0, bytes: 0, unordered_keys: 0, highest_prefix: 0 });
+        self.lanes.push(Lane::new(space));
         self.lane_ids.insert(space, lane);
         lane
     }
@@ -281,8 +282,8 @@ impl Buffer {
     }
 
     #[inline]
-    pub(super) fn prefetch(&self, hash: u32) {
-        self.table.prefetch(hash);
+    pub(super) fn table_hint(&self) -> TableHint {
+        self.table.hint()
     }
 
     /// For a key that is probably here, and whose place in the table is probably in the cache.
@@ -293,7 +294,7 @@ impl Buffer {
 
     #[inline]
     pub(super) fn get(&self, probe: &Probe<'_>, bound: Seq, out: Option<&mut Vec<u8>>) -> Lookup<()> {
-        let may_hold = |&lane: &LaneId| wide_key_prefix(probe.key) <= self.lanes[usize::from(lane)].highest_prefix;
+        let may_hold = |&lane: &LaneId| wide_key_prefix(probe.key) <= self.lanes[usize::from(lane)].highest;
         match self.lane_of(probe.space).filter(may_hold).and_then(|lane| self.find(probe.hash, lane, probe.key).1) {
             Some(latest) => self.visible(latest, bound).map(|value| out.map_or((), |out| out.extend_from_slice(value))),
             None => Lookup::Absent,
@@ -307,7 +308,7 @@ impl Buffer {
         }
         drop(order);
         let mut order = self.order.write();
-        order.update(&self.arena, self.table.len());
+        order.update(&self.arena, &self.lanes, self.table.len());
         RwLockWriteGuard::downgrade(order)
     }
 
@@ -319,7 +320,8 @@ impl Buffer {
     /// Copies into `batch` what is visible at `bound`, from where `range` begins.
     pub(super) fn fill(&self, space: Space, range: &KeyRange, direction: Direction, bound: Seq, batch: &mut Batch) {
         let Some(lane) = self.lane_of(space) else { return };
-        for offset in self.sorted().walk(lane, range, direction, &self.arena) {
+        let lines = self.lanes[usize::from(lane)].lines_per_record();
+        for offset in self.sorted().walk(lane, lines, range, direction, &self.arena) {
             let first = self.arena.get(offset);
             if batch.is_full() || range.is_left_at(first.key, direction) {
                 break;
@@ -342,15 +344,28 @@ impl Buffer {
         lane: LaneId,
         mut visit: impl FnMut(Version<'_>) -> crate::Result<Older>,
     ) -> crate::Result<()> {
-        for offset in self.sorted().walk(lane, &KeyRange::default(), Direction::Forward, &self.arena) {
-            let latest = self.latest(self.arena.get(offset));
-            for (position, (seq, value)) in self.versions(latest).enumerate() {
-                if visit(Version { key: latest.key, is_newest: position == 0, seq, value })? == Older::Unwanted {
-                    break;
+        let (order, share) = (self.sorted(), &self.lanes[usize::from(lane)]);
+        let mut walk =
+            order.walk(lane, share.lines_per_record(), &KeyRange::default(), Direction::Forward, &self.arena);
+        let (mut firsts, mut replaced) = (Vec::new(), Vec::new());
+        loop {
+            // A key that was written again is two more cache misses away, which a group of keys can take together.
+            firsts.extend(walk.by_ref().take(order::AHEAD).map(|offset| self.arena.get(offset)));
+            if firsts.is_empty() {
+                return Ok(());
+            }
+            let hashes =
+                firsts.iter().filter(|first| first.is_replaced).map(|first| table_hash(share.space, first.key));
+            replaced.extend(hashes.inspect(|&hash| self.table.hint().prefetch(hash)));
+            replaced.drain(..).for_each(|hash| self.prefetch_latest(hash));
+            for latest in firsts.drain(..).map(|first| self.latest(first)) {
+                for (position, (seq, value)) in self.versions(latest).enumerate() {
+                    if visit(Version { key: latest.key, is_newest: position == 0, seq, value })? == Older::Unwanted {
+                        break;
+                    }
                 }
             }
         }
-        Ok(())
     }
 
     /// Drops what was written after `bound`, in time that follows how much that is.

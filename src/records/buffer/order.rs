@@ -5,7 +5,8 @@
 
 use std::cmp::Ordering;
 
-use super::arena::{Arena, LaneId, Offset};
+use super::arena::{Arena, LaneId, Offset, Stored};
+use super::lane::Lane;
 use crate::budget::{Slab, note_steps};
 use crate::records::KeyRange;
 use crate::run::{Direction, wide_key_prefix};
@@ -17,7 +18,7 @@ pub(super) const BYTES_PER_KEY: usize = 20;
 type Place = u128;
 
 /// How many records ahead of its use one is prefetched.
-const AHEAD: usize = 12;
+pub(super) const AHEAD: usize = 16;
 const HEAD_BYTES: usize = 10;
 /// Once the lane is known to be equal, its bits hold key bytes too.
 const DEEPER_BYTES: usize = 12;
@@ -44,6 +45,12 @@ fn place(lane: LaneId, key: &[u8], offset: Offset) -> Place {
     u128::from(lane) << 112 | head(key, HEAD_BYTES) >> 16 | u128::from(offset)
 }
 
+/// A place among keys of one lane that are alike in their first `depth` bytes.
+#[inline]
+fn deeper_place(key: &[u8], depth: usize, offset: Offset) -> Place {
+    head(key.get(depth..).unwrap_or_default(), DEEPER_BYTES) | u128::from(offset)
+}
+
 #[inline]
 fn compare(left: Place, right: Place, arena: &Arena) -> Ordering {
     note_steps(1);
@@ -64,12 +71,42 @@ fn sort(places: &mut [Place], depth: usize, arena: &Arena) {
         for position in 0..tie.len() {
             tie.get(position + AHEAD).into_iter().for_each(|&place| arena.prefetch(place as Offset, 1));
             let offset = tie[position] as Offset;
-            tie[position] =
-                head(arena.get(offset).key.get(depth..).unwrap_or_default(), DEEPER_BYTES) | u128::from(offset);
+            tie[position] = deeper_place(arena.get(offset).key, depth, offset);
         }
         sort(tie, depth + DEEPER_BYTES, arena);
         for place in tie {
             *place = shared | u128::from(*place as Offset);
+        }
+    }
+}
+
+/// Each key's first record, from `offset` on.
+#[inline]
+fn first_records(arena: &Arena, mut offset: Offset) -> impl Iterator<Item = Stored<'_>> {
+    let records = std::iter::from_fn(move || arena.next(&mut offset));
+    records.inspect(|record| arena.prefetch(record.offset + 4096, 4)).filter(|record| record.previous.is_none())
+}
+
+/// Fills `places` with all keys. Each lane is sorted alone, on the bytes after those that its keys share.
+fn sort_all(places: &mut [Place], lanes: &[Lane], arena: &Arena) {
+    let mut end = 0;
+    let start_of = |lane: &Lane| {
+        end += lane.keys as usize;
+        (end - lane.keys as usize, lane.shared_bytes())
+    };
+    let mut filling: Vec<_> = lanes.iter().map(start_of).collect();
+    for record in first_records(arena, 0) {
+        let (next, depth) = &mut filling[usize::from(record.lane)];
+        places[*next] = deeper_place(record.key, *depth, record.offset);
+        *next += 1;
+    }
+    for (id, (lane, (end, depth))) in lanes.iter().zip(filling).enumerate() {
+        let places = &mut places[end - lane.keys as usize..end];
+        sort(places, depth + DEEPER_BYTES, arena);
+        let shared = lane.highest & !u128::MAX.unbounded_shr(8 * depth as u32);
+        for sorted in places {
+            let prefix = shared | (*sorted >> 32 << 32).unbounded_shr(8 * depth as u32);
+            *sorted = place(id as LaneId, &prefix.to_be_bytes(), *sorted as Offset);
         }
     }
 }
@@ -91,24 +128,17 @@ impl Order {
     }
 
     /// Takes in what was written since the last call. The arena now holds `keys` keys.
-    pub(super) fn update(&mut self, arena: &Arena, keys: usize) {
-        let places_from = |mut offset: Offset| {
-            let records = std::iter::from_fn(move || arena.next(&mut offset));
-            let records = records.inspect(|record| arena.prefetch(record.offset + 2048, 4));
-            records
-                .filter(|record| record.previous.is_none())
-                .map(|record| place(record.lane, record.key, record.offset))
-        };
+    pub(super) fn update(&mut self, arena: &Arena, lanes: &[Lane], keys: usize) {
         let outside_long = keys - self.long_len;
         let fits_short = outside_long <= (2 * keys.isqrt()).max(32);
         if !fits_short && (keys > self.long.len() || outside_long > self.long_len / 8) {
             // The old list goes first, and the spare half of the new one takes no memory until it is touched.
             *self = Self::default();
             self.long = Slab::zeroed(if keys < 2048 { keys + keys / 8 } else { 2 * keys });
-            self.long.iter_mut().zip(places_from(0)).for_each(|(cell, place)| *cell = place);
-            sort(&mut self.long[..keys], HEAD_BYTES, arena);
+            sort_all(&mut self.long[..keys], lanes, arena);
         } else {
-            let mut fresh: Vec<Place> = places_from(self.end).collect();
+            let fresh = first_records(arena, self.end).map(|record| place(record.lane, record.key, record.offset));
+            let mut fresh: Vec<Place> = fresh.collect();
             sort(&mut fresh, HEAD_BYTES, arena);
             let short_len = self.short.len();
             self.short.resize(short_len + fresh.len(), 0);
@@ -141,9 +171,12 @@ impl Order {
     }
 
     /// The first records of the lane's keys, from where `range` begins in `direction` to the end of the lane.
+    ///
+    /// So many `lines` of each are prefetched.
     pub(super) fn walk<'a>(
         &'a self,
         lane: LaneId,
+        lines: usize,
         range: &KeyRange,
         direction: Direction,
         arena: &'a Arena,
@@ -163,7 +196,8 @@ impl Order {
                 (Direction::Reverse, None) => &places[..places.partition_point(|place| place >> 112 <= lane.into())],
             }
         };
-        let walk = Walk { long: cut(&self.long[..self.long_len]), short: cut(&self.short), lane, direction, arena };
+        let walk =
+            Walk { long: cut(&self.long[..self.long_len]), short: cut(&self.short), lane, lines, direction, arena };
         (0..AHEAD).for_each(|distance| walk.prefetch(distance));
         walk
     }
@@ -173,6 +207,7 @@ pub(super) struct Walk<'a> {
     long: &'a [Place],
     short: &'a [Place],
     lane: LaneId,
+    lines: usize,
     direction: Direction,
     arena: &'a Arena,
 }
@@ -184,7 +219,7 @@ impl Walk<'_> {
             Direction::Forward => distance,
             Direction::Reverse => self.long.len().wrapping_sub(distance + 1),
         };
-        self.long.get(position).into_iter().for_each(|&place| self.arena.prefetch(place as Offset, 3));
+        self.long.get(position).into_iter().for_each(|&place| self.arena.prefetch(place as Offset, self.lines));
     }
 }
 

@@ -1,7 +1,7 @@
 //! A buffer's hash table, from a key's hash to its latest record. Open addressing with linear probing.
 
 use super::arena::Offset;
-use crate::budget::{Slab, prefetch};
+use crate::budget::{Slab, prefetch_address};
 
 const WAITING: usize = 8;
 
@@ -17,6 +17,22 @@ pub(super) struct HashTable {
     /// Their hashes again, in a form that takes two vector comparisons.
     waiting_hashes: [u32; WAITING],
     next_waiting: usize,
+}
+
+/// Where a table's cells were at some time, so that they can be prefetched without its buffer's lock.
+#[derive(Clone, Copy, Default)]
+pub(in crate::records) struct TableHint {
+    address: usize,
+    capacity: usize,
+}
+
+impl TableHint {
+    #[inline]
+    pub(in crate::records) fn prefetch(self, hash: u32) {
+        let address = self.address + size_of::<Cell>() * home(hash, self.capacity);
+        // A probe often runs on into the next line.
+        [address, address + 4 * size_of::<Cell>()].into_iter().for_each(prefetch_address);
+    }
 }
 
 /// Where a key is, or belongs.
@@ -75,9 +91,8 @@ impl HashTable {
     }
 
     #[inline]
-    pub(super) fn prefetch(&self, hash: u32) {
-        let cells = &*self.cells;
-        prefetch(cells.get(home(hash, cells.len())));
+    pub(super) fn hint(&self) -> TableHint {
+        TableHint { address: self.cells.as_ptr().addr(), capacity: self.cells.len() }
     }
 
     /// The first answer of `check` among the records with this hash. The table must have a capacity.
@@ -114,7 +129,7 @@ impl HashTable {
     /// Adds a key that is known not to be there, without waiting for memory.
     #[inline]
     pub(super) fn add(&mut self, hash: u32, offset: Offset) {
-        self.prefetch(hash);
+        self.hint().prefetch(hash);
         self.len += 1;
         self.next_waiting = (self.next_waiting + 1) % WAITING;
         self.waiting_hashes[self.next_waiting] = hash;
