@@ -138,12 +138,12 @@ impl BudgetBuilder {
 
     pub(super) fn into_settings(self) -> Settings {
         let memory_bytes = usize::try_from(self.memory_bytes).unwrap_or(usize::MAX).min(usize::MAX / 2);
-        let workspace_bytes = (memory_bytes / 16).clamp(512 * KIB, 4 * MIB);
+        let workspace_bytes = (memory_bytes / 64 * 5).clamp(512 * KIB, 5 * MIB);
         // One more than the threads, so that a caller can spill while every thread merges.
         let workspaces = self.background_threads.saturating_add(1).min(memory_bytes / 4 / workspace_bytes);
         let slack_bytes = (memory_bytes / 32).min(MIB);
         let ordinary_bytes = memory_bytes - workspaces * workspace_bytes - slack_bytes;
-        let cache_bytes = memory_bytes / 8;
+        let cache_bytes = memory_bytes / 32 * 5;
         // With a thread, one buffer fills while another is written.
         let buffers = if workspaces > 1 { 2 } else { 1 };
         Settings {
@@ -155,7 +155,12 @@ impl BudgetBuilder {
             cache_bytes,
             // Sorting cannot be cancelled, so it must not take long.
             buffer_bytes: ((ordinary_bytes - cache_bytes) / buffers).min(64 * MIB),
-            chunk_bytes: (memory_bytes / 256).clamp(64 * KIB, 2 * MIB).next_power_of_two(),
+            // A huge page, where the budget has room for many.
+            chunk_bytes: if memory_bytes >= 64 * MIB {
+                2 * MIB
+            } else {
+                (memory_bytes / 256).max(64 * KIB).next_power_of_two()
+            },
             record_bytes: (memory_bytes / 4).min(1 << 30),
             merge_width: 32,
             own_file_bytes: 128 << 10,
@@ -199,17 +204,18 @@ pub(crate) struct Settings {
     pub background_threads: usize,
 }
 
-/// How a workspace is shared out. The last eighth is for the blocks being built and for zstd.
+/// How a workspace is shared out. The last tenth is for the blocks being built and for zstd.
 impl Settings {
+    /// At most a huge page, which is then how the system caches and maps the file.
     pub(crate) fn write_buffer_bytes(&self) -> usize {
-        1 << (self.workspace_bytes / 4).ilog2()
+        1 << (self.workspace_bytes * 2 / 5).ilog2()
     }
 
     pub(crate) fn filter_bytes(&self) -> usize {
-        self.workspace_bytes / 4
+        self.workspace_bytes / 5
     }
 
     pub(crate) fn merge_cursor_bytes(&self) -> usize {
-        self.workspace_bytes * 3 / 8
+        self.workspace_bytes * 9 / 10 - self.write_buffer_bytes() - self.filter_bytes()
     }
 }

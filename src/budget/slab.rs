@@ -6,10 +6,11 @@
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
-use bytemuck::Pod;
+use bytemuck::Zeroable;
 use memmap2::MmapMut;
 
 const PAGE_BYTES: usize = 4 << 10;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
 const LEAST_MAPPED_BYTES: usize = 32 << 10;
 
 pub(crate) struct Slab<T> {
@@ -30,29 +31,51 @@ unsafe impl<T: Send> Send for Slab<T> {}
 // SAFETY: as above.
 unsafe impl<T: Sync> Sync for Slab<T> {}
 
-impl<T: Pod> Slab<T> {
+impl<T: Zeroable> Slab<T> {
     /// Pages that are never touched take no memory.
     pub(crate) fn zeroed(len: usize) -> Self {
-        let bytes = len * size_of::<T>();
-        let mapping = (bytes >= LEAST_MAPPED_BYTES).then(|| MmapMut::map_anon(bytes).ok()).flatten();
-        let mut storage = mapping.map_or_else(|| Storage::Heap(vec![T::zeroed(); len]), Storage::Mapped);
+        const { assert!(align_of::<T>() <= PAGE_BYTES && !std::mem::needs_drop::<T>()) };
+        let bytes = len.checked_mul(size_of::<T>()).expect("a slab's size was reserved");
+        // Linux aligns a mapping for huge pages only if its length is a multiple of theirs.
+        let mapped_bytes = if bytes > HUGE_PAGE_BYTES { bytes.next_multiple_of(HUGE_PAGE_BYTES) } else { bytes };
+        let mapping = (bytes >= LEAST_MAPPED_BYTES).then(|| MmapMut::map_anon(mapped_bytes).ok()).flatten();
+        let mut storage =
+            mapping.map_or_else(|| Storage::Heap((0..len).map(|_| T::zeroed()).collect()), Storage::Mapped);
         let items = match &mut storage {
             Storage::Heap(items) => NonNull::from(&mut items[..]),
-            Storage::Mapped(mapping) => NonNull::from(bytemuck::cast_slice_mut(mapping)),
+            Storage::Mapped(mapping) => NonNull::slice_from_raw_parts(NonNull::from(&mut mapping[..]).cast(), len),
         };
-        Self { items, storage }
+        let slab = Self { items, storage };
+        // A huge page would reach past the items, into memory that nobody is charged for.
+        #[cfg(target_os = "linux")]
+        if let (Storage::Mapped(mapping), true) = (&slab.storage, mapped_bytes > bytes) {
+            let start = mapped_bytes - HUGE_PAGE_BYTES;
+            let _ = mapping.advise_range(memmap2::Advice::NoHugePage, start, HUGE_PAGE_BYTES);
+        }
+        slab
     }
 
     /// For an array that will be touched all over: one call is cheaper than a fault for each page.
     pub(crate) fn populated(len: usize) -> Self {
-        let slab = Self::zeroed(len);
+        Self::zeroed(len).with_populated(len)
+    }
+
+    /// As [`Slab::populated`], for the first `len` items alone.
+    ///
+    /// Huge pages matter most to prefetching, which stalls until the processor has found the page.
+    pub(crate) fn with_populated(self, len: usize) -> Self {
         #[cfg(target_os = "linux")]
-        if let Storage::Mapped(mapping) = &slab.storage {
+        if let Storage::Mapped(mapping) = &self.storage {
+            let bytes = len * size_of::<T>();
             // Only hints: without them the pages come one by one.
-            let _ = mapping.advise(memmap2::Advice::HugePage);
-            let _ = mapping.advise(memmap2::Advice::PopulateWrite);
+            if bytes >= HUGE_PAGE_BYTES {
+                let _ = mapping.advise_range(memmap2::Advice::HugePage, 0, bytes - bytes % HUGE_PAGE_BYTES);
+            }
+            let _ = mapping.advise_range(memmap2::Advice::PopulateWrite, 0, bytes);
         }
-        slab
+        #[cfg(not(target_os = "linux"))]
+        let _ = len;
+        self
     }
 
     /// The memory that a slab of `len` items takes.
@@ -62,7 +85,7 @@ impl<T: Pod> Slab<T> {
     }
 }
 
-impl<T: Pod> Default for Slab<T> {
+impl<T: Zeroable> Default for Slab<T> {
     fn default() -> Self {
         Self::zeroed(0)
     }
@@ -74,7 +97,8 @@ impl<T> Deref for Slab<T> {
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        // SAFETY: the storage is never resized or accessed otherwise, and its items stay put when it moves.
+        // SAFETY: the storage is never resized or accessed otherwise, and its items stay put when it moves. A mapping
+        // is long enough, is aligned to a page, and began as zeros, which are valid items.
         unsafe { self.items.as_ref() }
     }
 }

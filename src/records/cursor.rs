@@ -109,7 +109,9 @@ impl Cursor {
     pub(super) fn append_large_value(&self, space: Space, out: &mut Vec<u8>) -> Result<()> {
         let found = match (&self.feed, &self.origin) {
             (Feed::Runs { current, .. }, _) => return current.run.append_value(&self.block, &self.entry, out),
-            (_, Origin::Slot(slot, bound)) => slot.get(&Probe::new(space, self.key()), *bound, Some(out))?.is_found(),
+            (_, Origin::Slot(slot, bound)) => {
+                slot.contents().get(&Probe::new(space, self.key()), *bound, Some(out))?.is_found()
+            }
             (_, Origin::Base(base)) => base.get(space, self.key(), Some(out))?,
         };
         if found { Ok(()) } else { Err(Error::corrupt("a key is listed but cannot be found")) }

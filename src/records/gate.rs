@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use crate::budget::{Budget, CacheReservation, CacheUse, prefetch};
+use crate::budget::{Budget, CacheReservation, CacheUse, Slab, prefetch};
 use crate::run::KeyHash;
 
 const WANTED_KEYS_PER_WORD: u64 = 4;
@@ -16,7 +16,7 @@ const WANTED_KEYS_PER_WORD: u64 = 4;
 const MOST_KEYS_PER_WORD: u64 = 13;
 
 pub(super) struct Gate {
-    words: Box<[AtomicU64]>,
+    words: Slab<AtomicU64>,
     _charge: CacheReservation,
 }
 
@@ -73,9 +73,9 @@ impl Gatekeeper {
         }
         // Two must fit, since the old one stays until its runs are merged.
         let wanted = (keys * settings.merge_width as u64).div_ceil(WANTED_KEYS_PER_WORD);
-        let words = wanted.min((settings.cache_bytes * 7 / 16 / size_of::<u64>()).min(1 << 22) as u64) as usize;
-        let charge = budget.try_reserve_cache(words * size_of::<u64>(), CacheUse::Filter)?;
-        let gate = Arc::new(Gate { words: (0..words).map(|_| AtomicU64::new(0)).collect(), _charge: charge });
+        let words = wanted.min((settings.cache_bytes * 2 / 5 / size_of::<u64>()).min(1 << 22) as u64) as usize;
+        let charge = budget.try_reserve_cache(Slab::<AtomicU64>::cost(words), CacheUse::Filter)?;
+        let gate = Arc::new(Gate { words: Slab::populated(words), _charge: charge });
         *current = Current { gate: Arc::downgrade(&gate), spills: 1, keys };
         Some(gate)
     }

@@ -27,6 +27,7 @@ mod view;
 mod write;
 mod write_set;
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -224,6 +225,23 @@ impl Records {
 
     pub(crate) fn largest_record_bytes(&self) -> usize {
         self.largest_record_bytes
+    }
+
+    /// Runs `write` with the view's memo for `owner`, which `load` finds. `write` must not change what it remembers.
+    #[inline]
+    pub(crate) fn with_memo<M: Any + Send + Sync, T>(
+        &mut self,
+        owner: OwnerId,
+        load: impl FnOnce(&View) -> Result<Arc<M>>,
+        write: impl FnOnce(&mut Self, &M) -> Result<T>,
+    ) -> Result<T> {
+        let memo = match self.view.writing_memo.take() {
+            Some((last, memo)) if last == owner => memo,
+            _ => load(&self.view)?,
+        };
+        let written = write(self, memo.downcast_ref().expect("an owner's memos are of one type"));
+        self.view.writing_memo = Some((owner, memo));
+        written
     }
 
     /// Says that the last write changed something that the view may have remembered.

@@ -87,29 +87,46 @@ impl Sealed {
         Arc::new(Self { layers, summary: OnceLock::new() })
     }
 
-    /// If any layer can hold the key: those that the summary does not speak for, and the groups of the rest.
+    /// Whether a layer has spilled since the summary was made, so that a new one would speak for more.
+    pub(super) fn is_outdated(&self) -> bool {
+        let first_recent = self.summary.get().and_then(|summary| self.layers.get(summary.covered));
+        first_recent.is_some_and(|layer| layer.slot.runs().is_some())
+    }
+
+    /// `None` if no layer can hold the key.
     #[inline(always)]
-    fn candidates(&self, probe: &Probe<'_>) -> Option<(&[Layer], &[Group])> {
+    pub(super) fn candidates(&self, probe: &Probe<'_>) -> Option<Candidates<'_>> {
         if self.layers.is_empty() {
             return None;
         }
         let summary = self.summary.get_or_init(|| Summary::of(&self.layers));
         let space = summary.spaces.get(&probe.space).filter(|space| probe.prefix <= space.highest_prefix)?;
-        Some((&self.layers[summary.covered..], &space.groups))
+        let (covered, recent) = self.layers.split_at(summary.covered);
+        Some(Candidates { recent, covered, groups: &space.groups })
     }
+}
 
-    /// Starts loading what [`Sealed::search`] will need, and says whether it will need anything.
+/// The sealed layers in which one key may be.
+#[derive(Clone, Copy)]
+pub(super) struct Candidates<'a> {
+    /// Those that the summary does not speak for.
+    recent: &'a [Layer],
+    covered: &'a [Layer],
+    groups: &'a [Group],
+}
+
+impl Candidates<'_> {
+    /// Starts loading what [`Candidates::search`] will need.
     #[inline]
-    pub(super) fn prefetch(&self, probe: &Probe<'_>) -> bool {
-        let Some((recent, groups)) = self.candidates(probe) else { return false };
+    pub(super) fn prefetch(&self, probe: &Probe<'_>) {
+        let Self { recent, groups, .. } = *self;
         for group in groups {
             match &group.gate {
                 Some(gate) => gate.prefetch(probe.filter_hash()),
                 None => self.lines(&group.shares, probe).take(ASKED_TOGETHER).for_each(drop),
             }
         }
-        recent.iter().for_each(|layer| layer.slot.prefetch(probe));
-        true
+        recent.iter().for_each(|layer| layer.slot.contents().prefetch(probe));
     }
 
     /// Asks the layers, newest first, until one has an answer that `is_final` accepts.
@@ -120,9 +137,9 @@ impl Sealed {
         mut out: Option<&mut Vec<u8>>,
         is_final: impl Fn(&Lookup<()>) -> bool,
     ) -> Result<Lookup<()>> {
-        let Some((recent, groups)) = self.candidates(probe) else { return Ok(Lookup::Absent) };
+        let Self { recent, groups, .. } = *self;
         for layer in recent.iter().rev() {
-            let answer = layer.slot.get(probe, layer.bound, out.as_deref_mut())?;
+            let answer = layer.slot.contents().get(probe, layer.bound, out.as_deref_mut())?;
             if is_final(&answer) {
                 return Ok(answer);
             }
@@ -169,7 +186,7 @@ impl Sealed {
     ) -> impl Iterator<Item = (&'a Layer, &'a SpilledRun, FilterLine<'a>)> {
         let in_range = shares.iter().filter(|share| (share.first_prefix..=share.last_prefix).contains(&probe.prefix));
         in_range.filter_map(|share| {
-            let layer = &self.layers[share.layer];
+            let layer = &self.covered[share.layer];
             let run = share.run.as_deref().or_else(|| layer.slot.runs()?.candidate(probe))?;
             Some((layer, run, run.run.filter_line(probe.filter_hash())))
         })

@@ -36,6 +36,26 @@ pub(super) enum Contents<'a> {
     Runs(&'a RunSet),
 }
 
+impl Contents<'_> {
+    /// Starts loading what [`Contents::get`] will need first.
+    #[inline]
+    pub(super) fn prefetch(&self, probe: &Probe<'_>) {
+        match self {
+            Self::Buffer(buffer) => buffer.table_hint().prefetch(probe.hash),
+            Self::Runs(runs) => runs.prefetch(probe),
+        }
+    }
+
+    /// Appends the value to `out`, if there is one of each.
+    #[inline]
+    pub(super) fn get(&self, probe: &Probe<'_>, bound: Seq, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+        match self {
+            Self::Buffer(buffer) => Ok(buffer.get(probe, bound, out)),
+            Self::Runs(runs) => runs.get(probe, bound, out),
+        }
+    }
+}
+
 impl Slot {
     fn new(
         start: Seq,
@@ -115,29 +135,11 @@ impl Slot {
         self.runs().is_none().then(|| self.pins.pin(seq))
     }
 
-    /// Starts loading what [`Slot::get`] will need first.
-    #[inline]
-    pub(super) fn prefetch(&self, probe: &Probe<'_>) {
-        match self.contents() {
-            Contents::Buffer(buffer) => buffer.table_hint().prefetch(probe.hash),
-            Contents::Runs(runs) => runs.prefetch(probe),
-        }
-    }
-
     /// Visits each space, with a prefix that none of its keys here is above.
     pub(super) fn for_each_highest_prefix(&self, mut visit: impl FnMut(Space, u64)) {
         match self.contents() {
             Contents::Buffer(buffer) => buffer.lanes().for_each(|(_, lane)| visit(lane.space, lane.highest_prefix())),
             Contents::Runs(runs) => runs.by_space().for_each(|(space, prefixes, _)| visit(space, *prefixes.end())),
-        }
-    }
-
-    /// Appends the value to `out`, if there is one of each.
-    #[inline]
-    pub(super) fn get(&self, probe: &Probe<'_>, bound: Seq, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
-        match self.contents() {
-            Contents::Buffer(buffer) => Ok(buffer.get(probe, bound, out)),
-            Contents::Runs(runs) => runs.get(probe, bound, out),
         }
     }
 

@@ -73,6 +73,8 @@ pub(crate) struct View {
     pub(super) top: Option<Layer>,
     pub(super) sealed: Arc<Sealed>,
     memos: Arc<Memos>,
+    /// The memo that the store last wrote with, at hand without a lock or a count.
+    pub(super) writing_memo: Option<(OwnerId, Arc<dyn Any + Send + Sync>)>,
     pub(crate) cancel: CancelToken,
     _charge: Reservation,
     /// Last, so that the layers are gone when the tenancy ends.
@@ -86,6 +88,7 @@ impl View {
             top: None,
             sealed: Arc::default(),
             memos: Arc::default(),
+            writing_memo: None,
             _charge: budget.reserve(2 * VIEW_BYTES, &cancel)?,
             cancel,
             surroundings: Arc::new(Surroundings { family, base, tenancy }),
@@ -103,6 +106,7 @@ impl View {
             top: self.top.clone(),
             sealed: self.sealed.clone(),
             memos: self.memos.clone(),
+            writing_memo: None,
             cancel,
             surroundings: self.surroundings.clone(),
         })
@@ -167,13 +171,6 @@ impl View {
         spaces
     }
 
-    #[inline]
-    fn prefetch(&self, probe: &Probe<'_>) {
-        if self.sealed.prefetch(probe) {
-            self.top.iter().for_each(|top| top.slot.prefetch(probe));
-        }
-    }
-
     /// Asks the layers, newest first, until one has an answer that `is_final` accepts.
     #[inline]
     fn search(
@@ -182,31 +179,42 @@ impl View {
         mut out: Option<&mut Vec<u8>>,
         is_final: impl Fn(&Lookup<()>) -> bool,
     ) -> Result<Lookup<()>> {
+        let sealed = self.sealed.candidates(probe);
         if let Some(top) = &self.top {
-            let answer = top.slot.get(probe, top.bound, out.as_deref_mut())?;
+            let contents = top.slot.contents();
+            if let Some(sealed) = sealed {
+                contents.prefetch(probe);
+                sealed.prefetch(probe);
+            }
+            let answer = contents.get(probe, top.bound, out.as_deref_mut())?;
             if is_final(&answer) {
                 return Ok(answer);
             }
         }
-        self.sealed.search(probe, out, is_final)
+        sealed.map_or(Ok(Lookup::Absent), |sealed| sealed.search(probe, out, is_final))
     }
 
     /// Appends the value to `out`, if there is one of each.
-    pub(crate) fn get(&self, space: Space, key: &[u8], out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+    #[inline]
+    pub(crate) fn get(&self, space: Space, key: &[u8], mut out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
         let probe = Probe::new(space, key);
-        self.prefetch(&probe);
-        self.get_prefetched(&probe, out)
+        let staged = self.search(&probe, out.as_deref_mut(), Lookup::is_held)?;
+        self.over_base(staged, &probe, out)
     }
 
+    /// What a reader sees, given what the layers have.
     #[inline]
-    pub(super) fn get_prefetched(&self, probe: &Probe<'_>, mut out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
-        match self.search(probe, out.as_deref_mut(), Lookup::is_held)? {
-            Lookup::Absent => {}
-            Lookup::Deleted if self.base().is_some() => return Ok(Lookup::Absent),
-            held => return Ok(held),
-        }
-        let is_committed = self.base().map_or(Ok(false), |base| base.get(probe.space, probe.key, out))?;
-        Ok(if is_committed { Lookup::Found(()) } else { Lookup::Absent })
+    pub(super) fn over_base(
+        &self,
+        staged: Lookup<()>,
+        probe: &Probe<'_>,
+        out: Option<&mut Vec<u8>>,
+    ) -> Result<Lookup<()>> {
+        Ok(match (staged, self.base()) {
+            (Lookup::Found(()), _) | (_, None) => staged,
+            (Lookup::Absent, Some(base)) if base.get(probe.space, probe.key, out)? => Lookup::Found(()),
+            (_, Some(_)) => Lookup::Absent,
+        })
     }
 
     #[inline]
@@ -217,9 +225,8 @@ impl View {
 
     /// The sum of every layer's change to a count.
     pub(crate) fn count(&self, space: Space, key: &[u8]) -> Result<u64> {
-        let (probe, mut changes) = (Probe::new(space, key), Vec::new());
-        self.prefetch(&probe);
-        self.search(&probe, Some(&mut changes), |_| false)?;
+        let mut changes = Vec::new();
+        self.search(&Probe::new(space, key), Some(&mut changes), |_| false)?;
         self.base().map(|base| base.get(space, key, Some(&mut changes))).transpose()?;
         let sum = changes
             .chunks(size_of::<i64>())
@@ -277,6 +284,6 @@ impl View {
     }
 
     pub(super) fn forget_memos(&mut self) {
-        self.memos = Arc::default();
+        (self.memos, self.writing_memo) = (Arc::default(), None);
     }
 }

@@ -68,6 +68,9 @@ impl Records {
                 // With no lock held, since making room may spill this very buffer.
                 Attempt::Lacks { bytes } => {
                     _passing = None;
+                    if self.view.sealed.is_outdated() {
+                        self.view.set_sealed(self.view.sealed.layers.clone());
+                    }
                     deposit = Some(self.reserve_step(bytes)?);
                     _passing = Some(self.view.budget().passing());
                 }

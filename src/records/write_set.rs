@@ -5,7 +5,7 @@
 use super::buffer::{Parts, TableHint};
 use super::probe::{Hashes, table_hash};
 use super::slot::Contents;
-use super::{Change, Probe, Records, Space, View, Write};
+use super::{Change, Lookup, Probe, Records, Space, View, Write};
 use crate::error::Result;
 
 /// A larger set is written a record at a time, so that it need not fit in memory twice.
@@ -73,20 +73,34 @@ impl WriteSet {
     pub(crate) fn ask_about_last(&mut self, view: &View) {
         let Some(last) = self.items.last() else { return };
         let probe = Probe::with_hashes(last.space, &self.bytes[last.start..last.key_end], Hashes::of_table(last.hash));
-        view.sealed.prefetch(&probe);
+        view.sealed.candidates(&probe).inspect(|sealed| sealed.prefetch(&probe));
         self.questions.push((self.items.len() - 1, probe.hashes()));
     }
 
     /// Visits what `view` has under each key that was asked about.
     #[inline]
     pub(crate) fn answer(&mut self, view: &View, mut visit: impl FnMut(Space, &[u8]) -> Result<()>) -> Result<()> {
-        if let Some(Contents::Buffer(buffer)) = view.top.as_ref().map(|top| top.slot.contents()) {
-            self.additions.iter().for_each(|item| buffer.prefetch_latest(item.hash));
+        let prefetch_additions = |top: &Contents<'_>| {
+            if let Contents::Buffer(buffer) = top {
+                self.additions.iter().for_each(|item| buffer.prefetch_latest(item.hash));
+            }
+        };
+        if self.questions.is_empty() {
+            view.top.iter().for_each(|top| prefetch_additions(&top.slot.contents()));
         }
         for (position, hashes) in self.questions.drain(..) {
             let (Item { space, start, key_end, .. }, mut value) = (self.items[position], Vec::new());
             let probe = Probe::with_hashes(space, &self.bytes[start..key_end], hashes);
-            if view.get_prefetched(&probe, Some(&mut value))?.is_found() {
+            let mut staged = Lookup::Absent;
+            if let Some(top) = &view.top {
+                let contents = top.slot.contents();
+                prefetch_additions(&contents);
+                staged = contents.get(&probe, top.bound, Some(&mut value))?;
+            }
+            if let (Lookup::Absent, Some(sealed)) = (staged, view.sealed.candidates(&probe)) {
+                staged = sealed.search(&probe, Some(&mut value), Lookup::is_held)?;
+            }
+            if view.over_base(staged, &probe, Some(&mut value))?.is_found() {
                 visit(space, &value)?;
             }
         }

@@ -11,13 +11,15 @@
 use siphasher::sip::SipHasher13;
 
 use super::Seal;
-use crate::budget::Slab;
+use crate::budget::{Slab, prefetch};
 use crate::error::{Error, Result};
 
 pub(super) const LINE_BYTES: usize = 64;
 const WORDS: usize = 7;
 /// About one false positive in 3,000, so that a hundred runs together stay under 5%.
 const KEYS_PER_LINE: u64 = 22;
+
+const SET_TOGETHER: usize = 32;
 
 pub(super) type Line = [u8; LINE_BYTES];
 
@@ -84,6 +86,8 @@ pub(super) fn verify(line: &Line, seal: &Seal, offset: u64) -> Result<()> {
 pub(crate) struct FilterBuilder {
     bytes: Slab<u8>,
     lines: u32,
+    /// Added, but not yet set, while their lines reach the cache.
+    waiting: Vec<KeyHash>,
 }
 
 impl FilterBuilder {
@@ -95,19 +99,30 @@ impl FilterBuilder {
     /// A filter for up to `keys` keys. More are harmless, but raise the rate of false positives.
     pub(crate) fn new(keys: u64) -> Self {
         let lines = u32::try_from(keys.div_ceil(KEYS_PER_LINE).max(1)).expect("a filter fits in a workspace");
-        Self { bytes: Slab::populated(lines as usize * LINE_BYTES), lines }
+        Self { bytes: Slab::populated(lines as usize * LINE_BYTES), lines, waiting: Vec::with_capacity(SET_TOGETHER) }
     }
 
     #[inline]
     pub(super) fn add(&mut self, hash: KeyHash) {
-        let line: &mut Line = &mut self.bytes.as_chunks_mut().0[hash.line(self.lines)];
-        for at in 0..WORDS {
-            line.as_chunks_mut().0[at] = (word(line, at) | hash.bit(at)).to_le_bytes();
+        if self.waiting.len() == SET_TOGETHER {
+            self.set_waiting();
+        }
+        prefetch(self.bytes.get(hash.line(self.lines) * LINE_BYTES));
+        self.waiting.push(hash);
+    }
+
+    fn set_waiting(&mut self) {
+        for hash in self.waiting.drain(..) {
+            let line: &mut Line = &mut self.bytes.as_chunks_mut().0[hash.line(self.lines)];
+            for at in 0..WORDS {
+                line.as_chunks_mut().0[at] = (word(line, at) | hash.bit(at)).to_le_bytes();
+            }
         }
     }
 
     /// The bytes to store at `offset`.
     pub(super) fn finish(mut self, seal: &Seal, offset: u64) -> Slab<u8> {
+        self.set_waiting();
         for (line, offset) in self.bytes.as_chunks_mut().0.iter_mut().zip((offset..).step_by(LINE_BYTES)) {
             line.as_chunks_mut().0[WORDS] = check_of(line, seal, offset).to_le_bytes();
         }

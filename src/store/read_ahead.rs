@@ -31,8 +31,10 @@ pub(super) fn read_ahead<T>(pages: Pages, consume: impl FnOnce(&mut dyn Iterator
         }
     };
     // If the thread panics its pages end early, and the scope then raises the panic before anything is committed.
-    std::thread::scope(|scope| match std::thread::Builder::new().spawn_scoped(scope, produce) {
-        Ok(_) => consume(&mut groups.into_iter().flatten()),
-        Err(_) => consume(&mut *pages.lock()),
+    std::thread::scope(|scope| {
+        match std::thread::Builder::new().name("overspill-read".into()).spawn_scoped(scope, produce) {
+            Ok(_) => consume(&mut groups.into_iter().flatten()),
+            Err(_) => consume(&mut *pages.lock()),
+        }
     })
 }

@@ -156,8 +156,12 @@ impl WriteBehind {
         }
         let result = std::thread::scope(|scope| {
             let _end = End(shared);
-            let spawn =
-                |work: fn(&Shared)| std::thread::Builder::new().spawn_scoped(scope, move || work(shared)).is_ok();
+            let spawn = |work: fn(&Shared)| {
+                std::thread::Builder::new()
+                    .name("overspill-write".into())
+                    .spawn_scoped(scope, move || work(shared))
+                    .is_ok()
+            };
             shared.is_on.store(spawn(Shared::sync_early) && spawn(Shared::write_batches), Ordering::Release);
             work()
         });

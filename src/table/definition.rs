@@ -51,16 +51,32 @@ impl Handle {
     }
 
     #[inline]
-    pub(crate) fn definition(self, view: &View) -> Result<Arc<Definition>> {
-        let invalid = |problem| Error::new(ErrorKind::InvalidHandle, problem);
+    fn check_family(self, view: &View) -> Result<()> {
         if self.family != view.family().id {
-            return Err(invalid("the handle belongs to another store or database"));
+            return Err(Error::new(ErrorKind::InvalidHandle, "the handle belongs to another store or database"));
         }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn definition(self, view: &View) -> Result<Arc<Definition>> {
+        const GONE: &str = "what the handle names was dropped, rolled back, or created after this view";
+        self.check_family(view)?;
         view.memo(self.owner, || {
             let bytes = view.value(Space::DEFINITIONS, &self.owner.0.to_be_bytes())?.found();
-            let gone = || invalid("what the handle names was dropped, rolled back, or created after this view");
-            Definition::decode(self, &bytes.ok_or_else(gone)?)
+            Definition::decode(self, &bytes.ok_or_else(|| Error::new(ErrorKind::InvalidHandle, GONE))?)
         })
+    }
+
+    /// Runs a write that leaves the definition as it is.
+    #[inline]
+    pub(crate) fn write<T>(
+        self,
+        records: &mut Records,
+        write: impl FnOnce(&mut Records, &Definition) -> Result<T>,
+    ) -> Result<T> {
+        self.check_family(records.view())?;
+        records.with_memo(self.owner, |view| self.definition(view), write)
     }
 
     /// Changes the definition, and retires the spaces that it no longer names. All or nothing.

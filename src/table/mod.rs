@@ -74,8 +74,7 @@ impl Table {
     /// It costs one lookup for the old row, which is free for a new highest ID, and one for each unique key.
     #[inline]
     pub fn put(self, store: &mut impl Writable, id: RowId, row: Row<'_>) -> Result<()> {
-        let records = store.records()?;
-        write::write_row(records, &*self.0.definition(records.view())?, id, Some(row)).map(drop)
+        self.0.write(store.records()?, |records, table| write::write_row(records, table, id, Some(row))).map(drop)
     }
 
     /// Writes a row under a new ID, and returns it. It costs as much as a [`Table::put`].
@@ -85,17 +84,16 @@ impl Table {
     /// After the database is reopened, the IDs of deleted rows may be used again. A staged table knows nothing of
     /// the IDs in the executor's own storage.
     pub fn append(self, store: &mut impl Writable, row: Row<'_>) -> Result<RowId> {
-        let records = store.records()?;
-        let definition = self.0.definition(records.view())?;
-        let id = append::take_row_id(records.view(), &definition)?;
-        write::write_row(records, &definition, id, Some(row)).map(|_| id)
+        self.0.write(store.records()?, |records, table| {
+            let id = append::take_row_id(records.view(), table)?;
+            write::write_row(records, table, id, Some(row)).map(|_| id)
+        })
     }
 
     /// Deletes a row and its index entries, and says whether it was present. A staged table records the deletion
     /// either way, so that it hides the executor's own copy. It costs one lookup.
     pub fn delete(self, store: &mut impl Writable, id: RowId) -> Result<bool> {
-        let records = store.records()?;
-        write::write_row(records, &*self.0.definition(records.view())?, id, None)
+        self.0.write(store.records()?, |records, table| write::write_row(records, table, id, None))
     }
 
     /// Applies all of `rows` or none, where `None` is a deletion and the last change to a row wins.

@@ -61,6 +61,7 @@ struct Chunk {
 pub(super) struct Arena {
     chunks: Vec<Chunk>,
     chunk_shift: u32,
+    least_chunk_bytes: usize,
     /// Each with the offset of its record.
     long_values: Vec<(Offset, Slab<u8>)>,
 }
@@ -78,8 +79,16 @@ pub(super) fn long_value_bytes(value_len: usize) -> usize {
 }
 
 impl Arena {
-    pub(super) fn new(chunk_bytes: usize) -> Self {
-        Self { chunks: Vec::new(), chunk_shift: chunk_bytes.ilog2(), long_values: Vec::new() }
+    /// One that is expected to take two chunks or more starts with a whole one.
+    pub(super) fn new(chunk_bytes: usize, expected_bytes: usize) -> Self {
+        let least_chunk_bytes = if expected_bytes >= 2 * chunk_bytes { chunk_bytes } else { SMALLEST_CHUNK_BYTES };
+        Self { chunks: Vec::new(), chunk_shift: chunk_bytes.ilog2(), least_chunk_bytes, long_values: Vec::new() }
+    }
+
+    /// The size of a whole chunk, if another will be needed very soon.
+    #[inline]
+    pub(super) fn coming_bytes(&self) -> usize {
+        if self.chunks.len() > 1 && self.room() < self.chunk_bytes() / 32 { self.chunk_bytes() } else { 0 }
     }
 
     #[inline]
@@ -106,7 +115,7 @@ impl Arena {
 
     /// The size of the chunk that would take `bytes` more, and whether it replaces the only one so far.
     fn next_chunk(&self, count: usize, used: usize, bytes: usize) -> (usize, bool) {
-        let doubled = (used + bytes).next_power_of_two().max(SMALLEST_CHUNK_BYTES);
+        let doubled = (used + bytes).next_power_of_two().max(self.least_chunk_bytes);
         match count {
             0 | 1 if doubled <= self.chunk_bytes() => (doubled, count == 1),
             _ => (self.chunk_bytes(), false),

@@ -25,7 +25,7 @@ use super::probe::table_hash;
 use super::runs::RUN_BYTES;
 use super::{Change, KeyRange, Lookup, Probe, Seq, Space, Write};
 use crate::budget::{Budget, Passing, Reservation, Slab};
-use crate::run::{Direction, INLINE_VALUE_BYTES, ValueKind, wide_key_prefix};
+use crate::run::{Direction, INLINE_VALUE_BYTES, ValueKind, key_prefix, wide_key_prefix};
 
 /// The buffer itself, with its slot.
 const FIXED_BYTES: usize = 1024;
@@ -69,7 +69,7 @@ impl Buffer {
             gatekeeper,
             gate: OnceLock::new(),
             start,
-            arena: Arena::new(budget.settings().chunk_bytes),
+            arena: Arena::new(budget.settings().chunk_bytes, forecast.full_bytes.unwrap_or(0)),
             table: HashTable::default(),
             expected_keys: forecast.keys,
             full_bytes: forecast.full_bytes.unwrap_or(budget.settings().buffer_bytes),
@@ -120,7 +120,7 @@ impl Buffer {
 
     #[inline]
     fn used_bytes(&self) -> usize {
-        self.funds.charge.bytes() - self.funds.credit
+        self.funds.charge.bytes() - self.funds.credit - self.arena.room()
     }
 
     pub(super) fn lanes(&self) -> impl Iterator<Item = (LaneId, &Lane)> {
@@ -140,7 +140,7 @@ impl Buffer {
     /// Whether more should go to another buffer.
     #[inline]
     pub(super) fn is_full(&self) -> bool {
-        self.used_bytes() >= self.full_bytes || self.lanes.len() >= MOST_LANES / 2
+        self.used_bytes() + self.arena.coming_bytes() >= self.full_bytes || self.lanes.len() >= MOST_LANES / 2
     }
 
     pub(super) fn deposit(&mut self, reservation: Reservation) {
@@ -250,8 +250,9 @@ impl Buffer {
     /// The key's latest record.
     #[inline(always)]
     fn find(&self, hash: u32, lane: LaneId, key: &[u8]) -> (Position, Option<Stored<'_>>) {
-        self.table
-            .find(hash, |offset| Some(self.arena.get(offset)).filter(|found| found.lane == lane && found.key == key))
+        self.table.find(hash, |offset| {
+            Some(self.arena.get(offset)).filter(|found| found.lane == lane && is_same(found.key, key))
+        })
     }
 
     /// The latest record of the key that `record` has.
@@ -393,6 +394,12 @@ impl Buffer {
         self.order.get_mut().truncate(end);
         self.arena.truncate(end, &mut self.funds);
     }
+}
+
+/// Most keys are short enough to compare without a call.
+#[inline(always)]
+fn is_same(left: &[u8], right: &[u8]) -> bool {
+    left.len() == right.len() && if left.len() <= 8 { key_prefix(left) == key_prefix(right) } else { left == right }
 }
 
 #[derive(PartialEq, Eq)]

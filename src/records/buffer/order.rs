@@ -134,7 +134,7 @@ impl Order {
         if !fits_short && (keys > self.long.len() || outside_long > self.long_len / 8) {
             // The old list goes first, and the spare half of the new one takes no memory until it is touched.
             *self = Self::default();
-            self.long = Slab::zeroed(if keys < 2048 { keys + keys / 8 } else { 2 * keys });
+            self.long = Slab::zeroed(if keys < 2048 { keys + keys / 8 } else { 2 * keys }).with_populated(keys);
             sort_all(&mut self.long[..keys], lanes, arena);
         } else {
             let fresh = first_records(arena, self.end).map(|record| place(record.lane, record.key, record.offset));
