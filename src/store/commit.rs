@@ -12,7 +12,7 @@ use super::engine::{Fallible, table_named};
 use super::format::{CommitNumber, TableId, write_version};
 use super::history::{self, CommitToken, Counters, Receipt};
 use super::read_ahead::{self, read_ahead};
-use super::write_behind::{Pass, WriteBehind};
+use super::write_behind::CommitPages;
 use crate::budget::{CancelToken, Reservation};
 use crate::error::Result;
 use crate::records::{Deletions, HasView, OwnerId, Page, Records, Scan, Space, SpaceKind, View};
@@ -20,6 +20,7 @@ use crate::registry::{self, directory::decode_owner};
 
 /// For fewer, starting threads costs more than they save.
 pub(super) const HELPED_RECORDS: u64 = 20_000;
+const MOST_WINDOW_BYTES: usize = 64 << 20;
 
 /// How far a commit has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +61,7 @@ pub(super) fn commit(records: &Records, report: &mut dyn FnMut(Progress)) -> Res
     };
     // Only now, since memory that cannot spill must not be held while waiting.
     let _page = staged.budget().reserve(Page::MAX_BYTES + records.largest_record_bytes(), &staged.cancel)?;
-    let helpers = reserve_for_helpers(records, spaces.values().sum());
+    let mut helpers = reserve_for_helpers(records, spaces.values().sum());
     // A panic in the caller's callback must not be taken for one of redb's, so it is set aside and raised again.
     let mut callback_panic = None;
     let mut report = |progress| {
@@ -75,16 +76,20 @@ pub(super) fn commit(records: &Records, report: &mut dyn FnMut(Progress)) -> Res
         let mut commit = Commit::begin(&write, snapshot, &staged, seen)?;
         let mut progress = Progress { done: 0, total: spaces.values().sum() };
         commit.check_redefinitions()?;
+        let is_helped = helpers.is_some();
         let mut write_spaces = || {
             spaces.iter().try_for_each(|(&space, &records)| {
-                let pace = if helpers.is_some() && records >= HELPED_RECORDS { Pace::Helped } else { Pace::Alone };
+                let pace = if is_helped && records >= HELPED_RECORDS { Pace::Helped } else { Pace::Alone };
                 commit.write_space(space, pace, &mut |records| {
                     progress.done += records;
                     report(progress)
                 })
             })
         };
-        if helpers.is_some() { engine.write_behind(Pass::Building, write_spaces) } else { write_spaces() }?;
+        match &mut helpers {
+            Some((pages, _)) => engine.write_behind(pages, write_spaces)?,
+            None => write_spaces()?,
+        }
         // Every write may have been rolled back.
         if commit.written.is_empty() && !snapshot.registry.gave_field_id.load(Relaxed) {
             return Ok(None);
@@ -105,30 +110,35 @@ pub(super) fn commit(records: &Records, report: &mut dyn FnMut(Progress)) -> Res
     let Some((write, number, dropped)) = prepared? else { return Ok(Receipt(seen)) };
 
     let finish = || Ok(write.commit()?);
-    engine
-        .guard(|| if helpers.is_some() { engine.write_behind(Pass::Checksumming, finish) } else { finish() })
-        .map_err(|cause| {
-            engine.mark_broken();
-            CommitToken { opening: database.opening, commit: number }.into_error(cause)
-        })?;
+    let finished = engine.guard(|| match &mut helpers {
+        Some((pages, _)) => engine.write_behind(pages, finish),
+        None => finish(),
+    });
+    finished.map_err(|cause| {
+        engine.mark_broken();
+        CommitToken { opening: database.opening, commit: number }.into_error(cause)
+    })?;
     *has_committed = true;
     dropped.into_iter().for_each(|owner| database.registry.forget(owner));
     Ok(Receipt(number))
 }
 
 /// The memory for reading ahead and writing behind, if they are worth it and the budget can spare it.
-fn reserve_for_helpers(records: &Records, staged_records: u64) -> Option<Reservation> {
-    const BYTES: usize = read_ahead::MEMORY_BYTES + WriteBehind::MEMORY_BYTES;
+fn reserve_for_helpers(records: &Records, staged_records: u64) -> Option<(CommitPages, Reservation)> {
     let (view, settings) = (records.view(), records.view().budget().settings());
     let is_worth_it = staged_records >= HELPED_RECORDS
         && records.largest_record_bytes() <= read_ahead::MOST_RECORD_BYTES
         && settings.background_threads > 0
-        && settings.memory_bytes >= 4 * BYTES;
-    match is_worth_it {
-        true if view.has_spilled() => view.budget().reserve(BYTES, &view.cancel).ok(),
-        true => view.budget().try_reserve(BYTES),
+        && settings.memory_bytes >= 8 * read_ahead::MEMORY_BYTES;
+    // The window must be a few times as large as the half of redb's cache that holds unwritten pages.
+    let window_bytes = (settings.memory_bytes / 4).min(MOST_WINDOW_BYTES);
+    let bytes = window_bytes + read_ahead::MEMORY_BYTES;
+    let charge = match is_worth_it {
+        true if view.has_spilled() => view.budget().reserve(bytes, &view.cancel).ok(),
+        true => view.budget().try_reserve(bytes),
         false => None,
-    }
+    };
+    Some((CommitPages::new(window_bytes), charge?))
 }
 
 #[derive(Clone, Copy)]

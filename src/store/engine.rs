@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use redb::backends::FileBackend;
 use redb::{ConcurrencyMode, DatabaseError, ReadableDatabase, StorageBackend};
 
-use super::write_behind::{Pass, WriteBehind};
+use super::write_behind::{CommitPages, WriteBehind};
 use crate::budget::CancelToken;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::{Access, NewFile, open_database_file};
@@ -164,9 +164,9 @@ impl Engine {
     }
 
     /// Runs `work` on a write transaction, while other threads write its pages.
-    pub(super) fn write_behind(&self, pass: Pass, work: impl FnOnce() -> Fallible<()>) -> Fallible<()> {
+    pub(super) fn write_behind(&self, pages: &mut CommitPages, work: impl FnOnce() -> Fallible<()>) -> Fallible<()> {
         let Some(backend) = &self.backend else { return work() };
-        backend.during(pass, work).unwrap_or_else(|error| {
+        backend.during(pages, work).unwrap_or_else(|error| {
             self.mark_broken();
             Err(self.translate(redb::Error::Io(error)).into())
         })
