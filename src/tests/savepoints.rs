@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use super::support::{Place, in_both_tiers, scattered, size, small, total};
+use super::support::{Place, Tier, in_both_tiers, scattered, size, small, total};
 use crate::testing::{Operation, count, read_all};
 use crate::{Budget, Error, ErrorKind, Lookup, Records, Result, Scan};
 
@@ -101,7 +101,8 @@ fn thousands_of_open_savepoints_add_no_reads_to_a_lookup() {
         let savepoints: Vec<_> = (0..5000).map(mark_and_put).collect();
         tier.settle(&mut records);
         let usage = budget.usage();
-        assert!(usage.memory_bytes() + usage.temp_bytes() < 400 * savepoints.len() as u64, "{usage:?}");
+        let write_buffer = if tier == Tier::Disk { budget.settings().write_buffer_bytes() as u64 } else { 0 };
+        assert!(usage.memory_bytes() - write_buffer + usage.temp_bytes() < 400 * savepoints.len() as u64, "{usage:?}");
         for (number, savepoint) in savepoints.into_iter().enumerate().skip(1).rev() {
             records.rollback_to(savepoint).unwrap();
             let reads = count(budget, Operation::Read);

@@ -3,8 +3,7 @@
 
 use anyhow::{Context, Result, ensure};
 use overspill::{
-    Budget, Database, Index, IndexKey, Keyspace, Pages, Records, Row, RowId, Savepoint, Scan, Table, Uniqueness,
-    Writable,
+    Budget, Database, Index, IndexKey, Keyspace, Pages, Records, Row, RowId, Scan, Table, Uniqueness, Writable,
 };
 
 use super::{End, OnRecord, OnValue, Reader, Store, Transaction, Writing, plain_entry};
@@ -120,8 +119,6 @@ trait Keys: Writable {
     fn get(&self, keyspace: Self::Keyspace, key: &[u8]) -> overspill::Result<Option<Vec<u8>>>;
     fn scan(&self, keyspace: Self::Keyspace, scan: Scan) -> Pages;
     fn scan_snapshot(&self, keyspace: Self::Keyspace, scan: Scan) -> overspill::Result<Pages>;
-    fn savepoint(&mut self) -> overspill::Result<Savepoint>;
-    fn end(&mut self, savepoint: Savepoint, end: End) -> overspill::Result<()>;
 }
 
 impl Keys for Records {
@@ -142,17 +139,6 @@ impl Keys for Records {
     fn scan_snapshot(&self, (): (), scan: Scan) -> overspill::Result<Pages> {
         Ok(self.snapshot()?.scan(scan))
     }
-
-    fn savepoint(&mut self) -> overspill::Result<Savepoint> {
-        self.savepoint()
-    }
-
-    fn end(&mut self, savepoint: Savepoint, end: End) -> overspill::Result<()> {
-        if end == End::Undo {
-            self.rollback_to(savepoint)?;
-        }
-        self.release(savepoint)
-    }
 }
 
 impl Keys for overspill::Transaction {
@@ -172,17 +158,6 @@ impl Keys for overspill::Transaction {
 
     fn scan_snapshot(&self, keyspace: Keyspace, scan: Scan) -> overspill::Result<Pages> {
         Ok(self.snapshot()?.scan(keyspace, scan))
-    }
-
-    fn savepoint(&mut self) -> overspill::Result<Savepoint> {
-        self.savepoint()
-    }
-
-    fn end(&mut self, savepoint: Savepoint, end: End) -> overspill::Result<()> {
-        if end == End::Undo {
-            self.rollback_to(savepoint)?;
-        }
-        self.release(savepoint)
     }
 }
 
@@ -247,7 +222,10 @@ impl<S: Keys> Transaction for Open<S> {
     fn statement(&mut self, end: End, work: Writing) -> Result<()> {
         let savepoint = self.store.savepoint()?;
         work(self)?;
-        Ok(self.store.end(savepoint, end)?)
+        if end == End::Undo {
+            self.store.rollback_to(savepoint)?;
+        }
+        Ok(self.store.release(savepoint)?)
     }
 
     fn stage(&mut self, row: u64, value: &[u8]) -> Result<()> {
