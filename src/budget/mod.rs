@@ -26,7 +26,7 @@ pub(crate) use steps::note_steps;
 pub(crate) use steps::steps_of;
 pub use usage::Usage;
 pub(crate) use usage::{Counters, TempCharge};
-pub(crate) use workers::Priority;
+pub(crate) use workers::JobKind;
 
 /// A cloneable handle to one memory limit, one temp-disk quota and one set of background threads.
 ///
@@ -102,13 +102,13 @@ impl Budget {
     }
 
     /// Runs `job` on a background thread, or at once when there is none.
-    pub(crate) fn submit(&self, priority: Priority, job: impl FnOnce() + Send + 'static) {
+    pub(crate) fn submit(&self, kind: JobKind, job: impl FnOnce() + Send + 'static) {
         #[cfg(any(test, fuzzing, overspill_testing))]
         if self.settings().background_threads > 0 && self.faults().strikes(crate::testing::Operation::Job) {
             let dying = move || std::panic::resume_unwind(Box::new(job));
-            return self.0.workers.submit(priority, Box::new(dying));
+            return self.0.workers.submit(kind, Box::new(dying));
         }
-        self.0.workers.submit(priority, Box::new(job));
+        self.0.workers.submit(kind, Box::new(job));
     }
 
     #[cfg(any(test, fuzzing, overspill_testing))]

@@ -13,13 +13,12 @@ const IDLE_LIFETIME: Duration = Duration::from_secs(2);
 
 type Job = Box<dyn FnOnce() + Send>;
 
-/// Jobs run in this order.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Priority {
-    Spill,
+pub(crate) enum JobKind {
+    /// A spill or a merge.
+    Awaited,
     /// Frees a file that is no longer charged to anything, so nobody waits for it.
-    Dispose,
-    Merge,
+    Disposal,
 }
 
 pub(super) struct Workers {
@@ -31,7 +30,8 @@ pub(super) struct Workers {
 
 #[derive(Default)]
 struct State {
-    queues: [VecDeque<Job>; 3],
+    /// In order of arrival. If spills went first a merge could starve, and a refused writer can spill by itself.
+    queue: VecDeque<(JobKind, Job)>,
     /// Spills and merges, queued or running.
     unfinished: usize,
     threads: usize,
@@ -43,7 +43,7 @@ impl Workers {
         Arc::new(Self { most_threads, state: Mutex::default(), job_added: Condvar::new(), job_ended: Condvar::new() })
     }
 
-    pub(super) fn submit(self: &Arc<Self>, priority: Priority, job: Job) {
+    pub(super) fn submit(self: &Arc<Self>, kind: JobKind, job: Job) {
         let mut state = self.state.lock();
         if state.idle_threads == 0 && state.threads < self.most_threads {
             let workers = self.clone();
@@ -54,8 +54,8 @@ impl Workers {
             drop(state);
             return job();
         }
-        state.unfinished += usize::from(priority != Priority::Dispose);
-        state.queues[priority as usize].push_back(job);
+        state.unfinished += usize::from(kind == JobKind::Awaited);
+        state.queue.push_back((kind, job));
         self.job_added.notify_one();
     }
 
@@ -69,18 +69,17 @@ impl Workers {
     fn work(&self) {
         let mut state = self.state.lock();
         loop {
-            let next = state.queues.iter_mut().enumerate().find_map(|(rank, queue)| Some((rank, queue.pop_front()?)));
-            if let Some((rank, job)) = next {
+            if let Some((kind, job)) = state.queue.pop_front() {
                 // A job that dies leaves its work undone, and the next caller that needs it done does it.
                 MutexGuard::unlocked(&mut state, || drop(catch_unwind(AssertUnwindSafe(job))));
-                state.unfinished -= usize::from(rank != Priority::Dispose as usize);
+                state.unfinished -= usize::from(kind == JobKind::Awaited);
                 self.job_ended.notify_all();
                 continue;
             }
             state.idle_threads += 1;
             let timed_out = self.job_added.wait_for(&mut state, IDLE_LIFETIME).timed_out();
             state.idle_threads -= 1;
-            if timed_out && state.queues.iter().all(VecDeque::is_empty) {
+            if timed_out && state.queue.is_empty() {
                 state.threads -= 1;
                 return;
             }

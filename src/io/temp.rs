@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use memmap2::Mmap;
 
 use super::{Sink, Source, past_the_end, slice_at};
-use crate::budget::{Budget, Priority, SpillReads, TempCharge};
+use crate::budget::{Budget, JobKind, SpillReads, TempCharge};
 use crate::error::{Error, Result};
 #[cfg(any(test, fuzzing, overspill_testing))]
 use crate::testing::Operation;
@@ -103,7 +103,7 @@ impl Drop for TempReader {
         // Under a quota, the disk must have the room back by the time the quota has.
         if self.charge.bytes() > FREED_AT_ONCE_BYTES && self.charge.budget().settings().temp_limit_bytes.is_none() {
             let contents = std::mem::replace(&mut self.contents, Contents::Freed);
-            self.charge.budget().submit(Priority::Dispose, move || drop(contents));
+            self.charge.budget().submit(JobKind::Disposal, move || drop(contents));
         }
     }
 }

@@ -1,13 +1,13 @@
 //! The runs that hold one layer once it has left memory.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::gate::Gate;
 use super::{KeyRange, Lookup, Probe, Seq, Space};
 use crate::budget::{Reservation, note_steps};
 use crate::error::Result;
-use crate::run::{Block, Run, ValueKind, key_prefix};
+use crate::run::{Block, Run, ValueKind};
 
 /// What a run costs in memory, with short bounds, beside what it caches.
 pub(super) const RUN_BYTES: usize = 640;
@@ -52,16 +52,8 @@ impl SpilledRun {
     }
 }
 
-/// Enough of a run's range to pass over it without touching the run.
-struct Fence {
-    space: Space,
-    first_prefix: u64,
-    last_prefix: u64,
-}
-
 /// Runs that do not overlap, ordered by space and key.
 pub(super) struct RunSet {
-    fences: Box<[Fence]>,
     runs: Box<[Arc<SpilledRun>]>,
     cursor_bytes: usize,
 }
@@ -69,13 +61,8 @@ pub(super) struct RunSet {
 impl RunSet {
     pub(super) fn new(mut runs: Vec<Arc<SpilledRun>>) -> Self {
         runs.sort_by(|left, right| (left.space, left.first_key()).cmp(&(right.space, right.first_key())));
-        let fence = |run: &Arc<SpilledRun>| Fence {
-            space: run.space,
-            first_prefix: key_prefix(run.first_key()),
-            last_prefix: key_prefix(run.last_key()),
-        };
         let cursor_bytes = runs.iter().map(|run| run.run.layout().cursor_bytes).max().unwrap_or(0);
-        Self { fences: runs.iter().map(fence).collect(), runs: runs.into(), cursor_bytes }
+        Self { runs: runs.into(), cursor_bytes }
     }
 
     #[inline]
@@ -97,25 +84,16 @@ impl RunSet {
         start..start + len
     }
 
-    /// Each space, with the prefixes of its lowest and highest keys, and its runs.
-    pub(super) fn by_space(&self) -> impl Iterator<Item = (Space, RangeInclusive<u64>, &[Arc<SpilledRun>])> {
-        self.runs.chunk_by(|left, right| left.space == right.space).map(|runs| {
-            (runs[0].space, key_prefix(runs[0].first_key())..=key_prefix(runs[runs.len() - 1].last_key()), runs)
-        })
+    pub(super) fn by_space(&self) -> impl Iterator<Item = (Space, &[Arc<SpilledRun>])> {
+        self.runs.chunk_by(|left, right| left.space == right.space).map(|runs| (runs[0].space, runs))
     }
 
     /// The one run that can hold the key.
     #[inline]
-    pub(super) fn candidate(&self, probe: &Probe<'_>) -> Option<&SpilledRun> {
+    fn candidate(&self, probe: &Probe<'_>) -> Option<&SpilledRun> {
         note_steps(1);
-        let wanted = (probe.space, probe.prefix);
-        let position = self.fences.partition_point(|fence| (fence.space, fence.last_prefix) < wanted);
-        let fence = self.fences.get(position).filter(|fence| (fence.space, fence.first_prefix) <= wanted)?;
-        if fence.first_prefix != probe.prefix && fence.last_prefix != probe.prefix {
-            return Some(&self.runs[position]);
-        }
-        let tied = &self.runs[position..];
-        let run = tied.get(tied.partition_point(|run| run.space == probe.space && run.last_key() < probe.key))?;
+        let is_below = |run: &Arc<SpilledRun>| (run.space, run.last_key()) < (probe.space, probe.key);
+        let run = self.runs.get(self.runs.partition_point(is_below))?;
         (run.space == probe.space && run.first_key() <= probe.key).then_some(run)
     }
 
@@ -123,7 +101,7 @@ impl RunSet {
     pub(super) fn prefetch(&self, probe: &Probe<'_>) {
         match self.candidate(probe) {
             Some(SpilledRun { gate: Some(gate), .. }) => gate.prefetch(probe.filter_hash()),
-            Some(run) => _ = run.run.filter_line(probe.filter_hash()),
+            Some(run) => run.run.filter_hint().prefetch(probe.filter_hash()),
             None => {}
         }
     }

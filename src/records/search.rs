@@ -12,9 +12,9 @@ use super::runs::SpilledRun;
 use super::slot::Layer;
 use super::{Lookup, Probe, Space};
 use crate::error::Result;
-use crate::run::FilterLine;
+use crate::run::{FilterHint, key_prefix};
 
-const ASKED_TOGETHER: usize = 16;
+const ASKED_TOGETHER: usize = 32;
 
 /// The layers that no longer take writes.
 #[derive(Default)]
@@ -47,11 +47,39 @@ struct Group {
 
 /// One layer's runs in one space.
 struct Share {
+    layer: usize,
+    /// In key order.
+    parts: Box<[Part]>,
+}
+
+struct Part {
     first_prefix: u64,
     last_prefix: u64,
-    layer: usize,
-    /// Unless there are several.
-    run: Option<Arc<SpilledRun>>,
+    filter: FilterHint,
+    run: Arc<SpilledRun>,
+}
+
+impl Part {
+    fn of(run: &Arc<SpilledRun>) -> Self {
+        let (first_prefix, last_prefix) = (key_prefix(run.first_key()), key_prefix(run.last_key()));
+        Self { first_prefix, last_prefix, filter: run.run.filter_hint(), run: run.clone() }
+    }
+}
+
+impl Share {
+    /// The one run that can hold the key.
+    #[inline(always)]
+    fn part(&self, probe: &Probe<'_>) -> Option<&Part> {
+        let is_below = |part: &Part| {
+            part.last_prefix < probe.prefix || (part.last_prefix == probe.prefix && part.run.last_key() < probe.key)
+        };
+        self.parts.get(self.parts.partition_point(is_below)).filter(|part| part.first_prefix <= probe.prefix)
+    }
+}
+
+#[inline]
+fn prefetch_filters(shares: &[Share], probe: &Probe<'_>) {
+    shares.iter().filter_map(|share| share.part(probe)).for_each(|part| part.filter.prefetch(probe.filter_hash()));
 }
 
 impl Summary {
@@ -59,10 +87,9 @@ impl Summary {
         let spilled: Vec<_> = layers.iter().map_while(|layer| layer.slot.runs()).collect();
         let mut spaces = HashMap::<Space, SpaceSummary>::default();
         for (layer, runs) in spilled.iter().enumerate().rev() {
-            for (space, prefixes, runs) in runs.by_space() {
+            for (space, runs) in runs.by_space() {
                 let summary = spaces.entry(space).or_default();
-                let (first_prefix, last_prefix) = prefixes.into_inner();
-                let share = Share { first_prefix, last_prefix, layer, run: (runs.len() == 1).then(|| runs[0].clone()) };
+                let share = Share { layer, parts: runs.iter().map(Part::of).collect() };
                 let address = |gate: &Option<Arc<Gate>>| gate.as_ref().map(Arc::as_ptr);
                 let is_shared = runs.iter().all(|run| address(&run.gate) == address(&runs[0].gate));
                 let gate = runs[0].gate.clone().filter(|_| is_shared);
@@ -123,7 +150,7 @@ impl Candidates<'_> {
         for group in groups {
             match &group.gate {
                 Some(gate) => gate.prefetch(probe.filter_hash()),
-                None => self.lines(&group.shares, probe).take(ASKED_TOGETHER).for_each(drop),
+                None => prefetch_filters(&group.shares[..group.shares.len().min(ASKED_TOGETHER)], probe),
             }
         }
         recent.iter().for_each(|layer| layer.slot.contents().prefetch(probe));
@@ -162,12 +189,14 @@ impl Candidates<'_> {
         mut out: Option<&mut Vec<u8>>,
         is_final: impl Fn(&Lookup<()>) -> bool,
     ) -> Result<Option<Lookup<()>>> {
-        for shares in group.shares.chunks(ASKED_TOGETHER) {
-            let mut asked = [None; ASKED_TOGETHER];
-            self.lines(shares, probe).zip(&mut asked).for_each(|(line, place)| *place = Some(line));
-            for &(layer, run, line) in asked.iter().map_while(Option::as_ref) {
-                if run.run.passes(line, probe.filter_hash())? {
-                    let answer = run.read(probe.key, layer.bound, out.as_deref_mut())?;
+        for (turn, shares) in group.shares.chunks(ASKED_TOGETHER).enumerate() {
+            if turn > 0 || group.gate.is_some() {
+                prefetch_filters(shares, probe);
+            }
+            for share in shares {
+                let Some(Part { run, .. }) = share.part(probe) else { continue };
+                if run.run.may_contain(probe.filter_hash())? {
+                    let answer = run.read(probe.key, self.covered[share.layer].bound, out.as_deref_mut())?;
                     if is_final(&answer) {
                         return Ok(Some(answer));
                     }
@@ -175,20 +204,5 @@ impl Candidates<'_> {
             }
         }
         Ok(None)
-    }
-
-    /// The runs that may hold the key. Reaching one starts loading its filter's line.
-    #[inline]
-    fn lines<'a>(
-        &'a self,
-        shares: &'a [Share],
-        probe: &'a Probe<'_>,
-    ) -> impl Iterator<Item = (&'a Layer, &'a SpilledRun, FilterLine<'a>)> {
-        let in_range = shares.iter().filter(|share| (share.first_prefix..=share.last_prefix).contains(&probe.prefix));
-        in_range.filter_map(|share| {
-            let layer = &self.covered[share.layer];
-            let run = share.run.as_deref().or_else(|| layer.slot.runs()?.candidate(probe))?;
-            Some((layer, run, run.run.filter_line(probe.filter_hash())))
-        })
     }
 }

@@ -12,8 +12,9 @@ use super::pins::{Pin, Pins};
 use super::runs::RunSet;
 use super::spill::spill_buffer;
 use super::{Lookup, Probe, Seq, Space, StoreId};
-use crate::budget::{CancelToken, Offer, Priority, Reclaim, Urgency, note_steps};
+use crate::budget::{CancelToken, JobKind, Offer, Reclaim, Urgency, note_steps};
 use crate::error::Result;
+use crate::run::key_prefix;
 
 pub(super) struct Slot {
     runs: OnceLock<RunSet>,
@@ -135,11 +136,11 @@ impl Slot {
         self.runs().is_none().then(|| self.pins.pin(seq))
     }
 
-    /// Visits each space, with a prefix that none of its keys here is above.
+    /// Visits each space at least once, and among others with a prefix that none of its keys here is above.
     pub(super) fn for_each_highest_prefix(&self, mut visit: impl FnMut(Space, u64)) {
         match self.contents() {
             Contents::Buffer(buffer) => buffer.lanes().for_each(|(_, lane)| visit(lane.space, lane.highest_prefix())),
-            Contents::Runs(runs) => runs.by_space().for_each(|(space, prefixes, _)| visit(space, *prefixes.end())),
+            Contents::Runs(runs) => runs.all().iter().for_each(|run| visit(run.space, key_prefix(run.last_key()))),
         }
     }
 
@@ -177,7 +178,7 @@ impl Slot {
             return;
         }
         let slot = Arc::downgrade(self);
-        budget.submit(Priority::Spill, move || {
+        budget.submit(JobKind::Awaited, move || {
             let Some(slot) = slot.upgrade() else { return };
             let abandoned = || if Arc::strong_count(&slot) == 1 { Err(CancelToken::error()) } else { Ok(()) };
             let _ = slot.spill(&abandoned);

@@ -11,7 +11,7 @@ use super::compact::{Compaction, Reuse};
 use super::runs::{RUN_BYTES, RunSet};
 use super::slot::Layer;
 use super::{Records, Seq};
-use crate::budget::{CancelToken, Priority, Settings};
+use crate::budget::{CancelToken, JobKind, Settings};
 use crate::error::Result;
 
 /// A writer waits for the running merge once it is this many merges ahead of it.
@@ -151,7 +151,7 @@ impl Records {
         };
         let (has_ended, abandon) = (merge.has_ended.clone(), merge.abandon.clone());
         self.merge = Some(Arc::new(merge));
-        budget.submit(Priority::Merge, move || {
+        budget.submit(JobKind::Awaited, move || {
             if let Ok(layer) = abandon.check().and_then(|()| compaction.run(&|| abandon.check())) {
                 let _ = sender.send(layer);
             }

@@ -28,11 +28,21 @@ impl BlockCursor {
         let step = if direction == Direction::Forward { 1 } else { -1 };
         let next = self.number.checked_add_signed(step).filter(|&number| number < run.layout().data_blocks);
         let Some(next) = next else { return Ok(false) };
-        match self.position.checked_add_signed(step as isize).filter(|&position| position < self.index.len()) {
+        match self.neighbour(step) {
             Some(position) => self.read_child(run, position, block)?,
             None => self.descend(run, Target::Number(next), block)?,
         }
-        if self.number == next { Ok(true) } else { Err(Error::corrupt("a block index skips a block")) }
+        if self.number != next {
+            return Err(Error::corrupt("a block index skips a block"));
+        }
+        if let Some(after) = self.neighbour(step) {
+            run.prefetch_block(Child::of(&self.index, &self.index.entry(after)?)?.extent);
+        }
+        Ok(true)
+    }
+
+    fn neighbour(&self, step: i64) -> Option<usize> {
+        self.position.checked_add_signed(step as isize).filter(|&position| position < self.index.len())
     }
 
     fn descend(&mut self, run: &Run, target: Target<'_>, block: &mut Block) -> Result<()> {

@@ -172,6 +172,13 @@ impl FrameReader {
         &*self.source
     }
 
+    /// Starts loading the beginning of a frame, if the file is mapped.
+    pub(super) fn prefetch(&self, extent: Extent) {
+        let rest = self.source.as_slice().and_then(|file| file.get(usize::try_from(extent.offset).ok()?..));
+        let lines = (extent.payload_len as usize).min(2 << 10) / 64 + 2;
+        rest.unwrap_or_default().chunks(64).take(lines).for_each(|line| prefetch(line.first()));
+    }
+
     /// Replaces the contents of `plain`.
     pub(crate) fn read(&self, extent: Extent, plain: &mut Vec<u8>) -> Result<()> {
         if extent.plain_len() > MOST_PLAIN_BYTES {

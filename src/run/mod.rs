@@ -20,7 +20,7 @@ pub(crate) use filter::{FilterBuilder, FilterKey, KeyHash};
 #[cfg(feature = "publish")]
 pub(crate) use frame::Extent;
 pub(crate) use frame::{FrameReader, FrameWriter};
-pub(crate) use reader::{FilterLine, Run};
+pub(crate) use reader::{FilterHint, Run};
 pub(crate) use seal::{Seal, spill_filter_key};
 
 /// The order in which keys are visited.

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use super::filter::{self, LINE_BYTES, Line};
 use super::frame::{Extent, PIECE_BYTES};
 use super::{Block, Entry, FrameReader, KeyHash, RunLayout, ValueKind};
-use crate::budget::{Budget, CacheReservation, CacheUse, Slab, prefetch};
+use crate::budget::{Budget, CacheReservation, CacheUse, Slab, prefetch_address};
 use crate::codec::Reader;
 use crate::error::{Error, Result};
 
@@ -20,13 +20,16 @@ pub(crate) struct Run {
     budget: Budget,
 }
 
-/// The line of a filter that answers for one key.
-#[derive(Clone, Copy)]
-pub(crate) enum FilterLine<'a> {
-    Missing,
-    Checked(&'a Line),
-    /// At this offset, and perhaps addressable.
-    Stored(u64, Option<&'a Line>),
+/// The address of a filter and its number of lines, so that one can be prefetched without touching the run.
+pub(crate) struct FilterHint(Option<(usize, u32)>);
+
+impl FilterHint {
+    #[inline]
+    pub(crate) fn prefetch(&self, hash: KeyHash) {
+        if let Some((address, lines)) = self.0 {
+            prefetch_address(address + LINE_BYTES * hash.line(lines));
+        }
+    }
 }
 
 /// Which data block a descent through the index is after.
@@ -114,43 +117,29 @@ impl Run {
         self.file.seal().filter_key()
     }
 
-    /// Finds the line for `hash` and starts loading it.
-    #[inline]
-    pub(crate) fn filter_line(&self, hash: KeyHash) -> FilterLine<'_> {
-        if self.layout.filter_lines == 0 {
-            return FilterLine::Missing;
-        }
-        let number = hash.line(self.layout.filter_lines);
-        if let Some((bytes, _)) = self.filter.get_or_init(|| self.cache_filter()) {
-            let line = &bytes.as_chunks().0[number];
-            prefetch(Some(line));
-            return FilterLine::Checked(line);
-        }
-        let offset = self.layout.filter_offset.saturating_add((number * LINE_BYTES) as u64);
-        let line =
-            self.file.source().as_slice().and_then(|file| file.get(usize::try_from(offset).ok()?..)?.first_chunk());
-        prefetch(line);
-        FilterLine::Stored(offset, line)
-    }
-
-    /// False only if the key is not in this run. `line` is this run's for `hash`.
-    #[inline]
-    pub(crate) fn passes(&self, line: FilterLine<'_>, hash: KeyHash) -> Result<bool> {
-        let check = |line: &Line, offset| filter::verify(line, self.file.seal(), offset).map(|()| hash.may_be_in(line));
-        match line {
-            FilterLine::Missing => Ok(true),
-            FilterLine::Checked(line) => Ok(hash.may_be_in(line)),
-            FilterLine::Stored(offset, Some(line)) => check(line, offset),
-            FilterLine::Stored(offset, None) => {
-                check(&self.file.source().read(offset, LINE_BYTES, &mut Vec::new())?.as_chunks().0[0], offset)
-            }
-        }
+    pub(crate) fn filter_hint(&self) -> FilterHint {
+        let stored = self.file.source().as_slice().and_then(|file| file.get(self.layout.filter_offset as usize..));
+        let copy = self.filter.get().and_then(Option::as_ref).map(|(bytes, _)| &bytes[..]);
+        FilterHint(stored.or(copy).map(|bytes| (bytes.as_ptr().addr(), self.layout.filter_lines)))
     }
 
     /// False only if the key is not in this run.
     #[inline]
     pub(crate) fn may_contain(&self, hash: KeyHash) -> Result<bool> {
-        self.passes(self.filter_line(hash), hash)
+        if self.layout.filter_lines == 0 {
+            return Ok(true);
+        }
+        let number = hash.line(self.layout.filter_lines);
+        if let Some((bytes, _)) = self.filter.get_or_init(|| self.cache_filter()) {
+            return Ok(hash.may_be_in(&bytes.as_chunks().0[number]));
+        }
+        let offset = self.layout.filter_offset.saturating_add((number * LINE_BYTES) as u64);
+        let check = |line: &Line| filter::verify(line, self.file.seal(), offset).map(|()| hash.may_be_in(line));
+        let source = self.file.source();
+        match source.as_slice().and_then(|file| file.get(usize::try_from(offset).ok()?..)?.first_chunk()) {
+            Some(line) => check(line),
+            None => check(&source.read(offset, LINE_BYTES, &mut Vec::new())?.as_chunks().0[0]),
+        }
     }
 
     /// The version of `key` that a reader at `age` sees, in the block that this leaves in `block`.
@@ -205,6 +194,10 @@ impl Run {
             None => self.read_block(self.layout.root, block)?,
         }
         (0..levels_below).try_for_each(|_| self.read_block(target.child_in(block)?, block))
+    }
+
+    pub(super) fn prefetch_block(&self, extent: Extent) {
+        self.file.prefetch(extent);
     }
 
     pub(super) fn read_block(&self, extent: Extent, block: &mut Block) -> Result<()> {
