@@ -9,7 +9,7 @@ use parking_lot::{Condvar, Mutex};
 use super::{Budget, CancelToken, Slab};
 use crate::error::{Error, ErrorKind, Result};
 
-/// A charge becomes [`Passing`] just after it is reserved, so a refusal is final only after this many pauses in a row.
+/// A charge becomes [`Passing`] just after it is reserved, so a refusal is final only after this many short pauses.
 const PAUSES_BEFORE_REFUSAL: u32 = 5;
 
 /// Something that holds memory which any thread may take back.
@@ -106,7 +106,6 @@ impl Budget {
             cancel.check()?;
             if let Some(victim) = self.best_offer() {
                 victim.reclaim(cancel)?;
-                pauses = 0;
             } else if pauses < PAUSES_BEFORE_REFUSAL {
                 pauses += u32::from(self.0.ledger.passing.load(Relaxed) == 0);
                 std::thread::sleep(Duration::from_millis(1));
@@ -176,10 +175,25 @@ impl Budget {
         holders.push(holder);
     }
 
-    fn best_offer(&self) -> Option<Arc<dyn Reclaim>> {
+    /// What could be reserved now with no spill.
+    pub(crate) fn free_bytes(&self) -> usize {
+        let used = self.0.ledger.reserved_bytes.load(Relaxed).saturating_sub(self.pooled_bytes());
+        self.settings().ordinary_bytes.saturating_sub(used)
+    }
+
+    /// About how much more spilling would free.
+    pub(crate) fn reclaimable_bytes(&self) -> usize {
+        self.offers().iter().map(|(offer, _)| offer.bytes).sum()
+    }
+
+    fn offers(&self) -> Vec<(Offer, Arc<dyn Reclaim>)> {
         // Collected first: dropping the last reference to a holder must not happen under the lock.
         let holders: Vec<_> = self.0.ledger.reclaimable.lock().iter().filter_map(Weak::upgrade).collect();
-        let mut offers: Vec<_> = holders.into_iter().filter_map(|holder| Some((holder.offer()?, holder))).collect();
+        holders.into_iter().filter_map(|holder| Some((holder.offer()?, holder))).collect()
+    }
+
+    fn best_offer(&self) -> Option<Arc<dyn Reclaim>> {
+        let mut offers = self.offers();
         // With work left for the background threads either way, helping them is better than waiting for them.
         if offers.iter().filter(|(offer, _)| offer.urgency == Urgency::Queued).count() > 1 {
             offers.retain(|(offer, _)| offer.urgency != Urgency::Wait);

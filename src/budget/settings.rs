@@ -140,7 +140,7 @@ impl BudgetBuilder {
         let memory_bytes = usize::try_from(self.memory_bytes).unwrap_or(usize::MAX).min(usize::MAX / 2);
         let workspace_bytes = (memory_bytes / 64 * 5).clamp(512 * KIB, 5 * MIB);
         // One more than the threads, so that a caller can spill while every thread merges.
-        let workspaces = self.background_threads.saturating_add(1).min(memory_bytes / 4 / workspace_bytes);
+        let workspaces = self.background_threads.saturating_add(1).min(memory_bytes / 16 * 5 / workspace_bytes);
         let slack_bytes = (memory_bytes / 32).min(MIB);
         let ordinary_bytes = memory_bytes - workspaces * workspace_bytes - slack_bytes;
         let cache_bytes = memory_bytes / 32 * 5;

@@ -1,8 +1,8 @@
 //! Merging adjacent layers into one.
 //!
 //! Deletions stay, since they hide the layers below, and so do the versions that a savepoint can return to. Snapshots
-//! and forks need no care: they keep the old layers. A large run that overlaps no other is kept as it is, so rows
-//! that were written in order are never written again.
+//! keep the old layers, and a fork's savepoints all come after the merged ones. A large run that overlaps no other is
+//! kept as it is, so rows that were written in order are never written again.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;

@@ -67,6 +67,12 @@ impl Page {
         self.ends.push(Ends { key: key_end as u32, value: self.bytes.len() as u32, deleted });
     }
 
+    /// Whether a page that has covered this much must end.
+    #[inline]
+    pub(crate) fn is_full_at(records: usize, bytes: usize) -> bool {
+        records >= Self::MAX_RECORDS || bytes >= Self::MAX_BYTES
+    }
+
     #[inline]
     pub(crate) fn record(&self, position: usize) -> Record<'_> {
         let start = position.checked_sub(1).map_or(0, |previous| self.ends[previous].value);

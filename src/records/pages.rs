@@ -166,7 +166,7 @@ impl Pager {
             covered_bytes += page.bytes.len() - start;
             let returned = !deleted || self.deletions == Deletions::Returned;
             self.remaining -= u64::from(returned);
-            if covered_records == Page::MAX_RECORDS || covered_bytes >= Page::MAX_BYTES || self.remaining == 0 {
+            if Page::is_full_at(covered_records, covered_bytes) || self.remaining == 0 {
                 page.resume = Some(page.bytes[start..key_end].to_vec());
             }
             if returned {

@@ -136,7 +136,7 @@ impl Slot {
         self.runs().is_none().then(|| self.pins.pin(seq))
     }
 
-    /// Visits each space at least once, and among others with a prefix that none of its keys here is above.
+    /// Visits each space with one or more prefixes. None of its keys here is above the highest of them.
     pub(super) fn for_each_highest_prefix(&self, mut visit: impl FnMut(Space, u64)) {
         match self.contents() {
             Contents::Buffer(buffer) => buffer.lanes().for_each(|(_, lane)| visit(lane.space, lane.highest_prefix())),

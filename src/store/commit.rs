@@ -20,7 +20,6 @@ use crate::registry::{self, directory::decode_owner};
 
 /// For fewer, starting threads costs more than they save.
 pub(super) const HELPED_RECORDS: u64 = 20_000;
-const MOST_WINDOW_BYTES: usize = 64 << 20;
 
 /// How far a commit has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,18 +124,28 @@ pub(super) fn commit(records: &Records, report: &mut dyn FnMut(Progress)) -> Res
 
 /// The memory for reading ahead and writing behind, if they are worth it and the budget can spare it.
 fn reserve_for_helpers(records: &Records, staged_records: u64) -> Option<(CommitPages, Reservation)> {
-    let (view, settings) = (records.view(), records.view().budget().settings());
+    let (view, budget) = (records.view(), records.view().budget());
+    let settings = budget.settings();
     let is_worth_it = staged_records >= HELPED_RECORDS
         && records.largest_record_bytes() <= read_ahead::MOST_RECORD_BYTES
         && settings.background_threads > 0
         && settings.memory_bytes >= 8 * read_ahead::MEMORY_BYTES;
-    // The window must be a few times as large as the half of redb's cache that holds unwritten pages.
-    let window_bytes = (settings.memory_bytes / 4).min(MOST_WINDOW_BYTES);
+    if !is_worth_it {
+        return None;
+    }
+    // Left over are the commit's own cursors, and room for another store's largest record.
+    let headroom = read_ahead::MEMORY_BYTES + settings.memory_bytes / 16 + settings.record_bytes;
+    let (free, has_spilled) = (budget.free_bytes(), view.has_spilled());
+    let spare = (free + budget.reclaimable_bytes()).saturating_sub(headroom);
+    // A transaction that fits in memory causes no spill.
+    let spare = if has_spilled { spare } else { spare.min(free.saturating_sub(read_ahead::MEMORY_BYTES)) };
+    // The window should be a few times as large as the half of redb's cache that holds unwritten pages.
+    let window_bytes = spare.min(settings.memory_bytes / 4).min(CommitPages::MOST_BYTES);
     let bytes = window_bytes + read_ahead::MEMORY_BYTES;
-    let charge = match is_worth_it {
-        true if view.has_spilled() => view.budget().reserve(bytes, &view.cancel).ok(),
-        true => view.budget().try_reserve(bytes),
-        false => None,
+    let charge = match window_bytes {
+        ..CommitPages::LEAST_BYTES => None,
+        _ if has_spilled => budget.reserve(bytes, &view.cancel).ok(),
+        _ => budget.try_reserve(bytes),
     };
     Some((CommitPages::new(window_bytes), charge?))
 }

@@ -114,7 +114,7 @@ impl Pager {
             }
             page.close_record(key_end, deleted);
             self.remaining -= 1;
-            if page.len() == Page::MAX_RECORDS || page.bytes.len() >= Page::MAX_BYTES || self.remaining == 0 {
+            if Page::is_full_at(page.len(), page.bytes.len()) || self.remaining == 0 {
                 page.resume = Some(key.to_vec());
                 self.range.skip_past(key, self.direction);
                 *self.parked.0.lock() = Some(cursor);

@@ -152,7 +152,7 @@ impl Arena {
         if let Some(old) = self.chunks.pop_if(|_| replaces) {
             chunk.bytes[..used].copy_from_slice(&old.bytes[..used]);
             chunk.used = used;
-            funds.refund(old.bytes.len());
+            drop(funds.charge.split(old.bytes.len()));
         }
         self.chunks.push(chunk);
     }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::disk::{Call, Change, Disk, after_power_loss, replace_file};
 use super::size;
+use crate::records::HasRecords;
 use crate::testing::assert_unused;
-use crate::{Budget, Database, ErrorKind, Receipt, Result, Transaction};
+use crate::{Budget, Database, ErrorKind, Receipt, Records, Result, Transaction};
 
 const KEYS: u64 = crate::store::commit::HELPED_RECORDS;
 
@@ -87,4 +88,17 @@ fn cancelling_a_large_commit_halfway_changes_nothing() {
     assert_eq!(cancelled.unwrap_err().kind(), ErrorKind::Cancelled);
     assert_eq!(commit_keys(&database).unwrap().commit_number(), 1);
     assert_eq!(database.check().unwrap().records(), KEYS);
+}
+
+#[test]
+fn a_large_commit_asks_for_no_more_than_spills_can_free() {
+    let (folder, budget) = (tempfile::tempdir().unwrap(), Budget::default());
+    let database = Database::builder().cache(40 << 20).open(folder.path().join("large.db"), &budget).unwrap();
+    let mut transaction = stage_keys(&database).unwrap();
+    transaction.records().unwrap().spill().unwrap();
+    let mut neighbour = Records::new(&budget).unwrap();
+    neighbour.put("key", "value").unwrap();
+    let spills = budget.usage().spills();
+    transaction.commit().unwrap();
+    assert_eq!((budget.usage().spills(), database.check().unwrap().records()), (spills, KEYS));
 }

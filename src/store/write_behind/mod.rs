@@ -10,6 +10,7 @@
 mod window;
 
 use std::ops::Bound;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, io};
@@ -20,7 +21,8 @@ use redb::{BackendError, StorageBackend};
 use self::window::{PAGE_BYTES, STRIPE_BYTES, Window, Written};
 use crate::budget::Slab;
 
-const LEAST_SYNCED_BYTES: u64 = 32 << 20;
+/// Small in tests, so that their faults and power losses meet early syncs.
+const LEAST_SYNCED_BYTES: u64 = if cfg!(test) { 64 << 10 } else { 32 << 20 };
 
 type Outcome<T = ()> = Result<T, BackendError>;
 
@@ -44,6 +46,9 @@ pub(super) struct CommitPages {
 }
 
 impl CommitPages {
+    pub(super) const LEAST_BYTES: usize = window::LEAST_STRIPES * STRIPE_BYTES;
+    pub(super) const MOST_BYTES: usize = 64 << 20;
+
     /// The caller has reserved the memory.
     pub(super) fn new(memory_bytes: usize) -> Self {
         Self { memory_bytes, written: Written::default() }
@@ -88,7 +93,7 @@ impl WriteBehind {
             fn drop(&mut self) {
                 let mut state = self.0.state.lock();
                 let _ = self.0.drain(&mut state);
-                state.is_ending = true;
+                (state.window, state.is_ending) = (Window::default(), true);
                 self.0.is_on.store(false, Ordering::Release);
                 self.0.stripes_closed.notify_all();
                 self.0.sync_wanted.notify_all();
@@ -139,7 +144,10 @@ impl Shared {
                 self.stripes_closed.wait(&mut state);
                 continue;
             };
-            let outcome = MutexGuard::unlocked(&mut state, || stripe.write(&*self.file, written, &mut stored));
+            let write = AssertUnwindSafe(|| stripe.write(&*self.file, written, &mut stored));
+            let outcome = MutexGuard::unlocked(&mut state, || catch_unwind(write));
+            // The commit waits for this thread, so it must not die.
+            let outcome = outcome.unwrap_or_else(|_| Err(io::Error::other("a write panicked").into()));
             let outcome = outcome.map(|bytes| state.unsynced_bytes += bytes);
             state.note(outcome);
             state.window.recycle(stripe);

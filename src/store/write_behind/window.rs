@@ -13,6 +13,7 @@ use crate::budget::Slab;
 pub(super) const PAGE_BYTES: usize = 4 << 10;
 const STRIPE_PAGES: u64 = u64::BITS as u64;
 pub(super) const STRIPE_BYTES: usize = STRIPE_PAGES as usize * PAGE_BYTES;
+pub(super) const LEAST_STRIPES: usize = 5;
 
 /// A bit for each page of a stripe.
 type PageMask = u64;
@@ -82,7 +83,7 @@ pub(super) struct Window {
 impl Window {
     pub(super) fn new(memory_bytes: usize) -> Self {
         // One stripe's worth is for comparing.
-        Self { most_stripes: (memory_bytes / STRIPE_BYTES).max(5) - 1, ..Self::default() }
+        Self { most_stripes: (memory_bytes / STRIPE_BYTES).max(LEAST_STRIPES) - 1, ..Self::default() }
     }
 
     fn stripes(&self) -> usize {
