@@ -258,6 +258,7 @@ impl View {
             origins.push(Origin::Base(base.clone()));
         }
         let charge = self.budget().reserve(bytes, &self.cancel)?;
+        let _passing = self.budget().passing();
         // One more than its share, since a cursor is always one record ahead.
         let share = expected.div_ceil(origins.len().max(1)) + 1;
         let cursors = origins.into_iter().map(|origin| Cursor::open(origin, plan, share)).collect::<Result<_>>()?;

@@ -9,8 +9,8 @@
 //! payload = the value, or if chunked: value_len:varint  ordinal:varint  chunks:varint
 //! ```
 //!
-//! The CRC-32 starts from the two halves of the space XORed, and covers the key and then the bytes before it. A value
-//! over 32 KiB is one zstd frame, cut into chunks.
+//! The CRC-32 starts from the top half of the space times [`SPACE_MIXER`], modulo 2^64, and covers the key and then the
+//! bytes before it. A value over 32 KiB is one zstd frame, cut into chunks.
 
 use redb::ReadableTable;
 
@@ -23,6 +23,7 @@ const VERSION: u32 = 1;
 const VERSION_TABLE: &str = "overspill";
 const VERSION_KEY: &[u8] = b"format";
 const CHUNKED: u8 = 1;
+const SPACE_MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 pub(super) const WHOLE_VALUE_BYTES: usize = 32 << 10;
 
 /// The first commit is number 1.
@@ -92,7 +93,8 @@ pub(super) struct Stored<'a> {
 
 #[inline]
 fn checksum(space: Space, key: &[u8], bytes: &[u8]) -> [u8; 4] {
-    let mut hasher = crc32fast::Hasher::new_with_initial((space.0 >> 32) as u32 ^ space.0 as u32);
+    // Owners and serials are small numbers, and a page that lands in another table must fail its checks there.
+    let mut hasher = crc32fast::Hasher::new_with_initial((space.0.wrapping_mul(SPACE_MIXER) >> 32) as u32);
     hasher.update(key);
     hasher.update(bytes);
     hasher.finalize().to_le_bytes()
@@ -154,4 +156,18 @@ pub(super) fn lookup<T>(
     read: impl FnOnce(Stored<'_>) -> Fallible<T>,
 ) -> Fallible<Option<T>> {
     table.get(key)?.map(|bytes| read(Stored::decode(space, key, bytes.value())?)).transpose()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::records::{OwnerId, SpaceKind};
+
+    #[test]
+    fn a_record_has_another_checksum_in_every_space() {
+        let kinds = [SpaceKind::Values, SpaceKind::Entries];
+        let spaces = (0..200 * 200).flat_map(|at| kinds.map(|kind| Space::new(OwnerId(at / 200), at % 200, kind)));
+        let checksums: std::collections::BTreeSet<_> = spaces.map(|space| checksum(space, b"key", b"value")).collect();
+        assert_eq!(checksums.len(), 2 * 200 * 200);
+    }
 }

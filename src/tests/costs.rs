@@ -129,7 +129,10 @@ fn a_chain_of_forks_still_merges_its_layers() {
         records = records.fork().unwrap();
     }
     assert_eq!(total(records.scan(Scan::all())), 400);
-    assert!(budget.usage().merges() >= 90, "{:?}", budget.usage());
+    // Closing a buffer takes a step for each layer.
+    records.put(scattered(400), [7; 40]).unwrap();
+    let steps = steps_of(|| records.spill().unwrap());
+    assert!(steps < 100, "{steps} steps");
 }
 
 #[test]

@@ -48,7 +48,9 @@ fn writers_readers_and_idle_stores_share_the_least_budget() {
                 let (sender, snapshots) = sync_channel(1);
                 threads.spawn(|| write_rounds(&budget, sender));
                 threads.spawn(|| {
-                    let kept: Vec<_> = snapshots.into_iter().inspect(assert_shows_round).step_by(7).collect();
+                    // Each keeps its runs' descriptions in memory, so the budget has room for only so many.
+                    let kept: Vec<_> =
+                        snapshots.into_iter().inspect(assert_shows_round).step_by(size(7, 70) as usize).collect();
                     kept.iter().for_each(assert_shows_round);
                 });
             }

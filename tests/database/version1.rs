@@ -1,10 +1,5 @@
 //! `version1.redb` uses every kind of record in format version 1, and every release must read it.
-//!
-//! Until the first release, and never after, this writes it again:
-//!
-//! ```text
-//! OVERSPILL_REGENERATE=1 cargo test --test database version1
-//! ```
+//! It is never written again: `write` shows what it holds.
 
 use std::path::Path;
 
@@ -144,10 +139,6 @@ fn version1_is_read_whole_and_can_be_written_to() {
     let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/database/version1.redb");
     let (fresh, stored) = (Place::new(), Place::new());
     write(&fresh.open());
-    if std::env::var_os("OVERSPILL_REGENERATE").is_some() {
-        fresh.open().compact().unwrap();
-        std::fs::copy(fresh.path(), &fixture).unwrap();
-    }
     std::fs::write(stored.path(), std::fs::read(fixture).unwrap()).unwrap();
 
     for database in [fresh.open(), stored.open()] {
