@@ -10,15 +10,27 @@ use crate::budget::{Budget, Compression};
 use crate::error::{Error, Result};
 
 const AUTO_LEVEL: i32 = -1;
-/// While zstd is off, one frame in this many is compressed anyway, to learn what it would save.
-const SAMPLE_EVERY: u32 = 512;
+/// While zstd is off and the disk is slow, it is tried on the first frames of so many, to learn what it would save.
+const TRIAL_EVERY_FRAMES: u32 = 4096;
+/// A lone frame, small and with cold caches, makes zstd look several times slower than it is.
+const TRIAL_FRAMES: u32 = 24;
+const WARMING_FRAMES: u32 = 4;
+/// zstd seldom saves bytes faster than this.
+const FAST_DISK_BYTES_PER_SECOND: u64 = 512 << 20;
 /// Shorter writes mostly measure the system call.
 const LEAST_TIMED_BYTES: usize = 32 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Usage {
+    Never,
+    InTrials,
+    Always,
+}
 
 pub(super) struct Compressor {
     budget: Budget,
     setting: Compression,
-    active: bool,
+    usage: Usage,
     frames: u32,
     context: Option<CCtx<'static>>,
     output: Vec<u8>,
@@ -31,7 +43,7 @@ impl Compressor {
         let mut compressor = Self {
             budget: budget.clone(),
             setting,
-            active: false,
+            usage: Usage::Never,
             frames: 0,
             context: None,
             output: Vec::new(),
@@ -43,30 +55,28 @@ impl Compressor {
     }
 
     pub(super) fn is_active(&self) -> bool {
-        self.active
+        self.usage == Usage::Always
+            || (self.usage == Usage::InTrials && self.frames % TRIAL_EVERY_FRAMES < TRIAL_FRAMES)
     }
 
     /// `plain`, or something shorter that [`decompress`] turns back into it.
     #[inline]
     pub(super) fn shrink<'a>(&'a mut self, plain: &'a [u8]) -> &'a [u8] {
-        self.frames += 1;
-        let level = match self.setting {
-            Compression::Zstd(level) => level,
-            Compression::Auto if self.active || self.frames % SAMPLE_EVERY == 16 => AUTO_LEVEL,
-            _ => return plain,
-        };
+        let (is_active, is_warm) = (self.is_active(), self.frames % TRIAL_EVERY_FRAMES >= WARMING_FRAMES);
+        self.frames = self.frames.wrapping_add(1);
+        if !is_active {
+            return plain;
+        }
+        let level = if let Compression::Zstd(level) = self.setting { level } else { AUTO_LEVEL };
         self.output.clear();
         self.output.reserve(zstd::zstd_safe::compress_bound(plain.len()));
-        let context = self.context.get_or_insert_with(|| {
-            // The first use sets up tables, which must not count as the cost of every frame.
-            let mut context = CCtx::create();
-            let _ = context.compress(&mut self.output, plain, level);
-            context
-        });
+        let context = self.context.get_or_insert_with(CCtx::create);
         let started = Instant::now();
         let shorter = context.compress(&mut self.output, plain, level).ok().filter(|&len| len < plain.len());
-        self.spent += started.elapsed();
-        self.saved_bytes += shorter.map_or(0, |len| plain.len() - len);
+        if is_warm {
+            self.spent += started.elapsed();
+            self.saved_bytes += shorter.map_or(0, |len| plain.len() - len);
+        }
         if shorter.is_some() { &self.output } else { plain }
     }
 
@@ -91,13 +101,14 @@ impl Compressor {
         let counters = self.budget.counters();
         let disk = counters.disk_bytes_per_second.load(Relaxed);
         let quota = self.budget.settings().temp_limit_bytes;
-        self.active = match self.setting {
-            Compression::None => false,
-            Compression::Zstd(_) => true,
-            Compression::Auto => {
-                (disk > 0 && disk < counters.zstd_saved_bytes_per_second.load(Relaxed))
-                    || quota.is_some_and(|quota| self.budget.temp_room_bytes() <= quota / 2)
-            }
+        let is_short_of_room = || quota.is_some_and(|quota| self.budget.temp_room_bytes() <= quota / 2);
+        self.usage = match self.setting {
+            Compression::None => Usage::Never,
+            Compression::Zstd(_) => Usage::Always,
+            Compression::Auto if is_short_of_room() => Usage::Always,
+            Compression::Auto if !(1..FAST_DISK_BYTES_PER_SECOND).contains(&disk) => Usage::Never,
+            Compression::Auto if disk < counters.zstd_saved_bytes_per_second.load(Relaxed) => Usage::Always,
+            Compression::Auto => Usage::InTrials,
         };
     }
 }
@@ -128,4 +139,24 @@ pub(super) fn decompress(
             _ => Err(Error::corrupt("a block does not decompress")),
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many of 100 frames are compressed after each of two writes of a MiB that took this long.
+    fn compressed_frames(write_time: Duration) -> [usize; 2] {
+        let mut compressor = Compressor::new(&Budget::default(), Compression::Auto);
+        [(); 2].map(|()| {
+            compressor.note_write(1 << 20, write_time);
+            (0..100).filter(|_| compressor.shrink(&[7; 8192]).len() < 8192).count()
+        })
+    }
+
+    #[test]
+    fn auto_tries_zstd_on_a_slow_disk_and_keeps_it_but_never_tries_it_on_a_fast_one() {
+        assert_eq!(compressed_frames(Duration::from_secs(3600)), [TRIAL_FRAMES as usize, 100]);
+        assert_eq!(compressed_frames(Duration::from_micros(100)), [0, 0]);
+    }
 }

@@ -140,7 +140,7 @@ impl<S: Sink> FrameWriter<S> {
         Ok(std::mem::replace(&mut self.sink, sink))
     }
 
-    #[cfg(any(test, fuzzing, overspill_testing, feature = "publish"))]
+    #[cfg(any(test, fuzzing, feature = "publish"))]
     pub(crate) fn finish(self) -> Result<S> {
         self.finish_with_buffer().map(|(sink, _)| sink)
     }

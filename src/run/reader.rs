@@ -112,7 +112,7 @@ impl Run {
         &self.layout
     }
 
-    #[cfg(any(test, fuzzing, overspill_testing))]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn filter_key(&self) -> super::FilterKey {
         self.file.seal().filter_key()
     }
