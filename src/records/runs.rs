@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::gate::Gate;
+use super::gate::GateColumn;
 use super::{KeyRange, Lookup, Probe, Seq, Space};
 use crate::budget::{Reservation, note_steps};
 use crate::error::Result;
@@ -23,7 +23,7 @@ pub(super) struct SpilledRun {
     pub latest: Seq,
     pub has_own_file: bool,
     /// Has all its keys, if there is one.
-    pub gate: Option<Arc<Gate>>,
+    pub gate: Option<GateColumn>,
     pub charge: Reservation,
 }
 
@@ -100,7 +100,7 @@ impl RunSet {
     #[inline]
     pub(super) fn prefetch(&self, probe: &Probe<'_>) {
         match self.candidate(probe) {
-            Some(SpilledRun { gate: Some(gate), .. }) => gate.prefetch(probe.filter_hash()),
+            Some(SpilledRun { gate: Some(column), .. }) => column.gate.prefetch(probe.filter_hash()),
             Some(run) => run.run.filter_hint().prefetch(probe.filter_hash()),
             None => {}
         }

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::gate::Gate;
+use super::gate::{Columns, Gate};
 use super::runs::SpilledRun;
 use super::slot::Layer;
 use super::{Lookup, Probe, Space};
@@ -48,6 +48,8 @@ struct Group {
 /// One layer's runs in one space.
 struct Share {
     layer: usize,
+    /// Those of the group's gate that have its keys.
+    columns: Columns,
     /// In key order.
     parts: Box<[Part]>,
 }
@@ -67,6 +69,17 @@ impl Part {
 }
 
 impl Share {
+    /// With the gate that all of `runs` are behind, if there is one.
+    fn of(layer: usize, runs: &[Arc<SpilledRun>]) -> (Self, Option<&Arc<Gate>>) {
+        let gate = runs[0].gate.as_ref().map(|column| &column.gate);
+        let columns = runs.iter().try_fold(Columns::NONE, |columns, run| {
+            let column = run.gate.as_ref()?;
+            Arc::ptr_eq(&column.gate, gate?).then(|| columns.union(column.alone()))
+        });
+        let parts = runs.iter().map(Part::of).collect();
+        (Self { layer, columns: columns.unwrap_or(Columns::ALL), parts }, columns.and(gate))
+    }
+
     /// The one run that can hold the key.
     #[inline(always)]
     fn part(&self, probe: &Probe<'_>) -> Option<&Part> {
@@ -77,9 +90,20 @@ impl Share {
     }
 }
 
+/// The run to ask, and its layer, for each of `shares` that is behind one of `columns`.
+#[inline(always)]
+fn parts_to_ask<'a>(
+    shares: &'a [Share],
+    columns: Columns,
+    probe: &'a Probe<'_>,
+) -> impl Iterator<Item = (&'a Part, usize)> {
+    let admitted = shares.iter().filter(move |share| share.columns.meet(columns));
+    admitted.filter_map(|share| Some((share.part(probe)?, share.layer)))
+}
+
 #[inline]
-fn prefetch_filters(shares: &[Share], probe: &Probe<'_>) {
-    shares.iter().filter_map(|share| share.part(probe)).for_each(|part| part.filter.prefetch(probe.filter_hash()));
+fn prefetch_filters(shares: &[Share], columns: Columns, probe: &Probe<'_>) {
+    parts_to_ask(shares, columns, probe).for_each(|(part, _)| part.filter.prefetch(probe.filter_hash()));
 }
 
 impl Summary {
@@ -89,13 +113,11 @@ impl Summary {
         for (layer, runs) in spilled.iter().enumerate().rev() {
             for (space, runs) in runs.by_space() {
                 let summary = spaces.entry(space).or_default();
-                let share = Share { layer, parts: runs.iter().map(Part::of).collect() };
-                let address = |gate: &Option<Arc<Gate>>| gate.as_ref().map(Arc::as_ptr);
-                let is_shared = runs.iter().all(|run| address(&run.gate) == address(&runs[0].gate));
-                let gate = runs[0].gate.clone().filter(|_| is_shared);
-                match summary.groups.last_mut().filter(|group| address(&group.gate) == address(&gate)) {
+                let (share, gate) = Share::of(layer, runs);
+                let has_same_gate = |group: &&mut Group| group.gate.as_ref().map(Arc::as_ptr) == gate.map(Arc::as_ptr);
+                match summary.groups.last_mut().filter(has_same_gate) {
                     Some(group) => group.shares.push(share),
-                    None => summary.groups.push(Group { gate, shares: vec![share] }),
+                    None => summary.groups.push(Group { gate: gate.cloned(), shares: vec![share] }),
                 }
             }
         }
@@ -150,7 +172,7 @@ impl Candidates<'_> {
         for group in groups {
             match &group.gate {
                 Some(gate) => gate.prefetch(probe.filter_hash()),
-                None => prefetch_filters(&group.shares[..group.shares.len().min(ASKED_TOGETHER)], probe),
+                None => prefetch_filters(&group.shares[..group.shares.len().min(ASKED_TOGETHER)], Columns::ALL, probe),
             }
         }
         recent.iter().for_each(|layer| layer.slot.contents().prefetch(probe));
@@ -172,8 +194,9 @@ impl Candidates<'_> {
             }
         }
         for group in groups {
-            if group.gate.as_ref().is_none_or(|gate| gate.admits(probe.filter_hash()))
-                && let Some(answer) = self.search_group(group, probe, out.as_deref_mut(), &is_final)?
+            let columns = group.gate.as_ref().map_or(Columns::ALL, |gate| gate.admitting(probe.filter_hash()));
+            if columns != Columns::NONE
+                && let Some(answer) = self.search_group(group, columns, probe, out.as_deref_mut(), &is_final)?
             {
                 return Ok(answer);
             }
@@ -185,18 +208,18 @@ impl Candidates<'_> {
     fn search_group(
         &self,
         group: &Group,
+        columns: Columns,
         probe: &Probe<'_>,
         mut out: Option<&mut Vec<u8>>,
         is_final: impl Fn(&Lookup<()>) -> bool,
     ) -> Result<Option<Lookup<()>>> {
         for (turn, shares) in group.shares.chunks(ASKED_TOGETHER).enumerate() {
             if turn > 0 || group.gate.is_some() {
-                prefetch_filters(shares, probe);
+                prefetch_filters(shares, columns, probe);
             }
-            for share in shares {
-                let Some(Part { run, .. }) = share.part(probe) else { continue };
+            for (Part { run, .. }, layer) in parts_to_ask(shares, columns, probe) {
                 if run.run.may_contain(probe.filter_hash())? {
-                    let answer = run.read(probe.key, self.covered[share.layer].bound, out.as_deref_mut())?;
+                    let answer = run.read(probe.key, self.covered[layer].bound, out.as_deref_mut())?;
                     if is_final(&answer) {
                         return Ok(Some(answer));
                     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::buffer::{Buffer, Older};
-use super::gate::Gate;
+use super::gate::GateColumn;
 use super::pins::Pins;
 use super::runs::{RUN_BYTES, RunSet, SpilledRun};
 use super::{KeyRange, Seq, Space, SpaceKind};
@@ -59,7 +59,7 @@ struct Pending<T> {
     space: Space,
     youngest_age: u64,
     oldest_age: u64,
-    gate: Option<Arc<Gate>>,
+    gate: Option<GateColumn>,
 }
 
 /// Keeps, of each key, the versions that can be seen at one of a list of moments.
@@ -77,7 +77,7 @@ pub(super) struct SpillWriter<'a> {
     finished: Vec<Arc<SpilledRun>>,
     space: Space,
     arrival: Arrival,
-    gate: Option<Arc<Gate>>,
+    gate: Option<GateColumn>,
     /// On their way into the gate.
     hashes: Vec<KeyHash>,
     within: Option<[Box<[u8]>; 2]>,
@@ -187,12 +187,12 @@ impl<'a> SpillWriter<'a> {
         let (Some(pending), Some(out)) = (&mut self.building, &mut self.out) else { unreachable!("a key has begun") };
         (pending.youngest_age, pending.oldest_age) = (pending.youngest_age.min(age), pending.oldest_age.max(age));
         add(&mut pending.run, out, lifetime)?;
-        if let (Some(gate), Some(hash)) = (&pending.gate, pending.run.take_hash()) {
+        if let (Some(column), Some(hash)) = (&pending.gate, pending.run.take_hash()) {
             if self.hashes.len() == GATED_TOGETHER {
-                gate.add_all(&self.hashes);
+                column.add_all(&self.hashes);
                 self.hashes.clear();
             }
-            gate.prefetch(hash);
+            column.gate.prefetch(hash);
             self.hashes.push(hash);
         }
         Ok(())

@@ -20,7 +20,7 @@ use self::order::Order;
 pub(super) use self::table::TableHint;
 use self::table::{HashTable, Position};
 use super::batch::Batch;
-use super::gate::{Gate, Gatekeeper};
+use super::gate::{GateColumn, Gatekeeper};
 use super::probe::table_hash;
 use super::runs::RUN_BYTES;
 use super::{Change, KeyRange, Lookup, Probe, Seq, Space, Write};
@@ -55,7 +55,7 @@ pub(super) struct Buffer {
     lane_ids: HashMap<Space, LaneId>,
     order: RwLock<Order>,
     gatekeeper: Arc<Gatekeeper>,
-    gate: OnceLock<Arc<Gate>>,
+    gate: OnceLock<GateColumn>,
     funds: Funds,
     /// Set aside for the runs that a spill makes.
     run_funds: parking_lot::Mutex<Reservation>,
@@ -128,10 +128,10 @@ impl Buffer {
     }
 
     /// The gate that its runs will be behind, if they need one and there is room for it.
-    pub(super) fn gate(&self) -> Option<&Arc<Gate>> {
+    pub(super) fn gate(&self) -> Option<&GateColumn> {
         let keys: u64 = self.lanes.iter().filter(|lane| lane.needs_gate()).map(|lane| lane.keys).sum();
         if self.gate.get().is_none() && keys > 0 {
-            let gate = self.gatekeeper.gate_for(keys, self.budget())?;
+            let gate = self.gatekeeper.column_for(keys, self.budget())?;
             return Some(self.gate.get_or_init(|| gate));
         }
         self.gate.get()
