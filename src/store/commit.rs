@@ -134,11 +134,11 @@ fn reserve_for_helpers(records: &Records, staged_records: u64) -> Option<(Commit
         return None;
     }
     // Left over are the commit's own cursors, and room for another store's largest record.
-    let headroom = read_ahead::MEMORY_BYTES + settings.memory_bytes / 16 + settings.record_bytes;
+    let headroom = read_ahead::MEMORY_BYTES + settings.memory_bytes / 16;
     let (free, has_spilled) = (budget.free_bytes(), view.has_spilled());
-    let spare = (free + budget.reclaimable_bytes()).saturating_sub(headroom);
+    let spare = (free + budget.reclaimable_bytes()).saturating_sub(headroom + settings.record_bytes);
     // A transaction that fits in memory causes no spill.
-    let spare = if has_spilled { spare } else { spare.min(free.saturating_sub(read_ahead::MEMORY_BYTES)) };
+    let spare = if has_spilled { spare } else { spare.min(free.saturating_sub(headroom)) };
     // The window should be a few times as large as the half of redb's cache that holds unwritten pages.
     let window_bytes = spare.min(settings.memory_bytes / 4).min(CommitPages::MOST_BYTES);
     let bytes = window_bytes + read_ahead::MEMORY_BYTES;

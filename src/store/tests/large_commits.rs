@@ -102,3 +102,18 @@ fn a_large_commit_asks_for_no_more_than_spills_can_free() {
     transaction.commit().unwrap();
     assert_eq!((budget.usage().spills(), database.check().unwrap().records()), (spills, KEYS));
 }
+
+#[test]
+fn a_large_commit_that_fits_in_memory_spills_nothing() {
+    for free_mib in [5, 9, 13] {
+        let (folder, budget) = (tempfile::tempdir().unwrap(), Budget::default());
+        let database = Database::open(folder.path().join("large.db"), &budget).unwrap();
+        let mut transaction = stage_keys(&database).unwrap();
+        let keyspace = transaction.create_keyspace("ballast").unwrap();
+        for key in (0_u32..).take_while(|_| budget.free_bytes() > free_mib << 20) {
+            transaction.put(keyspace, key.to_be_bytes(), [0; 4000]).unwrap();
+        }
+        transaction.commit().unwrap();
+        assert_eq!(budget.usage().spills(), 0, "with {free_mib} MiB free");
+    }
+}
