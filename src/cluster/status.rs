@@ -24,7 +24,7 @@ pub struct WorkerStatus {
     /// Whether it is the leader.
     pub is_leader: bool,
     /// The version of the assignment that it follows, or 0.
-    pub version: u64,
+    pub assignment_version: u64,
     /// The numbers of the shards that it has loaded and serves, in order.
     pub shards: Vec<u32>,
 }
@@ -71,7 +71,8 @@ mod tests {
     fn a_report_keeps_its_subject_and_its_json() {
         let json = concat!(
             r#"{"version":1,"root":{"id":7,"tenant":"t","project":"p","shards":8},"#,
-            r#""status":{"id":"worker-0","pid":9,"state":"stable","is_leader":true,"version":3,"shards":[1,5]}}"#
+            r#""status":{"id":"worker-0","pid":9,"state":"stable","is_leader":true,"#,
+            r#""assignment_version":3,"shards":[1,5]}}"#
         );
         let report: Report = versioned::decode(json.as_bytes(), "a report").unwrap();
         assert_eq!(versioned::encode(&report), json);

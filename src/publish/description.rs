@@ -47,7 +47,7 @@ impl Description {
             out.push(match uniqueness {
                 Uniqueness::Plain => 0,
                 Uniqueness::Unique => 1,
-                Uniqueness::UniqueWithNulls => 2,
+                Uniqueness::UniqueNullsNotDistinct => 2,
             });
             put_paths(&mut out, paths.iter().map(FieldPath::as_str));
         }
@@ -69,7 +69,7 @@ impl Description {
             let uniqueness = match reader.byte()? {
                 0 => Uniqueness::Plain,
                 1 => Uniqueness::Unique,
-                2 => Uniqueness::UniqueWithNulls,
+                2 => Uniqueness::UniqueNullsNotDistinct,
                 _ => return Err(reader.damaged("has an unknown kind of index")),
             };
             indexes.push((name, uniqueness, read_paths(&mut reader)?));

@@ -22,7 +22,7 @@ use crate::registry::{CollectionId, SegmentReference, directory, mapping};
 use crate::table::{Definition, Handle, IndexKey, Kind, Row, RowId, Uniqueness, entry};
 
 /// What [`Database::check`] read and found sound.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CheckReport {
     commit_number: CommitNumber,
     records: u64,
@@ -248,7 +248,7 @@ fn expect<'k>(
         for (index, sums) in owner.indexes.iter().zip(&mut *sums).filter(|(index, _)| index.info.index == key.index()) {
             let uniqueness = index.info.uniqueness;
             let is_unique =
-                uniqueness == Uniqueness::UniqueWithNulls || uniqueness == Uniqueness::Unique && !key.has_null();
+                uniqueness == Uniqueness::UniqueNullsNotDistinct || uniqueness == Uniqueness::Unique && !key.has_null();
             sums.entries += hash(hasher, (key.bytes(), row, key.is_complete(), is_unique));
             if !is_unique {
                 sums.counts += hash(hasher, key.bytes());

@@ -299,7 +299,8 @@ impl Definition {
         let mut indexes = Vec::new();
         for _ in 0..reader.varint::<u16>()? {
             let (index, serial) = (Index { table: handle, ordinal: reader.varint()? }, serial(reader)?);
-            let uniqueness = reader.choice(&[Uniqueness::Plain, Uniqueness::Unique, Uniqueness::UniqueWithNulls])?;
+            let uniqueness =
+                reader.choice(&[Uniqueness::Plain, Uniqueness::Unique, Uniqueness::UniqueNullsNotDistinct])?;
             let (name, mut fields) = (reader.text()?.to_owned(), Vec::new());
             for _ in 0..reader.varint::<u32>()? {
                 fields.push(FieldPath::parse(reader.text()?).map_err(|_| reader.damaged("has an invalid field path"))?);

@@ -88,7 +88,7 @@ fn must_be_unique(index: &IndexDefinition, key: &IndexKey<'_>) -> bool {
     match index.info.uniqueness {
         Uniqueness::Plain => false,
         Uniqueness::Unique => !key.has_null(),
-        Uniqueness::UniqueWithNulls => true,
+        Uniqueness::UniqueNullsNotDistinct => true,
     }
 }
 

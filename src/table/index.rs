@@ -16,8 +16,8 @@ pub enum Uniqueness {
     Plain,
     /// Only if the key holds a null, as in SQL.
     Unique,
-    /// Never: nulls collide too.
-    UniqueWithNulls,
+    /// Never: nulls collide too, as under SQL's `NULLS NOT DISTINCT`.
+    UniqueNullsNotDistinct,
 }
 
 /// A handle to one index of a table or collection. It is never reused for another.
@@ -155,7 +155,7 @@ impl IndexDefinition {
                 return Ok(Holders::Unique(holder));
             }
         }
-        if self.info.uniqueness == Uniqueness::UniqueWithNulls {
+        if self.info.uniqueness == Uniqueness::UniqueNullsNotDistinct {
             return Ok(Holders::Plain(0));
         }
         view.count(self.counts(), key).map(Holders::Plain)

@@ -164,7 +164,7 @@ impl TableModel {
             .map(|number| format!("i{number}"))
             .find(|name| self.indexes.iter().all(|known| known.1 != *name))
             .unwrap();
-        let uniqueness = choices.pick(&[Uniqueness::Plain, Uniqueness::Unique, Uniqueness::UniqueWithNulls]);
+        let uniqueness = choices.pick(&[Uniqueness::Plain, Uniqueness::Unique, Uniqueness::UniqueNullsNotDistinct]);
         let modulus = choices.pick(&[3, 256, ROWS as u64]);
         let key_of = |index, id: RowId| {
             (!id.get().is_multiple_of(7)).then(|| key_in(index, (id.get() % modulus).to_be_bytes().to_vec()))

@@ -33,6 +33,7 @@ fn indexes_are_added_listed_and_dropped() {
     shell.run("index db c --format csv").prints("fields,unique\ncity,false\n\"city,id\",true\n");
     shell.run("index db c city --drop").ok();
     shell.run("index db c --format csv").prints("fields,unique\n\"city,id\",true\n");
+    shell.run("index db c").prints("{\"fields\":[\"city\",\"id\"],\"unique\":true}\n");
 }
 
 #[test]

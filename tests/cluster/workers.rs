@@ -140,7 +140,7 @@ fn checkpoints_bound_the_log() {
     let (worker, client) = (start(site.worker(1).checkpoint_slots(10)), site.client("overspill"));
     for number in 0..300 {
         client.put("k", number.to_string()).unwrap();
-        let fences = 1 + worker.status().version as usize;
+        let fences = 1 + worker.status().assignment_version as usize;
         assert!(site.count("log") <= 4 * 10 + 2 * fences && site.count("files") <= 3);
     }
     drop(worker);

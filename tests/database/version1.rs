@@ -39,7 +39,7 @@ fn document(number: usize) -> Document {
     Document::new().with("value", values()[number].clone()).with("group", Document::new().with("odd", number % 2 == 1))
 }
 
-const UNIQUENESS: [Uniqueness; 3] = [Uniqueness::Plain, Uniqueness::Unique, Uniqueness::UniqueWithNulls];
+const UNIQUENESS: [Uniqueness; 3] = [Uniqueness::Plain, Uniqueness::Unique, Uniqueness::UniqueNullsNotDistinct];
 
 fn write(database: &Database) {
     commit(database, |transaction| {

@@ -38,7 +38,7 @@ fn orders(transaction: &mut Transaction, count: u32) -> Collection {
     for (name, uniqueness, paths) in [
         ("city", Uniqueness::Plain, &["address.city", "total"][..]),
         ("serial", Uniqueness::Unique, &["serial"]),
-        ("total", Uniqueness::UniqueWithNulls, &["total"]),
+        ("total", Uniqueness::UniqueNullsNotDistinct, &["total"]),
     ] {
         let paths: Vec<_> = paths.iter().map(|path| path.parse().unwrap()).collect();
         orders.add_index(transaction, name, uniqueness, &paths).unwrap();

@@ -56,7 +56,7 @@ fn the_first_row_of_a_key_is_found_behind_pages_of_deletions() {
 
 #[test]
 fn the_first_row_of_a_unique_key_is_its_holder() {
-    for uniqueness in [Uniqueness::Unique, Uniqueness::UniqueWithNulls] {
+    for uniqueness in [Uniqueness::Unique, Uniqueness::UniqueNullsNotDistinct] {
         let (mut records, table, index) = indexed(uniqueness);
         put_keyed(table, &mut records, 7, index, "k");
         assert_eq!(index.first(&records, "k").unwrap(), Some(RowId::new(7)));

@@ -151,7 +151,7 @@ struct DeclaredIndex {
 fn declared_indexes(schema: &Schema) -> Vec<DeclaredIndex> {
     let constraints = columns(schema).iter().filter(|column| column.unique.is_some()).map(|column| DeclaredIndex {
         name: constraint_name(&column.name),
-        uniqueness: if is_primary(column) { Uniqueness::UniqueWithNulls } else { Uniqueness::Unique },
+        uniqueness: if is_primary(column) { Uniqueness::UniqueNullsNotDistinct } else { Uniqueness::Unique },
         expr: Expr::Identifier(column.name.clone()),
     });
     let created = schema.indexes.iter().map(|index| DeclaredIndex {

@@ -159,6 +159,19 @@ pub(crate) enum Reason {
     Repair,
 }
 
+impl Reason {
+    /// For metrics, so it never changes.
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::ColdStart => "cold_start",
+            Self::Scaling => "scaling",
+            Self::Emergency => "emergency",
+            Self::Partitions => "partitions",
+            Self::Repair => "repair",
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -106,8 +106,8 @@ impl Driver {
             }
             Action::ReadSource => _ = self.source.changed(),
             Action::Published(version, reason) => {
-                tracing::info!(version, ?reason, "published an assignment");
-                metrics::counter!("overspill_cluster_rebalances_total", "reason" => format!("{reason:?}")).increment(1);
+                tracing::info!(version, reason = reason.label(), "published an assignment");
+                metrics::counter!("overspill_cluster_rebalances_total", "reason" => reason.label()).increment(1);
             }
             action => _ = self.callbacks.send(action),
         }

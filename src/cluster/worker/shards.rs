@@ -59,7 +59,8 @@ impl Shards {
         let shards = serving.map(|(shard, _)| shard.get()).collect();
         let notices = self.0.context.board.read();
         let (id, state, is_leader) = (notices.worker.clone(), notices.state, notices.is_leader);
-        WorkerStatus { id, pid: std::process::id(), state, is_leader, version: held.assignment.version(), shards }
+        let assignment_version = held.assignment.version();
+        WorkerStatus { id, pid: std::process::id(), state, is_leader, assignment_version, shards }
     }
 
     pub(super) fn close(&self) {

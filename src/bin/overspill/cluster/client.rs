@@ -124,11 +124,11 @@ pub fn run(args: Args) -> Result<()> {
 
 fn status(client: &Client, output: &OutputArgs) -> Result<()> {
     let (workers, mut printer) =
-        (client.workers()?, output.printer(["worker", "pid", "state", "leader", "version", "shards"]));
+        (client.workers()?, output.printer(["worker", "pid", "state", "leader", "assignment", "shards"]));
     for worker in &workers {
         let row = Document::new().with("worker", worker.id.clone().map(String::from)).with("pid", worker.pid);
         let row = row.with("state", worker.state.to_string()).with("leader", worker.is_leader);
-        printer.print(&row.with("version", worker.version).with("shards", worker.shards.len() as u64))?;
+        printer.print(&row.with("assignment", worker.assignment_version).with("shards", worker.shards.len() as u64))?;
     }
     printer.finish()?;
     let served: BTreeSet<_> = workers.iter().flat_map(|worker| &worker.shards).collect();

@@ -31,10 +31,10 @@ pub struct Args {
     /// The number of shards, which the first worker fixes for ever [default: the store's, or 256]
     #[arg(long, value_name = "COUNT")]
     shards: Option<u32>,
-    /// The tenant, fixed likewise [default: the store's, or default]
+    /// The tenant, fixed likewise [default: `default`; without --project too, the store's]
     #[arg(long)]
     tenant: Option<String>,
-    /// The project, fixed likewise [default: the store's, or default]
+    /// The project, fixed likewise [default: `default`; without --tenant too, the store's]
     #[arg(long)]
     project: Option<String>,
     /// Checkpoint a shard after this many log objects [default: 1000]

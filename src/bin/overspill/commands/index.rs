@@ -1,9 +1,9 @@
-use overspill::{Document, OpenMode, Uniqueness};
+use overspill::{Document, OpenMode, Uniqueness, Value};
 
 use crate::collection::{CollectionArgs, ensure_index, field_names, is_unique};
 use crate::failure::Result;
 use crate::names::{list, unknown};
-use crate::output::{OutputArgs, Progress, quoted, say};
+use crate::output::{Format, OutputArgs, Progress, quoted, say};
 
 /// List a collection's indexes, or build or drop one
 #[derive(clap::Args)]
@@ -50,7 +50,11 @@ fn print_indexes(args: &Args) -> Result<()> {
     let (transaction, collection) = args.collection.read()?;
     let mut printer = args.output.printer(["fields", "unique"]);
     for index in collection.indexes(&transaction)? {
-        printer.print(&Document::new().with("fields", list(index.fields())).with("unique", is_unique(&index)))?;
+        let fields = match args.output.format() {
+            Format::Jsonl => Value::Array(index.fields().iter().map(|field| field.to_string().into()).collect()),
+            Format::Csv | Format::Table => list(index.fields()).into(),
+        };
+        printer.print(&Document::new().with("fields", fields).with("unique", is_unique(&index)))?;
     }
     printer.finish()
 }
