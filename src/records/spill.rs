@@ -222,7 +222,7 @@ impl<'a> SpillWriter<'a> {
         let filter = (self.space.kind() != SpaceKind::Entries).then(|| FilterBuilder::new(keys));
         let run = RunBuilder::new(self.out.insert(out), filter);
         let run = if self.arrival == Arrival::Scattered && self.space.kind() != SpaceKind::Entries {
-            run.for_lookups()
+            run.for_lookups(keys * self.bytes_per_key)
         } else {
             run
         };

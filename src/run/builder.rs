@@ -22,6 +22,8 @@ pub(crate) const INLINE_VALUE_BYTES: usize = 8 << 10;
 const INDEX_BLOCK_BYTES: usize = 2 << 10;
 /// Higher levels are wider, so that most runs need only two, and the root is usually kept in memory.
 const UPPER_INDEX_BLOCK_BYTES: usize = 8 << 10;
+/// About the most that two levels reach, in a run for lookups with short keys.
+const TWO_LEVELS_BYTES: u64 = 20 << 20;
 
 /// All that a reader needs to know about a run.
 #[derive(Clone, Debug, Default)]
@@ -65,6 +67,8 @@ pub(crate) struct RunBuilder {
     start_offset: u64,
     /// Blocks are this many times smaller than the frame writer suggests.
     fineness: usize,
+    /// How many index levels, from the lowest, have narrow blocks.
+    narrow_levels: usize,
     block_bytes: usize,
     scratch: Vec<u8>,
 }
@@ -81,14 +85,18 @@ impl RunBuilder {
             layout: RunLayout::default(),
             start_offset: out.offset(),
             fineness: 1,
+            narrow_levels: 1,
             block_bytes: out.block_bytes(),
             scratch: Vec::new(),
         }
     }
 
     /// Halves the blocks. A lookup's time goes to loading two of them from memory, and a scan pays a little more.
-    pub(crate) fn for_lookups(self) -> Self {
-        Self { fineness: 2, block_bytes: self.block_bytes / 2, ..self }
+    ///
+    /// In a larger run the second level is not the root, so each lookup decrypts one of its blocks too.
+    pub(crate) fn for_lookups(self, expected_bytes: u64) -> Self {
+        let narrow_levels = if expected_bytes > TWO_LEVELS_BYTES { 2 } else { 1 };
+        Self { fineness: 2, narrow_levels, block_bytes: self.block_bytes / 2, ..self }
     }
 
     #[inline]
@@ -222,7 +230,8 @@ impl RunBuilder {
         let lifetime = Lifetime { from: 0, to: child.separator_age };
         level.block.add(&child.separator, lifetime, ValueKind::Inline, &self.scratch);
 
-        let full_bytes = if parent == 0 { INDEX_BLOCK_BYTES / self.fineness } else { UPPER_INDEX_BLOCK_BYTES };
+        let full_bytes =
+            if parent < self.narrow_levels { INDEX_BLOCK_BYTES / self.fineness } else { UPPER_INDEX_BLOCK_BYTES };
         if level.block.size_bytes() < full_bytes || level.block.len() < 2 {
             return Ok(());
         }

@@ -1,9 +1,15 @@
 //! Speed, guarded without clocks: by the bytes written, the blocks read and the steps taken.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use super::support::{scattered, total};
 use crate::budget::steps_of;
+use crate::io::Source;
+use crate::run::{Block, FrameReader, FrameWriter, Lifetime, Run, RunBuilder};
+use crate::testing::memory_run::{MemoryFile, fixed_seal};
 use crate::testing::{Operation, churning_budget, count};
-use crate::{Budget, Compression, IndexKey, Lookup, Records, Row, RowId, Scan, Table, Uniqueness};
+use crate::{Budget, Compression, IndexKey, Lookup, Records, Result, Row, RowId, Scan, Table, Uniqueness};
 
 /// With no thread, all work is on this one, and the same on every run.
 fn budget(buffer_bytes: usize) -> Budget {
@@ -39,6 +45,34 @@ fn a_hit_reads_two_blocks() {
     let before = count(&budget, Operation::Read);
     (0..1000).for_each(|number| assert!(records.get(scattered(number)).unwrap().is_found()));
     assert!((1000..=2100).contains(&(count(&budget, Operation::Read) - before)));
+}
+
+#[test]
+fn a_hit_in_a_large_run_reads_three_small_blocks() {
+    struct Metered(MemoryFile, Arc<AtomicUsize>);
+
+    impl Source for Metered {
+        fn read<'a>(&'a self, offset: u64, len: usize, scratch: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+            self.1.fetch_add(len, Relaxed);
+            self.0.read(offset, len, scratch)
+        }
+    }
+
+    const KEYS: u32 = 40_000;
+    let (budget, read_bytes) = (Budget::default(), Arc::<AtomicUsize>::default());
+    let mut out = FrameWriter::new(MemoryFile::default(), fixed_seal(), &budget, Compression::None);
+    let mut builder = RunBuilder::new(&out, None).for_lookups(u64::from(KEYS) * 1024);
+    for key in 0..KEYS {
+        builder.add(&mut out, &key.to_be_bytes(), Lifetime::default(), Some(&[7; 1020])).unwrap();
+    }
+    let layout = builder.finish(&mut out).unwrap();
+    let file = FrameReader::new(Box::new(Metered(out.finish().unwrap(), read_bytes.clone())), fixed_seal());
+    let run = Run::open(Arc::new(file), layout, &budget).unwrap();
+    for key in (0..KEYS).step_by(97) {
+        read_bytes.store(0, Relaxed);
+        assert!(run.find(&key.to_be_bytes(), 0, &mut Block::default()).unwrap().is_some());
+        assert!(read_bytes.load(Relaxed) <= 3 * 1100, "{read_bytes:?} bytes for the key {key}");
+    }
 }
 
 #[test]
