@@ -38,6 +38,7 @@ mod budget;
 #[cfg(feature = "cluster")]
 pub mod cluster;
 mod codec;
+mod database;
 mod document;
 mod error;
 mod io;
@@ -46,7 +47,6 @@ pub mod publish;
 mod records;
 mod registry;
 mod run;
-mod store;
 mod table;
 #[cfg(any(test, fuzzing, overspill_testing))]
 pub mod testing;
@@ -54,14 +54,14 @@ pub mod testing;
 mod tests;
 
 pub use budget::{Budget, BudgetBuilder, CancelToken, Compression, Encryption, SpillReads, Usage};
+pub use database::{
+    CheckReport, Collection, CommitToken, Database, DatabaseBuilder, DocumentPage, Keyspace, OpenMode, Progress,
+    Receipt, Segment, StoredDocument, Transaction, TransactionSnapshot,
+};
 pub use document::{Document, FieldId, FieldPath, Fields, Integer, KeyInfo, Value, append_key};
 pub use error::{Error, ErrorKind, Result};
 pub use records::{Lookup, MAX_KEY_BYTES, Page, Pages, Readable, Record, Records, Savepoint, Scan, Snapshot, Writable};
 pub use registry::{CollectionId, DocumentId, SegmentReference};
-pub use store::{
-    CheckReport, Collection, CommitToken, Database, DatabaseBuilder, DocumentPage, Keyspace, OpenMode, Progress,
-    Receipt, Segment, StoredDocument, Transaction, TransactionSnapshot,
-};
 pub use table::{
     Entry, EntryPage, Index, IndexInfo, IndexKey, IndexedRowPage, OwnedRow, PresencePage, Row, RowId, RowPage, Table,
     UniqueViolation, Uniqueness,

@@ -5,7 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 const LAYERS: [&str; 12] = [
-    "error", "codec", "budget", "io", "run", "records", "document", "table", "registry", "store", "publish", "cluster",
+    "error", "codec", "budget", "io", "run", "records", "document", "table", "registry", "database", "publish",
+    "cluster",
 ];
 
 /// The command line is a crate of its own, so the compiler keeps it to the public API. The rest is for tests.
@@ -13,7 +14,7 @@ const NOT_LAYERS: [&str; 4] = ["bin", "lib", "testing", "tests"];
 
 /// Words that only some layers may use.
 const RESERVED: [(&str, &[&str]); 5] = [
-    ("redb", &["store"]),
+    ("redb", &["database"]),
     ("async", &["publish", "cluster"]),
     ("tokio", &["publish", "cluster"]),
     ("object_store", &["publish"]),

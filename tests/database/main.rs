@@ -1,4 +1,4 @@
-//! The database, through its public API. Faults, crashes and damage are tested from inside, in `src/store/tests`.
+//! The database, through its public API. Faults, crashes and damage are tested from inside, in `src/database/tests`.
 
 mod conflicts;
 mod isolation;

@@ -70,7 +70,7 @@ fn put_row(transaction: &mut Transaction, number: u64) -> Result<()> {
 pub fn stored_records(input: &[u8]) {
     let choices = &mut Choices::Bytes(input);
     if choices.one_in(4) {
-        return crate::store::fuzzing::stored_value(choices);
+        return crate::database::fuzzing::stored_value(choices);
     }
     let mut transaction = SAMPLE.database.begin().unwrap();
     let records = transaction.records().unwrap();

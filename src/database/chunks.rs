@@ -106,7 +106,7 @@ pub(super) fn remove(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::engine::table_named;
+    use crate::database::engine::table_named;
 
     #[test]
     fn a_stored_length_gets_only_the_room_that_its_chunks_bear_out() {

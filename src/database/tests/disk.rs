@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
 
+use crate::database::engine::Engine;
 use crate::io::Access;
-use crate::store::engine::Engine;
 use crate::{Budget, Database, Result};
 
 /// A power loss keeps or loses each of these on its own.

@@ -9,7 +9,7 @@ use crate::records::HasRecords;
 use crate::testing::assert_unused;
 use crate::{Budget, Database, ErrorKind, Receipt, Records, Result, Transaction};
 
-const KEYS: u64 = crate::store::commit::HELPED_RECORDS;
+const KEYS: u64 = crate::database::commit::HELPED_RECORDS;
 
 fn commit_keys(database: &Database) -> Result<Receipt> {
     stage_keys(database)?.commit()

@@ -8,10 +8,10 @@ use redb::ReadableTable;
 use super::disk::{Disk, replace_file};
 use super::size;
 use super::workload::{self, Facts};
+use crate::database::engine::table_named;
+use crate::database::format::{Payload, Stored, TableId};
 use crate::records::{HasView, Space};
 use crate::registry::mapping;
-use crate::store::engine::table_named;
-use crate::store::format::{Payload, Stored, TableId};
 use crate::testing::assert_unused;
 use crate::{Budget, Database, ErrorKind, OpenMode};
 
