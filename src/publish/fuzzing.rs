@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::collection::CollectionReader;
+use super::contents::CollectionReader;
 use super::file::{FileReader, sealed_blocks};
 use crate::{Budget, Scan};
 

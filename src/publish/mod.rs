@@ -25,34 +25,22 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod catalog;
-mod collection;
-mod description;
+// Each part uses only those before it: `names`, `objects`, `file`, `layout`, `results`, `contents`.
+mod contents;
 pub(crate) mod file;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-mod keyspace;
 mod layout;
-mod legacy;
 mod names;
 pub(crate) mod objects;
-mod publishing;
-mod reading;
-mod registration;
-mod resolver;
-mod retention;
-mod store;
-pub(crate) mod versioned;
+mod results;
 
-pub use catalog::{Listing, Location};
-pub use collection::CollectionReader;
+pub use contents::CollectionReader;
 pub use file::{ResultKind, ResultPages};
-pub use layout::Layout;
+pub use layout::{Layout, Registration};
 pub use names::{
     Coordinates, Execution, LegacyReference, Locator, LocatorError, Placement, Project, Reference, Shard, Topology,
 };
 pub use objects::S3Options;
-pub use reading::ResultReader;
-pub use registration::Registration;
-pub use retention::{Expired, Retention};
-pub use store::{ResultStore, ResultStoreBuilder};
+pub(crate) use objects::versioned;
+pub use results::{Expired, Listing, Location, ResultReader, ResultStore, ResultStoreBuilder, Retention};

@@ -4,8 +4,9 @@ use std::fmt;
 use std::num::NonZeroU32;
 use std::str::FromStr;
 
-use super::locator::LEGACY_SEGMENT;
-use super::{Locator, Shard, check_segment, parse_decimal};
+use super::locator::{LEGACY_SEGMENT, Locator};
+use super::segment::{check_segment, parse_decimal};
+use super::shard::Shard;
 use crate::error::{Error, Result};
 
 const RESULTS_KIND: &str = "results";

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::Coordinates;
 use crate::error::Error;
 
 const SCHEME: &str = "noetl://";
@@ -92,7 +91,7 @@ impl fmt::Display for Locator {
     }
 }
 
-fn is_legacy(text: &str) -> bool {
+pub(super) fn is_legacy(text: &str) -> bool {
     text.strip_prefix(SCHEME).is_some_and(|body| body.split('/').next() == Some(LEGACY_SEGMENT))
 }
 
@@ -180,35 +179,5 @@ impl FromStr for LegacyReference {
 
     fn from_str(text: &str) -> Result<Self, LocatorError> {
         Self::parse(text).ok_or(LocatorError::MalformedLegacy)
-    }
-}
-
-/// Any name by which a result can be read. Parse one from text, or convert [`Coordinates`].
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Reference {
-    /// The result's own name.
-    Coordinates(Coordinates),
-    /// A name given to it by [`ResultStore::register_legacy`](crate::publish::ResultStore::register_legacy).
-    Legacy(LegacyReference),
-}
-
-impl FromStr for Reference {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        Ok(if is_legacy(text) { Self::Legacy(text.parse()?) } else { Self::Coordinates(text.parse()?) })
-    }
-}
-
-impl From<&Coordinates> for Reference {
-    fn from(coordinates: &Coordinates) -> Self {
-        Self::Coordinates(coordinates.clone())
-    }
-}
-
-impl From<&LegacyReference> for Reference {
-    fn from(legacy: &LegacyReference) -> Self {
-        Self::Legacy(legacy.clone())
     }
 }

@@ -1,38 +1,28 @@
-//! Names of results, and where they belong. Nothing here does I/O.
+//! Names of results, and the shards and cells that they belong to. Nothing here does I/O.
+//!
+//! A name says what a result is, and nothing about where it lies, so it outlives any layout or store.
+//!
+//! ```text
+//! noetl://t_acme/p_gen/results/325/load/2/0/1
+//!         `-Project--'
+//!         `-------Execution------'
+//!         `------------Coordinates----------'    step load, frame 2, row 0, attempt 1
+//! ```
+//!
+//! `t_acme`, `p_gen` and `325` hash to [`Shard`] 235 of 256. A [`Topology`] that gives shards 128 to 255 to the cell
+//! `b` therefore places every result of this execution there. Numbers are read only as they are printed: `0325` is
+//! refused, so that no result has two names.
 
 mod coordinates;
 mod locator;
+mod reference;
+mod segment;
 mod shard;
 mod topology;
 
 pub use coordinates::{Coordinates, Execution, Project};
-pub use locator::{LegacyReference, Locator, LocatorError, Reference};
+pub use locator::{LegacyReference, Locator, LocatorError};
+pub use reference::Reference;
+pub(crate) use segment::{check_segment, parse_decimal};
 pub use shard::Shard;
 pub use topology::{Placement, Topology};
-
-use std::str::FromStr;
-
-use crate::error::{Error, Result};
-
-const MAX_SEGMENT_BYTES: usize = 255;
-
-/// Refuses text that cannot stand between two slashes of a key. `what` names it: "step".
-pub(crate) fn check_segment(what: &str, text: &str) -> Result<()> {
-    let problem = match text {
-        "" => "is empty",
-        "." | ".." => "names a folder",
-        _ if text.len() > MAX_SEGMENT_BYTES => {
-            let bytes = text.len();
-            return Err(Error::invalid(format!("the {what} has {bytes} bytes, past the limit of {MAX_SEGMENT_BYTES}")));
-        }
-        _ if text.contains('/') => "holds a slash",
-        _ if text.contains(char::is_control) => "holds a control character",
-        _ => return Ok(()),
-    };
-    Err(Error::invalid(format!("the {what} {text:?} {problem}")))
-}
-
-/// Reads a number only as it is printed, without `+` or leading zeros, so that nothing has two names.
-pub(crate) fn parse_decimal<T: FromStr + ToString>(text: &str) -> Option<T> {
-    text.parse().ok().filter(|number: &T| number.to_string() == text)
-}

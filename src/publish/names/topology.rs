@@ -5,7 +5,9 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
-use super::{Execution, Shard, check_segment};
+use super::coordinates::Execution;
+use super::segment::check_segment;
+use super::shard::Shard;
 use crate::error::{Error, Result};
 
 /// Maps every shard to one cell. It parses from TOML. The default is one local cell with 256 shards.

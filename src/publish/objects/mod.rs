@@ -11,6 +11,7 @@ mod part;
 mod runtime;
 mod s3;
 mod upload;
+pub(crate) mod versioned;
 
 pub(crate) use address::Address;
 pub(crate) use listing::Object;

@@ -15,8 +15,8 @@ use std::borrow::Cow;
 
 use jiff::civil::Date;
 
-use super::names::{Coordinates, Execution, Placement, Project, parse_decimal};
 use crate::error::{Error, Result};
+use crate::publish::names::{Coordinates, Execution, Placement, Project, parse_decimal};
 
 const MAX_EXTENSION_BYTES: usize = 64;
 
@@ -36,32 +36,32 @@ pub enum Layout {
 
 /// The folder of an execution's results and of its children's.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Prefix {
-    pub(super) folder: String,
-    pub(super) layout: Layout,
+pub(crate) struct Prefix {
+    pub(crate) folder: String,
+    pub(crate) layout: Layout,
     /// `None` in the flat layout.
-    pub(super) date: Option<Date>,
-    pub(super) owner: Execution,
+    pub(crate) date: Option<Date>,
+    pub(crate) owner: Execution,
 }
 
 /// The folder that holds a project's flat and dated results.
-pub(super) fn results_folder(project: &Project) -> String {
+pub(crate) fn results_folder(project: &Project) -> String {
     format!("{}/{}/results", project.tenant(), project.name())
 }
 
 impl Prefix {
-    pub(super) fn flat(owner: &Execution) -> Self {
+    pub(crate) fn flat(owner: &Execution) -> Self {
         let folder = format!("{}/{}", results_folder(owner.project()), owner.id());
         Self { folder, layout: Layout::Flat, date: None, owner: owner.clone() }
     }
 
-    pub(super) fn dated(owner: &Execution, date: Date) -> Self {
+    pub(crate) fn dated(owner: &Execution, date: Date) -> Self {
         let (year, month, day) = (date.year(), date.month(), date.day());
         let folder = format!("{}/{year:04}/{month:02}/{day:02}/{}", results_folder(owner.project()), owner.id());
         Self { folder, layout: Layout::Dated, date: Some(date), owner: owner.clone() }
     }
 
-    pub(super) fn cell(owner: &Execution, date: Date, placement: &Placement) -> Self {
+    pub(crate) fn cell(owner: &Execution, date: Date, placement: &Placement) -> Self {
         let (env, region, cell, shard) = (placement.env(), placement.region(), placement.cell(), placement.shard());
         let (tenant, project, id) = (owner.project().tenant(), owner.project().name(), owner.id());
         let folder = format!(
@@ -72,7 +72,7 @@ impl Prefix {
     }
 
     /// Reads a prefix of `project`, in any layout.
-    pub(super) fn parse(project: &Project, folder: &str) -> Option<Self> {
+    pub(crate) fn parse(project: &Project, folder: &str) -> Option<Self> {
         let ours = |tenant: &str, name: &str| tenant == project.tenant() && name == project.name();
         let (layout, date, id) = match folder.split('/').collect::<Vec<_>>()[..] {
             [tenant, name, "results", id] if ours(tenant, name) => (Layout::Flat, None, id),
@@ -93,7 +93,7 @@ impl Prefix {
     }
 
     /// The folder of the owner's results, or of a child's.
-    pub(super) fn folder_of(&self, execution: &Execution) -> String {
+    pub(crate) fn folder_of(&self, execution: &Execution) -> String {
         if *execution == self.owner {
             self.folder.clone()
         } else {
@@ -102,21 +102,21 @@ impl Prefix {
     }
 
     /// The folder that holds every attempt at one result.
-    pub(super) fn attempts_folder(&self, name: &Coordinates) -> String {
+    pub(crate) fn attempts_folder(&self, name: &Coordinates) -> String {
         format!("{}/{}/{}/{}", self.folder_of(name.execution()), name.step(), name.frame(), name.row())
     }
 
-    pub(super) fn key(&self, name: &Coordinates, extension: &str) -> String {
+    pub(crate) fn key(&self, name: &Coordinates, extension: &str) -> String {
         format!("{}/{}.{extension}", self.attempts_folder(name), name.attempt())
     }
 
     /// Where the extension of a result is recorded. Readers of Parquet folders pass over names that start with `_`.
-    pub(super) fn extension_key(&self, name: &Coordinates) -> String {
+    pub(crate) fn extension_key(&self, name: &Coordinates) -> String {
         format!("{}/_{}.json", self.attempts_folder(name), name.attempt())
     }
 
     /// The result at `key`, if the whole key has the shape of a result under this prefix.
-    pub(super) fn result_at(&self, key: &str) -> Option<Coordinates> {
+    pub(crate) fn result_at(&self, key: &str) -> Option<Coordinates> {
         let rest = key.strip_prefix(&self.folder)?.strip_prefix('/')?;
         let (execution, [step, frame, row, file]) = match rest.split('/').collect::<Vec<_>>()[..] {
             [step, frame, row, file] => (self.owner.clone(), [step, frame, row, file]),
@@ -131,25 +131,25 @@ impl Prefix {
     }
 
     /// The prefix of the result at `key`, if the whole key has the shape of a result of `project`.
-    pub(super) fn of_key(project: &Project, key: &str) -> Option<Self> {
+    pub(crate) fn of_key(project: &Project, key: &str) -> Option<Self> {
         let mut folders = key.match_indices('/').map(|(end, _)| &key[..end]);
         folders.find_map(|folder| Self::parse(project, folder).filter(|prefix| prefix.result_at(key).is_some()))
     }
 }
 
 /// `key`, unless it is shaped like an extension record: then a key of the result that it belongs to.
-pub(super) fn as_result_key(key: &str) -> Cow<'_, str> {
+pub(crate) fn as_result_key(key: &str) -> Cow<'_, str> {
     let is_record =
         |(_, file): &(&str, &str)| file.strip_suffix(".json").is_some_and(|stem| !stem.contains(['/', '.']));
     key.rsplit_once("/_").filter(is_record).map_or(key.into(), |(folder, file)| format!("{folder}/{file}").into())
 }
 
 /// Reads `YYYY-MM-DD` and nothing else.
-pub(super) fn parse_date(text: &str) -> Option<Date> {
+pub(crate) fn parse_date(text: &str) -> Option<Date> {
     parse_decimal(text).filter(|date: &Date| date.year() >= 0)
 }
 
-pub(super) fn check_extension(extension: &str) -> Result<()> {
+pub(crate) fn check_extension(extension: &str) -> Result<()> {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
     let well_formed = extension.split('.').all(|part| !part.is_empty() && part.chars().all(allowed));
     if well_formed && extension.len() <= MAX_EXTENSION_BYTES {

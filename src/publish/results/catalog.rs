@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use super::layout::as_result_key;
-use super::names::{Coordinates, Execution, Project, Reference};
-use super::objects::{Object, ObjectStore};
-use super::registration::Registration;
 use super::resolver::{Access, Resolved};
 use super::store::ResultStore;
 use crate::error::{Error, ErrorKind, Result};
+use crate::publish::layout::{Registration, as_result_key};
+use crate::publish::names::{Coordinates, Execution, Project, Reference};
+use crate::publish::objects::{Object, ObjectStore};
 
 /// A published result, and where its bytes are.
 #[derive(Clone, Debug)]

@@ -10,12 +10,11 @@ use jiff::civil::Date;
 use jiff::tz::Offset;
 use parking_lot::Mutex;
 
-use super::layout::{Layout, check_extension};
-use super::names::Topology;
-use super::objects::{Address, ObjectStore, S3Options};
-use super::registration::Registration;
 use crate::budget::Budget;
 use crate::error::{Error, Result};
+use crate::publish::layout::{Layout, Registration, check_extension};
+use crate::publish::names::Topology;
+use crate::publish::objects::{Address, ObjectStore, S3Options};
 
 const DATED_VARIABLE: &str = "STORAGE_DATE_LAYOUT_ENABLED";
 
@@ -23,7 +22,7 @@ type Clock = Arc<dyn Fn() -> SystemTime + Send + Sync>;
 
 /// Published results in a local folder or on S3. Clones share their connections.
 ///
-/// Calls block, and are safe to make from inside a tokio runtime. See the [module](super) for an example.
+/// Calls block, and are safe to make from inside a tokio runtime. See the [module](crate::publish) for an example.
 #[derive(Clone, Debug)]
 pub struct ResultStore {
     /// Holds the registrations, and every result that is not in a cell with a store of its own.
@@ -64,6 +63,10 @@ impl ResultStore {
     #[must_use]
     pub fn holding(&self, registration: &Registration) -> Self {
         Self { held: Some(Arc::new(registration.clone())), ..self.clone() }
+    }
+
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.settings.budget
     }
 
     /// A cell's store, or the home store for `None`.

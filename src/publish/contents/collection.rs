@@ -11,15 +11,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::catalog::Location;
 use super::description::Description;
-use super::file::{FileReader, FileWriter, ResultKind, ResultPages};
-use super::names::Coordinates;
-use super::publishing::copy;
-use super::reading::ResultReader;
-use super::store::ResultStore;
 use crate::budget::{CancelToken, Reservation};
 use crate::codec::{Reader, put_bytes};
+use crate::publish::file::{FileReader, FileWriter, ResultKind, ResultPages};
+use crate::publish::names::Coordinates;
+use crate::publish::results::{Location, ResultReader, ResultStore, copy};
 use crate::records::KeyRange;
 use crate::{
     Budget, Collection, DocumentId, DocumentPage, Error, Readable, Records, Result, Scan, StoredDocument, Transaction,
@@ -42,7 +39,7 @@ impl ResultStore {
         source: &impl Readable,
         collection: Collection,
     ) -> Result<Location> {
-        self.seal(name, ResultKind::Collection, |file| write(source, collection, &self.settings.budget, file))
+        self.seal(name, ResultKind::Collection, |file| write(source, collection, self.budget(), file))
     }
 }
 
@@ -109,7 +106,7 @@ impl ResultReader {
 }
 
 impl CollectionReader {
-    pub(super) fn open(file: &FileReader) -> Result<Self> {
+    pub(crate) fn open(file: &FileReader) -> Result<Self> {
         let bytes = file.get(&DESCRIPTION_KEY)?.found().unwrap_or_default();
         let description = Description::decode(&bytes).map_err(|error| file.naming(error))?;
         let charge = file.budget().reserve(bytes.len() + description.fields.memory_bytes(), &CancelToken::new())?;

@@ -8,15 +8,14 @@ use std::io::{self, Read};
 use serde::{Deserialize, Serialize};
 
 use super::catalog::Location;
-use super::file::{FileWriter, ResultKind};
-use super::layout::check_extension;
-use super::names::Coordinates;
-use super::objects::{Created, Object, ObjectStore};
 use super::resolver::Access;
 use super::store::ResultStore;
-use super::versioned;
 use crate::budget::CancelToken;
 use crate::error::{Error, ErrorKind, Result};
+use crate::publish::file::{FileWriter, ResultKind};
+use crate::publish::layout::check_extension;
+use crate::publish::names::Coordinates;
+use crate::publish::objects::{Created, Object, ObjectStore, versioned};
 use crate::records::{Pages, Scan, Snapshot};
 
 const COPY_BYTES: usize = 64 << 10;
@@ -44,8 +43,8 @@ impl ResultStore {
     pub fn publish_file(&self, name: &Coordinates, extension: &str, mut file: impl Read) -> Result<Location> {
         check_extension(extension)?;
         self.publish_with(name, extension, |objects, key, fix_extension| {
-            let _charge = self.settings.budget.reserve(COPY_BYTES, &CancelToken::new())?;
-            let (mut upload, mut buffer) = (objects.upload(key, &self.settings.budget)?, vec![0; COPY_BYTES]);
+            let _charge = self.budget().reserve(COPY_BYTES, &CancelToken::new())?;
+            let (mut upload, mut buffer) = (objects.upload(key, self.budget())?, vec![0; COPY_BYTES]);
             loop {
                 match file.read(&mut buffer) {
                     Ok(0) => break,
@@ -60,14 +59,14 @@ impl ResultStore {
         })
     }
 
-    pub(super) fn seal(
+    pub(crate) fn seal(
         &self,
         name: &Coordinates,
         kind: ResultKind,
         fill: impl FnOnce(&mut FileWriter) -> Result<()>,
     ) -> Result<Location> {
         self.publish_with(name, &self.settings.extension, |objects, key, fix_extension| {
-            let mut file = FileWriter::create(objects, key, kind, &self.settings.budget)?;
+            let mut file = FileWriter::create(objects, key, kind, self.budget())?;
             fill(&mut file)?;
             fix_extension()?;
             file.finish()
@@ -104,7 +103,7 @@ fn fix_extension(objects: &ObjectStore, key: &str, extension: &str) -> Result<()
 }
 
 /// Adds every record of `pages`, with `prefix` before its key.
-pub(super) fn copy(prefix: &[u8], pages: Pages, file: &mut FileWriter) -> Result<()> {
+pub(crate) fn copy(prefix: &[u8], pages: Pages, file: &mut FileWriter) -> Result<()> {
     let mut key = prefix.to_vec();
     for page in pages {
         for record in page?.iter() {

@@ -1,11 +1,8 @@
 //! Publishing a keyspace, and restoring one.
 
-use super::catalog::Location;
-use super::file::ResultKind;
-use super::names::Coordinates;
-use super::publishing::copy;
-use super::reading::ResultReader;
-use super::store::ResultStore;
+use crate::publish::file::ResultKind;
+use crate::publish::names::Coordinates;
+use crate::publish::results::{Location, ResultReader, ResultStore, copy};
 use crate::{Keyspace, Readable, Result, Scan, Transaction};
 
 impl ResultStore {

@@ -9,11 +9,10 @@
 use aws_lc_rs::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
-use super::names::{Coordinates, LegacyReference, Reference, parse_decimal};
-use super::objects::Created;
 use super::store::ResultStore;
-use super::versioned;
 use crate::error::{Error, ErrorKind, Result};
+use crate::publish::names::{Coordinates, LegacyReference, Reference, parse_decimal};
+use crate::publish::objects::{Created, versioned};
 
 pub(super) const FOLDER: &str = "execution";
 

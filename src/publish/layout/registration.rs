@@ -5,21 +5,21 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::layout::{Layout, Prefix};
-use super::names::{Execution, Project, parse_decimal};
-use super::versioned;
+use super::prefix::{Layout, Prefix};
 use crate::error::{Error, ErrorKind, Result};
+use crate::publish::names::{Execution, Project, parse_decimal};
+use crate::publish::objects::versioned;
 
 /// Where one execution's results are, for ever.
 ///
 /// It prints and parses as the JSON that is stored, so it can travel with a task and spare the worker a lookup: see
-/// [`ResultStore::holding`](super::ResultStore::holding).
+/// [`ResultStore::holding`](crate::publish::ResultStore::holding).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Registration {
-    pub(super) execution: Execution,
-    pub(super) prefix: Prefix,
+    pub(crate) execution: Execution,
+    pub(crate) prefix: Prefix,
     /// A cell's store. `None` is the store that holds the record, wherever that is moved.
-    pub(super) store: Option<String>,
+    pub(crate) store: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,26 +48,26 @@ impl Registration {
         format!("{}/", self.prefix.folder)
     }
 
-    pub(super) fn flat(execution: &Execution) -> Self {
+    pub(crate) fn flat(execution: &Execution) -> Self {
         Self { execution: execution.clone(), prefix: Prefix::flat(execution), store: None }
     }
 
-    pub(super) fn folder(project: &Project) -> String {
+    pub(crate) fn folder(project: &Project) -> String {
         format!("{}/{}/executions", project.tenant(), project.name())
     }
 
-    pub(super) fn key(execution: &Execution) -> String {
+    pub(crate) fn key(execution: &Execution) -> String {
         format!("{}/{}.json", Self::folder(execution.project()), execution.id())
     }
 
     /// The execution whose record belongs at `key`.
-    pub(super) fn execution_at(project: &Project, key: &str) -> Option<Execution> {
+    pub(crate) fn execution_at(project: &Project, key: &str) -> Option<Execution> {
         let id = key.strip_prefix(&Self::folder(project))?.strip_prefix('/')?.strip_suffix(".json")?;
         Some(project.execution(parse_decimal(id)?))
     }
 
     /// Reads the record that was stored for `execution` at `url`.
-    pub(super) fn decode(bytes: &[u8], execution: &Execution, url: &str) -> Result<Self> {
+    pub(crate) fn decode(bytes: &[u8], execution: &Execution, url: &str) -> Result<Self> {
         match String::from_utf8_lossy(bytes).parse::<Self>() {
             Ok(record) if record.execution == *execution => Ok(record),
             Ok(_) => Err(Error::corrupt(format_args!("{url} is the registration of another execution"))),

@@ -3,12 +3,11 @@
 
 use std::sync::Arc;
 
-use super::layout::{Layout, Prefix};
-use super::names::Execution;
-use super::objects::{Address, Created, ObjectStore};
-use super::registration::Registration;
 use super::store::{ResultStore, date_of};
 use crate::error::{Error, ErrorKind, Result};
+use crate::publish::layout::{Layout, Prefix, Registration};
+use crate::publish::names::Execution;
+use crate::publish::objects::{Address, Created, ObjectStore};
 
 /// What the caller is about to do, which decides what a missing record and a failed lookup mean.
 #[derive(Clone, Copy, PartialEq, Eq)]

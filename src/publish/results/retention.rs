@@ -8,13 +8,12 @@ use std::time::Duration;
 
 use jiff::civil::Date;
 
-use super::layout::{Prefix, as_result_key, parse_date, results_folder};
 use super::legacy;
-use super::names::{Execution, Project};
-use super::objects::ObjectStore;
-use super::registration::Registration;
 use super::store::{ResultStore, date_of};
 use crate::error::Result;
+use crate::publish::layout::{Layout, Prefix, Registration, as_result_key, parse_date, results_folder};
+use crate::publish::names::{Execution, Project};
+use crate::publish::objects::ObjectStore;
 
 const BATCH_OBJECTS: usize = 1000;
 
@@ -131,7 +130,7 @@ impl Sweep<'_> {
             |key, id, bytes| match Registration::decode(bytes, &id, key) {
                 Ok(record) if self.is_old(record.prefix.date) => {
                     urls.extend(record.store);
-                    if record.prefix.layout == super::Layout::Cell {
+                    if record.prefix.layout == Layout::Cell {
                         self.environments.extend(record.prefix.folder.split('/').nth(1).map(str::to_owned));
                     }
                     old.insert(id);

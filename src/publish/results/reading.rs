@@ -3,28 +3,27 @@
 use std::fmt;
 
 use super::catalog::Location;
-use super::file::{FileReader, ResultKind, ResultPages};
-use super::names::Reference;
 use super::store::ResultStore;
 use crate::error::{Error, Result};
+use crate::publish::file::{FileReader, ResultKind, ResultPages};
+use crate::publish::names::Reference;
 use crate::records::{Lookup, Scan};
 
 /// A sealed result, read by ranges within the store's budget. It can be cloned, and shared between threads.
 ///
 /// Every block is checked as it is read: a cut or altered file gives [`Corrupt`](crate::ErrorKind::Corrupt), never a
-/// wrong record. The [module](super) has an example.
+/// wrong record. The [module](crate::publish) has an example.
 #[derive(Clone)]
 pub struct ResultReader {
     location: Location,
-    pub(super) file: FileReader,
+    pub(crate) file: FileReader,
 }
 
 impl ResultStore {
     /// Opens a sealed result. Costs what [`locate`](Self::locate) does, and a request for the file's last 16 KiB.
     pub fn read(&self, name: impl Into<Reference>) -> Result<ResultReader> {
         let location = self.locate(name)?;
-        let file =
-            FileReader::open_sized(&location.objects, location.key(), location.size_bytes(), &self.settings.budget)?;
+        let file = FileReader::open_sized(&location.objects, location.key(), location.size_bytes(), self.budget())?;
         Ok(ResultReader { location, file })
     }
 }
