@@ -1,15 +1,13 @@
 //! The command line. Each step is a process of its own, which knows only the store and the name.
 
-use std::process::{Command, Output};
-
 use overspill::publish::Layout;
-use tempfile::TempDir;
 
 use crate::minio::Minio;
 use crate::place::{Place, name};
-use crate::proxy::Proxy;
+use crate::proxy::{Fate, Proxy};
 use crate::records::snapshot;
 use crate::retention::fill;
+use crate::shell::Shell;
 
 const FLIGHTS: &[u8] = include_bytes!("../../data/flights-sample.csv");
 const NAME: &str = "noetl://t_acme/p_gen/results/1/a/0/0/1";
@@ -19,42 +17,6 @@ on_both_stores! {
     flights_are_published_read_and_restored,
     keyspaces_and_files_are_published_and_listed,
     old_results_expire,
-}
-
-struct Shell<'a> {
-    folder: TempDir,
-    variables: Vec<(&'a str, &'a str)>,
-}
-
-impl<'a> Shell<'a> {
-    fn new(place: &'a Place) -> Self {
-        let variables = [place.variables(), vec![("OVERSPILL_STORE", place.url.as_str())]].concat();
-        Self { folder: tempfile::tempdir().unwrap(), variables }
-    }
-
-    fn write(&self, file: &str, bytes: impl AsRef<[u8]>) {
-        std::fs::write(self.folder.path().join(file), bytes).unwrap();
-    }
-
-    fn run(&self, line: &str) -> Output {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_overspill"));
-        command.current_dir(&self.folder).env_clear().envs(self.variables.iter().copied());
-        command.args(line.split_whitespace()).output().unwrap()
-    }
-
-    /// Returns the standard output of a run that must end with `status` and have `words` on standard error.
-    #[track_caller]
-    fn says(&self, line: &str, status: i32, words: &str) -> String {
-        let output = self.run(line);
-        let said = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.code() == Some(status) && said.contains(words), "{line}: {}: {said}", output.status);
-        String::from_utf8(output.stdout).unwrap()
-    }
-
-    #[track_caller]
-    fn ok(&self, line: &str) -> String {
-        self.says(line, 0, "")
-    }
 }
 
 fn flights_are_published_read_and_restored(place: &Place) {
@@ -159,9 +121,21 @@ fn a_deletion_is_shown_as_null_and_is_not_found() {
 fn the_default_store_is_a_folder_and_s3_needs_keys() {
     let proxy = Proxy::start(Minio::shared().address);
     let endpoint = proxy.endpoint();
-    let shell = Shell { folder: tempfile::tempdir().unwrap(), variables: vec![("AWS_ENDPOINT_URL", &endpoint)] };
+    let shell = Shell::with(vec![("AWS_ENDPOINT_URL", &endpoint)]);
     shell.write("a.txt", "a");
     shell.says(&format!("publish --file a.txt --name {NAME}"), 0, "/overspill-results/t_acme/");
     shell.says(&format!("publish --file a.txt --name {NAME} --store s3://results"), 1, "set AWS_ACCESS_KEY_ID");
     assert_eq!(proxy.take_traffic().0, [""; 0]);
+}
+
+#[test]
+fn the_timeout_can_be_set() {
+    let (place, proxy) = (Place::minio(), Proxy::start(Minio::shared().address));
+    let endpoint = proxy.endpoint();
+    let shell = Shell::with([place.variables(), vec![("AWS_ENDPOINT_URL", &endpoint)]].concat());
+    proxy.set_rule(|_| Fate::Stall(0));
+    shell.says(&format!("results list --store {} --s3-timeout 200ms", place.url), 1, "did not answer within 200ms");
+    for bad in ["0s", "5", "soon"] {
+        shell.says(&format!("results list --s3-timeout {bad}"), 2, "such as 500ms");
+    }
 }

@@ -34,4 +34,9 @@ mod processes;
 mod proxy;
 mod records;
 mod retention;
+mod retries;
+#[cfg(feature = "cli")]
+mod roles;
+#[cfg(feature = "cli")]
+mod shell;
 mod uploads;

@@ -1,5 +1,7 @@
 //! Refused requests and lost replies, through a proxy in front of MinIO.
 
+use std::time::Duration;
+
 use overspill::ErrorKind::{InvalidInput, Io};
 use overspill::publish::{Layout, ResultStore, S3Options};
 
@@ -17,7 +19,7 @@ pub fn behind_proxy() -> (Place, Proxy, ResultStore) {
 }
 
 /// Gives `fate` to the requests whose number, from 0, is `chosen`.
-fn by_number(chosen: impl Fn(usize) -> bool, fate: Fate) -> impl FnMut(&str) -> Fate {
+pub fn by_number(chosen: impl Fn(usize) -> bool, fate: Fate) -> impl FnMut(&str) -> Fate {
     let mut numbers = 0..;
     move |_| if numbers.next().is_some_and(&chosen) { fate } else { Fate::Pass }
 }
@@ -101,6 +103,7 @@ fn bad_settings_are_refused_before_any_request() {
         (keys(ACCESS_KEY, ""), "secret access key is empty"),
         (keys("id\n", "secret"), "control character"),
         (keys("id", "secret").region("a/b"), "S3 region"),
+        (keys("id", "secret").timeout(Duration::ZERO), "more than zero"),
         (keys("id", "secret").endpoint("127.0.0.1"), "not an HTTP URL"),
     ] {
         assert_fails(place.builder().s3(options).open(&budget()), InvalidInput, words);

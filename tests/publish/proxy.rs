@@ -12,6 +12,10 @@ pub enum Fate {
     Refuse,
     /// Carried out by the server, and then the connection is cut.
     LoseReply,
+    /// Carried out by the server, and then only this many bytes of the reply follow until the client gives up.
+    Stall(usize),
+    /// Answered with this status and body. The server never sees it.
+    Answer(u16, &'static str),
 }
 
 type Rule = Box<dyn FnMut(&str) -> Fate + Send>;
@@ -60,19 +64,17 @@ impl Proxy {
 
 /// Handles one request, and has the server close the connection after it.
 fn relay(mut client: TcpStream, server: SocketAddr, state: &Mutex<State>) -> io::Result<()> {
-    let mut reader = BufReader::new(&client);
-    let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let (head, body) = read_request(&client)?;
     let Some(first_line) = head.first() else { return Ok(()) };
-    let length = head.iter().find_map(|line| line.to_ascii_lowercase().strip_prefix("content-length: ")?.parse().ok());
-    let mut body = vec![0; length.unwrap_or(0)];
-    reader.read_exact(&mut body)?;
     let fate = {
         let mut state = state.lock().unwrap();
         state.requests.push(first_line.clone());
         state.rule.as_mut().map_or(Fate::Pass, |rule| rule(first_line))
     };
-    if fate == Fate::Refuse {
-        return client.write_all(b"HTTP/1.1 403 Forbidden\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
+    match fate {
+        Fate::Refuse => return answer(&client, 403, ""),
+        Fate::Answer(status, body) => return answer(&client, status, body),
+        _ => {}
     }
     let mut upstream = TcpStream::connect(server)?;
     upstream.write_all(format!("{}\r\nconnection: close\r\n\r\n", head.join("\r\n")).as_bytes())?;
@@ -80,5 +82,27 @@ fn relay(mut client: TcpStream, server: SocketAddr, state: &Mutex<State>) -> io:
     let mut reply = Vec::new();
     upstream.read_to_end(&mut reply)?;
     state.lock().unwrap().reply_bytes += reply.len() as u64;
-    if fate == Fate::Pass { client.write_all(&reply) } else { Ok(()) }
+    match fate {
+        Fate::Pass => client.write_all(&reply),
+        Fate::Stall(bytes) => {
+            client.write_all(&reply[..bytes.min(reply.len() - 1)])?;
+            client.read(&mut [0]).map(drop)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The lines of the head, and the body.
+pub fn read_request(client: &TcpStream) -> io::Result<(Vec<String>, Vec<u8>)> {
+    let mut reader = BufReader::new(client);
+    let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let length = head.iter().find_map(|line| line.to_ascii_lowercase().strip_prefix("content-length: ")?.parse().ok());
+    let mut body = vec![0; length.unwrap_or(0)];
+    reader.read_exact(&mut body)?;
+    Ok((head, body))
+}
+
+pub fn answer(mut client: &TcpStream, status: u16, body: &str) -> io::Result<()> {
+    let head = format!("HTTP/1.1 {status} Answer\r\nconnection: close\r\ncontent-length: {}", body.len());
+    client.write_all(format!("{head}\r\n\r\n{body}").as_bytes())
 }

@@ -5,11 +5,13 @@ use std::time::Duration;
 use overspill::ErrorKind::NotFound;
 use overspill::publish::{Expired, Layout, LegacyReference, Project, Retention};
 
-use crate::place::{Place, assert_fails, budget, clock, execution, name, project, publish};
+use crate::place::{Place, assert_fails, budget, clock, execution, name, noise, project, publish};
+use crate::uploads::LARGE_BYTES;
 
 on_both_stores! {
     a_bucket_goes_when_all_of_it_is_old_enough,
     nothing_else_is_touched,
+    a_step_that_is_named_like_an_error_of_s3_expires,
     a_cell_is_swept_with_or_without_the_topology,
     another_environment_in_the_same_store_keeps_its_results,
 }
@@ -52,6 +54,19 @@ fn a_bucket_goes_when_all_of_it_is_old_enough(place: &Place) {
     assert_eq!(place.keys(), kept);
     assert_fails(place.open().locate(&legacy), NotFound, "no legacy result");
     assert_eq!(expire("2026-01-31T23:59:59Z", thirty_days()), Expired::default());
+}
+
+fn a_step_that_is_named_like_an_error_of_s3_expires(place: &Place) {
+    let store = place.open_at(Layout::Dated, "2025-01-01T00:00:00Z");
+    store.register(&execution(1)).unwrap();
+    for step in ["countInternalErrors", "SlowDown", "<Error><Code>SlowDown", "<Code>NoSuchBucket<"] {
+        assert_fails(store.locate(&name(1, step)), NotFound, "there is no result");
+        publish(&store, &name(1, step));
+    }
+    store.publish_file(&name(1, "largeInternalError"), "bin", &noise(1, LARGE_BYTES)[..]).unwrap();
+    assert!(store.delete(&name(1, "SlowDown")).unwrap());
+    assert_eq!(place.open_at(Layout::Flat, "2026-01-01T00:00:00Z").expire(&thirty_days()).unwrap().results, 4);
+    assert_eq!(place.keys(), [""; 0]);
 }
 
 fn nothing_else_is_touched(place: &Place) {

@@ -15,7 +15,7 @@ pub(crate) mod versioned;
 
 pub(crate) use address::Address;
 pub(crate) use listing::Object;
-pub use s3::S3Options;
+pub use s3::{S3Options, S3Role};
 pub(crate) use upload::{Upload, random_bytes};
 
 use std::fmt;
@@ -77,7 +77,7 @@ impl ObjectStore {
                 (Arc::new(LocalFileSystem::new().with_fsync(true)), Backend::Folder(path.clone()), root)
             }
             Address::S3 { bucket, prefix } => {
-                let clients = s3.cloned().map_or_else(S3Options::from_env, Ok)?.connect(bucket)?;
+                let clients = s3::Clients::new(&s3.cloned().map_or_else(S3Options::from_env, Ok)?, bucket)?;
                 (Arc::new(clients.plain.clone()), Backend::S3(clients), prefix.clone())
             }
         };
@@ -216,7 +216,7 @@ impl ObjectStore {
             () if is_absent(&error) => ErrorKind::NotFound,
             () => ErrorKind::Io,
         };
-        Error::new(kind, format!("could not {action} {}: {error}", self.url(key))).with_source(error)
+        Error::new(kind, format!("could not {action} {}: {}", self.url(key), s3::explain(&error))).with_source(error)
     }
 }
 
@@ -224,9 +224,8 @@ async fn read_whole(client: Client, path: Path) -> Result<Bytes, ClientError> {
     client.get(&path).await?.bytes().await
 }
 
-/// A missing bucket is a 404 too, but says nothing about the object.
 fn is_absent(error: &ClientError) -> bool {
-    matches!(error, ClientError::NotFound { source, .. } if !source.to_string().contains("<Code>NoSuchBucket<"))
+    matches!(error, ClientError::NotFound { .. })
 }
 
 impl fmt::Debug for ObjectStore {

@@ -17,6 +17,7 @@ use crate::budget::BudgetArgs;
 use crate::failure::{Failure, Result};
 use crate::interrupt::cancel_token;
 use crate::output::quoted;
+use crate::publish::S3Args;
 
 /// Serve a share of a cluster's shards, until Ctrl-C or SIGTERM
 #[derive(Parser)]
@@ -51,6 +52,8 @@ pub struct Args {
     log: Level,
     #[command(flatten)]
     nats: NatsArgs,
+    #[command(flatten)]
+    s3: S3Args,
     #[command(flatten)]
     budget: BudgetArgs,
 }
@@ -138,6 +141,9 @@ impl Args {
         if self.tenant.is_some() || self.project.is_some() {
             let [tenant, project] = [&self.tenant, &self.project].map(|name| name.as_deref().unwrap_or("default"));
             builder = builder.project(Project::new(tenant, project)?);
+        }
+        if let Some(options) = self.s3.options()? {
+            builder = builder.s3(options);
         }
         if let Some(count) = self.shards {
             builder = builder.shards(count);

@@ -4,9 +4,12 @@ mod expire;
 mod list;
 mod read;
 mod restore;
+mod s3;
 mod seal;
 mod store;
 
+#[cfg(feature = "cluster")]
+pub use self::s3::S3Args;
 use crate::failure::Result;
 
 #[derive(clap::Subcommand)]

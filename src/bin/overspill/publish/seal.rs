@@ -62,7 +62,7 @@ enum LayoutName {
 
 pub fn run(args: &Args) -> Result<()> {
     let budget = args.budget.build()?;
-    let mut builder = args.topology.apply(args.store.builder())?;
+    let mut builder = args.topology.apply(args.store.builder()?)?;
     if let Some(name) = args.layout {
         builder = builder.layout(match name {
             LayoutName::Flat => Layout::Flat,

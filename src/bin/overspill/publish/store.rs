@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use overspill::publish::{Project, Reference, ResultReader, ResultStore, ResultStoreBuilder, Topology};
 use overspill::{Budget, Error};
 
+use super::s3::S3Args;
 use crate::failure::{Failure, Result};
 use crate::output::say;
 
@@ -13,6 +14,8 @@ pub struct StoreArgs {
     /// A folder, file:///PATH or s3://BUCKET/PREFIX [default: $OVERSPILL_STORE, or the folder overspill-results]
     #[arg(long, value_name = "URL")]
     store: Option<String>,
+    #[command(flatten)]
+    s3: S3Args,
 }
 
 impl StoreArgs {
@@ -21,8 +24,8 @@ impl StoreArgs {
         self.store.clone().or_else(from_env).unwrap_or_else(|| "overspill-results".to_owned())
     }
 
-    pub fn builder(&self) -> ResultStoreBuilder {
-        ResultStore::builder(&self.url())
+    pub fn builder(&self) -> Result<ResultStoreBuilder> {
+        Ok(self.s3.options()?.into_iter().fold(ResultStore::builder(&self.url()), ResultStoreBuilder::s3))
     }
 
     /// For commands that create nothing, to which a mistyped folder would look like an empty store.
@@ -31,7 +34,7 @@ impl StoreArgs {
         if !url.contains("://") && !Path::new(&url).exists() {
             return Err(Failure::new(format_args!("the folder {url} does not exist; name the store with --store")));
         }
-        Ok(self.builder())
+        self.builder()
     }
 }
 
