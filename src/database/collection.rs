@@ -1,6 +1,8 @@
 //! Collections: a registry segment, a table and the document codec, put together.
 
-use super::{DocumentPage, Segment, StoredDocument, Transaction};
+use super::segment::Segment;
+use super::stored_document::{DocumentPage, StoredDocument};
+use super::transaction::Transaction;
 use crate::document::{Document, FieldPath, Value, append_key};
 use crate::error::{Error, ErrorKind, Result};
 use crate::records::{HasRecords, HasView, KeyRange, Pages, Readable, Scan, Values, View, WriteSet};

@@ -8,9 +8,10 @@ use foldhash::HashMap;
 use parking_lot::RwLock;
 use redb::ReadableTable;
 
-use super::engine::{Bytes, Fallible, table_named};
-use super::format::{CommitNumber, Payload, Stored, TableId, WHOLE_VALUE_BYTES, lookup};
-use super::{Shared, chunks};
+use super::redb::chunks;
+use super::redb::engine::{Bytes, Fallible, table_named};
+use super::redb::format::{CommitNumber, Payload, Stored, TableId, WHOLE_VALUE_BYTES, lookup};
+use super::shared::Shared;
 use crate::error::{Error, ErrorKind, Result};
 use crate::records::{Base, Batch, KeyRange, Space, View};
 use crate::registry::RegistryUse;

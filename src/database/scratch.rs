@@ -3,7 +3,7 @@
 use redb::backends::FileBackend;
 use redb::{BackendError, ConcurrencyMode, StorageBackend};
 
-use super::engine::{self, Engine, File};
+use super::redb::engine::{self, Engine, File};
 use super::{Database, DatabaseBuilder};
 use crate::budget::Budget;
 use crate::error::Result;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Transaction;
 use super::committed::Committed;
+use super::transaction::Transaction;
 use crate::document::FieldId;
 use crate::error::Result;
 use crate::records::{HasRecords, HasView, Readable, View};

@@ -257,10 +257,6 @@ impl Records {
         Ok(())
     }
 
-    pub(crate) fn retired_spaces(&self) -> impl Iterator<Item = Space> {
-        self.retired.iter().map(|(space, ..)| *space)
-    }
-
     /// The retired spaces that no rollback can bring back, in order.
     fn dead_spaces(&self) -> Vec<Space> {
         let oldest = self.savepoints.oldest().unwrap_or(Seq::MAX);

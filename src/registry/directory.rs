@@ -8,7 +8,7 @@
 
 use std::sync::Arc;
 
-use super::{CollectionId, RegistryUse};
+use super::{CollectionId, Registry};
 use crate::codec::Reader;
 use crate::error::{Error, ErrorKind, Result};
 use crate::records::{Change, Deletions, HasView, MAX_KEY_BYTES, OwnerId, Records, Scan, Space, View};
@@ -66,11 +66,11 @@ fn check_is_free(view: &View, kind: Kind, name: &str) -> Result<()> {
     find(view, kind, name)?.map_or(Ok(()), taken)
 }
 
-pub(crate) fn create(records: &mut Records, registry: &RegistryUse, kind: Kind, name: &str) -> Result<Handle> {
+pub(crate) fn create(records: &mut Records, registry: &Registry, kind: Kind, name: &str) -> Result<Handle> {
     check_is_free(records.view(), kind, name)?;
     let mut definition = Definition::new(records.view(), kind, name)?;
     if kind == Kind::Collection {
-        definition.collection_id = registry.shared.take_collection_id()?.get();
+        definition.collection_id = registry.take_collection_id()?.get();
     }
     records.transact(|records| {
         definition.store(records)?;

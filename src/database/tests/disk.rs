@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
 
-use crate::database::engine::Engine;
+use crate::database::redb::engine::Engine;
 use crate::io::Access;
 use crate::{Budget, Database, Result};
 

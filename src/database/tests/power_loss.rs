@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::disk::{Change, Disk, after_power_loss, replace_file};
 use super::{size, workload};
 use crate::Budget;
-use crate::database::engine::builder;
+use crate::database::redb::engine::builder;
 
 /// What some work did to a file.
 struct Recording {

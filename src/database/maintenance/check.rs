@@ -10,12 +10,13 @@ use std::num::Wrapping;
 
 use redb::{ReadableTable, ReadableTableMetadata, TableHandle};
 
-use super::collection::keys_of_document;
-use super::committed::{Committed, open_table};
-use super::engine::{Failure, Fallible, table_named};
-use super::format::{CommitNumber, Payload, Stored, TableId};
-use super::history::{COUNTERS_KEY, Counters};
-use super::{Database, Segment, StoredDocument, chunks};
+use crate::database::collection::keys_of_document;
+use crate::database::committed::{Committed, open_table};
+use crate::database::redb::chunks;
+use crate::database::redb::engine::{Failure, Fallible, table_named};
+use crate::database::redb::format::{CommitNumber, Payload, Stored, TableId};
+use crate::database::redb::history::{COUNTERS_KEY, Counters};
+use crate::database::{Database, Segment, StoredDocument};
 use crate::error::{Error, ErrorKind, Result};
 use crate::records::{HasView, Space, View, decode_count};
 use crate::registry::{CollectionId, SegmentReference, directory, mapping};

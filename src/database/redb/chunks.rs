@@ -20,7 +20,7 @@ fn chunk_key(commit: CommitNumber, ordinal: u64, chunk: u32) -> Vec<u8> {
     [&commit.to_be_bytes()[..], &ordinal.to_be_bytes(), &chunk.to_be_bytes()].concat()
 }
 
-pub(super) fn write(
+pub(crate) fn write(
     table: &mut redb::Table<'_, Bytes, Bytes>,
     space: Space,
     commit: CommitNumber,
@@ -54,7 +54,7 @@ pub(super) fn write(
 }
 
 /// Appends the value to `out`.
-pub(super) fn read(
+pub(crate) fn read(
     table: &impl ReadableTable<Bytes, Bytes>,
     space: Space,
     commit: CommitNumber,
@@ -92,7 +92,7 @@ pub(super) fn read(
     if is_finished && filled == chunked.value_len { Ok(()) } else { Err(damaged().into()) }
 }
 
-pub(super) fn remove(
+pub(crate) fn remove(
     table: &mut redb::Table<'_, Bytes, Bytes>,
     commit: CommitNumber,
     chunked: Chunked,
@@ -106,7 +106,7 @@ pub(super) fn remove(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::database::engine::table_named;
+    use crate::database::redb::engine::table_named;
 
     #[test]
     fn a_stored_length_gets_only_the_room_that_its_chunks_bear_out() {

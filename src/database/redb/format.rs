@@ -24,20 +24,20 @@ const VERSION_TABLE: &str = "overspill";
 const VERSION_KEY: &[u8] = b"format";
 const CHUNKED: u8 = 1;
 const SPACE_MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
-pub(super) const WHOLE_VALUE_BYTES: usize = 32 << 10;
+pub(crate) const WHOLE_VALUE_BYTES: usize = 32 << 10;
 
 /// The first commit is number 1.
-pub(super) type CommitNumber = u64;
+pub(crate) type CommitNumber = u64;
 
 /// A redb table: a space's records, or the chunks of its large values.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum TableId {
+pub(crate) enum TableId {
     Records(Space),
     Chunks(Space),
 }
 
 impl TableId {
-    pub(super) fn name(self) -> String {
+    pub(crate) fn name(self) -> String {
         match self {
             Self::Records(space) => format!("s{:016x}", space.0),
             Self::Chunks(space) => format!("c{:016x}", space.0),
@@ -46,7 +46,7 @@ impl TableId {
 }
 
 /// A file with no tables is an empty database: the version is written by the first commit.
-pub(super) fn check_version(engine: &Engine, read: &redb::ReadTransaction) -> Fallible<()> {
+pub(crate) fn check_version(engine: &Engine, read: &redb::ReadTransaction) -> Fallible<()> {
     let refuse =
         |why: String| Err(Error::new(ErrorKind::UnsupportedFormat, format!("{} {why}", engine.path.display())).into());
     let version = match read.open_table(table_named(VERSION_TABLE)) {
@@ -66,27 +66,27 @@ pub(super) fn check_version(engine: &Engine, read: &redb::ReadTransaction) -> Fa
     }
 }
 
-pub(super) fn write_version(write: &redb::WriteTransaction) -> Fallible<()> {
+pub(crate) fn write_version(write: &redb::WriteTransaction) -> Fallible<()> {
     write.open_table(table_named(VERSION_TABLE))?.insert(VERSION_KEY, &VERSION.to_be_bytes()[..])?;
     Ok(())
 }
 
 /// Where a large value's chunks are, beside the number of the commit that wrote them.
 #[derive(Clone, Copy)]
-pub(super) struct Chunked {
+pub(crate) struct Chunked {
     pub value_len: usize,
     pub ordinal: u64,
     pub chunks: u32,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Payload<'a> {
+pub(crate) enum Payload<'a> {
     Whole(&'a [u8]),
     Chunked(Chunked),
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Stored<'a> {
+pub(crate) struct Stored<'a> {
     pub commit: CommitNumber,
     pub payload: Payload<'a>,
 }
@@ -103,7 +103,7 @@ fn checksum(space: Space, key: &[u8], bytes: &[u8]) -> [u8; 4] {
 impl<'a> Stored<'a> {
     /// Replaces the contents of `out`.
     #[inline]
-    pub(super) fn encode(&self, space: Space, key: &[u8], out: &mut Vec<u8>) {
+    pub(crate) fn encode(&self, space: Space, key: &[u8], out: &mut Vec<u8>) {
         out.clear();
         out.push(if matches!(self.payload, Payload::Chunked(_)) { CHUNKED } else { 0 });
         put_varint(out, self.commit);
@@ -118,7 +118,7 @@ impl<'a> Stored<'a> {
     }
 
     #[inline]
-    pub(super) fn decode(space: Space, key: &[u8], bytes: &'a [u8]) -> Result<Self> {
+    pub(crate) fn decode(space: Space, key: &[u8], bytes: &'a [u8]) -> Result<Self> {
         let checked = bytes.split_last_chunk().filter(|(body, stored)| checksum(space, key, body) == **stored);
         let mut reader = Reader::new(checked.ok_or_else(|| fails_check(key))?.0, "a stored value");
         let (flags, commit) = (reader.flags(CHUNKED)?, reader.varint()?);
@@ -130,7 +130,7 @@ impl<'a> Stored<'a> {
     }
 
     /// The value of a record that is never large.
-    pub(super) fn whole(&self) -> Result<&'a [u8]> {
+    pub(crate) fn whole(&self) -> Result<&'a [u8]> {
         if let Payload::Whole(value) = self.payload {
             Ok(value)
         } else {
@@ -149,7 +149,7 @@ fn fails_check(key: &[u8]) -> Error {
 
 /// Looks a record up in any kind of redb table, and hands it to `read`.
 #[inline]
-pub(super) fn lookup<T>(
+pub(crate) fn lookup<T>(
     table: &impl ReadableTable<super::engine::Bytes, super::engine::Bytes>,
     space: Space,
     key: &[u8],

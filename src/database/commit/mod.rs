@@ -2,21 +2,25 @@
 //!
 //! Validation and writing are one pass. A conflict found halfway aborts the redb transaction, which leaves no trace.
 
+mod apply;
+mod read_ahead;
+
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::apply::{SpaceWriter, Stream, conflict};
-use super::committed::Committed;
-use super::engine::{Fallible, table_named};
-use super::format::{CommitNumber, TableId, write_version};
-use super::history::{self, CommitToken, Counters, Receipt};
-use super::read_ahead::{self, read_ahead};
-use super::write_behind::CommitPages;
+use self::apply::{SpaceWriter, Stream, conflict};
+use self::read_ahead::read_ahead;
 use crate::budget::{CancelToken, Reservation};
-use crate::error::Result;
-use crate::records::{Deletions, HasView, OwnerId, Page, Records, Scan, Space, SpaceKind, View};
+use crate::database::committed::Committed;
+use crate::database::redb::engine::{Fallible, table_named};
+use crate::database::redb::format::{CommitNumber, TableId, write_version};
+use crate::database::redb::history::{self, CommitToken, Counters, Receipt};
+use crate::database::redb::write_behind::CommitPages;
+use crate::error::{ErrorKind, Result};
+use crate::records::{Base, Deletions, HasView, OwnerId, Page, Records, Scan, Space, SpaceKind, View};
 use crate::registry::{self, directory::decode_owner};
+use crate::table::{Definition, Handle};
 
 /// For fewer, starting threads costs more than they save.
 pub(super) const HELPED_RECORDS: u64 = 20_000;
@@ -49,8 +53,15 @@ pub(super) fn commit(records: &Records, report: &mut dyn FnMut(Progress)) -> Res
     if spaces.is_empty() && !snapshot.registry.gave_field_id.load(Relaxed) {
         return Ok(Receipt(seen));
     }
-    let retired: BTreeSet<_> = records.retired_spaces().collect();
-    spaces.retain(|space, _| !retired.contains(space));
+    let retired = dead_spaces(records.view(), &staged)?;
+    for owner in spaces.keys().map(|space| space.owner()).collect::<BTreeSet<_>>() {
+        if owner != OwnerId::SYSTEM {
+            let named = named_spaces(records.view(), owner)?;
+            let written = spaces.range(Space::new(owner, 0, SpaceKind::Values)..).map(|(&space, _)| space);
+            let unnamed = written.take_while(|space| space.owner() == owner).filter(|space| !named.contains(space));
+            unnamed.collect::<Vec<_>>().iter().for_each(|space| _ = spaces.remove(space));
+        }
+    }
 
     let mut has_committed = loop {
         staged.cancel.check()?;
@@ -120,6 +131,30 @@ pub(super) fn commit(records: &Records, report: &mut dyn FnMut(Progress)) -> Res
     *has_committed = true;
     dropped.into_iter().for_each(|owner| database.registry.forget(owner));
     Ok(Receipt(number))
+}
+
+fn named_spaces(view: &View, owner: OwnerId) -> Result<BTreeSet<Space>> {
+    match Handle::of(view, owner).definition(view) {
+        Err(error) if error.kind() == ErrorKind::InvalidHandle => Ok(BTreeSet::new()),
+        definition => Ok(definition?.spaces().collect()),
+    }
+}
+
+/// The spaces that a committed definition names, and the staged one does not.
+fn dead_spaces(view: &View, staged: &View) -> Result<Vec<Space>> {
+    let (snapshot, mut dead) = (Committed::under(view)?, Vec::new());
+    for page in staged.scan(Space::DEFINITIONS, Scan::all(), Deletions::Returned) {
+        for record in page?.iter() {
+            let (owner, mut old) = (decode_owner(record.key())?, Vec::new());
+            if snapshot.get(Space::DEFINITIONS, record.key(), Some(&mut old))? {
+                let kept = named_spaces(view, owner)?;
+                dead.extend(
+                    Definition::decode(Handle::of(view, owner), &old)?.spaces().filter(|old| !kept.contains(old)),
+                );
+            }
+        }
+    }
+    Ok(dead)
 }
 
 /// The memory for reading ahead and writing behind, if they are worth it and the budget can spare it.

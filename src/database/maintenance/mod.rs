@@ -3,16 +3,19 @@
 //! Each begins by opening the file a second time. That handle has an empty cache, so it reads what is on disk, and
 //! redb verifies every page for it. Rewriting a damaged page would give it a good checksum, and hide the damage.
 
+mod check;
+
 use std::ops::Bound;
 use std::path::Path;
 
 use redb::backends::FileBackend;
 use redb::{ReadableTable, TableHandle};
 
-use super::engine::{self, Engine, File, table_named};
-use super::format::{Stored, TableId};
-use super::{CheckReport, Database, check};
+pub use self::check::CheckReport;
+use super::handle::Database;
 use crate::budget::CancelToken;
+use crate::database::redb::engine::{self, Engine, File, table_named};
+use crate::database::redb::format::{Stored, TableId};
 use crate::error::Result;
 use crate::io::{Access, NewFile, open_database_file};
 use crate::records::Space;

@@ -27,7 +27,7 @@ const LEAST_SYNCED_BYTES: u64 = if cfg!(test) { 64 << 10 } else { 32 << 20 };
 type Outcome<T = ()> = Result<T, BackendError>;
 
 #[derive(Clone)]
-pub(super) struct WriteBehind(Arc<Shared>);
+pub(crate) struct WriteBehind(Arc<Shared>);
 
 struct Shared {
     file: Box<dyn StorageBackend>,
@@ -40,17 +40,17 @@ struct Shared {
 }
 
 /// What one commit keeps between redb's two passes over its pages.
-pub(super) struct CommitPages {
+pub(crate) struct CommitPages {
     memory_bytes: usize,
     written: Written,
 }
 
 impl CommitPages {
-    pub(super) const LEAST_BYTES: usize = window::LEAST_STRIPES * STRIPE_BYTES;
-    pub(super) const MOST_BYTES: usize = 64 << 20;
+    pub(crate) const LEAST_BYTES: usize = window::LEAST_STRIPES * STRIPE_BYTES;
+    pub(crate) const MOST_BYTES: usize = 64 << 20;
 
     /// The caller has reserved the memory.
-    pub(super) fn new(memory_bytes: usize) -> Self {
+    pub(crate) fn new(memory_bytes: usize) -> Self {
         Self { memory_bytes, written: Written::default() }
     }
 }
@@ -79,14 +79,14 @@ impl State {
 }
 
 impl WriteBehind {
-    pub(super) fn new(file: impl StorageBackend) -> Self {
+    pub(crate) fn new(file: impl StorageBackend) -> Self {
         let (is_on, state) = (AtomicBool::new(false), Mutex::default());
         let [stripes_closed, sync_wanted, progressed] = Default::default();
         Self(Arc::new(Shared { file: Box::new(file), is_on, state, stripes_closed, sync_wanted, progressed }))
     }
 
     /// Runs `work`. An error means that pages which redb takes for written may not be.
-    pub(super) fn during<T>(&self, pages: &mut CommitPages, work: impl FnOnce() -> T) -> io::Result<T> {
+    pub(crate) fn during<T>(&self, pages: &mut CommitPages, work: impl FnOnce() -> T) -> io::Result<T> {
         struct End<'a>(&'a Shared);
 
         impl Drop for End<'_> {

@@ -19,19 +19,19 @@ use crate::io::{Access, NewFile, open_database_file};
 const REPAIR_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Every redb table maps plain bytes to plain bytes, since redb's other encodings have changed before.
-pub(super) type Bytes = &'static [u8];
+pub(crate) type Bytes = &'static [u8];
 
-pub(super) fn table_named(name: &str) -> redb::TableDefinition<'_, Bytes, Bytes> {
+pub(crate) fn table_named(name: &str) -> redb::TableDefinition<'_, Bytes, Bytes> {
     redb::TableDefinition::new(name)
 }
 
 /// An error from redb or from us, until [`Engine::guard`] makes it ours.
-pub(super) enum Failure {
+pub(crate) enum Failure {
     Redb(Box<redb::Error>),
     Ours(Error),
 }
 
-pub(super) type Fallible<T> = std::result::Result<T, Failure>;
+pub(crate) type Fallible<T> = std::result::Result<T, Failure>;
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
@@ -50,13 +50,13 @@ macro_rules! failure_from {
 }
 failure_from!(CommitError, CompactionError, CursorError, DatabaseError, StorageError, TableError, TransactionError);
 
-pub(super) enum File {
+pub(crate) enum File {
     Writable(redb::Database),
     ReadOnly(redb::ReadOnlyDatabase),
     Closed,
 }
 
-pub(super) struct Engine {
+pub(crate) struct Engine {
     pub path: PathBuf,
     /// Still right after the process changes its folder.
     pub absolute_path: PathBuf,
@@ -68,7 +68,7 @@ pub(super) struct Engine {
     is_broken: AtomicBool,
 }
 
-pub(super) fn builder(cache_bytes: usize) -> redb::Builder {
+pub(crate) fn builder(cache_bytes: usize) -> redb::Builder {
     let mut builder = redb::Builder::new();
     builder.set_cache_size(cache_bytes).set_concurrency_mode(ConcurrencyMode::SingleWriter);
     builder
@@ -95,12 +95,12 @@ fn open_read_only(path: &Path, reader: &redb::Builder, cache_bytes: usize) -> Fa
 }
 
 impl Engine {
-    pub(super) fn open(path: &Path, access: Access, cache_bytes: usize) -> Result<Self> {
+    pub(crate) fn open(path: &Path, access: Access, cache_bytes: usize) -> Result<Self> {
         Self::open_through(path, access, cache_bytes, FileBackend::new)
     }
 
     /// `backend` stands between redb and a writable file, which is where tests inject faults.
-    pub(super) fn open_through<B: StorageBackend>(
+    pub(crate) fn open_through<B: StorageBackend>(
         path: &Path,
         access: Access,
         cache_bytes: usize,
@@ -131,11 +131,11 @@ impl Engine {
     }
 
     /// Opens the file for reading, once redb has verified the checksum of every page of the last commit.
-    pub(super) fn open_verified(path: &Path, cache_bytes: usize) -> Result<Self> {
+    pub(crate) fn open_verified(path: &Path, cache_bytes: usize) -> Result<Self> {
         Self::new(path, || open_read_only(path, builder(cache_bytes).set_check_integrity_on_open(true), cache_bytes))
     }
 
-    pub(super) fn new(path: &Path, open: impl FnOnce() -> Fallible<File>) -> Result<Self> {
+    pub(crate) fn new(path: &Path, open: impl FnOnce() -> Fallible<File>) -> Result<Self> {
         let (file, is_broken) = (RwLock::new(File::Closed), AtomicBool::new(false));
         let absolute_path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         let mut engine =
@@ -146,7 +146,7 @@ impl Engine {
         Ok(engine)
     }
 
-    pub(super) fn begin_read(&self) -> Fallible<redb::ReadTransaction> {
+    pub(crate) fn begin_read(&self) -> Fallible<redb::ReadTransaction> {
         self.check_is_sound()?;
         Ok(match &*self.file.read() {
             File::Writable(file) => file.begin_read()?,
@@ -155,7 +155,7 @@ impl Engine {
         })
     }
 
-    pub(super) fn begin_write(&self) -> Fallible<redb::WriteTransaction> {
+    pub(crate) fn begin_write(&self) -> Fallible<redb::WriteTransaction> {
         self.check_is_sound()?;
         match &*self.file.read() {
             File::Writable(file) => Ok(file.begin_write()?),
@@ -164,7 +164,7 @@ impl Engine {
     }
 
     /// Runs `work` on a write transaction, while other threads write its pages.
-    pub(super) fn write_behind(&self, pages: &mut CommitPages, work: impl FnOnce() -> Fallible<()>) -> Fallible<()> {
+    pub(crate) fn write_behind(&self, pages: &mut CommitPages, work: impl FnOnce() -> Fallible<()>) -> Fallible<()> {
         let Some(backend) = &self.backend else { return work() };
         backend.during(pages, work).unwrap_or_else(|error| {
             self.mark_broken();
@@ -172,7 +172,7 @@ impl Engine {
         })
     }
 
-    pub(super) fn compact(&self) -> Fallible<()> {
+    pub(crate) fn compact(&self) -> Fallible<()> {
         self.check_is_sound()?;
         match &mut *self.file.write() {
             File::Writable(file) => Ok(file.compact(redb::CompactionMode::Maximum).map(drop)?),
@@ -181,23 +181,23 @@ impl Engine {
     }
 
     /// Closes the file and, unlike dropping, says if that failed.
-    pub(super) fn close(&self) -> Fallible<()> {
+    pub(crate) fn close(&self) -> Fallible<()> {
         if let File::Writable(file) = std::mem::replace(&mut *self.file.write(), File::Closed) {
             file.close()?;
         }
         Ok(())
     }
 
-    pub(super) fn mark_broken(&self) {
+    pub(crate) fn mark_broken(&self) {
         self.is_broken.store(true, Relaxed);
     }
 
-    pub(super) fn check_is_sound(&self) -> Result<()> {
+    pub(crate) fn check_is_sound(&self) -> Result<()> {
         if self.is_broken.load(Relaxed) { Err(self.needs_reopen()) } else { Ok(()) }
     }
 
     #[cold]
-    pub(super) fn read_only(&self) -> Error {
+    pub(crate) fn read_only(&self) -> Error {
         Error::new(ErrorKind::ReadOnly, format!("{} is open for reading only", self.path.display()))
     }
 
@@ -210,7 +210,7 @@ impl Engine {
 
     /// Runs calls into redb, which checks no checksum on an ordinary read and may panic on a damaged page.
     #[inline]
-    pub(super) fn guard<T>(&self, calls: impl FnOnce() -> Fallible<T>) -> Result<T> {
+    pub(crate) fn guard<T>(&self, calls: impl FnOnce() -> Fallible<T>) -> Result<T> {
         match catch_unwind(AssertUnwindSafe(calls)) {
             Ok(Ok(value)) => Ok(value),
             Ok(Err(Failure::Ours(error))) => Err(error),

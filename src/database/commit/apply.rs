@@ -7,10 +7,10 @@ use std::ops::Bound;
 
 use redb::ReadableTable;
 
-use super::chunks;
-use super::committed::Committed;
-use super::engine::{Bytes, Fallible, table_named};
-use super::format::{CommitNumber, Payload, Stored, TableId, WHOLE_VALUE_BYTES, lookup};
+use crate::database::committed::Committed;
+use crate::database::redb::chunks;
+use crate::database::redb::engine::{Bytes, Fallible, table_named};
+use crate::database::redb::format::{CommitNumber, Payload, Stored, TableId, WHOLE_VALUE_BYTES, lookup};
 use crate::error::{Error, ErrorKind, Result};
 use crate::records::{Page, Record, Space, SpaceKind, decode_count};
 

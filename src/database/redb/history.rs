@@ -14,49 +14,49 @@ use std::ops::Bound;
 
 use redb::ReadableTable;
 
-use super::committed::open_table;
 use super::engine::Fallible;
 use super::format::{CommitNumber, Stored, TableId, lookup};
 use crate::codec::{Reader, put_varint};
+use crate::database::committed::open_table;
 use crate::error::{Error, ErrorKind, Result};
 use crate::records::{OwnerId, Space};
 
-pub(super) const COUNTERS_KEY: &[u8] = b"c";
+pub(crate) const COUNTERS_KEY: &[u8] = b"c";
 /// A token is `version:u8  opening:16  commit:u64be`.
 const TOKEN_VERSION: u8 = 1;
 
 /// Random, and different each time a database is opened.
-pub(super) type Opening = [u8; 16];
+pub(crate) type Opening = [u8; 16];
 
-pub(super) fn new_opening() -> Result<Opening> {
+pub(crate) fn new_opening() -> Result<Opening> {
     let mut opening = Opening::default();
     getrandom::fill(&mut opening).map_err(|_| Error::new(ErrorKind::Io, "could not get random bytes"))?;
     Ok(opening)
 }
 
-pub(super) fn last_write_key(owner: OwnerId) -> Vec<u8> {
+pub(crate) fn last_write_key(owner: OwnerId) -> Vec<u8> {
     [b"w", &owner.0.to_be_bytes()[..]].concat()
 }
 
-pub(super) fn opening_key(first_commit: CommitNumber) -> Vec<u8> {
+pub(crate) fn opening_key(first_commit: CommitNumber) -> Vec<u8> {
     [b"o", &first_commit.to_be_bytes()[..]].concat()
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Counters {
+pub(crate) struct Counters {
     pub next_id: u32,
     pub next_collection: u32,
 }
 
 impl Counters {
-    pub(super) fn encode(self) -> Vec<u8> {
+    pub(crate) fn encode(self) -> Vec<u8> {
         let mut out = Vec::new();
         put_varint(&mut out, self.next_id.into());
         put_varint(&mut out, self.next_collection.into());
         out
     }
 
-    pub(super) fn read(read: &redb::ReadTransaction) -> Fallible<Self> {
+    pub(crate) fn read(read: &redb::ReadTransaction) -> Fallible<Self> {
         let Some(table) = open_table(read, TableId::Records(Space::HISTORY))? else { return Ok(Self::default()) };
         let decode = |stored: Stored<'_>| {
             let mut reader = Reader::new(stored.whole()?, "the database's counters");
@@ -70,7 +70,7 @@ impl Counters {
 
 /// Proof that a transaction is durable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Receipt(pub(super) CommitNumber);
+pub struct Receipt(pub(crate) CommitNumber);
 
 impl Receipt {
     /// The commit's number. They rise by one from 1; a transaction that wrote nothing gets that of its snapshot.
@@ -83,8 +83,8 @@ impl Receipt {
 /// [`Database::was_committed`](crate::Database::was_committed).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CommitToken {
-    pub(super) opening: Opening,
-    pub(super) commit: CommitNumber,
+    pub(crate) opening: Opening,
+    pub(crate) commit: CommitNumber,
 }
 
 impl CommitToken {
@@ -102,7 +102,7 @@ impl CommitToken {
     }
 
     /// A handle makes no commit after an unsettled one, so that number is ours exactly if the opening is.
-    pub(super) fn settle(self, read: &redb::ReadTransaction) -> Fallible<bool> {
+    pub(crate) fn settle(self, read: &redb::ReadTransaction) -> Fallible<bool> {
         let Some(table) = open_table(read, TableId::Records(Space::HISTORY))? else { return Ok(false) };
         if lookup(&table, Space::HISTORY, COUNTERS_KEY, |stored| Ok(stored.commit))? < Some(self.commit) {
             return Ok(false);
@@ -113,7 +113,7 @@ impl CommitToken {
         Ok(Stored::decode(Space::HISTORY, key.value(), bytes.value())?.whole()? == self.opening)
     }
 
-    pub(super) fn into_error(self, cause: Error) -> Error {
+    pub(crate) fn into_error(self, cause: Error) -> Error {
         let message = format!("the commit may or may not be durable: {cause}");
         Error::new(ErrorKind::OutcomeUnknown, message).with_source(Unsettled { token: self, cause })
     }

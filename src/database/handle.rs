@@ -1,0 +1,64 @@
+//! The handle to an open database.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::redb::history::CommitToken;
+use super::shared::Shared;
+use super::transaction::Transaction;
+use crate::budget::Budget;
+use crate::error::Result;
+
+/// One file of named keyspaces, tables and collections. Clones share it, and it closes with its last transaction.
+///
+/// The file is not encrypted. One process can have it open for writing, and any number for reading beside that one.
+///
+/// A read verifies the checksum of each value that it returns. Damage to the pages that lead to a value can hide it,
+/// or bring back an older one, and only [`Database::check`] is sure to find that.
+///
+/// ```
+/// use overspill::{Budget, Database};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let database = Database::open(dir.path().join("shop.db"), &Budget::default())?;
+/// let mut transaction = database.begin()?;
+/// let stock = transaction.create_keyspace("stock")?;
+/// transaction.put(stock, "apples", "3")?;
+/// transaction.commit()?;
+/// assert_eq!(database.begin()?.get(stock, "apples")?, Some(b"3".to_vec()));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Database(pub(super) Arc<Shared>);
+
+impl Database {
+    /// Starts a transaction on what is committed now. It waits for nothing, and any number can run at once.
+    pub fn begin(&self) -> Result<Transaction> {
+        Transaction::begin(&self.0)
+    }
+
+    /// Whether the commit that failed with this token is in the database.
+    ///
+    /// Ask a handle that was opened after the one that failed, with all its transactions, was dropped.
+    pub fn was_committed(&self, token: CommitToken) -> Result<bool> {
+        let engine = &self.0.engine;
+        engine.guard(|| token.settle(&engine.begin_read()?))
+    }
+
+    /// The path that the database was opened with.
+    pub fn path(&self) -> &Path {
+        &self.0.engine.path
+    }
+
+    /// The budget that its transactions use.
+    pub fn budget(&self) -> &Budget {
+        &self.0.budget
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Database").field("path", &self.path()).finish_non_exhaustive()
+    }
+}

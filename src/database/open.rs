@@ -1,0 +1,106 @@
+//! Opening a database.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::handle::Database;
+use super::maintenance::open_verified_for_writing;
+use super::redb::engine::Engine;
+use super::redb::{format, history};
+use super::shared::Shared;
+use crate::budget::{Budget, CancelToken};
+use crate::error::Result;
+use crate::io::Access;
+use crate::records::Family;
+use crate::registry::Registry;
+
+impl Database {
+    /// Opens the file for reading and writing, and creates it if it is missing.
+    ///
+    /// An eighth of the budget goes to the page cache while it is open. A new file is made as `.overspill-partial-*`
+    /// in the same folder and renamed at once, so a crash leaves at `path` a database or nothing.
+    pub fn open(path: impl AsRef<Path>, budget: &Budget) -> Result<Self> {
+        Self::builder().open(path, budget)
+    }
+
+    /// For other ways to open a file.
+    pub fn builder() -> DatabaseBuilder {
+        DatabaseBuilder::default()
+    }
+}
+
+/// What opening a [`Database`] may do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OpenMode {
+    /// Read and write, and create the file if it is missing.
+    #[default]
+    Create,
+    /// Read and write a file that exists.
+    Existing,
+    /// As [`OpenMode::Existing`], but first reads the whole file, and refuses it if any page is damaged.
+    ///
+    /// Use it to write to a file that may be damaged. It covers redb's record of free pages, which [`Database::check`]
+    /// cannot, and a write that meets damage there can abort the process.
+    Verified,
+    /// Only read, beside a writer if there is one. Each transaction sees what that writer has committed by then.
+    ///
+    /// If the last writer crashed, the file is first opened for writing, to repair it.
+    ReadOnly,
+}
+
+/// The options for opening a [`Database`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct DatabaseBuilder {
+    mode: OpenMode,
+    cache_bytes: Option<u64>,
+}
+
+impl DatabaseBuilder {
+    /// Whether the file may be created or written.
+    pub fn mode(self, mode: OpenMode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// The size of the page cache in bytes, which is charged to the budget. By default an eighth of the budget.
+    pub fn cache(self, bytes: u64) -> Self {
+        Self { cache_bytes: Some(bytes), ..self }
+    }
+
+    /// Opens the file. One with an unknown format or version is refused.
+    pub fn open(&self, path: impl AsRef<Path>, budget: &Budget) -> Result<Database> {
+        let access = match self.mode {
+            OpenMode::Create => Access::WriteOrCreate,
+            OpenMode::Existing => Access::Write,
+            OpenMode::ReadOnly => Access::Read,
+            OpenMode::Verified => {
+                return self.open_engine(budget, |cache| open_verified_for_writing(path.as_ref(), cache));
+            }
+        };
+        self.open_engine(budget, |cache_bytes| Engine::open(path.as_ref(), access, cache_bytes))
+    }
+
+    pub(super) fn open_engine(&self, budget: &Budget, open: impl FnOnce(usize) -> Result<Engine>) -> Result<Database> {
+        let cache_bytes =
+            usize::try_from(self.cache_bytes.unwrap_or(budget.memory_limit_bytes() / 8)).unwrap_or(usize::MAX);
+        let cache = budget.reserve(cache_bytes, &CancelToken::new())?;
+        let engine = open(cache_bytes)?;
+        let counters = engine.guard(|| {
+            let read = engine.begin_read()?;
+            format::check_version(&engine, &read)?;
+            history::Counters::read(&read)
+        })?;
+        Ok(Database(Arc::new(Shared {
+            engine,
+            budget: budget.clone(),
+            family: Family::new(counters.next_id),
+            registry: Registry::new(counters.next_collection),
+            opening: history::new_opening()?,
+            commit_turn: Mutex::new(false),
+            _cache: cache,
+        })))
+    }
+}
