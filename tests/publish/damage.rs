@@ -1,10 +1,12 @@
 //! A cut or altered file is an error, and the files of version 1 stay readable.
 
+use std::io::Read;
+
 use overspill::ErrorKind::{Corrupt, UnsupportedFormat};
 use overspill::publish::ResultStore;
-use overspill::{Page, Result, Scan, Snapshot};
+use overspill::{Error, Page, Result, Scan, Snapshot};
 
-use crate::place::{Place, assert_fails, name};
+use crate::place::{Place, assert_fails, name, noise};
 use crate::records::{numbered, pages, snapshot};
 
 /// What the first release wrote for [`version_1_source`]. It must never be regenerated.
@@ -14,6 +16,7 @@ pub const KEY: &str = "t_acme/p_gen/results/1/a/0/0/1.overspill";
 on_both_stores! {
     a_file_that_changes_under_a_reader_is_an_error,
     a_file_of_version_1_is_read,
+    a_file_that_is_cut_while_it_is_copied_is_an_error,
 }
 
 /// Has deletions, an empty key, a value in several pieces, and keys long enough for two levels of index.
@@ -73,4 +76,15 @@ fn a_file_that_changes_under_a_reader_is_an_error(place: &Place) {
         assert_fails(result.verify(), Corrupt, KEY);
         assert_fails(result.get(700_u64.to_be_bytes()), Corrupt, KEY);
     }
+}
+
+fn a_file_that_is_cut_while_it_is_copied_is_an_error(place: &Place) {
+    let (store, bytes) = (place.open(), noise(1, 1 << 20));
+    let location = store.publish_file(&name(1, "a"), "bin", &bytes[..]).unwrap();
+    let (mut file, mut copy) = (store.read_file(&location).unwrap(), Vec::new());
+    place.write(location.key(), &bytes[..bytes.len() / 2]);
+    assert_eq!(file.read_to_end(&mut copy).unwrap_err().downcast::<Error>().unwrap().kind(), Corrupt);
+    place.write(location.key(), &bytes);
+    file.read_to_end(&mut copy).unwrap();
+    assert!(copy == bytes);
 }

@@ -1,5 +1,6 @@
 //! Registration, and how each call finds an execution's prefix.
 
+use std::io;
 use std::num::NonZeroU32;
 
 use overspill::ErrorKind::{AlreadyExists, Corrupt, InvalidInput, NotFound, UnsupportedFormat};
@@ -19,6 +20,7 @@ on_both_stores! {
     the_parts_of_a_split_execution_share_its_prefix,
     only_reads_survive_a_failing_lookup,
     a_cell_has_its_own_store,
+    a_topology_finds_unregistered_results_on_any_day,
     a_legacy_reference_leads_to_its_result,
     text_stays_text_in_keys,
 }
@@ -178,6 +180,39 @@ fn a_cell_has_its_own_store(place: &Place) {
     let too_long_with_its_label = Project::new(&"t".repeat(250), "p").unwrap();
     assert_fails(store.register(&too_long_with_its_label.execution(1)), InvalidInput, "limit of 255");
     assert_eq!(place.keys(), keys);
+}
+
+fn a_topology_finds_unregistered_results_on_any_day(cell: &Place) {
+    let topology =
+        format!("cell = [{{ env = 'e', region = 'r', name = 'c', shards = [[0, 0]], store = '{}' }}]", cell.url);
+    let builder = |home: &Place| home.builder().topology(format!("shard_count = 1\n{topology}").parse().unwrap());
+    // Each writer keeps its registration in a home that the reader does not know.
+    for (time, result) in
+        [(BEFORE_MIDNIGHT, name(1, "b")), (AFTER_MIDNIGHT, name(1, "a")), ("2026-03-01T00:00:00Z", name(11, "a"))]
+    {
+        let elsewhere = cell.sibling();
+        let writer = builder(&elsewhere).layout(Layout::Cell).clock(clock(time)).open(&budget()).unwrap();
+        writer.register(result.execution()).unwrap();
+        publish(&writer, &result);
+    }
+    let home = cell.sibling();
+    home.write("t_acme/p_gen/results/1/c/0/0/1.txt", "flat");
+    let reader = builder(&home).open(&budget()).unwrap();
+    assert_eq!(names(reader.list(&execution(1))), ["a", "b", "c"].map(|step| name(1, step)));
+    let file = reader.read_file(&reader.locate(&name(1, "b")).unwrap()).unwrap();
+    assert_eq!(io::read_to_string(file).unwrap(), name(1, "b").to_string());
+    assert_fails(home.open().locate(&name(1, "b")), NotFound, "there is no result");
+    assert_fails(reader.locate(&name(2, "b")), NotFound, "or in the cell");
+    let too_long_for_a_cell = Project::new(&"t".repeat(250), "p").unwrap().execution(1);
+    assert_eq!(names(reader.list(&too_long_for_a_cell)), []);
+
+    assert!(reader.delete(&name(1, "b")).unwrap());
+    assert_eq!(reader.delete_execution(&execution(1)).unwrap(), 2);
+    assert_eq!((home.keys().len(), cell.keys().len()), (0, 2));
+
+    home.write("t_acme/p_gen/executions/11.json", "cut");
+    assert_eq!(reader.locate(&name(11, "a")).unwrap().lookup_error().unwrap().kind(), Corrupt);
+    assert_fails(reader.delete(&name(11, "a")), Corrupt, "11.json");
 }
 
 fn a_legacy_reference_leads_to_its_result(place: &Place) {

@@ -87,7 +87,9 @@ impl Footer {
 fn checked_summary(tail: &[u8]) -> Result<(&[u8], usize)> {
     let damaged = || Error::corrupt("its footer fails its check");
     let last_word = |bytes| <[u8]>::split_last_chunk(bytes).map(|(rest, word)| (rest, u32::from_le_bytes(*word)));
-    let rest = tail.strip_suffix(MAGIC).ok_or_else(|| Error::corrupt("it is cut short, or is no sealed result"))?;
+    let foreign =
+        || Error::new(ErrorKind::Corrupt, "it is no sealed result, but another kind of file or one cut short");
+    let rest = tail.strip_suffix(MAGIC).ok_or_else(foreign)?;
     let (covered, checksum) = last_word(rest).ok_or_else(damaged)?;
     let (rest, version) = last_word(covered).ok_or_else(damaged)?;
     let (rest, summary_len) = last_word(rest).ok_or_else(damaged)?;

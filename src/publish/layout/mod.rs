@@ -15,5 +15,5 @@ mod prefix;
 mod registration;
 
 pub use prefix::Layout;
-pub(crate) use prefix::{Prefix, as_result_key, check_extension, parse_date, results_folder};
+pub(crate) use prefix::{Prefix, as_result_key, cell_folder, check_extension, parse_date, results_folder};
 pub use registration::Registration;

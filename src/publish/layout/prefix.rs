@@ -49,6 +49,13 @@ pub(crate) fn results_folder(project: &Project) -> String {
     format!("{}/{}/results", project.tenant(), project.name())
 }
 
+/// The folder that holds a project's days in one shard of the cell layout.
+pub(crate) fn cell_folder(project: &Project, placement: &Placement) -> String {
+    let (env, region, cell, shard) = (placement.env(), placement.region(), placement.cell(), placement.shard());
+    let (tenant, project) = (project.tenant(), project.name());
+    format!("noetl/env={env}/region={region}/cell={cell}/shard={shard}/tenant={tenant}/project={project}")
+}
+
 impl Prefix {
     pub(crate) fn flat(owner: &Execution) -> Self {
         let folder = format!("{}/{}", results_folder(owner.project()), owner.id());
@@ -62,12 +69,8 @@ impl Prefix {
     }
 
     pub(crate) fn cell(owner: &Execution, date: Date, placement: &Placement) -> Self {
-        let (env, region, cell, shard) = (placement.env(), placement.region(), placement.cell(), placement.shard());
-        let (tenant, project, id) = (owner.project().tenant(), owner.project().name(), owner.id());
-        let folder = format!(
-            "noetl/env={env}/region={region}/cell={cell}/shard={shard}/tenant={tenant}/project={project}/date={date}/\
-             execution={id}/results"
-        );
+        let folder =
+            format!("{}/date={date}/execution={}/results", cell_folder(owner.project(), placement), owner.id());
         Self { folder, layout: Layout::Cell, date: Some(date), owner: owner.clone() }
     }
 

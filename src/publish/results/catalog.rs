@@ -39,7 +39,7 @@ impl Location {
         self.object.size_bytes
     }
 
-    /// Why the execution's registration could not be read, if this was found by falling back to the flat prefix.
+    /// Why the execution's registration could not be read, if this was found without it.
     pub fn lookup_error(&self) -> Option<&Error> {
         self.lookup_error.as_deref()
     }
@@ -58,8 +58,8 @@ impl Listing {
         &self.results
     }
 
-    /// Why the execution's registration could not be read, if the listing fell back to the flat prefix. It may then
-    /// be missing results.
+    /// Why the execution's registration could not be read, if the listing did without it. It may then be missing
+    /// results.
     pub fn lookup_error(&self) -> Option<&Error> {
         self.lookup_error.as_deref()
     }
@@ -70,14 +70,13 @@ impl Resolved {
         Location { name, objects: self.objects.clone(), object, lookup_error: self.lookup_error.clone() }
     }
 
-    /// The results at or below `folder`, sorted.
+    /// The results at or below `folder`, in no order.
     fn results(&self, folder: &str) -> Result<Vec<Location>> {
         let mut results = Vec::new();
         for object in self.objects.list(folder)? {
             let object = object?;
             results.extend(self.prefix.result_at(&object.key).map(|name| self.location(name, object)));
         }
-        results.sort_by(|a, b| (&a.name, &a.object).cmp(&(&b.name, &b.object)));
         Ok(results)
     }
 
@@ -90,23 +89,65 @@ impl Resolved {
     pub(super) fn files_of(&self, name: &Coordinates) -> Result<Vec<Location>> {
         let mut results = self.results(&self.prefix.attempts_folder(name))?;
         results.retain(|result| result.name == *name);
+        sort(&mut results);
         Ok(results)
     }
+
+    fn file_of(&self, name: &Coordinates) -> Result<Option<Location>> {
+        Ok(self.files_of(name)?.into_iter().next())
+    }
+
+    fn delete(&self, name: &Coordinates) -> Result<bool> {
+        let files = self.files_of(name)?;
+        self.objects.delete(files.iter().map(Location::key).chain([&*self.prefix.extension_key(name)]))?;
+        Ok(!files.is_empty())
+    }
+
+    fn delete_execution(&self, execution: &Execution) -> Result<u64> {
+        let folder = self.prefix.folder_of(execution);
+        let is_ours =
+            |key: &str| self.prefix.result_at(&as_result_key(key)).is_some_and(|name| self.covers(execution, &name));
+        for leftover in self.objects.leftovers(&folder)?.iter().filter(|leftover| is_ours(leftover.target())) {
+            self.objects.discard(leftover)?;
+        }
+        let mut keys = self.objects.list(&folder)?.map(|object| Ok(object?.key)).collect::<Result<Vec<_>>>()?;
+        keys.retain(|key| is_ours(key));
+        self.objects.delete(&keys)?;
+        Ok(keys.iter().filter_map(|key| self.prefix.result_at(key)).count() as u64)
+    }
+}
+
+fn sort(results: &mut [Location]) {
+    results.sort_by(|a, b| (&a.name, &a.object).cmp(&(&b.name, &b.object)));
 }
 
 impl ResultStore {
     /// Finds a result, or fails with [`ErrorKind::NotFound`]. Costs a lookup and one small listing.
     ///
-    /// If the lookup fails, the flat prefix is tried. A result found there has a [`Location::lookup_error`]; if none
-    /// is, the error has the lookup's kind, since the result may well exist.
+    /// Without a registration, it tries the flat prefix, and then the cell if there is a
+    /// [topology](super::ResultStoreBuilder::topology). So it does if the lookup fails. A result that is found then has a
+    /// [`Location::lookup_error`]; if none is, the error has the lookup's kind, since the result may well exist.
     pub fn locate(&self, name: impl Into<Reference>) -> Result<Location> {
         let name = self.coordinates(name.into())?;
         let resolved = self.resolve(name.execution(), Access::Read)?;
-        resolved.files_of(&name)?.into_iter().next().ok_or_else(|| match &resolved.lookup_error {
-            None => Error::new(ErrorKind::NotFound, format!("there is no result {name} in {}", self.home.address())),
-            Some(error) => {
-                Error::new(error.kind(), format!("{name} is not under the flat prefix, and its lookup failed: {error}"))
+        let first = resolved.file_of(&name);
+        // Also after an error, since a cell's store may be up while the home store is down.
+        if !matches!(first, Ok(Some(_))) {
+            for day in self.cell_prefixes(&resolved)? {
+                if let Some(location) = day.file_of(&name)? {
+                    return Ok(location);
+                }
             }
+        }
+        first?.ok_or_else(|| {
+            let cell = resolved.cell.map_or(String::new(), |place| format!(" or in the cell {:?}", place.cell()));
+            let (kind, message) = match &resolved.lookup_error {
+                None => (ErrorKind::NotFound, format!("there is no result {name} in {}{cell}", self.home.address())),
+                Some(error) => {
+                    (error.kind(), format!("{name} is not under the flat prefix{cell}, and its lookup failed: {error}"))
+                }
+            };
+            Error::new(kind, message)
         })
     }
 
@@ -114,8 +155,12 @@ impl ResultStore {
     /// Costs a lookup, and one request for each thousand objects.
     pub fn list(&self, execution: &Execution) -> Result<Listing> {
         let resolved = self.resolve(execution, Access::Read)?;
-        let mut results = resolved.results(&resolved.prefix.folder_of(execution))?;
+        let mut results = Vec::new();
+        for place in self.cell_prefixes(&resolved)?.iter().chain([&resolved]) {
+            results.extend(place.results(&place.prefix.folder_of(execution))?);
+        }
         results.retain(|result| resolved.covers(execution, &result.name));
+        sort(&mut results);
         Ok(Listing { results, lookup_error: resolved.lookup_error })
     }
 
@@ -133,9 +178,8 @@ impl ResultStore {
     /// deletion.
     pub fn delete(&self, name: &Coordinates) -> Result<bool> {
         let resolved = self.resolve(name.execution(), Access::Delete)?;
-        let files = resolved.files_of(name)?;
-        resolved.objects.delete(files.iter().map(Location::key).chain([&*resolved.prefix.extension_key(name)]))?;
-        Ok(!files.is_empty())
+        let days = self.cell_prefixes(&resolved)?;
+        days.iter().chain([&resolved]).try_fold(false, |existed, place| Ok(place.delete(name)? || existed))
     }
 
     /// Deletes the results that [`list`](Self::list) gives and what their interrupted uploads left, and returns how
@@ -143,16 +187,6 @@ impl ResultStore {
     /// requests for each thousand objects.
     pub fn delete_execution(&self, execution: &Execution) -> Result<u64> {
         let resolved = self.resolve(execution, Access::Delete)?;
-        let folder = resolved.prefix.folder_of(execution);
-        let is_ours = |key: &str| {
-            resolved.prefix.result_at(&as_result_key(key)).is_some_and(|name| resolved.covers(execution, &name))
-        };
-        for leftover in resolved.objects.leftovers(&folder)?.iter().filter(|leftover| is_ours(leftover.target())) {
-            resolved.objects.discard(leftover)?;
-        }
-        let mut keys = resolved.objects.list(&folder)?.map(|object| Ok(object?.key)).collect::<Result<Vec<_>>>()?;
-        keys.retain(|key| is_ours(key));
-        resolved.objects.delete(&keys)?;
-        Ok(keys.iter().filter_map(|key| resolved.prefix.result_at(key)).count() as u64)
+        self.cell_prefixes(&resolved)?.iter().chain([&resolved]).map(|place| place.delete_execution(execution)).sum()
     }
 }

@@ -14,6 +14,7 @@
 //! ```
 
 mod catalog;
+mod download;
 mod legacy;
 mod publishing;
 mod reading;

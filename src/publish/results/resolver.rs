@@ -1,12 +1,12 @@
 //! Registering executions, and the one way from an execution to its prefix: a record that the caller holds, else one
-//! lookup, else the flat prefix.
+//! lookup, else the flat prefix and, given a topology, the days of its cell.
 
 use std::sync::Arc;
 
 use super::store::{ResultStore, date_of};
 use crate::error::{Error, ErrorKind, Result};
-use crate::publish::layout::{Layout, Prefix, Registration};
-use crate::publish::names::Execution;
+use crate::publish::layout::{Layout, Prefix, Registration, cell_folder, parse_date};
+use crate::publish::names::{Execution, Placement};
 use crate::publish::objects::{Address, Created, ObjectStore};
 
 /// What the caller is about to do, which decides what a missing record and a failed lookup mean.
@@ -20,8 +20,10 @@ pub(super) enum Access {
 pub(super) struct Resolved {
     pub(super) objects: ObjectStore,
     pub(super) prefix: Prefix,
-    /// Why a read fell back to the flat prefix.
+    /// Why a read did without the registration.
     pub(super) lookup_error: Option<Arc<Error>>,
+    /// Where else the results may be: known only if there is a topology, and no registration.
+    pub(super) cell: Option<Placement>,
 }
 
 impl ResultStore {
@@ -30,7 +32,7 @@ impl ResultStore {
     /// If it is registered already, by any process on any day, the stored registration is returned. An execution that
     /// has results under the flat prefix stays flat. Costs one request, and up to three the first time.
     pub fn register(&self, execution: &Execution) -> Result<Registration> {
-        self.register_as(execution, self.settings.layout)
+        self.register_as(execution, self.layout())
     }
 
     /// [`register`](Self::register) with a layout for this execution alone.
@@ -41,7 +43,7 @@ impl ResultStore {
             Layout::Flat => {}
             Layout::Dated => wanted.prefix = Prefix::dated(execution, today()?),
             Layout::Cell => {
-                let placement = self.settings.topology.place(execution);
+                let placement = self.settings.topology.clone().unwrap_or_default().place(execution);
                 wanted.prefix = Prefix::cell(execution, today()?, &placement);
                 let address = placement.store().map(Address::parse).transpose()?;
                 wanted.store = address.filter(|address| address != self.home.address()).map(|url| url.to_string());
@@ -76,18 +78,32 @@ impl ResultStore {
     pub(super) fn resolve(&self, execution: &Execution, access: Access) -> Result<Resolved> {
         let flat = || Registration::flat(execution);
         let (registration, lookup_error) = match self.registration(execution) {
-            Ok(Some(registration)) => (registration, None),
             // The record keeps a later or concurrent registration from stranding what is written now.
-            Ok(None) if access == Access::Write => (self.create_record(flat())?, None),
-            Ok(None) => (flat(), None),
-            Err(error) if access == Access::Read => (flat(), Some(Arc::new(error))),
+            Ok(None) if access == Access::Write => (Some(self.create_record(flat())?), None),
+            Ok(registration) => (registration, None),
+            Err(error) if access == Access::Read => (None, Some(Arc::new(error))),
             Err(error) => return Err(error),
         };
-        Ok(Resolved {
-            objects: self.objects(registration.store.as_deref())?,
-            prefix: registration.prefix,
-            lookup_error,
-        })
+        let topology = self.settings.topology.as_ref().filter(|_| registration.is_none());
+        let Registration { store, prefix, .. } = registration.unwrap_or_else(flat);
+        let cell = topology.map(|topology| topology.place(execution));
+        Ok(Resolved { objects: self.objects(store.as_deref())?, prefix, lookup_error, cell })
+    }
+
+    /// The prefixes that an execution may have in [`Resolved::cell`], newest first. Its name gives all but the day.
+    pub(super) fn cell_prefixes(&self, resolved: &Resolved) -> Result<Vec<Resolved>> {
+        let Some(placement) = &resolved.cell else { return Ok(Vec::new()) };
+        let (objects, execution) = (self.objects(placement.store())?, &resolved.prefix.owner);
+        let folder = cell_folder(execution.project(), placement);
+        // A name too long for this layout has nothing in it.
+        let days = if objects.check_key(&folder).is_ok() { objects.folders(&folder)? } else { Vec::new() };
+        let on = |date| Resolved {
+            objects: objects.clone(),
+            prefix: Prefix::cell(execution, date, placement),
+            lookup_error: resolved.lookup_error.clone(),
+            cell: None,
+        };
+        Ok(days.iter().rev().filter_map(|day| parse_date(day.strip_prefix("date=")?)).map(on).collect())
     }
 
     fn register_once(&self, wanted: Registration) -> Result<Registration> {

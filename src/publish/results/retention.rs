@@ -83,10 +83,11 @@ impl ResultStore {
         let now = (self.settings.clock)();
         date_of(now)?;
         let first_kept = now.checked_sub(retention.age).and_then(|time| date_of(time).ok()).unwrap_or(Date::MIN);
-        let environments = self.settings.topology.environments().map(|env| format!("env={env}")).collect();
+        let topology = self.settings.topology.clone().unwrap_or_default();
+        let environments = topology.environments().map(|env| format!("env={env}")).collect();
         let mut sweep = Sweep { home: &self.home, retention, first_kept, environments, report: Expired::default() };
 
-        let mut urls: BTreeSet<_> = self.settings.topology.stores().map(str::to_owned).collect();
+        let mut urls: BTreeSet<_> = topology.stores().map(str::to_owned).collect();
         let executions = sweep.old_executions(&mut urls)?;
         sweep.dated_buckets()?;
         let mut stores = vec![self.home.clone()];

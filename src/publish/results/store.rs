@@ -33,7 +33,7 @@ pub struct ResultStore {
 
 pub(super) struct Settings {
     pub(super) layout: Layout,
-    pub(super) topology: Topology,
+    pub(super) topology: Option<Topology>,
     pub(super) clock: Clock,
     pub(super) extension: String,
     pub(super) budget: Budget,
@@ -63,6 +63,11 @@ impl ResultStore {
     #[must_use]
     pub fn holding(&self, registration: &Registration) -> Self {
         Self { held: Some(Arc::new(registration.clone())), ..self.clone() }
+    }
+
+    /// The layout that [`register`](Self::register) gives a new execution.
+    pub fn layout(&self) -> Layout {
+        self.settings.layout
     }
 
     pub(crate) fn budget(&self) -> &Budget {
@@ -105,7 +110,8 @@ impl ResultStoreBuilder {
         Self { layout: Some(layout), ..self }
     }
 
-    /// Where the cell layout puts each shard. Readers need not know it.
+    /// Where the cell layout puts each shard. Readers need it only for an execution that has no registration: they then
+    /// search its cell too, at the cost of a listing for each day on which its shard has results of the project.
     pub fn topology(self, topology: Topology) -> Self {
         Self { topology: Some(topology), ..self }
     }
@@ -134,8 +140,7 @@ impl ResultStoreBuilder {
             (None, Some(_)) => Layout::Cell,
             (None, None) => layout_from_env()?,
         };
-        let topology = topology.unwrap_or_default();
-        topology.stores().try_for_each(|url| Address::parse(url).map(drop))?;
+        topology.iter().flat_map(Topology::stores).try_for_each(|url| Address::parse(url).map(drop))?;
         let home = ObjectStore::open(&url, s3.as_ref())?;
         let (budget, cell_stores) = (budget.clone(), Mutex::default());
         let settings = Arc::new(Settings { layout, topology, clock, extension, budget, s3, cell_stores });

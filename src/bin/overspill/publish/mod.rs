@@ -1,8 +1,11 @@
 //! The commands of the `publish` feature.
 
+mod cat;
+mod delete;
 mod expire;
 mod list;
 mod read;
+mod register;
 mod restore;
 mod s3;
 mod seal;
@@ -15,7 +18,7 @@ use crate::failure::Result;
 #[derive(clap::Subcommand)]
 pub enum Command {
     Publish(Box<seal::Args>),
-    /// Read, list and expire published results
+    /// Read, list and remove published results
     #[command(subcommand)]
     Results(Box<Results>),
 }
@@ -25,8 +28,10 @@ pub enum Results {
     List(list::ListArgs),
     Get(read::GetArgs),
     Scan(read::ScanArgs),
+    Cat(cat::Args),
     Restore(restore::Args),
     Locate(list::LocateArgs),
+    Delete(delete::Args),
     Expire(expire::Args),
 }
 
@@ -38,8 +43,10 @@ impl Command {
                 Results::List(args) => list::list(&args),
                 Results::Get(args) => read::get(&args),
                 Results::Scan(args) => read::scan(&args),
+                Results::Cat(args) => cat::run(&args),
                 Results::Restore(args) => restore::run(&args),
                 Results::Locate(args) => list::locate(&args),
+                Results::Delete(args) => delete::run(&args),
                 Results::Expire(args) => expire::run(&args),
             },
         }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use overspill::publish::{Project, Reference, ResultReader, ResultStore, ResultStoreBuilder, Topology};
+use overspill::publish::{Location, Project, Reference, ResultReader, ResultStore, ResultStoreBuilder, Topology};
 use overspill::{Budget, Error};
 
 use super::s3::S3Args;
@@ -19,9 +19,12 @@ pub struct StoreArgs {
 }
 
 impl StoreArgs {
-    fn url(&self) -> String {
-        let from_env = || std::env::var("OVERSPILL_STORE").ok().filter(|url| !url.is_empty());
-        self.store.clone().or_else(from_env).unwrap_or_else(|| "overspill-results".to_owned())
+    fn named(&self) -> Option<String> {
+        self.store.clone().or_else(|| std::env::var("OVERSPILL_STORE").ok().filter(|url| !url.is_empty()))
+    }
+
+    pub fn url(&self) -> String {
+        self.named().unwrap_or_else(|| "overspill-results".to_owned())
     }
 
     pub fn builder(&self) -> Result<ResultStoreBuilder> {
@@ -46,10 +49,38 @@ pub struct TopologyArgs {
 }
 
 impl TopologyArgs {
+    pub fn read(&self) -> Result<Option<Topology>> {
+        let read = |path| Ok::<_, Failure>(std::fs::read_to_string(path).map_err(Failure::new)?.parse::<Topology>()?);
+        self.topology.as_ref().map(|path| read(path).map_err(|failure| failure.at(path.display()))).transpose()
+    }
+
     pub fn apply(&self, builder: ResultStoreBuilder) -> Result<ResultStoreBuilder> {
-        let Some(path) = &self.topology else { return Ok(builder) };
-        let read = || Ok::<_, Failure>(std::fs::read_to_string(path).map_err(Failure::new)?.parse::<Topology>()?);
-        Ok(builder.topology(read().map_err(|failure| failure.at(path.display()))?))
+        Ok(self.read()?.into_iter().fold(builder, ResultStoreBuilder::topology))
+    }
+}
+
+/// Where to look for results that exist already.
+#[derive(clap::Args)]
+pub struct SearchArgs {
+    #[command(flatten)]
+    pub store: StoreArgs,
+    #[command(flatten)]
+    topology: TopologyArgs,
+}
+
+impl SearchArgs {
+    pub fn open(&self, budget: &Budget) -> Result<ResultStore> {
+        // A topology can name every store that is needed, so the default folder need not exist.
+        let needs_no_home = self.topology.topology.is_some() && self.store.named().is_none();
+        let builder = if needs_no_home { self.store.builder() } else { self.store.existing() };
+        Ok(self.topology.apply(builder?)?.open(budget)?)
+    }
+
+    pub fn warn_of_fallback(&self, lookup_error: Option<&Error>) {
+        if let Some(error) = lookup_error {
+            let cell = if self.topology.topology.is_some() { " and in the topology's cell" } else { "" };
+            say(format_args!("warning: looked only under the flat prefix{cell}, because the lookup failed: {error}"));
+        }
     }
 }
 
@@ -75,19 +106,19 @@ pub struct ResultArgs {
     #[arg(id = "result", value_name = "NAME")]
     pub name: Reference,
     #[command(flatten)]
-    pub store: StoreArgs,
+    pub search: SearchArgs,
 }
 
 impl ResultArgs {
-    pub fn read(&self, budget: &Budget) -> Result<ResultReader> {
-        let result = self.store.existing()?.open(budget)?.read(self.name.clone())?;
-        warn_of_fallback(result.location().lookup_error());
-        Ok(result)
+    pub fn locate(&self, store: &ResultStore) -> Result<Location> {
+        let location = store.locate(self.name.clone())?;
+        self.search.warn_of_fallback(location.lookup_error());
+        Ok(location)
     }
-}
 
-pub fn warn_of_fallback(lookup_error: Option<&Error>) {
-    if let Some(error) = lookup_error {
-        say(format_args!("warning: looked only under the flat prefix, because the lookup failed: {error}"));
+    pub fn read(&self, budget: &Budget) -> Result<ResultReader> {
+        let result = self.search.open(budget)?.read(self.name.clone())?;
+        self.search.warn_of_fallback(result.location().lookup_error());
+        Ok(result)
     }
 }
