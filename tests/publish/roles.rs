@@ -17,6 +17,8 @@ const ROLES: [&str; 3] = ["instance", "container", "web-identity"];
 enum Issuer {
     /// Its first keys have run out by the next request, and the others last.
     Works,
+    /// Refuses to renew its first keys.
+    WorksOnce,
     Answers(u16, &'static str),
 }
 
@@ -73,7 +75,12 @@ fn reply(head: &str, issuer: Issuer, events: &mut Vec<String>) -> (u16, String) 
             false => (404, String::new()),
         };
     }
-    if let Issuer::Answers(status, body) = issuer {
+    let refusal = match issuer {
+        Issuer::Answers(status, body) => Some((status, body)),
+        Issuer::WorksOnce if !events.is_empty() => Some((403, "")),
+        _ => None,
+    };
+    if let Some((status, body)) = refusal {
         events.push("refused".into());
         return (status, body.into());
     }
@@ -107,6 +114,13 @@ fn keys_are_renewed_when_they_run_out_and_kept_until_then() {
         shell.ok(&format!("results expire --older-than 1d --store s3://bucket --s3-role {role}"));
         assert_eq!(mock.events(), ["issued first", "used first", "issued next", "used next", "used next"], "{role}");
     }
+}
+
+#[test]
+fn the_last_keys_bridge_a_failed_renewal() {
+    let mock = Mock::start(Issuer::WorksOnce);
+    mock.shell(&[]).ok(&format!("{LIST} --s3-role container"));
+    assert_eq!(mock.events(), ["issued first", "used first", "refused", "used first"]);
 }
 
 #[test]

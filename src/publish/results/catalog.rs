@@ -125,8 +125,8 @@ impl ResultStore {
     /// Finds a result, or fails with [`ErrorKind::NotFound`]. Costs a lookup and one small listing.
     ///
     /// Without a registration, it tries the flat prefix, and then the cell if there is a
-    /// [topology](super::ResultStoreBuilder::topology). So it does if the lookup fails. A result that is found then has a
-    /// [`Location::lookup_error`]; if none is, the error has the lookup's kind, since the result may well exist.
+    /// [topology](super::ResultStoreBuilder::topology). If the lookup fails it does the same, and what it finds has a
+    /// [`Location::lookup_error`]. If that is nothing, the error has the lookup's kind: the result may well exist.
     pub fn locate(&self, name: impl Into<Reference>) -> Result<Location> {
         let name = self.coordinates(name.into())?;
         let resolved = self.resolve(name.execution(), Access::Read)?;
