@@ -1,9 +1,11 @@
 //! Collections: a registry segment, a table and the document codec, put together.
 
+use std::ops::RangeBounds;
+
 use super::segment::Segment;
 use super::stored_document::{DocumentPage, StoredDocument};
 use super::transaction::Transaction;
-use crate::document::{Document, FieldPath, Value, append_key};
+use crate::document::{Document, FieldPath, Value, append_key, keys_in_range};
 use crate::error::{Error, ErrorKind, Result};
 use crate::records::{HasRecords, HasView, KeyRange, Pages, Readable, Scan, Values, View, WriteSet};
 use crate::registry::{DocumentId, SegmentState, mapping};
@@ -153,6 +155,73 @@ impl Collection {
         } else {
             definition.count_prefix(store.view(), &key)
         }
+    }
+
+    /// As [`Collection::find`], for the documents whose next field in `index`, after `values`, is within `range`.
+    ///
+    /// A range holds only values of its bounds' type, so `120..` holds no text, null or NaN. Integers and floats are
+    /// one type. `..` holds everything but null. Bounds of two types, or a null or NaN, are
+    /// [`ErrorKind::InvalidInput`].
+    ///
+    /// ```
+    /// use overspill::{Document, Scan, Uniqueness, Value};
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// # let database = overspill::Database::open(dir.path().join("air.db"), &overspill::Budget::default())?;
+    /// # let mut transaction = database.begin()?;
+    /// let flights = transaction.create_collection("flights")?;
+    /// let late = flights.add_index(&mut transaction, "late", Uniqueness::Plain, &["origin".parse()?, "delay".parse()?])?;
+    /// for (id, delay) in [("UA1", Some(5)), ("UA2", Some(130)), ("UA3", None)] {
+    ///     flights.insert(&mut transaction, id, &Document::new().with("origin", "EWR").with("delay", delay))?;
+    /// }
+    ///
+    /// assert_eq!(flights.count_range(&transaction, late, &["EWR".into()], Value::from(120)..)?, 1);
+    /// for page in flights.find_range(&transaction, late, &["EWR".into()], Value::from(120).., Scan::all()) {
+    ///     assert!(page?.iter().all(|found| found.external_id() == "UA2"));
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn find_range(
+        self,
+        store: &impl Readable,
+        index: Index,
+        values: &[Value],
+        range: impl RangeBounds<Value>,
+        scan: Scan,
+    ) -> Pages<DocumentPage> {
+        match self.keys_of_range(store.view(), index, values, range) {
+            Ok(keys) => self.find(store, index, &[], Scan { range: scan.range.within(keys), ..scan }),
+            Err(error) => Pages::failed(error),
+        }
+    }
+
+    /// How many documents [`Collection::find_range`] would return. It visits their entries, and reads no document.
+    pub fn count_range(
+        self,
+        store: &impl Readable,
+        index: Index,
+        values: &[Value],
+        range: impl RangeBounds<Value>,
+    ) -> Result<u64> {
+        let range = self.keys_of_range(store.view(), index, values, range)?;
+        index.scan(store, Scan { range, ..Scan::all() }).map(|page| Ok(page?.len() as u64)).sum()
+    }
+
+    fn keys_of_range(
+        self,
+        view: &View,
+        index: Index,
+        values: &[Value],
+        range: impl RangeBounds<Value>,
+    ) -> Result<KeyRange> {
+        let collection = self.0.definition(view)?;
+        let info = &collection.index(index)?.info;
+        let prefix = key_of_values(info, values)?;
+        if values.len() == info.fields.len() {
+            return Err(Error::invalid(format!("the values leave no field of the index {:?} for a range", info.name)));
+        }
+        let keys = keys_in_range(&prefix, [range.start_bound(), range.end_bound()])?;
+        Ok(KeyRange { start: keys.start, end: Some(keys.end) })
     }
 
     /// Removes every document, in constant time until the commit. The indexes and the segment stay.

@@ -22,6 +22,8 @@
 //!
 //! Zero bytes, which an index must escape, appear only inside a step.
 
+use std::ops::Range;
+
 use super::{Depth, Document, FieldPath, Integer, Value};
 use crate::error::Result;
 
@@ -38,7 +40,9 @@ const TEXT: u8 = 0x80;
 const BYTES: u8 = 0x90;
 const ARRAY: u8 = 0xa0;
 const OBJECT: u8 = 0xb0;
-const NULL: u8 = 0xf0;
+pub(super) const NULL: u8 = 0xf0;
+/// Above every tag. It is never stored.
+pub(super) const ABOVE_ALL: u8 = 0xff;
 
 /// What an index must know about a key besides its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +87,20 @@ impl Document {
     pub fn append_key(&self, paths: &[FieldPath], out: &mut Vec<u8>) -> Result<KeyInfo> {
         put_tuple(paths.iter().map(|path| self.get_path(path)), out)
     }
+}
+
+/// The first bytes of the keys of every value of this one's type. Null and NaN have no type to range over.
+pub(super) fn tags_of_type(value: &Value) -> Option<Range<u8>> {
+    Some(match value {
+        Value::Null => return None,
+        Value::Float(float) if float.is_nan() => return None,
+        Value::Bool(_) => FALSE..BELOW_INTEGERS,
+        Value::Integer(_) | Value::Float(_) => BELOW_INTEGERS..NAN,
+        Value::Text(_) => TEXT..BYTES,
+        Value::Bytes(_) => BYTES..ARRAY,
+        Value::Array(_) => ARRAY..OBJECT,
+        Value::Object(_) => OBJECT..NULL,
+    })
 }
 
 fn put_tuple<'a>(values: impl Iterator<Item = Option<&'a Value>>, out: &mut Vec<u8>) -> Result<KeyInfo> {

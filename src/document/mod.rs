@@ -8,6 +8,7 @@ mod from_serde;
 mod key;
 mod object;
 mod path;
+mod range;
 mod row;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ pub use fields::{FieldId, Fields};
 pub use key::{KeyInfo, append_key};
 pub use object::Document;
 pub use path::FieldPath;
+pub(crate) use range::keys_in_range;
 pub use value::{Integer, Value};
 
 use crate::error::{Error, ErrorKind, Result};

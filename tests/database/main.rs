@@ -4,6 +4,7 @@ mod conflicts;
 mod isolation;
 mod maintenance;
 mod opening;
+mod ranges;
 mod registry;
 mod support;
 mod transactions;
