@@ -12,3 +12,4 @@ mod processes;
 mod queries;
 mod shell;
 mod types;
+mod wrapped;

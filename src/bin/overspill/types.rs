@@ -65,6 +65,9 @@ impl Type {
 /// Up to here, a float holds every integer.
 const EXACT_INTEGERS: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
+/// No float has more, written out in full.
+const MOST_FLOAT_DIGITS: usize = 767;
+
 const MINUS_SIGN: char = '\u{2212}';
 
 /// How numbers are written.
@@ -142,11 +145,11 @@ fn float(text: &str) -> Option<f64> {
     if unsigned.bytes().all(|byte| byte.is_ascii_digit()) {
         return unsigned.parse::<u64>().is_ok_and(|whole| whole <= EXACT_INTEGERS as u64).then_some(value);
     }
-    // The digits are kept if the float prints as them: at its shortest, or as C prints it with up to 17 digits.
+    // The digits are kept if the float prints as them: at its shortest, or rounded to as many digits, as C does.
     let written = significant_digits(unsigned);
     let prints_as = |printed: String| significant_digits(&printed) == written;
     let kept = prints_as(format!("{value:e}"))
-        || ((1..=17).contains(&written.len()) && prints_as(format!("{value:.0$e}", written.len() - 1)));
+        || ((1..=MOST_FLOAT_DIGITS).contains(&written.len()) && prints_as(format!("{value:.0$e}", written.len() - 1)));
     (value.is_finite() && kept).then_some(value)
 }
 

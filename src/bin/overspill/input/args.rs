@@ -4,6 +4,7 @@ use std::path::Path;
 
 use clap::ValueEnum;
 use encoding_rs::Encoding;
+use overspill::FieldPath;
 
 use crate::types::{Notation, Type};
 
@@ -19,7 +20,7 @@ pub struct InputArgs {
     #[arg(long, value_name = "FIELDS")]
     pub unique: Vec<String>,
 
-    /// Text that stands for no value, such as NA; may be repeated
+    /// Text that stands for no value, such as NA; may be repeated [default: as before]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "Input")]
     pub null: Vec<String>,
     /// Read a field as text, integer, float or bool; may be repeated
@@ -28,6 +29,9 @@ pub struct InputArgs {
     /// The format of the files [default: by name and content]
     #[arg(long, ignore_case = true, help_heading = "Input")]
     pub format: Option<Format>,
+    /// In JSON, the array that holds the rows, such as features or result.items
+    #[arg(long, value_name = "PATH", help_heading = "Input")]
+    pub records: Option<FieldPath>,
     /// The character between cells, or `tab` [default: found among , ; | and tab]
     #[arg(long, value_name = "CHAR", value_parser = delimiter, help_heading = "Input")]
     pub delimiter: Option<u8>,
@@ -40,6 +44,12 @@ pub struct InputArgs {
     /// Quotes are ordinary characters, as in many TSV files
     #[arg(long, help_heading = "Input")]
     pub no_quotes: bool,
+    /// In CSV, pass over the lines that start with this character
+    #[arg(long, value_name = "CHAR", value_parser = mark, help_heading = "Input")]
+    pub comment: Option<u8>,
+    /// In CSV, the character that makes a quote or a delimiter after it ordinary text
+    #[arg(long, value_name = "CHAR", value_parser = mark, help_heading = "Input")]
+    pub escape: Option<u8>,
     /// The first row is data; columns are named column_1, column_2, ...
     #[arg(long, help_heading = "Input")]
     pub no_header: bool,
@@ -90,6 +100,13 @@ fn delimiter(text: &str) -> Result<u8, &'static str> {
         b"tab" | b"\\t" => Ok(b'\t'),
         &[byte] if can_delimit(byte) => Ok(byte),
         _ => Err("expected `tab` or one ASCII character other than a quote or a line end"),
+    }
+}
+
+fn mark(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        &[byte] if byte.is_ascii_graphic() && can_delimit(byte) => Ok(byte),
+        _ => Err("expected one ASCII character other than a quote or a space"),
     }
 }
 

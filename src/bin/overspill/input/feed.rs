@@ -98,7 +98,8 @@ impl Reader {
     }
 
     fn read_file(&mut self, file: usize, path: &Path) -> Result<()> {
-        let Some(mut reader) = self.open(path)? else {
+        // A warning may explain why the file could not be opened.
+        let Some(mut reader) = self.open(path).or_else(|failure| self.send_notes(path).and(Err(failure)))? else {
             self.context.notes.push("the file is empty".to_owned());
             return self.send_notes(path);
         };
@@ -118,8 +119,8 @@ impl Reader {
 
     fn open(&mut self, path: &Path) -> Result<Option<Box<dyn RowReader>>> {
         let context = &mut self.context;
-        let stream = source::open(path, context.args.encoding, self.bytes_read.clone()).map_err(Failure::new)?;
-        let window = Window::new(stream, context.limit_bytes)?;
+        let (stream, decoded) = source::open(path, context, self.bytes_read.clone()).map_err(Failure::new)?;
+        let window = Window::new(stream, decoded, context.limit_bytes)?;
         if window.ended() && window.bytes().trim_ascii().is_empty() {
             return Ok(None);
         }

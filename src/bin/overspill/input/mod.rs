@@ -8,6 +8,7 @@ mod csv;
 mod feed;
 mod json;
 mod source;
+mod unzstd;
 mod window;
 
 use std::collections::BTreeMap;
@@ -22,6 +23,9 @@ use crate::failure::Result;
 use crate::names::FieldNames;
 use crate::output::quoted;
 use crate::types::Type;
+
+/// Where files were joined end to end, one may start any line.
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// What the readers of one load share.
 pub struct Context {
@@ -66,6 +70,11 @@ enum Unknown {
 }
 
 impl Context {
+    /// `--memory`, of which a row may take a quarter.
+    fn memory_bytes(&self) -> u64 {
+        4 * self.limit_bytes as u64
+    }
+
     /// Learns a file's fields. The first file's settle what the flags mean.
     fn meet(&mut self, fields: impl Iterator<Item = FieldPath>, unknown: Unknown) -> Result<()> {
         self.known = self.known.iter().cloned().chain(fields).collect();
@@ -147,18 +156,13 @@ trait RowReader {
     fn finish(&self, _context: &mut Context) {}
 }
 
-#[inline]
-fn utf8(row: &[u8]) -> Result<&str, String> {
-    str::from_utf8(row).map_err(|error| {
-        let place = format!("invalid text at byte {} of the row", error.valid_up_to() + 1);
-        format!("{place}; if the file is not UTF-8, name its encoding, such as --encoding windows-1252")
-    })
-}
-
 fn too_long(window: &Window) -> String {
     format!("the row is past the size limit of {} bytes, a quarter of --memory", window.limit_bytes())
 }
 
 fn unreadable(line: u64, error: &std::io::Error) -> String {
-    format!("line {line}: the file is cut short or unreadable: {error}")
+    match error.kind() {
+        std::io::ErrorKind::QuotaExceeded => error.to_string(),
+        _ => format!("line {line}: the file is cut short or unreadable: {error}"),
+    }
 }

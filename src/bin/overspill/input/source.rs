@@ -1,14 +1,15 @@
 //! From a file's bytes to UTF-8: decompression and decoding.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, Cursor, Read};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::unreadable;
+use super::{Context, unreadable, unzstd};
 
 type Stream = Box<dyn Read>;
 
@@ -26,27 +27,45 @@ const FOREIGN: [(&[u8], &str); 9] = [
 ];
 
 /// Opens `path`, or standard input for `-`, as text without a byte-order mark, adding to `bytes_read` as it goes.
-///
-/// What cannot be decoded comes out as invalid UTF-8, so that it is reported with its row.
-pub fn open(path: &Path, encoding: Option<&'static Encoding>, bytes_read: Arc<AtomicU64>) -> io::Result<Stream> {
+pub fn open(path: &Path, context: &Context, bytes_read: Arc<AtomicU64>) -> io::Result<(Stream, Decoded)> {
     let file: Stream = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let (head, stream) = peek(Box::new(Counted { inner: file, bytes_read }))?;
-    let (head, mut stream) = peek(match head[..] {
+    let (head, stream) = peek(match head[..] {
         [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(stream)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Box::new(zstd::Decoder::new(stream)?),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            Box::new(unzstd::open(stream, context.memory_bytes())?)
+        }
         _ => stream,
     })?;
     if let Some((_, advice)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
         return Err(io::Error::other(*advice));
     }
-    let (encoding, mark_bytes) =
-        Encoding::for_bom(&head).unwrap_or_else(|| (encoding.unwrap_or_else(|| guess_unmarked(&head)), 0));
-    stream.read_exact(&mut [0; 3][..mark_bytes])?;
-    if encoding == UTF_8 {
-        return Ok(stream);
+    let marked = Encoding::for_bom(&head).map(|(encoding, _)| encoding);
+    let encoding = marked.or(context.args.encoding).unwrap_or_else(|| guess_unmarked(&head));
+    let decoded = Decoded(Some(encoding).filter(|encoding| *encoding != UTF_8));
+    let text = DecodeReaderBytesBuilder::new().encoding(decoded.0).utf8_passthru(true).strip_bom(true).build(stream);
+    Ok((Box::new(text), decoded))
+}
+
+/// The encoding that a file was decoded from. UTF-8 passes through, and is checked a row at a time.
+#[derive(Clone, Copy)]
+pub struct Decoded(Option<&'static Encoding>);
+
+impl Decoded {
+    #[inline]
+    pub fn text(self, row: &[u8]) -> Result<&str, String> {
+        let text = str::from_utf8(row).map_err(|error| {
+            let place = format!("invalid text at byte {} of the row", error.valid_up_to() + 1);
+            format!("{place}; if the file is not UTF-8, name its encoding, such as --encoding windows-1252")
+        })?;
+        // The decoder puts this character for what it cannot read.
+        match self.0.filter(|_| text.contains(char::REPLACEMENT_CHARACTER)).map(Encoding::name) {
+            Some(name) => {
+                Err(format!("invalid text for {name}, or U+FFFD; see --encoding, or convert the file to UTF-8"))
+            }
+            None => Ok(text),
+        }
     }
-    let decoder = Some(encoding.new_decoder_without_bom_handling());
-    Ok(Box::new(Transcoded { inner: BufReader::new(stream), decoder, text: Cursor::default() }))
 }
 
 /// The first bytes, and the stream with them put back.
@@ -78,36 +97,5 @@ impl Read for Counted {
         let len = self.inner.read(buffer)?;
         self.bytes_read.fetch_add(len as u64, Ordering::Relaxed);
         Ok(len)
-    }
-}
-
-struct Transcoded {
-    inner: BufReader<Stream>,
-    /// `None` once the input has ended.
-    decoder: Option<Decoder>,
-    text: Cursor<Vec<u8>>,
-}
-
-impl Read for Transcoded {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        const NEVER_IN_UTF_8: u8 = 0xff;
-
-        while self.text.fill_buf()?.is_empty()
-            && let Some(decoder) = &mut self.decoder
-        {
-            let input = self.inner.fill_buf()?;
-            let (text, last) = (self.text.get_mut(), input.is_empty());
-            text.resize(4 << 10, 0);
-            let (result, read, written) = decoder.decode_to_utf8_without_replacement(input, text, last);
-            text.truncate(written);
-            match result {
-                DecoderResult::Malformed(..) => text.push(NEVER_IN_UTF_8),
-                DecoderResult::InputEmpty if last => self.decoder = None,
-                _ => {}
-            }
-            self.inner.consume(read);
-            self.text.set_position(0);
-        }
-        self.text.read(buffer)
     }
 }

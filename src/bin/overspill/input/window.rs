@@ -4,6 +4,7 @@ use std::io::Read;
 
 use memchr::{memchr2, memchr2_iter};
 
+use super::source::Decoded;
 use super::unreadable;
 use crate::failure::{Failure, Result};
 
@@ -17,16 +18,23 @@ pub struct Window {
     start: usize,
     ended: bool,
     limit_bytes: usize,
+    pub decoded: Decoded,
     /// The line of the first unread byte, from 1.
     pub line: u64,
 }
 
 impl Window {
     /// Reads the sample. `limit_bytes` is the most that one row may take.
-    pub fn new(stream: Box<dyn Read>, limit_bytes: usize) -> Result<Self> {
-        let mut window = Self { stream, buffer: Vec::new(), start: 0, ended: false, limit_bytes, line: 1 };
+    pub fn new(stream: Box<dyn Read>, decoded: Decoded, limit_bytes: usize) -> Result<Self> {
+        let mut window = Self { stream, buffer: Vec::new(), start: 0, ended: false, limit_bytes, decoded, line: 1 };
         window.read(SAMPLE_BYTES)?;
         Ok(window)
+    }
+
+    /// A copy of up to `len` bytes in view, as if the file ended there.
+    pub fn head(&self, len: usize) -> Self {
+        let buffer = self.bytes()[..len.min(self.bytes().len())].to_vec();
+        Self { stream: Box::new(std::io::empty()), buffer, start: 0, ended: true, ..*self }
     }
 
     /// The unread bytes in view.

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use super::split::{Beyond, Dialect, MOST_CELLS};
-use crate::input::utf8;
 use crate::input::window::Window;
 use crate::types::{Notation, Type};
 
@@ -48,17 +47,18 @@ pub fn sample(window: &Window, dialect: Dialect) -> Vec<Seen> {
         let end = start + extent.len;
         let blank = extent.problem.is_none() && dialect.is_blank(&bytes[start..end], &spans);
         if !blank {
-            let text = utf8(&bytes[start..end]);
+            let text = window.decoded.text(&bytes[start..end]);
             // Invalid text keeps its shape, so that the delimiter is found and the real cause is named.
             let ascii =
                 || bytes[start..end].iter().map(|&byte| if byte.is_ascii() { byte.into() } else { '?' }).collect();
             let shape = text.as_ref().map_or_else(|_| ascii(), |text| text.to_string());
-            let cells = spans.iter().map(|cell| cell.text(&shape).into_owned()).collect();
+            let cells = spans.iter().map(|cell| dialect.text(*cell, &shape).into_owned()).collect();
             let problem = extent.problem.map(str::to_owned).or(text.err());
             cells_kept += spans.len();
             rows.push(Seen { line, start, end, cells, cell_count: extent.cell_count, after_blank, problem });
         }
-        (start, line, after_blank) = (end, line + extent.line_ends, blank);
+        let is_comment = blank && spans.is_empty();
+        (start, line, after_blank) = (end, line + extent.line_ends, if is_comment { after_blank } else { blank });
     }
     rows
 }

@@ -26,8 +26,12 @@ pub struct Evidence {
     /// The line and text of the first cell that is no plain number.
     first_word: Option<(u64, String)>,
     several_words: bool,
+    /// Some cell is no number, however it is rounded.
+    has_words: bool,
     /// The line and text of the first cell with a point or a comma.
     first_marked: Option<(u64, String)>,
+    /// The line and text of the first fraction that a float would round or respell.
+    first_changed: Option<(u64, String)>,
     twins: Twins,
     /// The line and text of the first cell like `12E3`, which programs write as `1.2E+04` if they mean a number.
     first_bare_exponent: Option<(u64, String)>,
@@ -56,6 +60,9 @@ impl Evidence {
                 && [Notation::Point, Notation::Comma]
                     .into_iter()
                     .any(|notation| Type::Float.read(bare, notation).is_some());
+            if !self.has_words {
+                self.note_rounding(text, line);
+            }
             self.amounts += u64::from(is_amount);
             self.several_words |= self.first_word.get_or_insert_with(|| (line, text.to_owned())).1 != text;
         }
@@ -64,6 +71,15 @@ impl Evidence {
         }
         if self.first_marked.is_none() && text.contains(['.', ',']) {
             self.first_marked = Some((line, text.to_owned()));
+        }
+    }
+
+    fn note_rounding(&mut self, text: &str, line: u64) {
+        let notations = [Notation::Plain, Notation::Point, Notation::Comma];
+        if notations.iter().all(|notation| Type::Float.convert(text, *notation).is_none()) {
+            self.has_words = true;
+        } else if text.contains(['.', ',']) && notations.iter().all(|it| Type::Float.read(text, *it).is_none()) {
+            self.first_changed.get_or_insert_with(|| (line, text.to_owned()));
         }
     }
 
@@ -128,6 +144,13 @@ impl Evidence {
 
     /// Advice for a column that is text although it holds numbers.
     pub fn why_text(&self, name: &str) -> Option<String> {
+        if let Some((line, cell)) = self.first_changed.as_ref().filter(|_| !self.has_words) {
+            let (column, cell) = (quoted(name), quoted(cell));
+            let advice = format!("to allow that, pass --type '{name}=float'");
+            return Some(format!(
+                "column {column} is text, because a float would change {cell} on line {line}; {advice}"
+            ));
+        }
         let (line, word) = self.first_word.as_ref()?;
         let marks_null = !self.several_words && !word.contains(|c: char| c.is_ascii_digit());
         let word_flag = if word.chars().all(char::is_alphanumeric) { word.clone() } else { format!("'{word}'") };

@@ -1,5 +1,7 @@
 //! Finding the delimiter and the header in a file's first rows.
 
+use super::COMMENT_ADVICE;
+use super::doubts::{comment_mark, has_row_names, why_spaces};
 use super::head::{Seen, number_columns, sample, usual_width};
 use super::header::{Titles, looks_like_data};
 use super::split::{Dialect, MOST_CELLS};
@@ -34,6 +36,10 @@ impl Layout {
         while window.line < args.header_line.unwrap_or(0) && window.line_len()? != Some(0) {
             window.skip_line()?;
         }
+        // A header that is commented out is the header all the same, if its line is named.
+        if args.header_line.is_some() && args.comment.is_some_and(|mark| window.bytes().first() == Some(&mark)) {
+            window.take(window.bytes().iter().take_while(|byte| Some(**byte) == args.comment).count(), 0);
+        }
         // A long first row must not leave the sample without rows.
         while !window.ended() && sample(window, Dialect::new(b',', args)).len() < 2 && window.widen()? {}
 
@@ -41,7 +47,18 @@ impl Layout {
             Some(delimiter) => delimiter,
             None => guess_delimiter(window, likely, args)?,
         };
-        let (dialect, rows, Titles { count: titles, rival }) = read_with(window, delimiter, args);
+        if [args.comment, args.escape].contains(&Some(delimiter)) {
+            let delimiter = char::from(delimiter);
+            return Err(Failure::new(format_args!(
+                "{delimiter:?} is the delimiter, so it cannot be --comment or --escape"
+            )));
+        }
+        let (dialect, mut rows, Titles { count: titles, rival }) = read_with(window, delimiter, args);
+        if !args.no_header && has_row_names(window, &rows[titles..], dialect, rival.is_some()) {
+            notes.push("the header is one cell short, so the first column is taken for R's row names".to_owned());
+            rows[titles].cells.insert(0, String::new());
+            rows[titles].cell_count += 1;
+        }
         let Some((first, body)) = rows[titles..].split_first() else {
             return match args.header_line {
                 _ if !window.ended() => Err(Failure::new(too_long(window))),
@@ -53,7 +70,17 @@ impl Layout {
         if first.cell_count > MOST_CELLS {
             return Err(at_first(&format!("{} columns are past the limit of {MOST_CELLS}", first.cell_count)));
         }
+        if args.comment.is_none()
+            && args.header_line.is_none()
+            && let Some(mark) = comment_mark(window, &rows, titles)
+        {
+            let other = if args.no_header { String::new() } else { format!(", or else --header-line {}", first.line) };
+            return Err(at_first(&format!("this looks like a comment; pass --comment '{mark}'{other}")));
+        }
         let usual = usual_width(&rows[titles..]);
+        if first.cell_count <= 1 && args.delimiter.or(stated).is_none() {
+            notes.extend(why_spaces(window, dialect));
+        }
         let mut names = if args.no_header { vec![String::new(); usual] } else { first.cells.clone() };
         let unused = |column: usize| column > 0 && rows[titles..].iter().all(|row| row.is_empty_from(column));
         let mut most_cells = names.len();
@@ -89,6 +116,9 @@ impl Layout {
                 notes.push(format!(
                     "line {line} is taken for the header, but {doubt}; if so, pass --header-line {rival}"
                 ));
+            }
+            if args.header_line.is_none() && window.bytes()[first.start..].starts_with(b"# ") {
+                notes.push(format!("line {} is taken for the header; {COMMENT_ADVICE}", first.line));
             }
             if titles > 0 {
                 let (title, line) = (quoted(rows[0].cells[0].trim()), first.line);

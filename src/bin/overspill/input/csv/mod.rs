@@ -1,6 +1,7 @@
 //! Delimited text as documents.
 
 mod columns;
+mod doubts;
 mod head;
 mod header;
 mod infer;
@@ -15,10 +16,12 @@ use self::infer::Evidence;
 use self::layout::Layout;
 use self::split::{Beyond, Cell};
 use super::window::Window;
-use super::{Context, Row, RowReader, Unknown, too_long, utf8};
+use super::{Context, Row, RowReader, Unknown, too_long};
 use crate::failure::Result;
 use crate::names::{loose, unknown};
 use crate::output::{counted, quoted};
+
+const COMMENT_ADVICE: &str = "if it is a comment, pass --comment '#'";
 
 pub struct CsvReader {
     window: Window,
@@ -30,6 +33,7 @@ pub struct CsvReader {
     cells: Vec<Cell>,
     /// The last row was too long, and the rest of its line is still to be passed.
     in_long_line: bool,
+    met_comment: bool,
 }
 
 impl CsvReader {
@@ -51,7 +55,16 @@ impl CsvReader {
         let template = paths.iter().flat_map(|path| path.names()).map(|name| (name, Value::Null)).collect();
         let sample = sample(&window, &layout, context);
         let columns = columns::settle(paths, &sample, layout.dialect.delimiter, context)?;
-        Ok(Some(Self { window, layout, columns, template, id_columns, cells: Vec::new(), in_long_line: false }))
+        Ok(Some(Self {
+            window,
+            layout,
+            columns,
+            template,
+            id_columns,
+            cells: Vec::new(),
+            in_long_line: false,
+            met_comment: false,
+        }))
     }
 }
 
@@ -67,7 +80,7 @@ fn sample(window: &Window, layout: &Layout, context: &Context) -> Vec<Evidence> 
             && (columns.len()..=layout.most_cells).contains(&extent.cell_count)
         {
             for (column, cell) in columns.iter_mut().zip(&cells) {
-                let text = cell.text(row);
+                let text = layout.dialect.text(*cell, row);
                 if !text.trim().is_empty() && !context.args.is_null(&text) {
                     column.add(&text, line);
                 }
@@ -123,19 +136,22 @@ impl RowReader for CsvReader {
 
 impl CsvReader {
     fn fill(&mut self, len: usize, cell_count: usize, row: &mut Row, context: &mut Context) -> Result<(), String> {
-        let text = utf8(&self.window.bytes()[..len])?;
+        let (text, dialect) = (self.window.decoded.text(&self.window.bytes()[..len])?, self.layout.dialect);
         if cell_count != self.columns.len() {
             self.check_width(text, cell_count, context)?;
         }
         if self.layout.is_header(text) {
             return Err("the header is repeated; --on-error skip passes over it".to_owned());
         }
+        if text.starts_with("# ") && dialect.comment.is_none() && !std::mem::replace(&mut self.met_comment, true) {
+            context.notes.push(format!("line {} is loaded as a row; {COMMENT_ADVICE}", row.line));
+        }
         if row.document.is_empty() {
             row.document = self.template.clone();
         }
         row.weight += self.columns.len() * Row::BYTES_A_VALUE;
         for ((column, cell), (_, slot)) in self.columns.iter_mut().zip(&self.cells).zip(row.document.iter_mut()) {
-            let cell = cell.text(text);
+            let cell = dialect.text(*cell, text);
             if cell.is_empty() || context.args.is_null(&cell) {
                 *slot = Value::Null;
             } else {
@@ -143,7 +159,7 @@ impl CsvReader {
             }
         }
         if self.window.ended() && self.window.bytes()[len..].iter().all(u8::is_ascii_whitespace) {
-            let label = self.cells[0].text(text);
+            let label = dialect.text(self.cells[0], text);
             if matches!(loose(&label).trim_end_matches(':'), "total" | "totals" | "grandtotal" | "sum") {
                 context.notes.push(format!(
                     "line {}: the last row, {}, is loaded like any other",
@@ -153,14 +169,14 @@ impl CsvReader {
             }
         }
         for (part, &column) in self.id_columns.iter().enumerate() {
-            row.push_id(part, Some(&self.cells[column].text(text)), context)?;
+            row.push_id(part, Some(&dialect.text(self.cells[column], text)), context)?;
         }
         Ok(())
     }
 
     fn check_width(&self, text: &str, cell_count: usize, context: &Context) -> Result<(), String> {
-        let width = self.columns.len();
-        let extra_are_empty = self.cells.iter().skip(width).all(|cell| cell.text(text).trim().is_empty());
+        let (width, dialect) = (self.columns.len(), self.layout.dialect);
+        let extra_are_empty = self.cells.iter().skip(width).all(|cell| dialect.text(*cell, text).trim().is_empty());
         if (width..=self.layout.most_cells).contains(&cell_count) && extra_are_empty {
             return Ok(());
         }
@@ -169,6 +185,11 @@ impl CsvReader {
             true => ("short", ""),
             false if width == 1 || cell_count > width + 1 => ("long", "; see --delimiter and --header-line"),
             false => ("long", ""),
+        };
+        let hint = match dialect.why_escape(text.as_bytes()) {
+            _ if text.starts_with('#') && dialect.comment.is_none() => format!("; {COMMENT_ADVICE}"),
+            Some(cause) if cell_count > width => format!("; {cause}"),
+            _ => hint.to_owned(),
         };
         let model = match context.args.no_header {
             true => "the other rows have".to_owned(),

@@ -1,14 +1,15 @@
 //! Cutting bytes into rows and cells.
 //!
-//! The csv crate forgives an unclosed quote by reading the following rows into the cell. Here a quoted cell must end
-//! at a delimiter or a line end. Otherwise its row is bad, and reading goes on after the line on which it opened.
+//! csv-core has no errors: it reads the rows after an unclosed quote into the cell, and `"y"z` as `yz`. Here a quoted
+//! cell must end at a delimiter or a line end. Otherwise its row is bad, and reading goes on after the line on which it
+//! opened.
 
 use std::borrow::Cow;
 
-use memchr::memchr;
+use memchr::{memchr2, memmem};
 
-use crate::input::InputArgs;
 use crate::input::window::{line_ends, line_len};
+use crate::input::{BYTE_ORDER_MARK, InputArgs};
 
 /// A collection has no more fields than this, so further cells are only counted.
 pub const MOST_CELLS: usize = 1 << 16;
@@ -19,21 +20,17 @@ pub struct Dialect {
     /// A space follows each delimiter, and is no part of the cell.
     pub spaced: bool,
     pub quotes: bool,
+    pub comment: Option<u8>,
+    pub escape: Option<u8>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Cell {
     start: usize,
     end: usize,
-    doubled_quotes: bool,
-}
-
-impl Cell {
-    #[inline]
-    pub fn text(self, row: &str) -> Cow<'_, str> {
-        let text = &row[self.start..self.end];
-        if self.doubled_quotes { text.replace("\"\"", "\"").into() } else { text.into() }
-    }
+    is_quoted: bool,
+    /// It holds a doubled quote or the escape character.
+    has_escapes: bool,
 }
 
 /// What is known of the bytes after those in view.
@@ -61,40 +58,77 @@ impl Beyond {
 pub struct Extent {
     pub len: usize,
     pub line_ends: u64,
+    /// Zero for a comment.
     pub cell_count: usize,
     pub problem: Option<&'static str>,
 }
 
 impl Dialect {
     pub fn new(delimiter: u8, args: &InputArgs) -> Self {
-        Self { delimiter, spaced: false, quotes: !args.no_quotes }
+        Self { delimiter, spaced: false, quotes: !args.no_quotes, comment: args.comment, escape: args.escape }
+    }
+
+    #[inline]
+    pub fn text(self, cell: Cell, row: &str) -> Cow<'_, str> {
+        let text = &row[cell.start..cell.end];
+        if cell.has_escapes { self.unescape(text, cell.is_quoted).into() } else { text.into() }
+    }
+
+    fn unescape(self, text: &str, is_quoted: bool) -> String {
+        let (bytes, mut plain, mut start, mut at) = (text.as_bytes(), String::with_capacity(text.len()), 0, 0);
+        while let Some(offset) = bytes.get(at..).and_then(|rest| memchr2(b'"', self.escape.unwrap_or(b'"'), rest)) {
+            at += offset;
+            if (is_quoted && bytes[at] == b'"') || self.escape_len(&bytes[at..]) > 1 {
+                plain.push_str(&text[start..at]);
+                at += 1;
+                start = at;
+            }
+            at += 1;
+        }
+        plain + &text[start..]
+    }
+
+    /// The length of the escape that starts `bytes`, or else 1. Only what needs one is escaped, so `C:\temp` stays.
+    fn escape_len(self, bytes: &[u8]) -> usize {
+        match *bytes {
+            [first, ..] if Some(first) != self.escape => 1,
+            [_, b'\r', b'\n', ..] => 3,
+            [escape, next, ..] if next == escape || next == b'"' || self.ends_cell(next) => 2,
+            _ => 1,
+        }
     }
 
     /// Finds the first row of `bytes` and fills `cells`. `None` if it does not end in view.
     pub fn split(self, bytes: &[u8], beyond: Beyond, cells: &mut Vec<Cell>) -> Option<Extent> {
         let ended = beyond == Beyond::Nothing;
-        let (mut at, mut cell_count, mut any_quoted) = (0, 0, false);
+        let mut at = if bytes.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        let (mut cell_count, mut may_hold_lines) = (0, self.escape.is_some());
         cells.clear();
+        if self.comment.is_some_and(|mark| bytes.get(at) == Some(&mark)) {
+            return Some(Extent { len: line_len(bytes, ended)?, line_ends: 1, cell_count, problem: None });
+        }
         loop {
-            let mut cell = Cell { start: at, end: at, doubled_quotes: false };
+            let mut cell = Cell { start: at, end: at, is_quoted: false, has_escapes: false };
             if self.spaced && cell_count > 0 && bytes.get(at) == Some(&b' ') {
                 at += 1;
                 cell.start = at;
             }
             if bytes.get(at) == Some(&b'"') && self.quotes {
-                any_quoted = true;
+                (may_hold_lines, cell.is_quoted) = (true, true);
                 match self.quoted(bytes, beyond, &mut cell)? {
                     Ok(next) => at = next,
                     Err(problem) => {
                         let len = at + line_len(&bytes[at..], ended)?;
-                        return Some(Extent {
-                            len,
-                            line_ends: line_ends(&bytes[..len]),
-                            cell_count,
-                            problem: Some(problem),
-                        });
+                        let problem = Some(self.why_escape(&bytes[..len]).unwrap_or(problem));
+                        return Some(Extent { len, line_ends: line_ends(&bytes[..len]), cell_count, problem });
                     }
                 }
+            } else if self.escape.is_some() {
+                while bytes.get(at).is_some_and(|&byte| !self.ends_cell(byte)) {
+                    cell.has_escapes |= Some(bytes[at]) == self.escape;
+                    at += self.escape_len(&bytes[at..]);
+                }
+                cell.end = at;
             } else {
                 while bytes.get(at).is_some_and(|&byte| !self.ends_cell(byte)) {
                     at += 1;
@@ -107,7 +141,7 @@ impl Dialect {
             }
             if bytes.get(at) != Some(&self.delimiter) {
                 let len = at + line_len(&bytes[at..], ended)?;
-                let line_ends = if any_quoted { line_ends(&bytes[..len]) } else { 1 };
+                let line_ends = if may_hold_lines { line_ends(&bytes[..len]) } else { 1 };
                 return Some(Extent { len, line_ends, cell_count, problem: None });
             }
             at += 1;
@@ -121,7 +155,7 @@ impl Dialect {
         cell.start += 1;
         let mut at = cell.start;
         loop {
-            let Some(offset) = memchr(b'"', &bytes[at..]) else {
+            let Some(offset) = memchr2(b'"', self.escape.unwrap_or(b'"'), &bytes[at..]) else {
                 return match beyond {
                     Beyond::More => None,
                     Beyond::Nothing => Some(Err(UNCLOSED)),
@@ -131,13 +165,15 @@ impl Dialect {
                 };
             };
             cell.end = at + offset;
-            at = cell.end + 1;
-            if bytes.get(at) != Some(&b'"') {
-                break;
-            }
-            cell.doubled_quotes = true;
-            at += 1;
+            at = cell.end
+                + match bytes[cell.end..] {
+                    [b'"', b'"', ..] => 2,
+                    [b'"', ..] => break,
+                    _ => self.escape_len(&bytes[cell.end..]),
+                };
+            cell.has_escapes = true;
         }
+        at = cell.end + 1;
         at += bytes[at..].iter().take_while(|&&byte| byte == b' ' && byte != self.delimiter).count();
         Some(match bytes.get(at) {
             Some(&byte) if !self.ends_cell(byte) && line_ends(&bytes[cell.start..at]) > 0 => Err(UNCLOSED),
@@ -146,6 +182,13 @@ impl Dialect {
             }
             _ => Ok(at),
         })
+    }
+
+    /// The likely cause of a bad row that has a backslash before a quote or a delimiter.
+    pub fn why_escape(self, row: &[u8]) -> Option<&'static str> {
+        let is_there = |byte| memmem::find(row, &[b'\\', byte]).is_some();
+        (self.escape.is_none() && (is_there(b'"') || is_there(self.delimiter)))
+            .then_some("a backslash comes before a quote or a delimiter; if it escapes it, pass --escape '\\'")
     }
 
     #[inline]

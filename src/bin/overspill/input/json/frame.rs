@@ -1,10 +1,16 @@
 //! Finding where each JSON record ends, without parsing it.
+//!
+//! serde_json stops at the first fault, and cannot say where the record ends, so it could not go on to the next.
+
+use std::fmt::Display;
 
 use memchr::memchr2;
+use overspill::FieldPath;
 
+use super::wrapper;
 use crate::failure::{Failure, Result};
-use crate::input::too_long;
 use crate::input::window::{Window, line_ends, line_len};
+use crate::input::{BYTE_ORDER_MARK, too_long};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Framing {
@@ -34,12 +40,14 @@ pub enum Frame {
 }
 
 impl Framing {
+    pub const ARRAY: Self = Self::Array(Expect::Opening);
+
     pub fn guess(sample: &[u8]) -> Self {
         let sample = sample.trim_ascii_start();
         let first_line = line_len(sample, true).unwrap_or(0);
         let goes_on = value_len(&sample[..first_line]).is_none() && !sample[first_line..].starts_with(b"{");
         match sample.first() {
-            Some(b'[') => Self::Array(Expect::Opening),
+            Some(b'[') => Self::ARRAY,
             Some(b'{') if goes_on && value_len(sample).is_some() => Self::Stream,
             Some(b'{') if sample[..first_line].trim_ascii() == b"{" => Self::Stream,
             _ => Self::Lines,
@@ -47,14 +55,16 @@ impl Framing {
     }
 
     /// Moves `window` to the next record. An error means that where records end can no longer be told.
-    pub fn next(&mut self, window: &mut Window) -> Result<Frame> {
+    ///
+    /// With a `path`, the file is one or more objects that each hold an array there.
+    pub fn next(&mut self, window: &mut Window, path: Option<&FieldPath>) -> Result<Frame> {
         if *self == Self::LongLine {
             window.skip_line()?;
             *self = Self::Lines;
         }
         loop {
             let next = skip_space(window)?;
-            let broken = |problem: &str| Err(Failure::new(format_args!("line {}: {problem}", window.line)));
+            let broken = |problem: &str| broken(window, problem);
             let expect = match (*self, next) {
                 (Self::Lines | Self::LongLine | Self::Stream | Self::Array(Expect::Nothing), None) => {
                     return Ok(Frame::End);
@@ -65,8 +75,12 @@ impl Framing {
                         Frame::TooLong
                     }));
                 }
-                (Self::Stream, _) => return whole_value(window),
+                (Self::Stream, _) => return whole_value(window).map(Frame::Record),
                 (Self::Array(_), None) => return broken("the array is not closed; the file may be cut"),
+                (Self::Array(Expect::Opening | Expect::Nothing), _) if let Some(path) = path => {
+                    wrapper::enter(window, path)?;
+                    Expect::FirstRecord
+                }
                 (Self::Array(Expect::Opening), _) => Expect::FirstRecord,
                 (Self::Array(Expect::FirstRecord | Expect::Comma), Some(b']')) => Expect::Nothing,
                 (Self::Array(Expect::Comma), Some(b',')) => Expect::Record,
@@ -75,45 +89,55 @@ impl Framing {
                 (Self::Array(_), Some(b',' | b']')) => return broken("a comma has no record after it"),
                 (Self::Array(_), _) => {
                     *self = Self::Array(Expect::Comma);
-                    return whole_value(window);
+                    return whole_value(window).map(Frame::Record);
                 }
             };
             *self = Self::Array(expect);
             window.take(1, 0);
+            if let (Expect::Nothing, Some(path)) = (expect, path) {
+                wrapper::leave(window, path)?;
+            }
         }
     }
 }
 
-/// Passes white space, and returns the byte after it.
-fn skip_space(window: &mut Window) -> Result<Option<u8>> {
-    loop {
-        let bytes = window.bytes();
-        let next = bytes.trim_ascii_start().first().copied();
-        let settled = next.is_some() || window.ended();
-        // A final CR waits for the LF that may follow it.
-        let len = bytes.len() - bytes.trim_ascii_start().len() - usize::from(!settled && bytes.ends_with(b"\r"));
-        window.take(len, line_ends(&bytes[..len]));
-        if settled {
-            return Ok(next);
-        }
-        window.widen()?;
-    }
-}
-
-fn whole_value(window: &mut Window) -> Result<Frame> {
-    let problem = loop {
-        match value_len(window.bytes()) {
-            Some(len) => return Ok(Frame::Record(len)),
-            None if window.ended() => break "a quote or a bracket is not closed; the file may be cut".to_owned(),
-            None if !window.widen()? => break too_long(window),
-            None => {}
-        }
-    };
+pub fn broken<T>(window: &Window, problem: impl Display) -> Result<T> {
     Err(Failure::new(format_args!("line {}: {problem}", window.line)))
 }
 
+/// Passes white space and byte-order marks, and returns the byte after them.
+pub fn skip_space(window: &mut Window) -> Result<Option<u8>> {
+    loop {
+        let (bytes, rest) = (window.bytes(), window.bytes().trim_ascii_start());
+        let (next, is_mark) = (rest.first().copied(), rest.starts_with(BYTE_ORDER_MARK));
+        let settled = rest.len() >= BYTE_ORDER_MARK.len() || window.ended();
+        // A final CR waits for the LF that may follow it.
+        let len = bytes.len() - rest.len() - usize::from(!settled && next.is_none() && bytes.ends_with(b"\r"));
+        window.take(len, line_ends(&bytes[..len]));
+        if is_mark {
+            window.take(BYTE_ORDER_MARK.len(), 0);
+        } else if settled {
+            return Ok(next);
+        } else {
+            window.widen()?;
+        }
+    }
+}
+
+/// Brings the next value into view, and returns its length.
+pub fn whole_value(window: &mut Window) -> Result<usize> {
+    loop {
+        match value_len(window.bytes()) {
+            Some(len) => return Ok(len),
+            None if window.ended() => return broken(window, "a quote or a bracket is not closed; the file may be cut"),
+            None if !window.widen()? => return broken(window, too_long(window)),
+            None => {}
+        }
+    }
+}
+
 /// The length of the value at the start of `bytes`, if it ends in them.
-fn value_len(bytes: &[u8]) -> Option<usize> {
+pub fn value_len(bytes: &[u8]) -> Option<usize> {
     let (mut at, mut depth) = (0, 0_usize);
     loop {
         match *bytes.get(at)? {

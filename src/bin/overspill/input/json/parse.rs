@@ -3,11 +3,13 @@
 //! serde_json hands over a number only after rounding it. Numbers come in the order of the text, so a cursor that runs
 //! beside the parser finds the digits of each.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
 use overspill::{Document, FieldPath, Value};
+use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::frame::string_len;
@@ -18,38 +20,62 @@ use crate::types::{Notation, Type, number};
 /// Fields beyond this many get no warning of their own.
 const MOST_WARNINGS: usize = 100;
 
-/// Fills `row` from `text`. The parsed form may take `room_bytes`. `warned` has the fields that have had their warning.
-pub fn parse(
-    text: &str,
-    row: &mut Row,
-    room_bytes: usize,
-    warned: &mut HashSet<String>,
-    context: &mut Context,
-) -> Result<(), String> {
+/// What Python and others write for the floats that JSON lacks.
+const NOT_JSON: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
+
+/// Fills `row` from `text`. `warned` has the fields that have had their warning.
+pub fn parse(text: &str, row: &mut Row, warned: &mut HashSet<String>, context: &mut Context) -> Result<(), String> {
     if !text.starts_with('{') {
         return Err(format!("a record must be a JSON object, and this is {}", quoted(text.trim_end())));
     }
     let id = vec![None; context.declared.id.len()];
-    let mut parser =
-        Parser { unread: text, path: Vec::new(), id, line: row.line, values: 0, room_bytes, warned, context };
+    let mut parser = Parser { unread: text, path: Vec::new(), id, line: row.line, values: 0, warned, context };
     let mut json = serde_json::Deserializer::from_str(text.trim_end());
     json.disable_recursion_limit();
     let value = (&mut parser).deserialize(&mut json).and_then(|value| json.end().map(|()| value));
     row.weight += parser.values * Row::BYTES_A_VALUE;
-    if let Value::Object(document) = value.map_err(|error| describe(&error, text, row.line))? {
-        row.document = document;
+    match value {
+        Ok(Value::Object(document)) => row.document = document,
+        Ok(_) => {}
+        Err(error)
+            if error.is_syntax()
+                && let Some(mended) = quote_nulls(text, parser.context)? =>
+        {
+            return parse(&mended, row, warned, context);
+        }
+        Err(error) => return Err(describe(&error, text, row.line)),
     }
     parser.id.iter().enumerate().try_for_each(|(part, text)| row.push_id(part, text.as_deref(), parser.context))
 }
 
-/// serde_json counts lines from the start of the record.
-fn describe(error: &serde_json::Error, text: &str, first_line: u64) -> String {
+/// `text` with quotes around each bare `NaN` or infinity, so that `--null` finds them. `None` if it has none.
+fn quote_nulls(text: &str, context: &Context) -> Result<Option<String>, String> {
+    let (mut mended, mut rest) = (String::new(), text);
+    while let Some(next) = rest.chars().next() {
+        let word = NOT_JSON.into_iter().find(|word| rest.starts_with(word));
+        if let Some(word) = word.filter(|word| !context.args.is_null(word)) {
+            return Err(format!("`{word}` is not JSON; to load it as null, pass --null {word}"));
+        }
+        let len = if next == '"' { string_len(rest.as_bytes()).unwrap_or(rest.len()) } else { next.len_utf8() };
+        let (piece, after) = rest.split_at(word.map_or(len, str::len));
+        mended.extend(if word.is_some() { ["\"", piece, "\""] } else { ["", piece, ""] });
+        rest = after;
+    }
+    Ok((mended.len() > text.len()).then_some(mended))
+}
+
+/// The message without its place, which serde_json counts from where it started.
+pub fn cause(error: &serde_json::Error) -> String {
     let message = error.to_string();
-    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).to_owned()
+}
+
+fn describe(error: &serde_json::Error, text: &str, first_line: u64) -> String {
+    let cause = cause(error);
     let line = text.split('\n').nth(error.line().saturating_sub(1)).unwrap_or("");
     let near = quoted(line[line.floor_char_boundary(error.column().saturating_sub(20))..].trim());
     match error.line() as u64 {
-        _ if error.is_data() => cause.to_owned(),
+        _ if error.is_data() => cause,
         _ if error.is_eof() => "the JSON ends too early; the line may be cut".to_owned(),
         0 | 1 => format!("invalid JSON near {near}: {cause}"),
         line => format!("invalid JSON on line {}, near {near}: {cause}", first_line + line - 1),
@@ -64,7 +90,6 @@ struct Parser<'a> {
     id: Vec<Option<String>>,
     line: u64,
     values: usize,
-    room_bytes: usize,
     warned: &'a mut HashSet<String>,
     context: &'a mut Context,
 }
@@ -145,7 +170,7 @@ impl<'de> DeserializeSeed<'de> for &mut Parser<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
         self.values += 1;
-        if self.values * size_of::<Value>() > self.room_bytes {
+        if (self.values * size_of::<Value>()) as u64 > self.context.memory_bytes() {
             return Err(de::Error::custom(format_args!(
                 "the record is past the size limit of {} values; raise --memory",
                 self.values - 1
@@ -199,7 +224,8 @@ impl<'de> Visitor<'de> for &mut Parser<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         self.enter()?;
         let (mut fields, level) = (Vec::new(), self.path.len() - 1);
-        while let Some(name) = map.next_key_seed(Name)? {
+        while let Some(Name(name)) = map.next_key()? {
+            let name = Arc::<str>::from(&*name);
             self.path[level] = Some(name.clone());
             fields.push((name, map.next_value_seed(&mut *self)?));
         }
@@ -213,25 +239,6 @@ impl<'de> Visitor<'de> for &mut Parser<'_> {
     }
 }
 
-/// Reads a key straight into the form that a document keeps.
-struct Name;
-
-impl<'de> DeserializeSeed<'de> for Name {
-    type Value = Arc<str>;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Arc<str>, D::Error> {
-        deserializer.deserialize_str(self)
-    }
-}
-
-impl Visitor<'_> for Name {
-    type Value = Arc<str>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a key")
-    }
-
-    fn visit_str<E>(self, name: &str) -> Result<Arc<str>, E> {
-        Ok(name.into())
-    }
-}
+/// A key, borrowed unless it has escapes.
+#[derive(Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);

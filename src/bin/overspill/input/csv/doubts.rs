@@ -1,0 +1,47 @@
+//! Signs that a file needs a flag which it was not given.
+
+use std::collections::HashSet;
+
+use super::head::{Seen, sample, usual_width};
+use super::split::Dialect;
+use crate::input::window::Window;
+
+const COMMENT_MARKS: [u8; 2] = *b"#%";
+
+/// The mark, if `rows[header]` looks like one comment among others, or like one alone on its line.
+pub fn comment_mark(window: &Window, rows: &[Seen], header: usize) -> Option<char> {
+    let starts = |row: &Seen| window.bytes()[row.start];
+    let (first, mark) = (&rows[header], Some(starts(&rows[header])).filter(|mark| COMMENT_MARKS.contains(mark))?);
+    let is_marked = |at: usize| rows.get(at).is_some_and(|row| starts(row) == mark);
+    // In a list of colours or tags, every line has the mark.
+    let mut lines = window.bytes().split(|byte| matches!(byte, b'\n' | b'\r'));
+    let marks_data = lines.all(|line| line.first().is_none_or(|byte| *byte == mark));
+    let is_name = first.cell_count > 1 && first.cells.first().is_some_and(|cell| cell.trim().len() == 1);
+    let in_block = !is_name && !marks_data && (is_marked(header + 1) || header.checked_sub(1).is_some_and(is_marked));
+    let is_prose = first.cell_count == 1 && window.bytes()[first.start..].starts_with(b"# ");
+    (in_block || is_prose).then_some(mark.into())
+}
+
+/// Advice for a file of one column, if spaces would split its rows evenly.
+pub fn why_spaces(window: &Window, dialect: Dialect) -> Option<String> {
+    let rows = sample(window, Dialect { delimiter: b' ', spaced: false, ..dialect });
+    let (width, lower_half) = (rows.last()?.filled().count(), &rows[rows.len() / 2..]);
+    let is_even = lower_half.iter().all(|row| row.problem.is_none() && row.filled().count() == width);
+    let has_header = rows[..rows.len() / 2].iter().any(|row| (width..=width + 1).contains(&(row.filled().count() + 1)));
+    let squeezed =
+        if usual_width(lower_half) > width + 1 { ", once `tr -s ' '` has made each gap one space" } else { "" };
+    let is_table = is_even && has_header && width > 1 && rows[0].filled().count() > 1;
+    is_table.then(|| format!("the rows have one column; if spaces divide it, pass --delimiter ' '{squeezed}"))
+}
+
+/// Whether the first of `rows` lacks a cell above the names of the others, as in R's tables.
+pub fn has_row_names(window: &Window, rows: &[Seen], dialect: Dialect, has_rival: bool) -> bool {
+    let Some((header, body)) = rows.split_first() else { return false };
+    let names: HashSet<_> = body.iter().filter_map(|row| row.cells.first()).collect();
+    let is_quoted = rows.iter().all(|row| window.bytes()[row.start] == b'"');
+    // Without R's quotes, a comma too many is more likely a cell's own, and a short first line may be a title.
+    (is_quoted || (dialect.delimiter != b',' && header.cell_count > 1 && !has_rival))
+        && names.len() == body.len()
+        && body.iter().all(|row| row.cell_count == header.cell_count + 1 && !row.cells[0].is_empty())
+        && body.iter().filter(|row| row.is_empty_from(header.cell_count)).count() * 2 < body.len()
+}
