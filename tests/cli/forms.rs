@@ -234,3 +234,115 @@ fn files_without_rows_load_nothing() {
         assert!(shell.documents().is_empty());
     }
 }
+
+#[test]
+fn comments() {
+    let many: String = (0..150).map(|n| format!("# remark {n}\n")).collect();
+    for notes in ["# made on Monday\n# by: Ann, Bo, Cy\n", "#one \"\n#two\n", &many] {
+        for table in [CLEAN.to_owned(), CLEAN.replace(',', "\t"), CLEAN.replace('\n', "\r")] {
+            gives_the_clean_documents(format!("{notes}{}#end", table.replace("Oslo", "#x,\"\nOslo")), "--comment #");
+            let shell = Shell::new();
+            match shell.load(format!("{notes}{table}"), "") {
+                ran if ran.status == Some(0) => assert_eq!(shell.documents(), DOCUMENTS, "{notes}"),
+                ran => drop(ran.fails(&["--comment '#'"])),
+            }
+        }
+    }
+    gives_the_clean_documents(format!("## about\n#{CLEAN}"), "--comment # --header-line 2");
+    assert_eq!(Shell::loaded("a\n\"x\n#y\"\n\"#z\"\n", "--comment #").documents().len(), 2);
+
+    Shell::new().load("# people\nkunde\nAnn\n", "").fails(&["line 1", "--comment '#'"]);
+    Shell::new().load(format!("{CLEAN}# end\n"), "").fails(&["line 4", "--comment '#'"]);
+    Shell::new().load("a,b\nx,y\n# so, far\n", "").ok().says(&["line 3", "--comment '#'"]);
+    Shell::new().load("a;b\n;y\n", "--comment ; --delimiter ;").fails(&["is the delimiter"]);
+    for content in ["#,name\n#1,Ann\nx,Bo\n", "#id,name\n1,Ann\n2,Bo\n", "#tag\n#a\n#b\n"] {
+        assert!(!Shell::new().load(content, "").ok().says(&["2 rows"]).err.contains("--comment"), "{content}");
+    }
+}
+
+#[test]
+fn spaces_as_the_delimiter_are_suggested() {
+    let spaced = CLEAN.replace(',', " ");
+    Shell::new().load(&spaced, "").ok().says(&["--delimiter ' '"]);
+    gives_the_clean_documents(&spaced, "--delimiter ␣");
+    Shell::new().load("\"a\" \"b\"\n\"1\" \"x y\" 2\n", "").fails(&["--delimiter ' '"]);
+    Shell::new().load("a    b\n1    2\n", "").ok().says(&["--delimiter ' '", "tr -s"]);
+    for content in ["name\nAnn Lee\nBo Ek\n", "the note\nfine\nall is well\n"] {
+        assert!(!Shell::new().load(content, "").ok().err.contains("warning"), "{content}");
+    }
+}
+
+#[test]
+fn files_that_were_joined_lose_every_byte_order_mark() {
+    let shell = Shell::loaded("\u{feff}p,1\n\u{feff}q,2\n\u{feff}\"r\",3\n\u{feff}", "--no-header --id column_1");
+    shell.run("get db c p q r --fields column_1 --format csv").prints("column_1\np\nq\nr\n");
+    gives_the_clean_documents(DOCUMENTS.map(|line| format!("\u{feff}{line}\n")).concat(), "");
+}
+
+#[test]
+fn escapes() {
+    for (cell, text) in [
+        (r#""a \"b\", c""#, r#"a "b", c"#),
+        (r#""5\"""#, r#"5""#),
+        (r#""x\", y""#, r#"x", y"#),
+        (r"x\,y\\", r"x,y\"),
+        ("\"é\\\"\\\r\n\"\"C:\\temp\"", "é\"\r\n\"C:\\temp"),
+    ] {
+        let (shell, csv) = (Shell::new(), format!("n,v\n1,{cell}\n2,z\n"));
+        let refused = shell.load(&csv, "").fails(&["line 2", r"--escape '\'"]);
+        assert!(!refused.err.contains("--no-quotes"));
+        shell.load(&csv, r"--escape \").ok().says(&["2 rows"]);
+        assert_eq!(shell.documents()[0], format!(r#"{{"n":1,"v":{}}}"#, serde_json::json!(text)));
+    }
+    let shell = Shell::loaded("a\tb\nx\\\ny\t\\N\nz\tw\\", r"--escape \ --null \N");
+    assert_eq!(shell.documents(), [r#"{"a":"x\ny","b":null}"#, r#"{"a":"z","b":"w\\"}"#]);
+}
+
+#[test]
+fn a_header_that_is_one_cell_short_leaves_a_column_of_row_names() {
+    let quoted = "\"city\",\"km\"\n\"r1\",\"Oslo\",1.5\n\"r2\",\"Bern\",2\n";
+    for content in [quoted.to_owned(), quoted.replace(',', "\t"), quoted.replace(',', "\t").replace('"', "")] {
+        let shell = Shell::new();
+        shell.load(&content, "").ok().says(&["one cell short", "`column_1`"]);
+        assert_eq!(shell.documents()[0], r#"{"column_1":"r1","city":"Oslo","km":1.5}"#);
+    }
+    for content in ["id,name\n1,Lee, Ann\n2,Ek, Bo\n", "a\tb\n1\t2\t3\n4\t5\n", "a\tb\n1\t2\t3\n1\t5\t6\n"] {
+        Shell::new().load(content, "").fails(&["line 2", "too long"]);
+    }
+}
+
+#[test]
+fn a_zstd_window_must_fit_in_memory() {
+    let frame = |text: &str, window_log| {
+        let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+        encoder.window_log(window_log).unwrap();
+        encoder.write_all(text.as_bytes()).unwrap();
+        encoder.finish().unwrap()
+    };
+    let (head, tail) = CLEAN.split_at(20);
+    let two_frames = [frame(head, 20), frame(tail, 23)].concat();
+    let refused = Shell::new().load(&two_frames, "--memory 4MiB").fails(&["8.00 MiB", "--memory 8MiB", "zstd -dc"]);
+    assert!(!refused.err.contains("cut short"));
+    gives_the_clean_documents(&two_frames, "--memory 8MiB");
+
+    // The window's size is the sixth byte. An encoder would take that much memory to write it.
+    let mut long = frame(CLEAN, 20);
+    long[5] = (31 - 10) << 3;
+    Shell::new().load(&long, "").fails(&["2.00 GiB", "--memory 2048MiB"]);
+    long[5] = (28 - 10) << 3;
+    gives_the_clean_documents(&long, "--memory 256MiB");
+    Shell::new().load(&two_frames[..two_frames.len() - 3], "").fails(&["cut short"]);
+}
+
+#[test]
+fn what_an_encoding_cannot_read_is_a_bad_row() {
+    let shell = Shell::new();
+    shell
+        .load(b"a\n\x93\xfa\n\x81\x20\nx\n", "--encoding shift_jis --on-error skip")
+        .ok()
+        .says(&["line 3", "Shift_JIS"]);
+    assert_eq!(shell.documents(), [r#"{"a":"日"}"#, r#"{"a":"x"}"#]);
+    Shell::new().load(b"\xff\xfea\0\n\0b\0c", "").fails(&["line 2", "invalid text"]);
+    Shell::new().load(b"\xef\xbb\xbfa\n\xff\n", "--encoding windows-1252").fails(&["line 2", "invalid text"]);
+    assert_eq!(Shell::loaded("a\n\u{fffd}\n", "--encoding utf-8").documents(), ["{\"a\":\"\u{fffd}\"}"]);
+}

@@ -93,6 +93,9 @@ fn a_load_stores_exactly_this() {
 
     let numbered = r#"{"overspill_load":{"version":1,"id":[],"last_row_number":2,"types":{"v":"text"}}}"#;
     assert_eq!(metadata(&Shell::loaded("v\na\nb\n", "")), numbered);
+
+    let flagged = r#"{"overspill_load":{"version":1,"id":[],"last_row_number":1,"types":{"v":"text"},"stated_types":["v"],"null":["NA"]}}"#;
+    assert_eq!(metadata(&Shell::loaded("v\n1\n", "--type v=text --null NA")), flagged);
 }
 
 #[test]

@@ -10,6 +10,8 @@ mod output;
 #[cfg(target_os = "linux")]
 mod processes;
 mod queries;
+mod ranges;
+mod replacing;
 mod shell;
 mod types;
 mod wrapped;

@@ -83,3 +83,15 @@ fn check_finds_damage() {
     shell.run("check db").fails(&["damaged"]);
     shell.run("get db c a").fails(&["damaged"]);
 }
+
+#[test]
+fn a_dash_never_becomes_a_file() {
+    let shell = Shell::loaded(PEOPLE, "--id id");
+    for line in ["backup db -", "load - c in", "kv put - k a 1"] {
+        shell.run(line).exits(2).says(&["./-"]);
+    }
+    assert_eq!(shell.run("load db c in --on-conflict skip --rejects -").ok().out.lines().count(), 3);
+    assert!(!shell.path("-").exists());
+    shell.run("backup db ./-").ok();
+    shell.run("check ./-").ok();
+}

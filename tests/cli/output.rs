@@ -1,4 +1,6 @@
-use crate::shell::Shell;
+use unicode_width::UnicodeWidthStr;
+
+use crate::shell::{Ran, Shell};
 
 #[test]
 fn csv_keeps_formulas_as_text_unless_raw() {
@@ -39,5 +41,56 @@ fn a_closed_pipe_ends_quietly() {
 fn completions_know_the_flags() {
     for name in ["bash", "zsh", "fish"] {
         assert!(Shell::new().run(&format!("completions {name}")).ok().out.contains("on-conflict"));
+    }
+}
+
+#[test]
+fn csv_says_once_that_it_guarded_cells() {
+    let shell = Shell::loaded("a,b\n=1,x\n@y,x\n", "");
+    assert_eq!(
+        shell.run("scan db c --format csv").ok().says(&["apostrophe", "2 cells", "--raw"]).err.lines().count(),
+        1
+    );
+    for flags in ["--raw", "--fields b"] {
+        assert_eq!(shell.run(&format!("scan db c --format csv {flags}")).ok().err, "");
+    }
+}
+
+#[test]
+fn csv_tells_empty_text_from_null() {
+    let shell = Shell::loaded("{\"a\":\"\",\"b\":null}\n{\"a\":null,\"b\":\"\"}", "");
+    shell.run("scan db c --format csv").prints("a,b\n\"\",\n,\"\"\n");
+    shell.run("scan db c --format csv --fields a").prints("a\n\"\"\n\n").says(&["1 blank line", "--with-id"]);
+}
+
+#[test]
+fn fields_are_chosen_in_every_format() {
+    let shell = Shell::loaded("{\"n\":1,\"p\":{\"x\":2,\"y\":3,\"z\":4},\"a.b\":5}\n{\"n\":6}", "");
+    for command in ["get db c 1 2", "find db c n>0", "scan db c"] {
+        let run = |flags: &str| shell.run(&format!("{command} --fields p.y,N,p.x {flags}"));
+        run("").prints("{\"p\":{\"y\":3,\"x\":2},\"n\":1}\n{\"n\":6}\n");
+        run("--format csv --fields a.b,n").prints("p.y,n,p.x,a.b\n3,1,2,5\n,6,,\n");
+        run("--format table").prints("_id  p.y  n  p.x\n---  ---  -  ---\n1      3  1    2\n2         6\n");
+    }
+    shell.run("scan db c --fields _id,n --format csv").prints("_id,n\n1,1\n2,6\n");
+    shell.run("scan db c --fields p.yy").fails(&["did you mean `p.y`"]);
+}
+
+#[test]
+fn a_table_fits_its_width_and_says_what_it_left_out() {
+    let shell = Shell::loaded(format!("note,n,last\n{},1234567,x\nshort,1,y\n", "東京".repeat(10)), "");
+    let table = |columns: usize| -> Ran {
+        shell.command("scan db c --format table").env("COLUMNS", columns.to_string()).output().unwrap().into()
+    };
+    assert_eq!(table(60).ok().err, "");
+    table(59).ok().says(&["the table cut 1 cell;"]);
+    let narrow = "_id  note                         n\n\
+                  ---  ---------------------  -------\n\
+                  1    東京東京東京東京東京…  1234567\n\
+                  2    short                        1\n";
+    table(35).prints(narrow).says(&["left out 1 column (`last`) and cut 1 cell", "--fields"]);
+    for columns in [1, 2, 3, 24, 25, 40] {
+        let shown = table(columns).ok().out;
+        assert!(shown.lines().all(|line| line.width() <= columns), "{shown}");
     }
 }

@@ -20,8 +20,12 @@ fn interrupt(shell: &Shell, load: Child) {
 
 /// What the command shows on a terminal, which util-linux's `script` provides.
 fn on_terminal(shell: &Shell, line: &str) -> String {
+    in_script(shell, &format!("'{PROGRAM}' {line}"))
+}
+
+fn in_script(shell: &Shell, commands: &str) -> String {
     let mut script = shell.program("script");
-    script.args(["-qec", &format!("'{PROGRAM}' {line}"), "/dev/null"]).env("TERM", "xterm");
+    script.args(["-qec", commands, "/dev/null"]).env("TERM", "xterm");
     let mut child = script.spawn().unwrap();
     let _open_pipe = child.stdin.take();
     Ran::from(child.wait_with_output().unwrap()).ok().out
@@ -76,4 +80,11 @@ fn a_terminal_gets_progress_a_table_and_no_control_characters() {
         let shown = on_terminal(&shell, line);
         assert!(shown.contains("title") && !shown.contains(['\x1b', '\x07', '\u{9b}']), "{shown:?}");
     }
+}
+
+#[test]
+fn a_table_takes_the_width_of_the_terminal() {
+    let shell = Shell::loaded("first,second,third\na,b,c\nd,e,f\n", "");
+    let shown = in_script(&shell, &format!("stty cols 20 rows 24; '{PROGRAM}' scan db c"));
+    assert!(shown.starts_with("_id  first  second\r\n") && shown.contains("`third`"), "{shown:?}");
 }

@@ -7,7 +7,7 @@ const QUAKES: &str = r#"{"id":"a","p":{"net":"ci","mag":2,"code":"37"}}
 "#;
 
 #[track_caller]
-fn ids(shell: &Shell, line: &str) -> String {
+pub fn ids(shell: &Shell, line: &str) -> String {
     let id = |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["id"].as_str().unwrap().to_owned();
     shell.run(line).ok().out.lines().map(id).collect()
 }

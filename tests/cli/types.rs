@@ -140,3 +140,47 @@ fn a_code_never_finds_the_number_that_it_resembles() {
         }
     }
 }
+
+#[test]
+fn a_collection_remembers_what_stands_for_null() {
+    let shell = Shell::loaded("v\nNA\n", "--null NA --null ?");
+    shell.load("v\nNA\n?\n", "").ok();
+    shell.load(r#"{"v":"NA"}"#, "").ok();
+    assert_eq!([shell.count("v=null"), shell.count("v=NA")], [4, 4]);
+    assert!(shell.run("stats db --json").ok().out.contains(r#""null":["NA","?"]"#));
+
+    shell.load("v\nNA\n-\n", "--null -").ok();
+    shell.load("v\n-\n", "--null=").ok();
+    shell.load("v\n-\n", "").ok();
+    assert_eq!(shell.documents()[4..], [r#"{"v":"NA"}"#, r#"{"v":null}"#, r#"{"v":"-"}"#, r#"{"v":"-"}"#]);
+}
+
+#[test]
+fn digits_that_only_spell_a_double_out_are_a_float() {
+    let shell = Shell::new();
+    let ran = shell.load(format!("x,y\n{:.18e},{:.60}\n", 0.3, 0.7), "").ok();
+    assert!(!ran.err.contains("warning"), "{}", ran.err);
+    shell.load(format!("{{\"x\":{:.20}}}", 0.3), "").ok();
+    assert_eq!(shell.documents(), [r#"{"x":0.3,"y":0.7}"#, r#"{"x":0.3}"#]);
+}
+
+#[test]
+fn a_fraction_that_a_double_would_round_is_text_with_a_warning() {
+    let long = format!("0.{}", "3".repeat(70_000));
+    for (other, exact) in [("2.5", "66.6666666666666667"), ("2,5", "66,6666666666666667"), (&long, &long)] {
+        let (shell, csv) = (Shell::new(), format!("n;v\n1;{exact}\n2;{other}\n"));
+        shell.load(&csv, "").ok().says(&["`v` is text", "line 2", "--type 'v=float'"]);
+        assert_eq!(shell.documents()[0], format!(r#"{{"n":1,"v":"{exact}"}}"#));
+    }
+    assert_eq!(Shell::loaded("v\n66.6666666666666667\n", "--type v=float").documents(), [r#"{"v":66.66666666666667}"#]);
+}
+
+#[test]
+fn floats_that_json_lacks_are_named_and_can_be_null() {
+    let (shell, json) = (Shell::new(), r#"{"s":"NaN \" Infinity é","a":[NaN,2],"b":-Infinity,"c":3}"#);
+    shell.load(json, "").fails(&["line 1", "`NaN` is not JSON", "--null NaN"]);
+    shell.load(json, "--null NaN").fails(&["`-Infinity` is not JSON"]);
+    shell.load(json, "--null NaN --null -Infinity").ok();
+    assert_eq!(shell.documents(), [r#"{"s":"NaN \" Infinity é","a":[null,2],"b":null,"c":3}"#]);
+    shell.load(r#"{"a":NaN,}"#, "").fails(&["invalid JSON"]);
+}

@@ -6,6 +6,7 @@ use crate::database::{DatabaseArgs, find_collection};
 use crate::failure::{Failure, Result};
 use crate::names::{FieldNames, list};
 use crate::output::{Format, OutputArgs, Printer, cell_text, quoted};
+use crate::selection::Selection;
 
 #[derive(clap::Args)]
 pub struct CollectionArgs {
@@ -94,27 +95,37 @@ pub struct DocumentPrinter {
     printer: Printer,
     /// The name under which IDs are shown, which no field of the collection has.
     id_field: Option<String>,
+    selection: Option<Selection>,
 }
 
 impl ShowArgs {
-    pub fn printer(&self, transaction: &Transaction, collection: Collection) -> Result<DocumentPrinter> {
-        Ok(self.printer_for(&field_names(transaction, collection)?))
+    pub fn shows_id(&self) -> bool {
+        self.with_id || self.output.format() == Format::Table
     }
 
     pub fn printer_for(&self, fields: &FieldNames) -> DocumentPrinter {
-        let columns: Vec<_> = fields.top_level().collect();
-        let id_field = (self.with_id || self.output.format() == Format::Table)
-            .then(|| (1..).map(|marks| format!("{}id", "_".repeat(marks))).find(|name| !columns.contains(&&**name)))
-            .flatten();
-        DocumentPrinter { printer: self.output.printer(id_field.as_deref().into_iter().chain(columns)), id_field }
+        let id_field = self.shows_id().then(|| fields.free_id_field());
+        let printer = self.output.printer(id_field.as_deref().into_iter().chain(fields.top_level()));
+        DocumentPrinter::new(printer, id_field, None)
     }
 }
 
 impl DocumentPrinter {
+    pub fn new(printer: Printer, id_field: Option<String>, selection: Option<Selection>) -> Self {
+        Self { printer, id_field, selection }
+    }
+
     pub fn print(&mut self, stored: &StoredDocument) -> Result<()> {
-        let Some(id_field) = &self.id_field else { return self.printer.print(stored.document()) };
-        let fields = stored.document().iter().map(|(name, value)| (name, value.clone()));
+        let part = self.selection.as_ref().map(|selection| selection.apply(stored.document()));
+        let document = part.as_ref().unwrap_or(stored.document());
+        let Some(id_field) = &self.id_field else { return self.printer.print(document) };
+        let fields = document.iter().map(|(name, value)| (name, value.clone()));
         self.printer.print(&std::iter::once((&**id_field, stored.external_id().into())).chain(fields).collect())
+    }
+
+    /// For a command that has `--fields`, which a table that is too wide then names.
+    pub fn offering_fields(self) -> Self {
+        Self { printer: self.printer.advising("--fields chooses columns, and --format jsonl shows everything"), ..self }
     }
 
     pub fn finish(self) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use overspill::{CancelToken, Collection, Database, ErrorKind, Keyspace, OpenMode, Transaction};
 
 use crate::budget::BudgetArgs;
@@ -13,10 +14,18 @@ use crate::output::Progress;
 #[derive(clap::Args)]
 pub struct DatabaseArgs {
     /// The database file
-    #[arg(value_name = "DB")]
+    #[arg(value_name = "DB", value_parser = database_path())]
     pub path: PathBuf,
     #[command(flatten)]
     pub budget: BudgetArgs,
+}
+
+/// Refuses `-`, which elsewhere is a stream.
+pub fn database_path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| match path == Path::new("-") {
+        true => Err("a database must be a file, and cannot go through a pipe; for a file named -, write ./-"),
+        false => Ok(path),
+    })
 }
 
 impl DatabaseArgs {

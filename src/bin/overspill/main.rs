@@ -14,7 +14,9 @@ mod names;
 mod output;
 #[cfg(feature = "publish")]
 mod publish;
+mod query;
 mod schema;
+mod selection;
 mod types;
 
 use std::process::ExitCode;

@@ -51,6 +51,15 @@ impl FieldNames {
         self.0.iter().filter(|path| path.names().len() == 1).flat_map(FieldPath::names)
     }
 
+    /// `_id`, with as many underscores as it takes to be no field's name.
+    pub fn free_id_field(&self) -> String {
+        let mut name = "_id".to_owned();
+        while self.top_level().any(|taken| taken == name) {
+            name.insert(0, '_');
+        }
+        name
+    }
+
     /// The field that `word` names: exactly, or else without escapes, or else [loosely](loose), if only one does.
     pub fn find(&self, word: &str) -> Option<&FieldPath> {
         let unescaped = |path: &FieldPath| path.names().collect::<Vec<_>>().join(".");

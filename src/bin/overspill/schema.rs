@@ -4,9 +4,11 @@
 //! {"overspill_load":{"version":1,"id":["zip"],"last_row_number":0,"types":{"km":"float","zip":"text"}}}
 //! ```
 //!
+//! `null` and `stated_types` are there only if they hold something. A release that lacks them reads past them.
+//!
 //! Indexes are not in it. The library keeps them, each named by its fields with commas between.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use overspill::{Collection, Transaction};
 use serde::{Deserialize, Serialize};
@@ -16,7 +18,7 @@ use crate::types::Type;
 
 const VERSION: u64 = 1;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Schema {
     version: u64,
     /// The paths of the ID fields. Without any, rows are numbered.
@@ -24,6 +26,12 @@ pub struct Schema {
     pub last_row_number: u64,
     /// The type of each CSV column, by path.
     pub types: BTreeMap<String, Type>,
+    /// The paths among `types` that `--type` set.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub stated_types: BTreeSet<String>,
+    /// The texts of the last `--null`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub null: Vec<String>,
 }
 
 /// The key that tells a schema from another program's metadata.
@@ -34,7 +42,7 @@ struct Metadata<T> {
 
 impl Schema {
     pub fn new(last_row_number: u64) -> Self {
-        Self { version: VERSION, id: Vec::new(), last_row_number, types: BTreeMap::new() }
+        Self { version: VERSION, last_row_number, ..Self::default() }
     }
 
     /// `None` if no load has written to the collection. Another version is an error, since a guess would mix up IDs.

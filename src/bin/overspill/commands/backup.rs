@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use indicatif::HumanBytes;
 use overspill::OpenMode;
 
-use crate::database::{DatabaseArgs, file_bytes};
+use crate::database::{DatabaseArgs, database_path, file_bytes};
 use crate::failure::Result;
 use crate::interrupt;
 use crate::output::{Progress, say};
@@ -14,6 +14,7 @@ pub struct Args {
     #[command(flatten)]
     database: DatabaseArgs,
     /// The file to create, which must not exist
+    #[arg(value_parser = database_path())]
     copy: PathBuf,
 }
 

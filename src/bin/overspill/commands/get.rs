@@ -1,5 +1,6 @@
-use crate::collection::{CollectionArgs, ShowArgs};
+use crate::collection::CollectionArgs;
 use crate::failure::Result;
+use crate::selection::SelectionArgs;
 
 /// Print documents by ID
 #[derive(clap::Args)]
@@ -10,7 +11,7 @@ pub struct Args {
     #[arg(value_name = "ID", required = true, allow_negative_numbers = true)]
     ids: Vec<String>,
     #[command(flatten)]
-    show: ShowArgs,
+    show: SelectionArgs,
 }
 
 pub fn run(args: Args) -> Result<()> {

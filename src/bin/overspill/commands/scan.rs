@@ -1,8 +1,9 @@
 use overspill::Scan;
 
-use crate::collection::{CollectionArgs, ShowArgs};
+use crate::collection::CollectionArgs;
 use crate::failure::Result;
 use crate::output::print_line;
+use crate::selection::SelectionArgs;
 
 /// Print a collection's documents in the order in which they were loaded
 #[derive(clap::Args)]
@@ -22,7 +23,7 @@ pub struct Args {
     #[arg(long)]
     count: bool,
     #[command(flatten)]
-    show: ShowArgs,
+    show: SelectionArgs,
 }
 
 pub fn run(args: Args) -> Result<()> {

@@ -38,6 +38,8 @@ struct CollectionStats {
     id: Option<Vec<String>>,
     fields: Vec<String>,
     types: BTreeMap<String, Type>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    null: Vec<String>,
     indexes: Vec<IndexStats>,
 }
 
@@ -82,14 +84,17 @@ pub fn run(args: Args) -> Result<()> {
 
 fn collection(transaction: &Transaction, name: String) -> Result<CollectionStats> {
     let collection = transaction.collection(&name)?;
-    let (id, types) = Schema::read(transaction, collection)?.map(|schema| (schema.id, schema.types)).unzip();
+    let schema = Schema::read(transaction, collection)?;
+    let (id, rest) = schema.map(|schema| (schema.id, (schema.types, schema.null))).unzip();
+    let (types, null) = rest.unwrap_or_default();
     let indexes = collection.indexes(transaction)?.into_iter();
     Ok(CollectionStats {
         name,
         documents: collection.count(transaction)?,
         id,
         fields: collection.segment().field_paths(transaction)?,
-        types: types.unwrap_or_default(),
+        types,
+        null,
         indexes: indexes
             .map(|index| IndexStats {
                 fields: index.fields().iter().map(ToString::to_string).collect(),
@@ -110,6 +115,7 @@ impl Stats {
                     .iter()
                     .map(|id| format!("  id      {}", if id.is_empty() { "row numbers".to_owned() } else { list(id) })),
             );
+            lines.extend(collection.null.iter().map(|text| format!("  null    {text}")));
             for index in &collection.indexes {
                 lines.push(format!("  {:<7} {}", if index.unique { "unique" } else { "index" }, list(&index.fields)));
             }

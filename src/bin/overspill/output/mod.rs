@@ -2,6 +2,7 @@
 
 mod csv;
 mod escape;
+mod fit;
 mod json;
 mod status;
 mod table;
@@ -42,12 +43,13 @@ impl OutputArgs {
         let style = match self.format() {
             Format::Jsonl => Style::Jsonl,
             Format::Csv => Style::Csv(csv::Sheet::new(columns.into_iter().map(Into::into).collect(), self.raw)),
-            Format::Table => Style::Table(table::Table::default()),
+            Format::Table => Style::Table(table::Table::new(fit::line_width())),
         };
         Printer {
             style,
             out: BufWriter::with_capacity(64 << 10, io::stdout().lock()),
             terminal: io::stdout().is_terminal(),
+            advice: "--format jsonl shows everything",
         }
     }
 }
@@ -57,6 +59,8 @@ pub struct Printer {
     style: Style,
     out: BufWriter<StdoutLock<'static>>,
     terminal: bool,
+    /// How to see what a table left out.
+    advice: &'static str,
 }
 
 enum Style {
@@ -66,6 +70,18 @@ enum Style {
 }
 
 impl Printer {
+    pub fn advising(self, advice: &'static str) -> Self {
+        Self { advice, ..self }
+    }
+
+    /// For documents whose own names are field paths, which a table shows as they are.
+    pub fn named_by_paths(mut self) -> Self {
+        if let Style::Table(table) = &mut self.style {
+            table.names = table::Names::Paths;
+        }
+        self
+    }
+
     pub fn print(&mut self, document: &Document) -> Result<()> {
         match &mut self.style {
             Style::Jsonl => json::write_line(&mut self.out, &json::Json(document), self.terminal),
@@ -82,7 +98,16 @@ impl Printer {
             Style::Table(table) => table.finish(&mut self.out),
         }
         .and_then(|()| self.out.flush())
-        .map_err(Failure::output)
+        .map_err(Failure::output)?;
+        let notes = match &self.style {
+            Style::Jsonl => Vec::new(),
+            Style::Csv(sheet) => sheet.notes(),
+            Style::Table(table) => {
+                Vec::from_iter(table.left_out.describe().map(|loss| format!("the table {loss}; {}", self.advice)))
+            }
+        };
+        notes.iter().for_each(|note| say(format_args!("note: {note}")));
+        Ok(())
     }
 }
 

@@ -1,5 +1,6 @@
 mod origins;
 mod rejects;
+mod replace;
 mod stage;
 
 use std::path::PathBuf;
@@ -26,13 +27,16 @@ pub struct Args {
     files: Vec<PathBuf>,
     #[command(flatten)]
     input: InputArgs,
+    /// Remove every earlier document in the same commit, keeping the ID fields and the indexes
+    #[arg(long)]
+    replace_all: bool,
     /// What to do with a row whose ID or unique key is taken
     #[arg(long, value_name = "ACTION", default_value = "error")]
     on_conflict: OnConflict,
     /// What to do with a bad row
     #[arg(long, value_name = "ACTION", default_value = "stop")]
     on_error: OnError,
-    /// Report the rows that were not loaded in this file, as JSON Lines
+    /// Report the rows that were not loaded in this file, as JSON Lines; - is standard output
     #[arg(long, value_name = "FILE")]
     rejects: Option<PathBuf>,
     /// Do everything but commit
@@ -90,13 +94,15 @@ fn summary(args: &Args, tally: &Tally, budget: &Budget, time: Duration) -> Strin
     let details =
         details.into_iter().chain((read > tally.loaded).then_some((read, "read"))).filter(|(count, _)| *count > 0);
     let details = details.map(|(count, what)| format!("{} {what}", HumanCount(count))).collect::<Vec<_>>().join(", ");
+    let removed = tally.removed.map(|removed| format!(" in place of {},", counted(removed, "document")));
     let usage = budget.usage();
     format!(
-        "{} {} into {}{} in {:.2} s: {}, {} of temp files, peak memory {} of {}",
+        "{} {} into {}{}{} in {:.2} s: {}, {} of temp files, peak memory {} of {}",
         if args.dry_run { "A dry run, so nothing was changed. Would load" } else { "Loaded" },
         counted(tally.loaded, "row"),
         quoted(&args.collection.name),
         if details.is_empty() { details } else { format!(" ({details})") },
+        removed.unwrap_or_default(),
         time.as_secs_f64(),
         counted(usage.spills(), "spill"),
         HumanBytes(usage.peak_temp_bytes()),

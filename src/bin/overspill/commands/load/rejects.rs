@@ -12,7 +12,7 @@ use crate::output::hex;
 
 pub struct Rejects {
     path: PathBuf,
-    out: BufWriter<File>,
+    out: BufWriter<Box<dyn Write>>,
 }
 
 #[derive(Serialize)]
@@ -29,6 +29,9 @@ struct Reject<'a> {
 impl Rejects {
     /// Refuses to overwrite any of `in_use`, or anything else but the reports of an earlier load.
     pub fn create<'a>(path: &Path, mut in_use: impl Iterator<Item = &'a Path>) -> Result<Self> {
+        if path == "-" {
+            return Ok(Self { path: "standard output".into(), out: BufWriter::new(Box::new(io::stdout())) });
+        }
         if let Some(other) = in_use.find(|other| is_same_file(path, other)) {
             return Err(Failure::Usage(format!("--rejects would overwrite {}", other.display())));
         }
@@ -39,7 +42,7 @@ impl Rejects {
             )));
         }
         let file = File::create(path).map_err(|error| failure(path, error))?;
-        Ok(Self { path: path.to_owned(), out: BufWriter::new(file) })
+        Ok(Self { path: path.to_owned(), out: BufWriter::new(Box::new(file)) })
     }
 
     pub fn add(&mut self, file: &str, row: &Row, cause: &str) -> Result<()> {

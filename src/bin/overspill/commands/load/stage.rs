@@ -1,12 +1,13 @@
 //! Putting the rows in the transaction, and accounting for each.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use overspill::{Collection, DocumentId, ErrorKind, FieldPath, Transaction, Uniqueness};
 
 use super::origins::Origins;
 use super::rejects::Rejects;
-use super::{Args, OnConflict, OnError};
+use super::{Args, OnConflict, OnError, replace};
 use crate::collection::{describe_key, ensure_index, field_names, holder};
 use crate::database::Writing;
 use crate::failure::{Failure, Result};
@@ -15,6 +16,7 @@ use crate::interrupt;
 use crate::names::{list, unknown};
 use crate::output::{Progress, quoted};
 use crate::schema::Schema;
+use crate::types::Type;
 
 /// Each row that was read is loaded, skipped or rejected.
 #[derive(Default)]
@@ -24,6 +26,8 @@ pub struct Tally {
     pub replaced: u64,
     pub skipped: u64,
     pub rejected: u64,
+    /// The documents that `--replace-all` removed.
+    pub removed: Option<u64>,
 }
 
 pub fn stage(
@@ -34,28 +38,39 @@ pub fn stage(
     input_bytes: u64,
 ) -> Result<Tally> {
     let transaction = &mut writing.transaction;
-    let collection = transaction.get_or_create_collection(&args.collection.name)?;
+    let mut collection = transaction.get_or_create_collection(&args.collection.name)?;
     let remembered = Schema::read(transaction, collection)?;
+    let id_is_settled = remembered.is_some() && collection.segment().next_document_id(transaction)? > 0;
+    let mut tally = Tally::default();
+    if args.replace_all {
+        tally.removed = Some(collection.count(transaction)?);
+        collection = replace::start_again(transaction, collection)?;
+    }
     let documents_before = collection.count(transaction)?;
     let first_new = collection.segment().next_document_id(transaction)?;
-    let id_is_settled = remembered.is_some() && first_new > 0;
-    let schema = remembered.unwrap_or_else(|| Schema::new(first_new));
+    let mut schema = remembered.unwrap_or_else(|| Schema::new(first_new));
+    let forgotten_types = if args.replace_all { replace::forget_rows(&mut schema) } else { BTreeMap::new() };
 
+    let mut input = args.input.clone();
+    if input.null.is_empty() {
+        input.null.clone_from(&schema.null);
+    }
+    schema.null = input.null.iter().filter(|text| !text.is_empty()).cloned().collect();
+    let id = paths(&schema.id)?;
+    let stored = field_names(transaction, collection)?;
     let context = Context {
-        args: args.input.clone(),
+        args: input,
         limit_bytes: writing.database.budget().record_limit_bytes() as usize,
         keeps_text: rejects.is_some(),
-        known: field_names(transaction, collection)?,
+        known: stored.iter().chain(&id).cloned().chain(paths(schema.types.keys())?).collect(),
         types: schema.types.clone(),
-        declared: Declared::with_id(
-            schema.id.iter().map(|path| FieldPath::parse(path)).collect::<overspill::Result<_>>()?,
-        ),
+        declared: Declared::with_id(id),
         notes: Vec::new(),
     };
     let feed = Feed::start(args.files.clone(), context)?;
     let origins = Origins::new(writing.database.budget())?;
     let mut stage =
-        Stage { args, transaction, collection, schema, first_new, origins, rejects, progress, tally: Tally::default() };
+        Stage { args, transaction, collection, schema, forgotten_types, first_new, origins, rejects, progress, tally };
     let context = loop {
         interrupt::check()?;
         match feed.poll()? {
@@ -74,11 +89,17 @@ pub fn stage(
     stage.finish(*context, documents_before)
 }
 
+fn paths<'a>(texts: impl IntoIterator<Item = &'a String>) -> overspill::Result<Vec<FieldPath>> {
+    texts.into_iter().map(|text| FieldPath::parse(text)).collect()
+}
+
 struct Stage<'a> {
     args: &'a Args,
     transaction: &'a mut Transaction,
     collection: Collection,
     schema: Schema,
+    /// What the rows that `--replace-all` removed had shown.
+    forgotten_types: BTreeMap<String, Type>,
     /// Document numbers from this one up have not been given out.
     first_new: u64,
     origins: Origins,
@@ -210,7 +231,16 @@ impl Stage<'_> {
         // Rows count as reported only once the report is written.
         self.rejects.as_mut().map(Rejects::flush).transpose()?;
 
+        let stated =
+            context.declared.types.iter().filter(|(path, kind)| context.types.get(path.as_str()) == Some(kind));
+        self.schema.stated_types.extend(stated.map(|(path, _)| path.to_string()));
         self.schema.types = context.types;
+        if self.args.replace_all && self.tally.loaded > 0 {
+            let indexes = self.collection.indexes(self.transaction)?;
+            replace::changed_types(&self.forgotten_types, &self.schema)
+                .chain(replace::idle_indexes(&indexes, &fields))
+                .for_each(|warning| self.progress.say(format_args!("warning: {warning}")));
+        }
         if !self.schema.write(self.transaction, self.collection)? {
             self.progress.say(
                 "warning: another program's metadata is in the way, so the ID fields and types are not remembered",
