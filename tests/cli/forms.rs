@@ -306,6 +306,7 @@ fn a_header_that_is_one_cell_short_leaves_a_column_of_row_names() {
         shell.load(&content, "").ok().says(&["one cell short", "`column_1`"]);
         assert_eq!(shell.documents()[0], r#"{"column_1":"r1","city":"Oslo","km":1.5}"#);
     }
+    Shell::new().load("\"Liste\"\n\"Kunde\",\"Ort\"\n\"Ann\",\"Oslo\"\n", "").fails(&["--header-line"]);
     for content in ["id,name\n1,Lee, Ann\n2,Ek, Bo\n", "a\tb\n1\t2\t3\n4\t5\n", "a\tb\n1\t2\t3\n1\t5\t6\n"] {
         Shell::new().load(content, "").fails(&["line 2", "too long"]);
     }

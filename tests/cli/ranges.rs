@@ -82,6 +82,12 @@ fn digits_are_compared_as_text_in_a_text_column_with_a_warning() {
 }
 
 #[test]
+fn a_number_that_stands_for_null_is_still_a_bound() {
+    let shell = Shell::loaded("t\n-999\n-5\n3\n", "--null -999");
+    assert_eq!([shell.count("t>-999"), shell.count("t=-999"), shell.count("t!=-999")], [2, 1, 2]);
+}
+
+#[test]
 fn names_and_values_may_hold_the_signs() {
     let shell = Shell::loaded("a,a>b,a!,km<5\n<x>,1,2,3\n", "");
     for condition in ["a=<x>", "a>b=1", "a!=2", "km<5>=3"] {

@@ -24,6 +24,7 @@ fn a_load_that_fails_or_rehearses_leaves_the_old_documents() {
     let old = shell.documents();
     shell.load("id,mail\nb,p\nb,q\n", "--replace-all").fails(&["line 3", "line 2"]);
     shell.load("id,mail\nc,p\nd,p\n", "--replace-all").fails(&["must be unique"]);
+    shell.load("\n", "--replace-all").fails(&["in: the file is empty"]);
     shell.load("id,mail\nc,p\n", "--replace-all --id mail").fails(&["IDs from `id`"]);
     shell.load("id,mail\nc,p\n", "--replace-all --dry-run").ok().says(&["in place of 2 documents"]);
     assert_eq!(shell.documents(), old);

@@ -56,6 +56,16 @@ pub struct InputArgs {
     /// The line that names the columns [default: the first below any title]
     #[arg(long, value_name = "LINE", conflicts_with = "no_header", value_parser = clap::value_parser!(u64).range(1..), help_heading = "Input")]
     pub header_line: Option<u64>,
+    #[arg(skip)]
+    pub on_empty_file: OnEmptyFile,
+}
+
+/// For a file without even a header, which is what a failed export leaves.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum OnEmptyFile {
+    #[default]
+    Warn,
+    Stop,
 }
 
 impl InputArgs {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, channel, sync_channel};
 use std::time::Duration;
 
-use super::args::Format;
+use super::args::{Format, OnEmptyFile};
 use super::csv::CsvReader;
 use super::json::JsonReader;
 use super::window::Window;
@@ -100,6 +100,9 @@ impl Reader {
     fn read_file(&mut self, file: usize, path: &Path) -> Result<()> {
         // A warning may explain why the file could not be opened.
         let Some(mut reader) = self.open(path).or_else(|failure| self.send_notes(path).and(Err(failure)))? else {
+            if self.context.args.on_empty_file == OnEmptyFile::Stop {
+                return Err(Failure::new("the file is empty; to be left with no rows, load a header alone, or `[]`"));
+            }
             self.context.notes.push("the file is empty".to_owned());
             return self.send_notes(path);
         };

@@ -15,8 +15,8 @@ use std::collections::BTreeMap;
 
 use overspill::{Document, FieldPath};
 
-pub use self::args::InputArgs;
 use self::args::can_delimit;
+pub use self::args::{InputArgs, OnEmptyFile};
 pub use self::feed::{Event, Feed, file_name};
 use self::window::Window;
 use crate::failure::Result;

@@ -16,6 +16,7 @@ pub use self::operand::Doubt;
 use self::plan::Probes;
 use crate::collection::field_names;
 use crate::failure::Result;
+use crate::interrupt;
 use crate::output::{counted, quoted, say};
 use crate::schema::Schema;
 
@@ -72,6 +73,7 @@ impl Query {
     pub fn for_each(&self, limit: u64, mut visit: impl FnMut(&StoredDocument) -> Result<()>) -> Result<u64> {
         let (mut count, mut key) = (0, Vec::new());
         for page in self.candidates().flatten() {
+            interrupt::check()?;
             for found in page?.iter() {
                 if count < limit && self.conditions.iter().all(|condition| condition.holds(found.document(), &mut key))
                 {

@@ -62,7 +62,7 @@ impl<'a> Column<'a> {
 
     /// The values that `text` can stand for.
     pub fn read(&self, operator: Operator, text: &str) -> (Vec<Value>, Option<Doubt>) {
-        let is_null = matches!(text, "" | "null") || self.nulls.iter().any(|null| null == text);
+        let is_null = matches!(text, "" | "null");
         match operator.is_range() {
             true if is_null => {
                 let message = format!("{} stands for null, which no range holds; see = and !=", quoted(text));
@@ -72,7 +72,9 @@ impl<'a> Column<'a> {
                 let (bound, message) = self.bound(text);
                 (vec![bound], message.map(|message| Doubt { message, may_match_more: true }))
             }
-            false if is_null => (vec![Value::Null, text.into()], None),
+            false if is_null || self.nulls.iter().any(|null| null == text) => {
+                ([Value::Null].into_iter().chain(self.equals(text).0).collect(), None)
+            }
             false => {
                 let (values, message) = self.equals(text);
                 (values, message.map(|message| Doubt { message, may_match_more: operator == Operator::NotEqual }))

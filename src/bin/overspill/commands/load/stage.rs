@@ -11,7 +11,7 @@ use super::{Args, OnConflict, OnError, replace};
 use crate::collection::{describe_key, ensure_index, field_names, holder};
 use crate::database::Writing;
 use crate::failure::{Failure, Result};
-use crate::input::{Context, Declared, Event, Feed, Row, file_name};
+use crate::input::{Context, Declared, Event, Feed, OnEmptyFile, Row, file_name};
 use crate::interrupt;
 use crate::names::{list, unknown};
 use crate::output::{Progress, quoted};
@@ -52,6 +52,9 @@ pub fn stage(
     let forgotten_types = if args.replace_all { replace::forget_rows(&mut schema) } else { BTreeMap::new() };
 
     let mut input = args.input.clone();
+    if tally.removed.is_some_and(|removed| removed > 0) {
+        input.on_empty_file = OnEmptyFile::Stop;
+    }
     if input.null.is_empty() {
         input.null.clone_from(&schema.null);
     }

@@ -39,8 +39,10 @@ pub fn has_row_names(window: &Window, rows: &[Seen], dialect: Dialect, has_rival
     let Some((header, body)) = rows.split_first() else { return false };
     let names: HashSet<_> = body.iter().filter_map(|row| row.cells.first()).collect();
     let is_quoted = rows.iter().all(|row| window.bytes()[row.start] == b'"');
+    let is_wide = header.cell_count > 1;
     // Without R's quotes, a comma too many is more likely a cell's own, and a short first line may be a title.
-    (is_quoted || (dialect.delimiter != b',' && header.cell_count > 1 && !has_rival))
+    let is_likely = if is_quoted { is_wide || !has_rival } else { is_wide && !has_rival && dialect.delimiter != b',' };
+    is_likely
         && names.len() == body.len()
         && body.iter().all(|row| row.cell_count == header.cell_count + 1 && !row.cells[0].is_empty())
         && body.iter().filter(|row| row.is_empty_from(header.cell_count)).count() * 2 < body.len()
