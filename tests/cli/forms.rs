@@ -254,6 +254,7 @@ fn comments() {
     Shell::new().load("# people\nkunde\nAnn\n", "").fails(&["line 1", "--comment '#'"]);
     Shell::new().load(format!("{CLEAN}# end\n"), "").fails(&["line 4", "--comment '#'"]);
     Shell::new().load("a,b\nx,y\n# so, far\n", "").ok().says(&["line 3", "--comment '#'"]);
+    Shell::new().load("# so, far\nx,y\nz,w\n", "").ok().says(&["line 1", "--comment '#'"]);
     Shell::new().load("a;b\n;y\n", "--comment ; --delimiter ;").fails(&["is the delimiter"]);
     for content in ["#,name\n#1,Ann\nx,Bo\n", "#id,name\n1,Ann\n2,Bo\n", "#tag\n#a\n#b\n"] {
         assert!(!Shell::new().load(content, "").ok().says(&["2 rows"]).err.contains("--comment"), "{content}");

@@ -4,12 +4,34 @@ use std::collections::HashSet;
 
 use super::head::{Seen, sample, usual_width};
 use super::split::Dialect;
+use crate::input::InputArgs;
 use crate::input::window::Window;
 
 const COMMENT_MARKS: [u8; 2] = *b"#%";
 
+pub const COMMENT_ADVICE: &str = "if it is a comment, pass --comment '#'";
+
+/// An error if `rows[first]`, which would start the table, is likely a comment, and a note if it may be one.
+pub fn check_comment(
+    window: &Window,
+    rows: &[Seen],
+    first: usize,
+    args: &InputArgs,
+    notes: &mut Vec<String>,
+) -> Result<(), String> {
+    let line = rows[first].line;
+    if let Some(mark) = comment_mark(window, rows, first) {
+        let other = if args.no_header { String::new() } else { format!(", or else --header-line {line}") };
+        return Err(format!("this looks like a comment; pass --comment '{mark}'{other}"));
+    }
+    if !args.no_header && window.bytes()[rows[first].start..].starts_with(b"# ") {
+        notes.push(format!("line {line} is taken for the header; {COMMENT_ADVICE}"));
+    }
+    Ok(())
+}
+
 /// The mark, if `rows[header]` looks like one comment among others, or like one alone on its line.
-pub fn comment_mark(window: &Window, rows: &[Seen], header: usize) -> Option<char> {
+fn comment_mark(window: &Window, rows: &[Seen], header: usize) -> Option<char> {
     let starts = |row: &Seen| window.bytes()[row.start];
     let (first, mark) = (&rows[header], Some(starts(&rows[header])).filter(|mark| COMMENT_MARKS.contains(mark))?);
     let is_marked = |at: usize| rows.get(at).is_some_and(|row| starts(row) == mark);

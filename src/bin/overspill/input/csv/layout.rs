@@ -1,7 +1,6 @@
 //! Finding the delimiter and the header in a file's first rows.
 
-use super::COMMENT_ADVICE;
-use super::doubts::{comment_mark, has_row_names, why_spaces};
+use super::doubts::{check_comment, has_row_names, why_spaces};
 use super::head::{Seen, number_columns, sample, usual_width};
 use super::header::{Titles, looks_like_data};
 use super::split::{Dialect, MOST_CELLS};
@@ -70,17 +69,13 @@ impl Layout {
         if first.cell_count > MOST_CELLS {
             return Err(at_first(&format!("{} columns are past the limit of {MOST_CELLS}", first.cell_count)));
         }
-        if args.comment.is_none()
-            && args.header_line.is_none()
-            && let Some(mark) = comment_mark(window, &rows, titles)
-        {
-            let other = if args.no_header { String::new() } else { format!(", or else --header-line {}", first.line) };
-            return Err(at_first(&format!("this looks like a comment; pass --comment '{mark}'{other}")));
+        if args.comment.is_none() && args.header_line.is_none() {
+            check_comment(window, &rows, titles, args, notes).map_err(|problem| at_first(&problem))?;
         }
-        let usual = usual_width(&rows[titles..]);
         if first.cell_count <= 1 && args.delimiter.or(stated).is_none() {
             notes.extend(why_spaces(window, dialect));
         }
+        let usual = usual_width(&rows[titles..]);
         let mut names = if args.no_header { vec![String::new(); usual] } else { first.cells.clone() };
         let unused = |column: usize| column > 0 && rows[titles..].iter().all(|row| row.is_empty_from(column));
         let mut most_cells = names.len();
@@ -116,9 +111,6 @@ impl Layout {
                 notes.push(format!(
                     "line {line} is taken for the header, but {doubt}; if so, pass --header-line {rival}"
                 ));
-            }
-            if args.header_line.is_none() && window.bytes()[first.start..].starts_with(b"# ") {
-                notes.push(format!("line {} is taken for the header; {COMMENT_ADVICE}", first.line));
             }
             if titles > 0 {
                 let (title, line) = (quoted(rows[0].cells[0].trim()), first.line);

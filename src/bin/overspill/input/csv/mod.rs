@@ -12,6 +12,7 @@ mod zeros;
 use overspill::{Document, Value};
 
 use self::columns::Column;
+use self::doubts::COMMENT_ADVICE;
 use self::infer::Evidence;
 use self::layout::Layout;
 use self::split::{Beyond, Cell};
@@ -20,8 +21,6 @@ use super::{Context, Row, RowReader, Unknown, too_long};
 use crate::failure::Result;
 use crate::names::{loose, unknown};
 use crate::output::{counted, quoted};
-
-const COMMENT_ADVICE: &str = "if it is a comment, pass --comment '#'";
 
 pub struct CsvReader {
     window: Window,

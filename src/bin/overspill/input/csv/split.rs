@@ -68,12 +68,14 @@ impl Dialect {
         Self { delimiter, spaced: false, quotes: !args.no_quotes, comment: args.comment, escape: args.escape }
     }
 
-    #[inline]
+    // As a call, this was an eighth of the instructions that reading takes.
+    #[inline(always)]
     pub fn text(self, cell: Cell, row: &str) -> Cow<'_, str> {
         let text = &row[cell.start..cell.end];
         if cell.has_escapes { self.unescape(text, cell.is_quoted).into() } else { text.into() }
     }
 
+    #[inline(never)]
     fn unescape(self, text: &str, is_quoted: bool) -> String {
         let (bytes, mut plain, mut start, mut at) = (text.as_bytes(), String::with_capacity(text.len()), 0, 0);
         while let Some(offset) = bytes.get(at..).and_then(|rest| memchr2(b'"', self.escape.unwrap_or(b'"'), rest)) {
