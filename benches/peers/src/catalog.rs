@@ -12,17 +12,26 @@ pub enum Workload {
     Stage,
     #[value(name = "stage+commit", alias = "stage-commit")]
     StageCommit,
+    Mixed,
     Append,
     Scatter,
     Hit,
     Miss,
     Scan,
     ScanResume,
+    ColdScan,
     Rollback,
+    ColdHit,
+    ColdMiss,
     Tiny,
     Interleave,
     SmallCommits,
     CommittedGets,
+    Committers,
+    Copy,
+    Update,
+    Delete,
+    Upsert,
 }
 
 impl Workload {
@@ -30,29 +39,43 @@ impl Workload {
     pub fn base(self) -> Self {
         match self {
             Self::StageCommit => Self::Stage,
-            Self::Hit | Self::Miss | Self::Scan | Self::ScanResume | Self::Rollback => Self::Scatter,
+            Self::Hit | Self::Miss | Self::Scan | Self::ScanResume | Self::ColdScan | Self::Rollback => Self::Scatter,
+            // Apart from `scatter`, since a peer's best settings for cold lookups are bad for scans.
+            Self::ColdMiss => Self::ColdHit,
+            Self::Update | Self::Delete | Self::Upsert => Self::Copy,
             Self::CommittedGets => Self::SmallCommits,
             other => other,
         }
     }
 
     pub fn is_durable(self) -> bool {
-        matches!(self, Self::StageCommit | Self::SmallCommits | Self::CommittedGets)
+        matches!(self, Self::StageCommit | Self::SmallCommits | Self::CommittedGets | Self::Committers)
+            || self.is_statement()
     }
 
-    /// The peers that decide this workload's ratios, as a rule.
+    /// Whether it is one statement on a committed table.
+    pub fn is_statement(self) -> bool {
+        self.base() == Self::Copy
+    }
+
+    pub fn is_cold_lookup(self) -> bool {
+        self.base() == Self::ColdHit
+    }
+
+    pub fn is_cold(self) -> bool {
+        self.is_cold_lookup() || self == Self::ColdScan
+    }
+
+    /// The peers that are the fastest at this workload, as a rule.
     pub fn best_peers(self) -> &'static [StoreName] {
-        use StoreName::{Fjall, Lmdb, LmdbNested, Redb, Rocksdb, Sqlite, Write};
+        use StoreName::{Fjall, Lmdb, LmdbNested, Rocksdb, Sqlite};
         match self {
-            Self::Stage | Self::StageCommit | Self::Tiny | Self::Hit => &[Lmdb],
-            Self::Append => &[Lmdb, Write],
-            Self::Scatter => &[Lmdb, Rocksdb],
-            Self::Miss => &[Lmdb, Rocksdb, Fjall],
-            Self::Scan => &[Lmdb, Sqlite],
-            Self::ScanResume => &[],
+            Self::Stage | Self::StageCommit | Self::Mixed | Self::Append | Self::Tiny | Self::Interleave => &[Lmdb],
+            Self::Hit | Self::Scan | Self::ScanResume | Self::CommittedGets => &[Lmdb],
+            Self::Scatter | Self::Miss | Self::ColdScan | Self::ColdHit | Self::ColdMiss => &[Lmdb, Rocksdb],
             Self::Rollback => &[LmdbNested],
-            Self::Interleave => &[Sqlite],
-            Self::SmallCommits | Self::CommittedGets => &[Redb],
+            Self::SmallCommits | Self::Committers => &[Rocksdb, Fjall],
+            Self::Copy | Self::Update | Self::Delete | Self::Upsert => &[Sqlite],
         }
     }
 }
@@ -91,7 +114,11 @@ impl StoreName {
         match self {
             Self::OverspillZstd => workload == Workload::Stage,
             Self::Write => workload == Workload::Append,
-            Self::Uqa => !workload.is_durable(),
+            _ if workload.is_statement() => matches!(self, Self::Overspill | Self::Sqlite),
+            // These keep a transaction on the heap, and add nothing to their plain forms in a commit of one put.
+            Self::LmdbNested | Self::RocksdbTransaction => !workload.is_cold() && workload != Workload::Committers,
+            // Its temp files are outside the job's folder, so they would not be evicted.
+            Self::Uqa => !workload.is_durable() && !workload.is_cold(),
             _ => workload != Workload::Rollback || self.undoes_statements(),
         }
     }

@@ -45,9 +45,13 @@ impl Setup {
     pub fn operations(&self, workload: Workload) -> u64 {
         use Workload::*;
         match workload {
-            Append | Scatter | Scan | ScanResume => self.rows(4_000_000),
-            Stage | StageCommit => self.rows(2_000_000),
-            Tiny => self.rows(1_000_000),
+            Append | Scatter | Scan | ScanResume | ColdScan => self.rows(4_000_000),
+            Stage | StageCommit | Mixed => self.rows(2_000_000),
+            Tiny | Copy | Update => self.rows(1_000_000),
+            Delete => self.rows(500_000),
+            Upsert => self.rows(300_000),
+            ColdHit | ColdMiss => 300,
+            Committers => (6_400.0 * self.size) as u64,
             Interleave => self.rows(200_000),
             Hit | Miss | CommittedGets => (200_000.0 * self.size) as u64,
             Rollback => (1_000_000.0 * self.size) as u64,
@@ -57,6 +61,11 @@ impl Setup {
 
     pub fn rows(&self, at_full_size: u32) -> u64 {
         (f64::from(at_full_size) * self.size * self.scale).round() as u64
+    }
+
+    /// The memory for one statement on a committed table.
+    pub fn statement_memory_mib(&self) -> u32 {
+        (self.memory_mib / 4).max(4)
     }
 
     pub fn memory_bytes(&self) -> usize {
@@ -84,7 +93,7 @@ impl fmt::Display for Setup {
 }
 
 /// Workloads of one base, on one store, in one process.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     pub store: StoreName,
     pub workloads: Vec<Workload>,
@@ -98,6 +107,11 @@ impl Job {
         self.workloads.contains(&workload)
     }
 
+    /// Whether a store should be set up for many small commits.
+    pub fn commits_often(&self) -> bool {
+        self.wants(Workload::SmallCommits) || self.wants(Workload::Committers)
+    }
+
     /// How long a workload may take. The peers that usually set the ratios get enough time to finish.
     pub fn cap(&self, workload: Workload) -> Duration {
         let store_factor = match self.store {
@@ -106,7 +120,7 @@ impl Job {
             StoreName::Fjall if workload == Workload::Scatter => 3.0,
             _ => 1.0,
         };
-        let divisor = if matches!(workload, Workload::Stage | Workload::Scatter) { 1.0 } else { 3.0 };
+        let divisor = if matches!(workload, Workload::Stage | Workload::Mixed | Workload::Scatter) { 1.0 } else { 3.0 };
         Duration::from_secs_f64(self.setup.cap_seconds * store_factor / divisor)
     }
 }
@@ -137,6 +151,8 @@ pub struct Measurement {
     pub operations: u64,
     pub seconds: f64,
     pub extent: Extent,
+    /// What came from the disk, and not from the page cache.
+    pub read_bytes: u64,
     pub written_bytes: u64,
     /// Overspill's own account, when the clock stopped.
     pub usage: Option<Usage>,
@@ -156,6 +172,15 @@ impl Measurement {
         let operations = if self.workload == Workload::Rollback { 1 } else { self.operations };
         operations as f64 / self.seconds
     }
+
+    pub fn read_bytes_each(&self) -> f64 {
+        self.read_bytes as f64 / self.operations as f64
+    }
+
+    /// Marks this as made on partial data, if the `load` before it was capped.
+    pub fn after(self, load: &Self) -> Self {
+        if load.extent == Extent::Capped { Self { extent: Extent::PartialData, ..self } } else { self }
+    }
 }
 
 impl fmt::Display for Measurement {
@@ -164,12 +189,20 @@ impl fmt::Display for Measurement {
         let figure = speed(self.workload, self.rate());
         write!(f, "{figure}{}, {} in {}", self.extent.mark(), self.operations, duration(self.seconds))?;
         write!(f, ", {} MiB written", self.written_bytes >> 20)?;
-        self.usage.map_or(Ok(()), |usage| write!(f, ", {} spills, {} merges", usage.spills, usage.merges))
+        if self.workload.is_cold() {
+            write!(f, ", {:.0} bytes read for each", self.read_bytes_each())?;
+        }
+        self.usage.map_or(Ok(()), |Usage { peak_memory_bytes, peak_temp_bytes, spills, merges }| {
+            let (charged, temp) = (peak_memory_bytes >> 20, peak_temp_bytes >> 20);
+            write!(f, ", {spills} spills, {merges} merges, peaks of {charged} MiB charged and {temp} MiB temp")
+        })
     }
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Event {
+    /// A store has been opened afresh: what the heap did before does not count.
+    Prepared,
     /// The clock has stopped: what the heap does from here on is the check's doing.
     Stopped(Workload),
     /// The store's answers were right, so the figure counts.

@@ -3,16 +3,18 @@
 mod catalog;
 #[path = "../../spill/data.rs"]
 mod data;
+mod evict;
 mod job;
 mod options;
 mod pool;
 mod process;
+mod ratios;
 mod report;
 mod results;
+mod rows;
 mod schedule;
 mod stores;
 mod tally;
-mod targets;
 mod workloads;
 
 use std::path::Path;

@@ -3,10 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
+use clap::builder::{PossibleValue, PossibleValuesParser};
 use clap::{Parser, Subcommand, ValueEnum, value_parser};
 
 use crate::catalog::{StoreName, Workload};
 use crate::job::{Compression, Setup, ValueKind};
+use crate::ratios::is_named_rival;
+
+/// Stands for the three cold workloads.
+const COLD: &str = "cold";
 
 /// Runs Overspill and its peers in turns, and prints the ratios as Markdown.
 #[derive(Parser)]
@@ -14,12 +19,12 @@ pub struct Options {
     #[command(subcommand)]
     pub command: Option<Command>,
     /// Workloads, separated by commas [default: all]
-    #[arg(short, long, value_delimiter = ',')]
-    workloads: Vec<Workload>,
+    #[arg(short, long, value_delimiter = ',', value_parser = workload_names())]
+    workloads: Vec<String>,
     /// Stores, separated by commas [default: all in this build]
     #[arg(short, long, value_delimiter = ',')]
     stores: Vec<StoreName>,
-    /// Run only Overspill and the peers that usually decide each ratio
+    /// Run only Overspill, the peers that are usually the fastest, and for one round the other named rivals
     #[arg(long, conflicts_with = "stores")]
     best: bool,
     /// Rounds [default: 3]
@@ -41,7 +46,7 @@ pub struct Options {
     /// Multiply the rows that are loaded; the numbers of gets, undone puts and small commits stay
     #[arg(long, value_name = "FACTOR", default_value = "1", value_parser = positive, global = true)]
     scale: f64,
-    /// Stop a peer's `stage` or `scatter` after this long, and its other work after a third of it [default: 10]
+    /// Stop a peer's `stage`, `mixed` or `scatter` after this long, and its other work after a third of it [default: 10]
     #[arg(long, value_name = "SECONDS", value_parser = positive, global = true)]
     cap: Option<f64>,
     /// What values are cut from
@@ -116,23 +121,54 @@ impl Options {
     pub fn entries(&self) -> Result<Vec<(StoreName, Workload)>> {
         self.stores.iter().try_for_each(|store| store.ensure_built())?;
         let mut entries = Vec::new();
-        for workload in chosen(&self.workloads) {
-            for store in chosen(&self.stores) {
-                let wanted = !self.best || store.is_overspill() || workload.best_peers().contains(&store);
-                if wanted && store.missing_feature().is_none() && store.can_run(workload) {
+        for &workload in Workload::value_variants() {
+            for &store in StoreName::value_variants() {
+                if self.wants(store, workload) && store.missing_feature().is_none() && store.can_run(workload) {
                     entries.push((store, workload));
                 }
             }
         }
         (!entries.is_empty()).then_some(entries).ok_or_else(|| anyhow!("none of these stores runs these workloads"))
     }
+
+    /// Whether this pair may run after the first round.
+    pub fn repeats(&self, store: StoreName, workload: Workload) -> bool {
+        !self.best || store == StoreName::Overspill || workload.best_peers().contains(&store)
+    }
+
+    fn wants(&self, store: StoreName, workload: Workload) -> bool {
+        // `committers` is compared with the same commits from one thread.
+        let is_baseline = (store, workload) == (StoreName::Overspill, Workload::SmallCommits);
+        (self.names(workload) || is_baseline && self.names(Workload::Committers))
+            && (self.stores.is_empty() || self.stores.contains(&store))
+            && (self.repeats(store, workload) || is_named_rival(store, workload))
+    }
+
+    fn names(&self, workload: Workload) -> bool {
+        let is_it =
+            |name: &String| Workload::from_str(name, false) == Ok(workload) || name == COLD && workload.is_cold();
+        self.workloads.is_empty() || self.workloads.iter().any(is_it)
+    }
 }
 
-/// The named values in their standard order, or all if none is named.
-fn chosen<T: ValueEnum + Copy + PartialEq>(named: &[T]) -> impl Iterator<Item = T> {
-    T::value_variants().iter().copied().filter(move |value| named.is_empty() || named.contains(value))
+fn workload_names() -> PossibleValuesParser {
+    let names = Workload::value_variants().iter().filter_map(Workload::to_possible_value);
+    PossibleValuesParser::new(names.chain([PossibleValue::new(COLD)]))
 }
 
 fn positive(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|number| (0.001..=1e6).contains(number)).ok_or("expected a number from 0.001 to 1000000")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Workload::{ColdHit, ColdMiss, ColdScan, Committers, SmallCommits};
+
+    #[test]
+    fn cold_names_three_workloads_and_committers_brings_its_baseline() {
+        let entries = Options::parse_from(["peers", "-s", "overspill", "-w", "cold,committers"]).entries().unwrap();
+        let workloads: Vec<_> = entries.into_iter().map(|(_, workload)| workload).collect();
+        assert_eq!(workloads, [ColdScan, ColdHit, ColdMiss, SmallCommits, Committers]);
+    }
 }

@@ -37,6 +37,7 @@ pub fn run(job: &Job) -> Result<Vec<(Workload, Outcome)>> {
         let line = lines.recv_timeout(SAMPLE_INTERVAL);
         peak = peak.max(proc_field(&status_file, "RssAnon:").unwrap_or(0) << 10);
         match line.map(|line| serde_json::from_str(&line)) {
+            Ok(Ok(Event::Prepared)) => peak = 0,
             Ok(Ok(Event::Stopped(workload))) => drop(peaks.insert(workload, peak)),
             Ok(Ok(Event::Checked(measurement))) => {
                 let workload = measurement.workload;
@@ -68,6 +69,11 @@ pub fn run(job: &Job) -> Result<Vec<(Workload, Outcome)>> {
 pub fn written_bytes() -> u64 {
     let field = |name| proc_field("/proc/self/io", name).unwrap_or(0);
     field("wchar:").max(field("write_bytes:"))
+}
+
+/// Bytes that this process has had the disk read.
+pub fn read_bytes() -> u64 {
+    proc_field("/proc/self/io", "read_bytes:").unwrap_or(0)
 }
 
 /// Touches and frees as many pages as a job will need, since a virtual machine's first use of a page is many times

@@ -113,6 +113,27 @@ impl Results {
     }
 }
 
+#[cfg(test)]
+impl Results {
+    /// Each store's rate in each round. Nested LMDB is on partial data.
+    pub fn with_rates(workload: Workload, rates: &[(StoreName, &[u64])]) -> Self {
+        use crate::job::Extent;
+        let setup = <crate::options::Options as clap::Parser>::parse_from(["peers"]).setup();
+        let mut results = Self::default();
+        for &(store, rates) in rates {
+            let extent = if store == StoreName::LmdbNested { Extent::PartialData } else { Extent::Whole };
+            for (&operations, round) in rates.iter().zip(1..) {
+                let (seconds, read_bytes, written_bytes, usage) = (1.0, 0, 0, None);
+                let measurement =
+                    Measurement { workload, operations, seconds, extent, read_bytes, written_bytes, usage };
+                let outcome = Outcome::Measured { measurement, peak_heap_bytes: 0 };
+                results.add(Sample { store, workload, round, setup, outcome });
+            }
+        }
+        results
+    }
+}
+
 /// The middle item, or the lower of the two in the middle.
 pub fn median_by<T>(mut items: Vec<T>, key: impl Fn(&T) -> f64) -> Option<T> {
     items.sort_by(|a, b| key(a).total_cmp(&key(b)));

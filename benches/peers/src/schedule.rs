@@ -11,7 +11,7 @@ use crate::catalog::{StoreName, Workload};
 use crate::job::{Job, Setup, scratch_dir};
 use crate::options::Options;
 use crate::results::{Results, Sample};
-use crate::{pool, process, targets};
+use crate::{pool, process, ratios};
 
 pub fn run(options: &Options) -> Result<Results> {
     let (setup, mut entries, started) = (options.setup(), options.entries()?, Instant::now());
@@ -37,7 +37,9 @@ pub fn run(options: &Options) -> Result<Results> {
             }
         }
         if round == 1 && !options.repeat_all {
-            entries.retain(|&(store, workload)| targets::is_worth_repeating(&results, store, workload));
+            entries.retain(|&(store, workload)| {
+                options.repeats(store, workload) && ratios::is_worth_repeating(&results, store, workload)
+            });
         }
     }
     Ok(results)
@@ -57,7 +59,9 @@ fn turns(entries: &[(StoreName, Workload)]) -> Vec<(StoreName, Vec<Workload>)> {
 /// A generous guess at the file and heap pages that a job touches.
 fn footprint_bytes(setup: &Setup, workload: Workload) -> u64 {
     match workload.base() {
-        Workload::Stage | Workload::SmallCommits => setup.operations(Workload::Stage) * 700,
+        Workload::Stage | Workload::Mixed | Workload::Copy => setup.operations(Workload::Stage) * 700,
+        Workload::SmallCommits => setup.operations(Workload::Stage) * 300,
+        Workload::ColdHit => setup.operations(Workload::Scatter) * 300,
         base => setup.operations(base) * 300,
     }
 }

@@ -31,7 +31,11 @@ impl Tally {
     pub fn check<K: AsRef<[u8]>, V: AsRef<[u8]>>(&self, right: impl Iterator<Item = (K, V)>) -> Result<()> {
         let mut expected = Self::default();
         right.for_each(|(key, value)| expected.add(key.as_ref(), value.as_ref()));
-        ensure!(*self == expected, "{WRONG_ANSWER}: read {self:?}, expected {expected:?}");
+        self.check_against(&expected)
+    }
+
+    pub fn check_against(&self, expected: &Self) -> Result<()> {
+        ensure!(self == expected, "{WRONG_ANSWER}: read {self:?}, expected {expected:?}");
         Ok(())
     }
 }

@@ -1,108 +1,87 @@
-//! The report's tables.
+//! The report's tables, in which each figure stands once.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Write};
 
-use super::{duration, machine, rounded, speed};
+use super::{machine, rounded, speed};
 use crate::catalog::{StoreName, Workload};
+use crate::job::{Extent, Measurement};
+use crate::ratios::{Comparison, Rival, compare};
 use crate::results::{Results, Summary};
-use crate::targets::{Comparison, FAR_BEHIND, Goal, HEAP_ALLOWANCE_MIB, TARGETS, ZSTD_TEMP_SHARE};
 
 pub fn markdown(results: &Results) -> Result<String, fmt::Error> {
     let mut out = String::new();
-    for setup in results.samples().map(|sample| sample.setup.to_string()).collect::<BTreeSet<_>>() {
+    let setups: BTreeSet<_> = results.samples().map(|sample| sample.setup.to_string()).collect();
+    for setup in setups {
         writeln!(out, "On {}: {setup}.", machine())?;
     }
-    ratios(&mut out, results)?;
     overspill(&mut out, results)?;
-    grid(&mut out, results, "Speed (median, and the number of rounds)", |summary| {
-        let median = summary.median;
-        format!("{}{} ({})", speed(median.workload, median.rate()), median.extent.mark(), summary.rounds)
-    })?;
-    grid(&mut out, results, "Peak heap / bytes written, in MiB", |summary| {
-        let median = summary.median;
-        format!("{} / {}{}", mib(summary.peak_heap_bytes), mib(median.written_bytes), median.extent.mark())
-    })?;
+    let title = "Each peer's speed, and its peak heap in MiB";
+    grid(
+        &mut out,
+        results,
+        title,
+        |store, _| !store.is_overspill(),
+        |summary| format!("{} ({})", marked_speed(summary.median), mib(summary.peak_heap_bytes)),
+    )?;
+    let title = "KiB read from disk for each cold lookup";
+    grid(
+        &mut out,
+        results,
+        title,
+        |_, workload| workload.is_cold_lookup(),
+        |Summary { median, .. }| rounded(median.read_bytes_each() / 1024.0) + median.extent.mark(),
+    )?;
     notes(&mut out, results)?;
     Ok(out)
 }
 
-fn ratios(out: &mut String, results: &Results) -> fmt::Result {
-    let rows = TARGETS.iter().filter_map(|target| {
-        let comparison = target.compare(results)?;
-        let (ours, theirs) = (comparison.ours, comparison.theirs);
-        let variant = if target.store == StoreName::OverspillZstd { ", zstd forced on" } else { "" };
-        let same_work = theirs.workload == ours.workload;
-        Some(vec![
-            format!("{}{variant}", target.workload),
-            speed(ours.workload, ours.rate()),
-            if same_work {
-                comparison.rival.to_string()
-            } else {
-                format!("{} ({})", comparison.rival, theirs.workload)
-            },
-            format!("{}{}", speed(theirs.workload, theirs.rate()), theirs.extent.mark()),
-            format!("**{}×**", rounded(comparison.ratio())),
-            goal(target.at_least, &comparison),
-            goal(target.aim, &comparison),
-        ])
-    });
-    let header = ["Workload", "Overspill", "Against", "Its speed", "Ratio", "At least", "Aim"];
-    table(out, "Ratios (the round with the median ratio)", &header, rows.collect())
-}
-
-fn goal(goal: Goal, comparison: &Comparison) -> String {
-    match goal {
-        Goal::None => String::new(),
-        Goal::Ratio(ratio) => format!("{ratio}× {}", verdict(comparison.ratio() >= ratio)),
-        Goal::Seconds(seconds) => format!("{} {}", duration(seconds), verdict(comparison.ours.seconds <= seconds)),
-    }
-}
-
-fn verdict(met: bool) -> &'static str {
-    if met { "met" } else { "missed" }
-}
-
 fn overspill(out: &mut String, results: &Results) -> fmt::Result {
-    let rows = results.samples().filter(|sample| sample.round == 1).filter_map(|sample| {
-        let summary = results.summary(sample.store, sample.workload)?;
-        let usage = summary.median.usage?;
-        let limit_mib = sample.setup.memory_mib + HEAP_ALLOWANCE_MIB;
-        let within = summary.peak_heap_bytes <= u64::from(limit_mib) << 20;
-        let excuse = if !within && sample.workload.is_durable() { " (includes redb's bookkeeping)" } else { "" };
-        let variant = if sample.store == StoreName::OverspillZstd { ", zstd forced on" } else { "" };
+    let ours = results.samples().filter(|sample| sample.store.is_overspill());
+    let pairs: BTreeSet<_> = ours.map(|sample| (sample.workload, sample.store)).collect();
+    let rows = pairs.into_iter().filter_map(|(workload, store)| {
+        let summary = results.summary(store, workload)?;
+        let fastest = compare(results, store, workload, Rival::FastestPeer);
+        let named = Rival::named(workload).and_then(|rival| compare(results, store, workload, rival));
+        let ratio = |comparison: &Comparison| ratio(comparison, summary.rounds);
+        let (fastest, named) = (fastest.as_ref().map(ratio), named.as_ref().map(ratio));
+        let variant = if store == StoreName::OverspillZstd { ", zstd forced on" } else { "" };
         Some(vec![
-            format!("{}{variant}", sample.workload),
-            summary.median.operations.to_string(),
-            duration(1.0 / summary.median.rate()),
+            format!("{workload}{variant}"),
+            marked_speed(summary.median),
+            fastest.clone().unwrap_or_default(),
+            if named.is_some() && named == fastest { "the same".to_owned() } else { named.unwrap_or_default() },
             mib(summary.peak_heap_bytes),
-            format!("{limit_mib} {}{excuse}", verdict(within)),
-            mib(usage.peak_memory_bytes),
-            mib(usage.peak_temp_bytes),
-            usage.spills.to_string(),
-            usage.merges.to_string(),
+            mib(summary.median.written_bytes),
         ])
     });
-    let header = ["Workload", "Rows", "Each", "Peak heap", "At most", "Peak charged", "Peak temp", "Spills", "Merges"];
-    table(out, "Overspill (sizes in MiB)", &header, rows.collect())?;
-
-    let temp_bytes = |store| Some(results.summary(store, Workload::Stage)?.median.usage?.peak_temp_bytes as f64);
-    if let (Some(zstd), Some(usual @ 1.0..)) = (temp_bytes(StoreName::OverspillZstd), temp_bytes(StoreName::Overspill))
-    {
-        let (percent, limit) = (100.0 * zstd / usual, 100.0 * ZSTD_TEMP_SHARE);
-        let verdict = verdict(percent <= limit);
-        writeln!(
-            out,
-            "\nWith zstd forced on, stage takes {percent:.0}% of the temp bytes (at most {limit}%: {verdict})."
-        )?;
-    }
-    Ok(())
+    let header =
+        ["Workload", "Speed", "Against the fastest peer", "Against a named rival", "Peak heap, MiB", "Written, MiB"];
+    table(out, "Overspill", &header, rows.collect())
 }
 
-/// A table with a row for each workload and a column for each store.
-fn grid(out: &mut String, results: &Results, title: &str, cell: impl Fn(&Summary) -> String) -> fmt::Result {
-    let stores: BTreeSet<_> = results.samples().map(|sample| sample.store).collect();
-    let workloads: BTreeSet<_> = results.samples().map(|sample| sample.workload).collect();
+fn ratio(comparison: &Comparison, our_rounds: usize) -> String {
+    let Comparison { rival, theirs, rounds, .. } = comparison;
+    let name = if rival.is_overspill() { "one thread".to_owned() } else { rival.to_string() };
+    let fewer = if *rounds < our_rounds { format!(" ({rounds} of {our_rounds} rounds)") } else { String::new() };
+    format!("**{}×** {name}{}{fewer}", rounded(comparison.ratio), theirs.extent.mark())
+}
+
+fn marked_speed(measurement: &Measurement) -> String {
+    speed(measurement.workload, measurement.rate()) + measurement.extent.mark()
+}
+
+/// A table with a row for each workload and a column for each store, of the pairs that `shows` admits.
+fn grid(
+    out: &mut String,
+    results: &Results,
+    title: &str,
+    shows: impl Fn(StoreName, Workload) -> bool,
+    cell: impl Fn(&Summary) -> String,
+) -> fmt::Result {
+    let pairs = results.samples().map(|sample| (sample.store, sample.workload));
+    let (stores, workloads): (BTreeSet<_>, BTreeSet<_>) =
+        pairs.filter(|&(store, workload)| shows(store, workload)).unzip();
     let rows = workloads.into_iter().map(|workload| {
         let cells = stores.iter().map(|&store| match results.summary(store, workload) {
             Some(summary) => cell(&summary),
@@ -116,17 +95,27 @@ fn grid(out: &mut String, results: &Results, title: &str, cell: impl Fn(&Summary
 }
 
 fn notes(out: &mut String, results: &Results) -> fmt::Result {
-    writeln!(out, "\n- † Stopped at the cap and credited with its rate so far, which as a rule flatters it.")?;
+    let rounds = results.samples().map(|sample| sample.round).max().unwrap_or(0);
     writeln!(
         out,
-        "- ‡ On partial data, because the writes before it were capped. It sets a ratio only for want of another."
+        "\n- Rounds: {rounds}. A speed is the median of a store's rounds, and a ratio that of each round's ratios."
     )?;
-    writeln!(
-        out,
-        "- A peer with fewer rounds than Overspill was not repeated: in the first it was over {FAR_BEHIND} times slower \
-         than the fastest peer, or no ratio depends on it."
-    )?;
-    writeln!(out, "- An empty cell is a workload that the store cannot run, or that was not chosen.")?;
+    writeln!(out, "- Above 1×, Overspill is faster. An empty cell was not run. A peer far behind ran once.")?;
+    if let Some(sample) = results.samples().find(|sample| sample.workload.is_statement()) {
+        let memory = sample.setup.statement_memory_mib();
+        writeln!(out, "- copy, update, delete and upsert have {memory} MiB. Of the peers, only SQLite runs them.")?;
+    }
+    for (extent, meaning) in [
+        (Extent::Capped, "Stopped at the cap and credited with its rate so far, which as a rule flatters it."),
+        (
+            Extent::PartialData,
+            "On partial data, as its writes were capped. It is the fastest only for want of another.",
+        ),
+    ] {
+        if results.samples().any(|sample| sample.measurement().is_some_and(|it| it.extent == extent)) {
+            writeln!(out, "- {} {meaning}", extent.mark())?;
+        }
+    }
     for sample in results.samples() {
         if let Some(message) = sample.failure() {
             writeln!(out, "- {} fails {} in round {}: {message}", sample.store, sample.workload, sample.round)?;
@@ -146,4 +135,19 @@ fn table(out: &mut String, title: &str, header: &[impl AsRef<str>], rows: Vec<Ve
 
 fn mib(bytes: u64) -> String {
     format!("{:.0}", bytes as f64 / f64::from(1 << 20))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use StoreName::{Lmdb, Overspill, Redb};
+
+    #[test]
+    fn a_row_has_the_fastest_peer_and_the_named_rival() {
+        let rates: [(_, &[u64]); 3] = [(Overspill, &[400, 400]), (Lmdb, &[1000, 1000]), (Redb, &[200])];
+        let report = markdown(&Results::with_rates(Workload::SmallCommits, &rates)).unwrap();
+        let row = "| small-commits | 400/s | **0.400×** LMDB, flat | **2.00×** redb (1 of 2 rounds) |";
+        assert!(report.contains(row), "{report}");
+        assert_eq!(["400/s", "1000/s", "200/s"].map(|speed| report.matches(speed).count()), [1; 3]);
+    }
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use fjall::config::{CompressionPolicy, PartitioningPolicy, PinningPolicy};
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode};
 
-use super::{End, OnRecord, OnValue, Reader, Store, Transaction, Writing};
+use super::{Committer, End, OnRecord, OnValue, Reader, Store, Transaction, Writing};
 use crate::job::Job;
 
 pub struct Fjall {
@@ -49,6 +49,13 @@ impl Store for Fjall {
             self.database.persist(PersistMode::SyncData)?;
         }
         Ok(())
+    }
+
+    fn committer(&mut self) -> Result<Committer<'_>> {
+        Ok(Box::new(|key, value| {
+            self.records.insert(key, value)?;
+            Ok(self.database.persist(PersistMode::SyncData)?)
+        }))
     }
 
     fn settle(&mut self) -> Result<()> {

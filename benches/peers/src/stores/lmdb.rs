@@ -2,7 +2,7 @@
 //!
 //! Nested, each statement is a child transaction. Flat, there are no statements, which allows `MDB_WRITEMAP`: dirty
 //! pages then live in the file's mapping, and do not show in the heap. Small commits do without it, since each would
-//! sync the whole map.
+//! sync the whole map. Cold lookups have `MDB_NORDAHEAD`.
 
 use std::ops::Bound;
 
@@ -10,8 +10,7 @@ use anyhow::Result;
 use heed::types::Bytes;
 use heed::{CommitOrAbort, Database, Env, EnvFlags, EnvOpenOptions, PutFlags, RwTxn};
 
-use super::{End, OnRecord, OnValue, Reader, Store, Transaction, Writing};
-use crate::catalog::Workload;
+use super::{Committer, End, OnRecord, OnValue, Reader, Store, Transaction, Writing};
 use crate::job::Job;
 
 pub struct Lmdb {
@@ -26,7 +25,8 @@ impl Lmdb {
         options.map_size(256 << 30);
         let nests = job.store.undoes_statements();
         let mut flags = EnvFlags::NO_MEM_INIT;
-        flags.set(EnvFlags::WRITE_MAP, !nests && !job.wants(Workload::SmallCommits));
+        flags.set(EnvFlags::WRITE_MAP, !nests && !job.commits_often());
+        flags.set(EnvFlags::NO_READ_AHEAD, job.workloads[0].is_cold_lookup());
         // SAFETY: the folder is this process's alone, and nothing here writes through a pointer into the map.
         let env = unsafe { options.flags(flags).open(&job.dir) }?;
         let records = env
@@ -51,6 +51,10 @@ impl Lmdb {
 impl Store for Lmdb {
     fn transaction(&mut self, end: End, work: Writing) -> Result<()> {
         self.run(self.env.write_txn()?, end, work)
+    }
+
+    fn committer(&mut self) -> Result<Committer<'_>> {
+        Ok(Box::new(|key, value| self.run(self.env.write_txn()?, End::Keep, &mut |open| open.put(key, value))))
     }
 }
 

@@ -18,6 +18,7 @@ use anyhow::{Result, bail, ensure};
 use crate::catalog::StoreName;
 use crate::data::{ascending_key, plain_key, random_key};
 use crate::job::{Job, Usage};
+use crate::rows::{TableRow, flat_row_key};
 use crate::tally::WRONG_ANSWER;
 
 pub fn open(job: &Job) -> Result<Box<dyn Store>> {
@@ -54,6 +55,23 @@ pub type Reading<'a> = &'a mut dyn FnMut(&mut dyn Reader) -> Result<()>;
 pub type OnValue<'a> = &'a mut dyn FnMut(&[u8]);
 pub type OnRecord<'a> = &'a mut dyn FnMut(&[u8], &[u8]);
 pub type Ascending<'a, 'pool> = &'a mut dyn Iterator<Item = ([u8; 9], &'pool [u8])>;
+pub type Rows<'a, 'pool> = &'a mut dyn Iterator<Item = TableRow<'pool>>;
+/// Durably commits one put, from any thread.
+pub type Committer<'a> = Box<dyn Fn(&[u8], &[u8]) -> Result<()> + Sync + 'a>;
+
+/// Work on the whole of table 0.
+pub enum Statement<'a, 'pool> {
+    /// Fills the empty table.
+    Load(Rows<'a, 'pool>),
+    /// Copies it into table 1, which is empty.
+    Copy,
+    /// Changes the first byte of each row's data, as [`crate::rows::updated`] does.
+    Update,
+    /// Deletes the rows with lower IDs.
+    DeleteBelow(u64),
+    /// Inserts each row, or gives its data to the row that has its unique key.
+    Upsert(Rows<'a, 'pool>),
+}
 
 /// Transactions and statements are closures, since in several stores they borrow what they are nested in.
 pub trait Store {
@@ -67,6 +85,20 @@ pub trait Store {
     /// Prepares for [`Transaction::stage`].
     fn create_table(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    /// Prepares this many tables for [`Transaction::insert`] and [`Store::execute`], or finds them again.
+    fn open_tables(&mut self, _count: u8) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs one statement, and commits it durably.
+    fn execute(&mut self, _statement: Statement) -> Result<()> {
+        bail!("this store has no tables")
+    }
+
+    fn committer(&mut self) -> Result<Committer<'_>> {
+        bail!("this store does not commit from several threads")
     }
 
     /// Waits for background work.
@@ -88,6 +120,11 @@ pub trait Reader {
 
     /// Visits the rows and entries of the table, in the form in which [`Transaction::stage`] gives them to a peer.
     fn scan_table(&mut self, visit: OnRecord) -> Result<()> {
+        self.scan(&[0], usize::MAX, visit)
+    }
+
+    /// Visits the rows and entries of the tables from [`Store::open_tables`], in their flat form.
+    fn scan_tables(&mut self, visit: OnRecord) -> Result<()> {
         self.scan(&[0], usize::MAX, visit)
     }
 
@@ -128,6 +165,14 @@ pub trait Transaction: Reader {
         self.put(&unique, &row.to_be_bytes())?;
         self.put(&plain_entry(&plain_key(row), row), &[])?;
         self.append(&ascending_key(row), value)
+    }
+
+    /// Adds a row to a table with three indexes: for a store without tables, one get and four puts.
+    fn insert(&mut self, row: &TableRow) -> Result<()> {
+        let entries = row.entries();
+        self.expect_absent(&entries[0].0)?;
+        entries.iter().try_for_each(|(key, value)| self.put(key, value))?;
+        self.put(&flat_row_key(row.table, row.id), row.data)
     }
 
     /// Overspill takes a snapshot and scans that. A peer only scans.

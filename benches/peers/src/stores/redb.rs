@@ -7,7 +7,7 @@ use std::ops::Bound;
 use anyhow::Result;
 use redb::{ConcurrencyMode, Database, ReadableDatabase, ReadableTable, Table, TableDefinition};
 
-use super::{Ascending, End, OnRecord, OnValue, Reader, Reading, Store, Transaction, Writing};
+use super::{Ascending, Committer, End, OnRecord, OnValue, Reader, Reading, Store, Transaction, Writing};
 use crate::catalog::Workload;
 use crate::job::Job;
 
@@ -21,7 +21,7 @@ impl Redb {
     pub fn open(job: &Job) -> Result<Self> {
         let mut builder = Database::builder();
         builder.set_cache_size(job.setup.memory_bytes());
-        if job.workloads[0].base() == Workload::SmallCommits {
+        if job.commits_often() || job.wants(Workload::CommittedGets) {
             builder.set_concurrency_mode(ConcurrencyMode::SingleWriter);
         }
         Ok(Self(builder.create(job.dir.join("redb"))?))
@@ -36,6 +36,14 @@ impl Store for Redb {
             End::Keep => Ok(transaction.commit()?),
             End::Undo => Ok(transaction.abort()?),
         }
+    }
+
+    fn committer(&mut self) -> Result<Committer<'_>> {
+        Ok(Box::new(|key, value| {
+            let transaction = self.0.begin_write()?;
+            transaction.open_table(RECORDS)?.insert(key, value)?;
+            Ok(transaction.commit()?)
+        }))
     }
 
     fn read(&mut self, work: Reading) -> Result<()> {

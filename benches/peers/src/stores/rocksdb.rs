@@ -1,5 +1,5 @@
 //! RocksDB, without compression, with Bloom filters on files and memtables, and with mapped reads. It keeps no log, and
-//! commits by flushing, except for small commits, where a synced log is faster.
+//! commits by flushing, except for small commits, where a synced log is faster. Cold lookups read without a mapping.
 //!
 //! Plain, it gathers puts into a batch until a read or the end of the statement. With a transaction, it uses the
 //! optimistic kind, which takes no locks. Its C API cannot release a savepoint, so those stay open.
@@ -11,7 +11,7 @@ use rocksdb::{
     WriteOptions,
 };
 
-use super::{End, OnRecord, OnValue, Reader, Store, Transaction, Writing};
+use super::{Committer, End, OnRecord, OnValue, Reader, Store, Transaction, Writing};
 use crate::catalog::Workload;
 use crate::job::Job;
 
@@ -29,9 +29,9 @@ fn database_options(job: &Job) -> Options {
     options.set_memtable_prefix_bloom_ratio(0.02);
     options.set_memtable_whole_key_filtering(true);
     options.set_allow_concurrent_memtable_write(false);
-    options.set_allow_mmap_reads(true);
+    options.set_allow_mmap_reads(!job.workloads[0].is_cold_lookup());
     // Universal compaction rewrites random keys less often. Levelled compaction never rewrites ascending ones.
-    if matches!(job.workloads[0].base(), Workload::Stage | Workload::Scatter) {
+    if matches!(job.workloads[0].base(), Workload::Stage | Workload::Mixed | Workload::Scatter | Workload::ColdHit) {
         options.set_compaction_style(DBCompactionStyle::Universal);
     }
     options
@@ -45,7 +45,7 @@ struct Settings {
 
 impl Settings {
     fn new(job: &Job) -> Self {
-        let logs = job.wants(Workload::SmallCommits);
+        let logs = job.commits_often();
         let mut write = WriteOptions::default();
         write.disable_wal(!logs);
         Self { write, read: ReadOptions::default(), logs }
@@ -105,6 +105,16 @@ impl Store for Plain {
             make_durable!(self)?;
         }
         Ok(())
+    }
+
+    /// Synced writes that arrive together share one sync of the log.
+    fn committer(&mut self) -> Result<Committer<'_>> {
+        let database = &self.database;
+        Ok(Box::new(move |key, value| {
+            let mut synced = WriteOptions::default();
+            synced.set_sync(true);
+            Ok(database.put_opt(key, value, &synced)?)
+        }))
     }
 
     fn settle(&mut self) -> Result<()> {

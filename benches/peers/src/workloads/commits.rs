@@ -1,11 +1,16 @@
-//! Many small durable transactions, then gets from committed data.
+//! Many small durable transactions, from one thread or many, and gets from committed data.
 
-use anyhow::Result;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use anyhow::{Result, anyhow};
 
 use super::{Bench, reads};
 use crate::catalog::Workload;
 use crate::data::{ascending_key, random_key, statements};
 use crate::stores::{End, Store};
+use crate::tally::Tally;
+
+const COMMITTER_THREADS: usize = 64;
 
 pub fn commits(bench: &mut Bench, store: &mut dyn Store) -> Result<()> {
     if bench.job.wants(Workload::SmallCommits) {
@@ -27,6 +32,33 @@ fn small_commits(bench: &mut Bench, store: &mut dyn Store) -> Result<()> {
     store.settle()?;
     let measurement = bench.stop(&clock, || store.usage())?;
     store.read(&mut |reader| reads::spot_check(reader, clock.done, |row| (random_key(row), values.short(row))))?;
+    bench.submit(measurement)
+}
+
+/// The transactions of `small-commits`, from many threads. No two write the same key.
+pub fn committers(bench: &mut Bench, store: &mut dyn Store) -> Result<()> {
+    let (values, commit, next_row) = (bench.values, store.committer()?, AtomicU64::new(0));
+    let mut clock = bench.start(Workload::Committers);
+    let work = || loop {
+        let row = next_row.fetch_add(1, Relaxed);
+        if row < clock.planned {
+            commit(&random_key(row), values.short(row))?;
+        }
+        if row >= clock.planned || clock.is_out_of_time() {
+            return anyhow::Ok(());
+        }
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..COMMITTER_THREADS).map(|_| scope.spawn(work)).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().map_err(|_| anyhow!("a committer panicked"))?)
+    })?;
+    drop(commit);
+    clock.done = next_row.into_inner().min(clock.planned);
+    store.settle()?;
+    let measurement = bench.stop(&clock, || store.usage())?;
+    let mut tally = Tally::default();
+    store.read(&mut |reader| reader.scan(&[0], usize::MAX, &mut |key, value| tally.add(key, value)))?;
+    tally.check((0..clock.done).map(|row| (random_key(row), values.short(row))))?;
     bench.submit(measurement)
 }
 

@@ -1,8 +1,12 @@
 //! The workloads, each written once for all stores.
 
+mod cold;
 mod commits;
 mod reads;
 mod stage;
+mod tables;
+#[cfg(test)]
+mod tests;
 mod writes;
 
 use std::ops::Range;
@@ -22,12 +26,18 @@ pub fn run(job: &Job, emit: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
     if job.store == StoreName::Write {
         return writes::plain_write(&mut bench);
     }
+    if job.workloads[0].is_statement() {
+        return tables::statements(&mut bench);
+    }
     let store = &mut *stores::open(job)?;
     match job.workloads[0].base() {
         Workload::Stage => stage::stage(&mut bench, store),
+        Workload::Mixed => tables::mixed(&mut bench, store),
+        Workload::Committers => commits::committers(&mut bench, store),
         Workload::SmallCommits => commits::commits(&mut bench, store),
         base => store.transaction(End::Undo, &mut |transaction| match base {
             Workload::Append => writes::append(&mut bench, transaction),
+            Workload::ColdHit => cold::lookups(&mut bench, transaction),
             Workload::Tiny => writes::tiny(&mut bench, transaction),
             Workload::Interleave => writes::interleave(&mut bench, transaction),
             _ => writes::scatter(&mut bench, transaction),
@@ -45,16 +55,18 @@ struct Bench<'a> {
 impl Bench<'_> {
     fn start(&self, workload: Workload) -> Clock {
         let (planned, cap) = (self.job.setup.operations(workload), self.job.cap(workload));
-        Clock { workload, planned, cap, done: 0, written_before: process::written_bytes(), started: Instant::now() }
+        let (read_before, written_before) = (process::read_bytes(), process::written_bytes());
+        Clock { workload, planned, cap, done: 0, read_before, written_before, started: Instant::now() }
     }
 
     fn stop(&mut self, clock: &Clock, usage: impl FnOnce() -> Option<Usage>) -> Result<Measurement> {
         let seconds = clock.started.elapsed().as_secs_f64();
+        let read_bytes = process::read_bytes() - clock.read_before;
         let written_bytes = process::written_bytes() - clock.written_before;
         (self.emit)(Event::Stopped(clock.workload))?;
         let extent = if clock.done < clock.planned { Extent::Capped } else { Extent::Whole };
         let (workload, operations) = (clock.workload, clock.done);
-        Ok(Measurement { workload, operations, seconds, extent, written_bytes, usage: usage() })
+        Ok(Measurement { workload, operations, seconds, extent, read_bytes, written_bytes, usage: usage() })
     }
 
     /// Stops the clock once the store's background work has ended.
@@ -75,6 +87,7 @@ struct Clock {
     planned: u64,
     done: u64,
     cap: Duration,
+    read_before: u64,
     written_before: u64,
     started: Instant,
 }

@@ -30,15 +30,15 @@ pub fn hit<const BYTES: usize>(
     Ok(measurement)
 }
 
-pub fn miss(bench: &mut Bench, reader: &mut dyn Reader) -> Result<Measurement> {
-    let mut clock = bench.start(Workload::Miss);
+pub fn miss(bench: &mut Bench, workload: Workload, reader: &mut dyn Reader) -> Result<Measurement> {
+    let mut clock = bench.start(workload);
     clock.for_each(|draw| reader.expect_absent(&absent_key(draw)))?;
     bench.stop(&clock, || reader.usage())
 }
 
 /// Everything that `scatter` wrote: through one cursor, or through a new one for each page.
 pub fn scan(bench: &mut Bench, workload: Workload, reader: &mut dyn Reader, rows: u64) -> Result<Measurement> {
-    let limit = if workload == Workload::Scan { usize::MAX } else { PAGE_RECORDS };
+    let limit = if workload == Workload::ScanResume { PAGE_RECORDS } else { usize::MAX };
     let (mut tally, mut last, mut ordered) = (Tally::default(), [0; 17], true);
     let rank = |key: &[u8; 17]| u128::from_be_bytes(std::array::from_fn(|place| key[place + 1]));
     let mut clock = bench.start(workload);

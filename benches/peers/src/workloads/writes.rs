@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 
-use super::{Bench, reads};
+use super::{Bench, cold, reads};
 use crate::catalog::Workload;
 use crate::data::{Values, absent_key, ascending_key, random_key};
 use crate::job::{Extent, Measurement};
@@ -38,27 +38,30 @@ pub fn plain_write(bench: &mut Bench) -> Result<()> {
     bench.submit(measurement)
 }
 
-/// `scatter`, and whichever of the workloads that follow it the job wants.
-pub fn scatter(bench: &mut Bench, transaction: &mut dyn Transaction) -> Result<()> {
+/// The writes of `scatter`, not yet checked.
+pub fn load_scattered(bench: &mut Bench, transaction: &mut dyn Transaction) -> Result<Measurement> {
     let (values, mut clock) = (bench.values, bench.start(Workload::Scatter));
     clock.in_statements(transaction, |statement, rows| put_scattered(statement, values, rows))?;
-    let (load, rows) = (bench.stop_settled(&clock, transaction)?, clock.done);
-    let partial = load.extent == Extent::Capped;
+    bench.stop_settled(&clock, transaction)
+}
+
+/// `scatter`, and whichever of the workloads that follow it the job wants.
+pub fn scatter(bench: &mut Bench, transaction: &mut dyn Transaction) -> Result<()> {
+    let load = load_scattered(bench, transaction)?;
+    let (values, rows) = (bench.values, load.operations);
     reads::spot_check(transaction, rows, |row| (random_key(row), values.short(row)))?;
-    bench.submit(load)?;
+    bench.submit(load.clone())?;
 
     for &workload in &bench.job.workloads {
-        let mut measurement = match workload {
+        let measurement = match workload {
             Workload::Hit => reads::hit(bench, workload, transaction, rows, random_key)?,
-            Workload::Miss => reads::miss(bench, transaction)?,
+            Workload::Miss => reads::miss(bench, workload, transaction)?,
             Workload::Scan | Workload::ScanResume => reads::scan(bench, workload, transaction, rows)?,
+            Workload::ColdScan => cold::scan(bench, transaction, rows)?,
             Workload::Rollback => rollback(bench, transaction, rows)?,
             _ => continue,
         };
-        if partial {
-            measurement.extent = Extent::PartialData;
-        }
-        bench.submit(measurement)?;
+        bench.submit(measurement.after(&load))?;
     }
     Ok(())
 }

@@ -1,27 +1,37 @@
 //! Overspill, through its public API and with its defaults: bare `Records` for work that is never committed, and a
 //! database for the rest.
 
+mod tables;
+
 use anyhow::{Context, Result, ensure};
 use overspill::{
     Budget, Database, Index, IndexKey, Keyspace, Pages, Records, Row, RowId, Scan, Table, Uniqueness, Writable,
 };
 
-use super::{End, OnRecord, OnValue, Reader, Store, Transaction, Writing, plain_entry};
+use self::tables::WideTable;
+use super::{Committer, End, OnRecord, OnValue, Reader, Statement, Store, Transaction, Writing, plain_entry};
 use crate::catalog::StoreName;
 use crate::data::{PLAIN_KEYS, ascending_key, plain_key, unique_key};
 use crate::job::{Compression, Job, Usage};
+use crate::rows::TableRow;
 use crate::tally::WRONG_ANSWER;
 
 pub fn open(job: &Job) -> Result<Box<dyn Store>> {
     let budget = budget(job)?;
     if !job.workloads[0].is_durable() {
-        return Ok(Box::new(Open { store: Records::new(&budget)?, keyspace: (), table: None, budget }));
+        return Ok(Box::new(Open {
+            store: Records::new(&budget)?,
+            keyspace: (),
+            table: None,
+            tables: Vec::new(),
+            budget,
+        }));
     }
     let database = Database::open(job.dir.join("overspill"), &budget)?;
     let mut setup = database.begin()?;
-    let keyspace = setup.create_keyspace("records")?;
+    let keyspace = setup.keyspace("records").or_else(|_| setup.create_keyspace("records"))?;
     setup.commit()?;
-    Ok(Box::new(Durable { database, keyspace, table: None }))
+    Ok(Box::new(Durable { database, keyspace, table: None, tables: Vec::new() }))
 }
 
 fn budget(job: &Job) -> Result<Budget> {
@@ -74,18 +84,28 @@ impl Store for Open<Records> {
         self.table = Some(IndexedTable::new(&mut self.store, rows)?);
         Ok(())
     }
+
+    fn open_tables(&mut self, count: u8) -> Result<()> {
+        for _ in 0..count {
+            let rows = Table::stage(&mut self.store)?;
+            self.tables.push(WideTable::open(&mut self.store, rows)?);
+        }
+        Ok(())
+    }
 }
 
 struct Durable {
     database: Database,
     keyspace: Keyspace,
     table: Option<IndexedTable>,
+    tables: Vec<WideTable>,
 }
 
 impl Store for Durable {
     fn transaction(&mut self, end: End, work: Writing) -> Result<()> {
-        let budget = self.database.budget().clone();
-        let mut open = Open { store: self.database.begin()?, keyspace: self.keyspace, table: self.table, budget };
+        let (budget, tables) = (self.database.budget().clone(), self.tables.clone());
+        let mut open =
+            Open { store: self.database.begin()?, keyspace: self.keyspace, table: self.table, tables, budget };
         work(&mut open)?;
         if end == End::Keep {
             open.store.commit()?;
@@ -99,6 +119,32 @@ impl Store for Durable {
         self.table = Some(IndexedTable::new(&mut setup, rows)?);
         setup.commit()?;
         Ok(())
+    }
+
+    fn open_tables(&mut self, count: u8) -> Result<()> {
+        let mut setup = self.database.begin()?;
+        for name in (0..count).map(|number| format!("t{number}")) {
+            let rows = setup.table(&name).or_else(|_| setup.create_table(&name))?;
+            self.tables.push(WideTable::open(&mut setup, rows)?);
+        }
+        setup.commit()?;
+        Ok(())
+    }
+
+    fn execute(&mut self, statement: Statement) -> Result<()> {
+        let mut transaction = self.database.begin()?;
+        transaction.transact(|transaction| tables::execute(transaction, &self.tables, statement))?;
+        transaction.commit()?;
+        Ok(())
+    }
+
+    fn committer(&mut self) -> Result<Committer<'_>> {
+        Ok(Box::new(|key, value| {
+            let mut transaction = self.database.begin()?;
+            transaction.put(self.keyspace, key, value)?;
+            transaction.commit()?;
+            Ok(())
+        }))
     }
 
     fn settle(&mut self) -> Result<()> {
@@ -165,6 +211,7 @@ struct Open<S: Keys> {
     store: S,
     keyspace: S::Keyspace,
     table: Option<IndexedTable>,
+    tables: Vec<WideTable>,
     budget: Budget,
 }
 
@@ -209,6 +256,10 @@ impl<S: Keys> Reader for Open<S> {
         Ok(())
     }
 
+    fn scan_tables(&mut self, visit: OnRecord) -> Result<()> {
+        self.tables.iter().zip(0..).try_for_each(|(table, number)| table.scan(&self.store, number, visit))
+    }
+
     fn usage(&self) -> Option<Usage> {
         usage(&self.budget)
     }
@@ -233,6 +284,10 @@ impl<S: Keys> Transaction for Open<S> {
         let (unique, plain) = (unique_key(row), plain_key(row));
         let keys = [IndexKey::new(table.unique, &unique), IndexKey::new(table.plain, &plain)];
         Ok(table.rows.put(&mut self.store, RowId::new(row), Row::new(value).with_keys(&keys))?)
+    }
+
+    fn insert(&mut self, row: &TableRow) -> Result<()> {
+        Ok(self.tables[usize::from(row.table)].insert(&mut self.store, row)?)
     }
 
     fn scan_snapshot(&mut self, after: &[u8], limit: usize, visit: OnRecord) -> Result<()> {

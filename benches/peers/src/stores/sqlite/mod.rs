@@ -1,38 +1,51 @@
-//! SQLite: one `WITHOUT ROWID` table, prepared statements, an exclusive lock, mapped reads, and the journal of each
-//! savepoint in memory. Small commits use the write-ahead log, which syncs once; a large one would write twice with it.
+//! SQLite: keys in a `WITHOUT ROWID` table, prepared statements, an exclusive lock, mapped reads, and savepoint
+//! journals in memory. Small commits use the write-ahead log, which syncs once; a large one would write twice with it.
+//! Cold lookups do without the mapping, whose faults read far around them.
 
-use anyhow::Result;
+mod tables;
+
+use std::sync::Mutex;
+
+use anyhow::{Result, anyhow};
 use rusqlite::{CachedStatement, Connection};
 
-use super::{End, OnRecord, OnValue, Reader, Store, Transaction, Writing};
-use crate::catalog::Workload;
+use super::{Committer, End, OnRecord, OnValue, Reader, Statement, Store, Transaction, Writing};
 use crate::job::Job;
+use crate::rows::TableRow;
 
-pub struct Sqlite(Connection);
+pub struct Sqlite {
+    connection: Connection,
+    table_count: u8,
+}
 
 impl Sqlite {
     pub fn open(job: &Job) -> Result<Self> {
         let connection = Connection::open(job.dir.join("sqlite"))?;
-        let journal = if job.wants(Workload::SmallCommits) { "WAL" } else { "TRUNCATE" };
+        let journal = if job.commits_often() { "WAL" } else { "TRUNCATE" };
         let cache_kib = job.setup.memory_bytes() >> 10;
+        let mapped_bytes: u64 = if job.workloads[0].is_cold_lookup() { 0 } else { 1 << 40 };
         connection.execute_batch(&format!(
             "PRAGMA locking_mode = EXCLUSIVE;
              PRAGMA journal_mode = {journal};
              PRAGMA synchronous = FULL;
              PRAGMA cache_size = -{cache_kib};
-             PRAGMA mmap_size = 1099511627776;
+             PRAGMA mmap_size = {mapped_bytes};
              PRAGMA temp_store = MEMORY;
-             CREATE TABLE records (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID;"
+             CREATE TABLE IF NOT EXISTS records (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID;"
         ))?;
-        Ok(Self(connection))
+        Ok(Self { connection, table_count: 0 })
     }
 }
 
 impl Store for Sqlite {
     fn transaction(&mut self, end: End, work: Writing) -> Result<()> {
-        let prepare = |sql| self.0.prepare_cached(sql);
+        let prepare = |sql: &str| self.connection.prepare_cached(sql);
         prepare("BEGIN")?.execute([])?;
         work(&mut Open {
+            connection: &self.connection,
+            inserts: (0..self.table_count)
+                .map(|table| prepare(&tables::insert_sql(table)))
+                .collect::<Result<_, _>>()?,
             put: prepare("INSERT OR REPLACE INTO records VALUES (?, ?)")?,
             get: prepare("SELECT value FROM records WHERE key = ?")?,
             scan: prepare("SELECT key, value FROM records WHERE key > ? ORDER BY key")?,
@@ -43,9 +56,30 @@ impl Store for Sqlite {
         prepare(if end == End::Keep { "COMMIT" } else { "ROLLBACK" })?.execute([])?;
         Ok(())
     }
+
+    fn open_tables(&mut self, count: u8) -> Result<()> {
+        self.table_count = count;
+        (0..count).try_for_each(|table| tables::create(&self.connection, table))
+    }
+
+    fn execute(&mut self, statement: Statement) -> Result<()> {
+        tables::execute(&self.connection, statement)
+    }
+
+    /// SQLite has one writer at a time, and a mutex hands over sooner than its busy handler would.
+    fn committer(&mut self) -> Result<Committer<'_>> {
+        let store = Mutex::new(self);
+        Ok(Box::new(move |key, value| {
+            let mut store = store.lock().map_err(|_| anyhow!("another committer panicked"))?;
+            store.transaction(End::Keep, &mut |transaction| transaction.put(key, value))
+        }))
+    }
 }
 
 struct Open<'a> {
+    connection: &'a Connection,
+    /// One for each table.
+    inserts: Vec<CachedStatement<'a>>,
     put: CachedStatement<'a>,
     get: CachedStatement<'a>,
     scan: CachedStatement<'a>,
@@ -70,9 +104,17 @@ impl Reader for Open<'_> {
         }
         Ok(())
     }
+
+    fn scan_tables(&mut self, visit: OnRecord) -> Result<()> {
+        (0..self.inserts.len() as u8).try_for_each(|table| tables::scan(self.connection, table, visit))
+    }
 }
 
 impl Transaction for Open<'_> {
+    fn insert(&mut self, row: &TableRow) -> Result<()> {
+        tables::insert(&mut self.inserts[usize::from(row.table)], row)
+    }
+
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.put.execute([key, value])?;
         Ok(())

@@ -1,0 +1,41 @@
+use clap::Parser;
+
+use super::*;
+use crate::data::POOL_BYTES;
+use crate::job::scratch_dir;
+use crate::options::Options;
+use Workload::{Committers, Copy, Delete, Mixed, Update, Upsert};
+
+/// The operations that were done and checked in each workload, at a thousandth of the full size.
+fn checked(store: StoreName, workloads: &[Workload]) -> Vec<u64> {
+    let dir = scratch_dir(&std::env::temp_dir()).unwrap();
+    let setup = crate::job::Setup { size: 0.001, ..Options::parse_from(["peers"]).setup() };
+    let pool = dir.path().join("pool");
+    // A period that divides no value's size, so that neighbouring rows differ.
+    std::fs::write(&pool, (0..251).collect::<Vec<u8>>().repeat(POOL_BYTES / 251 + 1)).unwrap();
+    let job = Job { store, workloads: workloads.to_vec(), setup, pool, dir: dir.path().to_owned() };
+    let mut operations = Vec::new();
+    let mut collect = |event| {
+        if let Event::Checked(measurement) = event {
+            operations.push(measurement.operations);
+        }
+        Ok(())
+    };
+    run(&job, &mut collect).unwrap();
+    operations
+}
+
+#[test]
+fn statements_leave_the_expected_rows_and_entries() {
+    for store in [StoreName::Overspill, StoreName::Sqlite].into_iter().filter(|it| it.missing_feature().is_none()) {
+        assert_eq!(checked(store, &[Copy, Update, Delete, Upsert]), [1_000, 1_000, 500, 300], "{store}");
+    }
+}
+
+#[test]
+fn mixed_rows_and_concurrent_commits_all_arrive() {
+    for store in [StoreName::Overspill, StoreName::Redb] {
+        assert_eq!(checked(store, &[Mixed]), [2_000], "{store}");
+        assert_eq!(checked(store, &[Committers]), [6], "{store}");
+    }
+}
