@@ -11,14 +11,15 @@ pub use self::shard::{ShardClient, ShardPages};
 use super::nats::Link;
 use super::settings::check_name;
 use super::shard::Root;
-use super::status::gather;
-use super::{NatsOptions, WorkerStatus};
+use super::status::{ClaimsReply, ClaimsRequest, ask, claims_subject, gather};
+use super::{Claim, NatsOptions, WorkerStatus};
 use crate::error::{Error, ErrorKind, Result};
 use crate::publish::{Project, Shard};
 
 /// Retries must end well before the owner forgets a request's ID.
 const TIMEOUT_LIMIT: Duration = Duration::from_secs(10 * 60);
 const STATUS_WAIT: Duration = Duration::from_millis(500);
+const EXPLANATION_WAIT: Duration = Duration::from_millis(100);
 
 /// How fresh a read must be.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,23 +69,21 @@ struct Cluster {
 
 impl Client {
     /// Connects, and waits for a worker of the cluster called `name` to say how keys map to shards. `timeout`, at most
-    /// 10 minutes, limits that wait and the retries of each later call; it should outlast a failover.
+    /// 10 minutes, limits the two together, and the retries of each later call; it should outlast a failover.
     pub fn connect(nats: &NatsOptions, name: &str, timeout: Duration) -> Result<Self> {
         check_name("the cluster's name", name)?;
-        if timeout.is_zero() || timeout > TIMEOUT_LIMIT {
-            return Err(Error::invalid(format!(
-                "the timeout must be above zero and at most 10 minutes, not {timeout:?}"
-            )));
-        }
-        let (link, start, mut wait) = (Link::connect(nats)?, Instant::now(), STATUS_WAIT);
+        check_timeout(timeout)?;
+        let (deadline, mut wait) = (Instant::now() + timeout, STATUS_WAIT);
+        let (link, left) = (Link::connect(nats, timeout)?, || deadline.saturating_duration_since(Instant::now()));
         let root = loop {
-            if let Some(report) = gather(&link, name, wait.min(timeout), 1)?.pop() {
+            if let Some(report) = gather(&link, name, wait.min(left()), |_| true)?.pop() {
                 break report.root;
-            } else if start.elapsed() >= timeout {
+            }
+            std::thread::sleep(exchange::LONGEST_PAUSE.min(left()));
+            if left().is_zero() {
                 let message = format!("no worker of the cluster {name:?} answered within {timeout:?}");
                 return Err(Error::new(ErrorKind::NotFound, message));
             }
-            std::thread::sleep(exchange::LONGEST_PAUSE);
             wait += exchange::LONGEST_PAUSE;
         };
         let project = Project::new(&root.tenant, &root.project)?;
@@ -96,6 +95,11 @@ impl Client {
     #[must_use]
     pub fn with_consistency(&self, consistency: Consistency) -> Self {
         Self { consistency, ..self.clone() }
+    }
+
+    /// A client on the same connection whose calls keep trying for this long, at most 10 minutes.
+    pub fn with_timeout(&self, timeout: Duration) -> Result<Self> {
+        check_timeout(timeout).map(|()| Self { timeout, ..self.clone() })
     }
 
     /// The tenant and project, which are part of the shard hash.
@@ -130,11 +134,50 @@ impl Client {
 
     /// The workers that answer within half a second, in the order of their IDs.
     pub fn workers(&self) -> Result<Vec<WorkerStatus>> {
-        let reports = gather(&self.link, &self.cluster.name, STATUS_WAIT, usize::MAX)?;
+        let reports = gather(&self.link, &self.cluster.name, STATUS_WAIT, |_| false)?;
         let mut workers: Vec<_> = reports.into_iter().map(|report| report.status).collect();
         workers.sort_by_key(|worker| worker.id.clone().map(|id| (id.as_str().len(), id)));
         Ok(workers)
     }
+
+    /// The handoff claim of each shard that has had an owner, in order. A worker reads them, at one NATS request each.
+    pub fn claims(&self) -> Result<Vec<Claim>> {
+        let (deadline, mut all) = (Instant::now() + self.timeout, Vec::<Claim>::new());
+        let mut cause = "no worker answered".to_owned();
+        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+            let request = ClaimsRequest { after: all.last().map(|claim| claim.partition.clone()) };
+            match ask(&self.link, claims_subject(&self.cluster.name), &request, left.min(self.timeout / 3))? {
+                Some(ClaimsReply::Page { claims, is_last }) => {
+                    all.extend(claims);
+                    if is_last {
+                        return Ok(all);
+                    }
+                    continue;
+                }
+                Some(ClaimsReply::Failed(reason)) => cause = reason,
+                None => {}
+            }
+            std::thread::sleep(exchange::LONGEST_PAUSE.min(left));
+        }
+        Err(Error::new(ErrorKind::Io, format!("could not get the claims within {:?}: {cause}", self.timeout)))
+    }
+
+    /// Adds why nobody answered, if a worker knows.
+    fn explain(&self, error: Error) -> Error {
+        let wait = EXPLANATION_WAIT.min(self.timeout / 4);
+        let reports = gather(&self.link, &self.cluster.name, wait, |report| report.status.store_error.is_some());
+        match reports.ok().and_then(|mut reports| reports.pop()?.status.store_error) {
+            Some(cause) => Error::new(error.kind(), format!("{error}; a worker says: {cause}")),
+            None => error,
+        }
+    }
+}
+
+fn check_timeout(timeout: Duration) -> Result<()> {
+    if timeout.is_zero() || timeout > TIMEOUT_LIMIT {
+        return Err(Error::invalid(format!("the timeout must be above zero and at most 10 minutes, not {timeout:?}")));
+    }
+    Ok(())
 }
 
 impl fmt::Debug for Client {

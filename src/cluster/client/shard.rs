@@ -166,7 +166,10 @@ impl ShardClient {
         let subject = shard_subject(&cluster.name, self.shard);
         let work = exchange(link.client.clone(), subject, request.encode(cluster.root.id).into(), limit);
         let outcome = link.wait(async { Ok(work.await) });
-        outcome.unwrap_or_else(|error| Outcome { reply: Err(error), delivered: true })
+        let Outcome { reply, delivered } =
+            outcome.unwrap_or_else(|error| Outcome { reply: Err(error), delivered: true });
+        let explain = |error: Error| if error.kind() == ErrorKind::Io { self.client.explain(error) } else { error };
+        Outcome { reply: reply.map_err(explain), delivered }
     }
 
     fn ask(&self, request: &Request) -> Result<Reply> {

@@ -15,6 +15,7 @@ pub(crate) enum Job {
     Lead,
     Inherit,
     Sweep,
+    FindSuccessor,
     Claim(Arc<str>),
 }
 
@@ -29,6 +30,7 @@ impl fmt::Display for Job {
             Self::Lead => f.write_str("keep the assignment up to date"),
             Self::Inherit => f.write_str("list the handoff claims"),
             Self::Sweep => f.write_str("sweep the handoff claims"),
+            Self::FindSuccessor => f.write_str("find a worker to hand over to"),
             Self::Claim(id) => write!(f, "move the claim of partition {id:?}"),
         }
     }

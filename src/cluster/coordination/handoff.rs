@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::agenda::Job;
 use super::claim::{Interest, Move};
-use super::{Action, Bucket, Claim, ClaimState, Entry, Node, Phase, Reply, Request, Time, Value};
+use super::{Action, Bucket, Claim, ClaimState, Entry, Node, Reply, Request, Time, Value};
 use crate::cluster::{Assignment, Partition};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -77,7 +77,7 @@ impl Node {
     pub(super) fn follow_plan(&mut self) {
         let holdings = &mut self.holdings;
         holdings.tracked.values_mut().for_each(|tracked| tracked.wanted = false);
-        if let (Some(plan), Some(me), Phase::Running) = (&self.plan, &self.leases.worker, self.phase) {
+        if let (Some(plan), Some(me), true) = (&self.plan, &self.leases.worker, self.phase.serves()) {
             for partition in plan.share(me) {
                 let tracked = holdings.track(partition.clone());
                 (tracked.partition, tracked.wanted) = (partition.clone(), true);
@@ -90,7 +90,7 @@ impl Node {
             return;
         }
         for (id, tracked) in &mut holdings.tracked {
-            tracked.held &= self.phase == Phase::Running;
+            tracked.held &= self.phase.serves();
             self.agenda.poke(Job::Claim(id.clone()));
         }
     }
@@ -152,7 +152,7 @@ impl Node {
                 };
                 claim.next_move(plan, me, interest)
             }
-            None if self.phase != Phase::Running => Move::Forget,
+            None if !self.phase.serves() => Move::Forget,
             None => Move::Wait,
         };
         let outdated = plan.is_none();
@@ -208,7 +208,7 @@ impl Node {
         if holdings.delivering || holdings.deliver_at.take_if(|at| *at <= self.now).is_none() {
             return;
         }
-        let worker = self.leases.worker.clone().filter(|_| self.phase == Phase::Running);
+        let worker = self.leases.worker.clone().filter(|_| self.phase.serves());
         let named = self.plan.as_ref().zip(worker.as_ref()).is_some_and(|(plan, worker)| plan.has(worker));
         if !named && holdings.given.version == 0 {
             return;

@@ -6,7 +6,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::agenda::Job;
 use super::handoff::Sweep;
-use super::{Action, Bucket, Entry, Node, PLAN_KEY, Plan, Reason, Reply, Request, Stamp, State, Time, Value};
+use super::{
+    Action, Bucket, Condition, Entry, Node, PLAN_KEY, Plan, Reason, Reply, Request, Stamp, State, Time, Value,
+};
 use crate::cluster::{Partition, WorkerId};
 use crate::error::{Error, Result};
 
@@ -18,10 +20,12 @@ pub(super) struct Leader {
     round: Round,
     /// Read afresh by each new leader, or an old list could undo its predecessor's refresh.
     partitions: Option<Vec<Partition>>,
-    /// The workers that this round found, and the newest plan that each has seen.
-    live: BTreeMap<WorkerId, Stamp>,
+    /// The workers that this round found.
+    live: BTreeMap<WorkerId, Pulse>,
     /// Since when each worker of the plan has been confirmed absent.
     missing: BTreeMap<WorkerId, Time>,
+    /// Since when each worker of the plan has been unfit while another was fit.
+    unfit: BTreeMap<WorkerId, Time>,
     /// Since when a cold start or mass restart, and a planned change, have been waiting.
     cold_since: Option<Time>,
     planned_since: Option<Time>,
@@ -29,6 +33,19 @@ pub(super) struct Leader {
     refresh: bool,
     failed_rounds: u32,
     pub(super) sweep: Sweep,
+}
+
+/// What a heartbeat says.
+struct Pulse {
+    seen: Stamp,
+    condition: Condition,
+}
+
+/// Who is in the next plan. Both lists are sorted.
+struct Roster {
+    /// Those who share the partitions. Never empty.
+    staff: Vec<WorkerId>,
+    leaving: Vec<WorkerId>,
 }
 
 #[derive(Default)]
@@ -42,7 +59,7 @@ enum Round {
 }
 
 enum Verdict {
-    Publish(Reason, Vec<WorkerId>),
+    Publish(Reason, Roster),
     /// Look again at this time, if that is before the next round.
     Wait(Time),
 }
@@ -57,10 +74,34 @@ impl Leader {
     }
 
     fn saw(&mut self, entry: Entry) -> bool {
-        let Some(Value::Heartbeat { worker, seen }) = entry.value else { return false };
+        let Some(Value::Heartbeat { worker, seen, condition }) = entry.value else { return false };
         self.missing.remove(&worker);
-        self.live.insert(worker, seen);
+        self.live.insert(worker, Pulse { seen, condition });
         true
+    }
+
+    fn finds(&self, worker: &WorkerId, condition: Condition) -> bool {
+        self.live.get(worker).is_some_and(|pulse| pulse.condition == condition)
+    }
+
+    fn fit(&self) -> impl Iterator<Item = &WorkerId> {
+        self.live.iter().filter(|(_, pulse)| pulse.condition.is_fit()).map(|(worker, _)| worker)
+    }
+
+    /// The fit workers, and those of the plan that have not been missing or unfit since `lost_before`.
+    fn roster(&self, plan: Option<&Plan>, lost_before: Option<Time>) -> Roster {
+        let planned = || plan.into_iter().flat_map(|plan| &plan.workers);
+        let stays = |worker: &&WorkerId| {
+            let since = self.missing.get(*worker).or(self.unfit.get(*worker));
+            let is_lost = since.is_some_and(|since| Some(*since) <= lost_before);
+            plan.is_some_and(|plan| plan.employs(worker)) && !is_lost && !self.finds(worker, Condition::Leaving)
+        };
+        let mut staff: BTreeSet<_> = planned().filter(stays).chain(self.fit()).collect();
+        if staff.is_empty() {
+            staff.extend(self.live.keys());
+        }
+        let leaving = planned().filter(|worker| self.finds(worker, Condition::Leaving) && !staff.contains(worker));
+        Roster { leaving: leaving.cloned().collect(), staff: staff.into_iter().cloned().collect() }
     }
 }
 
@@ -136,8 +177,8 @@ impl Node {
         }
         match self.verdict(stored) {
             Verdict::Wait(until) => self.end_round(until),
-            Verdict::Publish(reason, workers) => {
-                let plan = Box::new(self.next_plan(workers)?);
+            Verdict::Publish(reason, roster) => {
+                let plan = Box::new(self.next_plan(roster)?);
                 let (value, revision) = (Some(Value::Plan(plan.clone())), Some(entry.revision));
                 if let Some(leader) = &mut self.leader {
                     leader.round = Round::Publishing(plan, reason);
@@ -159,26 +200,33 @@ impl Node {
         }
         let Some(plan) = &self.plan else {
             let due = *leader.cold_since.get_or_insert(now) + settings.cold_window;
-            let workers = leader.live.keys().cloned().collect();
             return if leader.partitions.is_none() {
                 Verdict::Wait(Time::MAX)
             } else if leader.refresh || now >= due {
-                Verdict::Publish(Reason::ColdStart, workers)
+                Verdict::Publish(Reason::ColdStart, leader.roster(None, None))
             } else {
                 Verdict::Wait(due)
             };
         };
         let trusted = !self.health.degraded() && !self.health.in_grace(now);
-        leader.missing.retain(|worker, _| trusted && plan.has(worker));
-        let mass = leader.missing.len() as f64 > settings.restart_ratio * plan.workers.len() as f64;
-        let joined = leader.live.keys().any(|worker| !plan.has(worker));
+        leader.missing.retain(|worker, _| trusted && plan.employs(worker));
+        let staff = plan.workers.iter().filter(|worker| plan.employs(worker));
+        let mass = leader.missing.len() as f64 > settings.restart_ratio * staff.clone().count() as f64;
+        let joined = leader.fit().any(|worker| !plan.employs(worker));
+        // A fault that all workers have is no reason to move anything.
+        let has_refuge = leader.fit().next().is_some();
+        let unfit = staff.clone().filter(|worker| has_refuge && leader.finds(worker, Condition::Unfit));
+        leader.unfit = unfit.map(|worker| (worker.clone(), leader.unfit.get(worker).copied().unwrap_or(now))).collect();
+        let handing_over = has_refuge && staff.clone().any(|worker| leader.finds(worker, Condition::Leaving));
+        let departed = plan.leaving.iter().any(|worker| !leader.live.contains_key(worker));
         leader.cold_since = mass.then(|| leader.cold_since.unwrap_or(now));
         leader.planned_since = joined.then(|| leader.planned_since.unwrap_or(now));
 
         let stored = stored.unwrap_or_default();
-        let outdates = |seen: &Stamp| seen.version >= stored.version && *seen != stored;
+        let outdates = |Pulse { seen, .. }: &Pulse| seen.version >= stored.version && *seen != stored;
         if plan.stamp != stored || leader.live.values().any(outdates) {
-            return Verdict::Publish(Reason::Repair, plan.workers.clone());
+            let roster = Roster { staff: staff.cloned().collect(), leaving: plan.leaving.clone() };
+            return Verdict::Publish(Reason::Repair, roster);
         }
         let changed = leader.partitions.as_ref().is_some_and(|partitions| *partitions != plan.partitions);
         let first_death = leader.missing.values().min().map(|since| *since + settings.grace());
@@ -186,6 +234,8 @@ impl Node {
         let candidates = [
             (leader.cold_since.map(|since| since + settings.cold_window), Reason::ColdStart),
             (first_death.filter(|_| !mass), Reason::Emergency),
+            (leader.unfit.values().min().map(|since| *since + settings.grace()), Reason::Emergency),
+            ((handing_over || (departed && !mass)).then_some(now), Reason::Scaling),
             (planned.filter(|_| !mass), Reason::Scaling),
             ((changed && !mass).then_some(leader.cooldown_until), Reason::Partitions),
             (leader.refresh.then_some(now), Reason::Partitions),
@@ -193,29 +243,28 @@ impl Node {
         let mut next = Time::MAX;
         for (due, reason) in candidates.into_iter().filter_map(|(due, reason)| Some((due?, reason))) {
             if due <= now {
-                let dead =
-                    |worker: &WorkerId| leader.missing.get(worker).is_some_and(|at| *at + settings.grace() <= now);
-                let members = plan.workers.iter().filter(|worker| !dead(worker)).chain(leader.live.keys());
-                return Verdict::Publish(reason, BTreeSet::from_iter(members).into_iter().cloned().collect());
+                return Verdict::Publish(reason, leader.roster(Some(plan), now.checked_sub(settings.grace())));
             }
             next = next.min(due);
         }
         Verdict::Wait(next)
     }
 
-    fn next_plan(&mut self, workers: Vec<WorkerId>) -> Result<Plan> {
+    fn next_plan(&mut self, Roster { staff, leaving }: Roster) -> Result<Plan> {
         let listed = self.leader.as_ref().and_then(|leader| leader.partitions.as_ref());
         let partitions = listed.or(self.plan.as_ref().map(|plan| &plan.partitions)).cloned().unwrap_or_default();
-        let index = |id: &str| workers.binary_search(self.plan.as_ref()?.owner(id)?).ok();
+        let index = |id: &str| staff.binary_search(self.plan.as_ref()?.owner(id)?).ok();
         let current: Vec<_> = partitions.iter().map(|partition| index(partition.id())).collect();
-        let owners = catch_unwind(AssertUnwindSafe(|| self.strategy.assign(&workers, &partitions, &current)))
+        let owners = catch_unwind(AssertUnwindSafe(|| self.strategy.assign(&staff, &partitions, &current)))
             .map_err(|_| Error::invalid("the strategy panicked"))?;
-        if owners.len() != partitions.len() || owners.iter().any(|&owner| owner >= workers.len()) {
+        if owners.len() != partitions.len() || owners.iter().any(|&owner| owner >= staff.len()) {
             return Err(Error::invalid("the strategy did not give each partition one of the workers"));
         }
-        let seen = self.leader.iter().flat_map(|leader| leader.live.values()).map(|seen| seen.version);
+        let workers = Vec::from_iter(BTreeSet::from_iter(staff.iter().chain(&leaving).cloned()));
+        let owners = owners.into_iter().map(|owner| workers.partition_point(|worker| *worker < staff[owner])).collect();
+        let seen = self.leader.iter().flat_map(|leader| leader.live.values()).map(|pulse| pulse.seen.version);
         let version = seen.fold(self.seen.version, u64::max).saturating_add(1);
-        Ok(Plan { stamp: Stamp { version, nonce: self.random.u64(..) }, workers, partitions, owners })
+        Ok(Plan { stamp: Stamp { version, nonce: self.random.u64(..) }, workers, partitions, owners, leaving })
     }
 
     fn end_round(&mut self, look_again: Time) {
@@ -232,6 +281,7 @@ impl Node {
         leader.failed_rounds += 1;
         // Workers may have come and gone unseen.
         leader.missing.clear();
+        leader.unfit.clear();
         if leader.failed_rounds >= FAILED_ROUNDS_LIMIT {
             self.resign();
         }

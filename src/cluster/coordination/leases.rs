@@ -1,8 +1,10 @@
-//! What a worker holds by renewing it: its ID, its heartbeat and perhaps the leadership. And how it gives them up.
+//! What a worker holds by renewing it: its ID, its heartbeat and perhaps the leadership.
+
+use std::mem;
 
 use super::agenda::Job;
 use super::leader::Leader;
-use super::{Action, Bucket, Elector, Entry, LEADER_KEY, Node, Phase, Reply, Request, Time, Value};
+use super::{Action, Bucket, Condition, Elector, Entry, LEADER_KEY, Node, Phase, Reply, Request, Time, Value};
 use crate::cluster::WorkerId;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -21,6 +23,9 @@ pub(super) struct Leases {
     id_intent: Intent,
     leader_intent: Intent,
     heartbeat_intent: Intent,
+    /// What the heartbeat in flight says, and what the other workers were last told to look at.
+    written: Condition,
+    announced: Condition,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +48,8 @@ impl Leases {
             id_intent: Intent::Hold,
             leader_intent: Intent::Hold,
             heartbeat_intent: Intent::Hold,
+            written: Condition::Fit,
+            announced: Condition::Fit,
         }
     }
 }
@@ -129,7 +136,7 @@ impl Node {
         Ok(())
     }
 
-    fn give_up_id(&mut self) {
+    pub(super) fn give_up_id(&mut self) {
         self.leases.worker = None;
         self.leases.has_voted = false;
         self.step_down();
@@ -144,23 +151,40 @@ impl Node {
         self.report(Error::new(ErrorKind::NotFound, format!("the bucket {name} has lost its entries; restoring them")));
     }
 
+    pub(super) fn set_condition(&mut self, condition: Condition) {
+        if self.condition != condition && self.condition != Condition::Leaving {
+            self.condition = condition;
+            self.hasten(Job::Heartbeat);
+        }
+    }
+
     pub(super) fn start_heartbeat(&mut self) {
         let worker = self.name();
         let key = worker.as_str().into();
         self.leases.heartbeat_intent = if self.leaving() { Intent::Release } else { Intent::Hold };
-        let value = (!self.leaving()).then_some(Value::Heartbeat { worker, seen: self.seen });
+        self.leases.written = self.condition;
+        let value =
+            (!self.leaving()).then_some(Value::Heartbeat { worker, seen: self.seen, condition: self.condition });
         self.send(&Job::Heartbeat, Request::Write { bucket: Bucket::Heartbeats, key, value, revision: None });
     }
 
     pub(super) fn heartbeat_written(&mut self) {
-        match self.leases.heartbeat_intent {
+        let Leases { written, heartbeat_intent, .. } = self.leases;
+        if mem::replace(&mut self.leases.announced, written) != written || heartbeat_intent == Intent::Release {
+            self.actions.push(Action::Announce);
+        }
+        match heartbeat_intent {
             Intent::Hold => self.succeed(&Job::Heartbeat, self.settings.heartbeat),
             Intent::Release => self.released(&Job::Heartbeat),
         }
     }
 
+    fn abstains(&self) -> bool {
+        self.leaving() || self.condition == Condition::Leaving || self.now < self.leases.abstain_until
+    }
+
     pub(super) fn start_election(&mut self) {
-        let out = self.leaving() || self.now < self.leases.abstain_until;
+        let out = self.abstains();
         self.leases.leader_intent = if out { Intent::Release } else { Intent::Hold };
         let request = match self.leases.elector {
             Elector::Lease => Request::Read(Bucket::Election, LEADER_KEY.into()),
@@ -180,11 +204,14 @@ impl Node {
             Reply::Conflict => return self.agenda.schedule(job, self.now),
             reply => matches!(reply, Reply::Written | Reply::Elected(true)),
         };
+        if intent == Intent::Release && won {
+            self.actions.push(Action::Announce);
+        }
         if intent == Intent::Release && self.leaving() {
             return self.released(job);
         }
         self.leases.has_voted = true;
-        if won && intent == Intent::Hold && self.now >= self.leases.abstain_until && !self.leaving() {
+        if won && intent == Intent::Hold && !self.abstains() {
             self.leases.leader_until = self.agenda.started(job) + self.settings.leader_lease;
             if self.leader.is_none() {
                 self.leader = Some(Leader::default());
@@ -221,26 +248,5 @@ impl Node {
     fn released(&mut self, job: &Job) {
         self.retire(job);
         self.agenda.poke(Job::Identity);
-    }
-
-    pub(super) fn advance_stop(&mut self) {
-        match self.phase {
-            Phase::Draining(until) if self.holdings.drained() || self.now >= until => {
-                self.phase = Phase::Leaving(until + self.settings.stop_timeout / 2);
-                self.resign();
-                [Job::Heartbeat, Job::Identity].into_iter().for_each(|job| self.hasten(job));
-            }
-            Phase::Leaving(until) if self.now >= until => {
-                self.report(Error::new(ErrorKind::Io, "stopped without giving up the worker ID, which will expire"));
-                self.halt();
-            }
-            _ => {}
-        }
-    }
-
-    fn halt(&mut self) {
-        self.give_up_id();
-        self.retire(&Job::Identity);
-        self.phase = Phase::Stopped;
     }
 }

@@ -12,6 +12,7 @@ mod health;
 mod leader;
 mod leases;
 mod protocol;
+mod stopping;
 #[cfg(test)]
 mod tests;
 
@@ -28,6 +29,7 @@ pub use self::health::{Alert, AlertLevel};
 use self::leader::Leader;
 use self::leases::Leases;
 pub(crate) use self::protocol::*;
+use self::stopping::Phase;
 use super::{Settings, Strategy, WorkerId};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -53,7 +55,7 @@ pub enum State {
     Rebalancing,
     /// Leading, and reassigning a dead worker's partitions.
     Emergency,
-    /// Coordination keeps failing. It goes on with the assignment that it has.
+    /// Coordination keeps failing, and it goes on with the assignment that it has. Or a worker's store fails.
     Degraded,
     /// Stopped.
     Shutdown,
@@ -82,22 +84,13 @@ pub(crate) enum Elector {
     Custom,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
-    Running,
-    /// Giving up partitions, until the time given.
-    Draining(Time),
-    /// Giving up the heartbeat, the leadership and the ID, until the time given.
-    Leaving(Time),
-    Stopped,
-}
-
 pub(crate) struct Node {
     settings: Arc<Settings>,
     strategy: Arc<dyn Strategy>,
     random: fastrand::Rng,
     now: Time,
     phase: Phase,
+    condition: Condition,
     state: State,
     agenda: Agenda,
     health: Health,
@@ -123,6 +116,7 @@ impl Node {
             random,
             now: Time::ZERO,
             phase: Phase::Running,
+            condition: Condition::Fit,
             state: State::Init,
             agenda,
             health: Health::default(),
@@ -162,11 +156,7 @@ impl Node {
     }
 
     pub(crate) fn wake_at(&self) -> Time {
-        let stop = match self.phase {
-            Phase::Draining(until) | Phase::Leaving(until) => Some(until),
-            Phase::Running | Phase::Stopped => None,
-        };
-        let timers = [self.agenda.next(), stop, self.leader.as_ref().map(|_| self.leases.leader_until)];
+        let timers = [self.agenda.next(), self.stop_deadline(), self.leader.as_ref().map(|_| self.leases.leader_until)];
         timers.into_iter().flatten().fold(self.now + self.settings.heartbeat, Time::min)
     }
 
@@ -202,16 +192,19 @@ impl Node {
             }
             Event::PlanChanged => self.hasten(Job::ReadPlan),
             Event::ClaimChanged(id) => self.hasten(Job::Claim(id)),
+            Event::WorkersChanged => {
+                [Job::Election, Job::Lead, Job::FindSuccessor].into_iter().for_each(|job| self.hasten(job))
+            }
+            Event::Fit => self.set_condition(Condition::Fit),
+            Event::Unfit => self.set_condition(Condition::Unfit),
+            Event::Trouble(error) => self.report(error),
             Event::Partitions(partitions) => self.source_read(partitions),
             Event::Refresh => self.refresh(),
             Event::Prepared(id) => self.prepared(id),
             Event::Delivered => self.delivered(),
             Event::DeliveryFailed => self.delivery_failed(),
-            Event::Stop if self.phase == Phase::Running => {
-                self.phase = Phase::Draining(self.now + self.settings.stop_timeout / 2);
-                self.follow_plan();
-            }
-            Event::Stop => {}
+            Event::Stop => self.stop(),
+            Event::HandOver => self.hand_over(),
         }
     }
 
@@ -225,6 +218,7 @@ impl Node {
             Job::ReadPlan => self.send(job, Request::Read(Bucket::Assignment, PLAN_KEY.into())),
             Job::Lead => self.start_round(),
             Job::Inherit | Job::Sweep => self.send(job, Request::List(Bucket::Claims)),
+            Job::FindSuccessor => self.send(job, Request::List(Bucket::Heartbeats)),
             Job::Claim(id) => self.send(job, Request::Read(Bucket::Claims, id.clone())),
         }
     }
@@ -241,6 +235,7 @@ impl Node {
             (Job::Lead, reply) => self.resume_round(reply)?,
             (Job::Inherit, Reply::Entries(entries)) => self.inherit(entries),
             (Job::Sweep, reply) => self.resume_sweep(reply),
+            (Job::FindSuccessor, Reply::Entries(entries)) => self.resume_search(&entries),
             (Job::Claim(id), reply) => self.resume_claim(id, reply)?,
             (_, reply) => unreachable!("{job:?} asked for nothing that {reply:?} answers"),
         }
@@ -321,7 +316,7 @@ impl Node {
             return if self.phase == Phase::Stopped { State::Shutdown } else { State::ClaimingId };
         };
         let leading = self.leader.as_ref().and_then(Leader::state);
-        if self.health.degraded() {
+        if self.health.degraded() || self.condition == Condition::Unfit {
             State::Degraded
         } else if !self.leases.has_voted {
             State::Election

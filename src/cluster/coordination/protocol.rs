@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agenda::Ticket;
 use super::{Alert, Claim, State};
+use crate::cluster::shard::StoreName;
 use crate::cluster::{Assignment, Partition, WorkerId};
 use crate::error::{Error, Result};
 
@@ -46,11 +47,37 @@ pub(crate) struct Plan {
     pub(crate) partitions: Vec<Partition>,
     /// For each partition, an index into `workers`.
     pub(crate) owners: Vec<usize>,
+    /// Those of `workers` that own nothing, and stay only to serve until their successors are ready. Sorted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) leaving: Vec<WorkerId>,
+}
+
+/// What a worker says of itself in its heartbeat.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Condition {
+    #[default]
+    Fit,
+    /// It cannot serve. Its partitions move if another worker can.
+    Unfit,
+    /// It is stopping, and serves until its partitions have moved.
+    Leaving,
+}
+
+impl Condition {
+    pub(super) fn is_fit(&self) -> bool {
+        *self == Self::Fit
+    }
 }
 
 impl Plan {
     pub(crate) fn has(&self, worker: &WorkerId) -> bool {
         self.workers.binary_search(worker).is_ok()
+    }
+
+    /// Whether it has the worker, and not as one that is leaving.
+    pub(crate) fn employs(&self, worker: &WorkerId) -> bool {
+        self.has(worker) && !self.leaving.contains(worker)
     }
 
     pub(crate) fn owner(&self, id: &str) -> Option<&WorkerId> {
@@ -76,9 +103,13 @@ pub(crate) enum Value {
     Heartbeat {
         worker: WorkerId,
         seen: Stamp,
+        #[serde(default, skip_serializing_if = "Condition::is_fit")]
+        condition: Condition,
     },
     Plan(Box<Plan>),
     Claim(Claim),
+    /// Beside the plan, in a cluster of shards. No node reads it.
+    Store(StoreName),
 }
 
 /// A key's state. One that was never written, or has expired, has no value and revision 0.
@@ -121,6 +152,14 @@ pub(crate) enum Event {
     /// A hint that the plan changed. Hints only hasten what polling would find.
     PlanChanged,
     ClaimChanged(Arc<str>),
+    /// Another worker's `Action::Announce`.
+    WorkersChanged,
+    /// The consumers can serve again.
+    Fit,
+    /// They cannot serve anything, for a reason that other workers may not have.
+    Unfit,
+    /// A consumer's trouble, for the log and the hooks.
+    Trouble(Error),
     /// The source's list, already checked.
     Partitions(Vec<Partition>),
     /// The leader should rebalance at once.
@@ -131,7 +170,10 @@ pub(crate) enum Event {
     Delivered,
     /// Answers `Action::Deliver`: a consumer failed, so it may still be using what it had.
     DeliveryFailed,
+    /// Gives the partitions up, for whoever takes the ID next.
     Stop,
+    /// Stops once other workers have the partitions and the leadership.
+    HandOver,
 }
 
 #[derive(Debug)]
@@ -140,6 +182,8 @@ pub(crate) enum Action {
     Send(Ticket, Request, Duration),
     /// Answer with `Event::Partitions`.
     ReadSource,
+    /// Hints to all workers that this one's heartbeat has changed, or that it has given up the leadership.
+    Announce,
     Prepare(Partition),
     Deliver(Assignment),
     StateChanged(State, State),
@@ -184,9 +228,13 @@ mod tests {
             format!(r#""claim":{{{parties},"state":"{state}","epoch":4,"stamp":{{"version":2,"nonce":3}}}}"#)
         };
         let others = [
+            r#""store":{"id":18446744073709551615,"address":"s3://b/p"}"#,
             r#""lease":{"worker":"w-0","token":18446744073709551615}"#,
             r#""heartbeat":{"worker":"w-0","seen":{"version":2,"nonce":3}}"#,
             r#""plan":{"stamp":{"version":2,"nonce":3},"workers":["w-0"],"partitions":[["a",5]],"owners":[0]}"#,
+            r#""heartbeat":{"worker":"w-0","seen":{"version":2,"nonce":3},"condition":"unfit"}"#,
+            r#""heartbeat":{"worker":"w-0","seen":{"version":2,"nonce":3},"condition":"leaving"}"#,
+            r#""plan":{"stamp":{"version":2,"nonce":3},"workers":["w"],"partitions":[],"owners":[],"leaving":["w"]}"#,
         ];
         for field in ["stable", "prepare", "commit"].map(claim).into_iter().chain(others.map(String::from)) {
             let json = format!(r#"{{"version":1,{field}}}"#);

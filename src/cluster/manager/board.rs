@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::cluster::coordination::Plan;
+use super::Events;
+use crate::cluster::coordination::{Event, Plan};
 use crate::cluster::{Assignment, State, WorkerId};
 
 #[derive(Default)]
@@ -29,11 +30,20 @@ pub(crate) struct Notices {
     pub(super) last_error: Option<String>,
     /// The last hook has returned.
     pub(super) finished: bool,
+    /// The way to the running manager.
+    pub(super) events: Option<Events>,
 }
 
 impl Board {
     pub(crate) fn read(&self) -> MutexGuard<'_, Notices> {
         self.notices.lock()
+    }
+
+    /// Does nothing unless the manager runs.
+    pub(crate) fn tell(&self, event: Event) {
+        if let Some(events) = &self.read().events {
+            let _ = events.send(event);
+        }
     }
 
     pub(super) fn post(&self, change: impl FnOnce(&mut Notices)) {

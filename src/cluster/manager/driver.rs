@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::{Board, Events, Incoming, Parts, Watcher, guarded};
-use crate::cluster::coordination::{Action, Bucket, Elector, Event, Node, Reply, Request};
+use crate::cluster::coordination::{Action, Elector, Event, Node, Reply, Request};
 use crate::cluster::nats::{Buckets, Link, failure};
 use crate::cluster::{Assignment, Hooks, State};
 use crate::error::{Error, Result};
@@ -39,18 +39,17 @@ pub(crate) fn spawn_thread<T: Send + 'static>(
 }
 
 pub(super) fn launch(parts: &Arc<Parts>, board: &Arc<Board>) -> Result<Running> {
-    let link = Link::connect(&parts.nats)?;
+    let limit = parts.settings.start_timeout;
+    let link = Link::connect(&parts.nats, limit)?;
     let (events, inbox) = unbounded_channel();
     let payload_limit = link.client.max_payload();
     parts.read_source(&events, payload_limit)?;
     let buckets = Buckets::new(link.client.clone(), parts.settings.clone());
-    let (buckets, mut hints) = link.wait(Buckets::within(parts.settings.start_timeout, async move {
-        for bucket in Bucket::ALL {
-            buckets.ensure(bucket).await?;
-        }
-        let hints = buckets.hints().await?;
+    let (buckets, mut hints) = link.wait(async move {
+        buckets.open().await?;
+        let hints = Buckets::within(limit, buckets.hints()).await?;
         Ok((buckets, hints))
-    }))?;
+    })?;
 
     let (callbacks, calls) = mpsc::channel();
     let (watcher, changes) = mpsc::sync_channel(1);
@@ -64,6 +63,7 @@ pub(super) fn launch(parts: &Arc<Parts>, board: &Arc<Board>) -> Result<Running> 
     spawn_thread("hooks", move || for_callbacks.run_callbacks(&calls))?;
     spawn_thread("source", move || for_source.run_source(&changes, payload_limit))?;
     link.spawn(async move { while hints.next().await.is_some_and(|hint| for_hints.send(hint).is_ok()) {} });
+    driver.board.post(|notices| notices.events = Some(events.clone()));
     link.spawn(driver.run_node(inbox));
     Ok(Running { link, buckets, events })
 }
@@ -105,6 +105,7 @@ impl Driver {
                 });
             }
             Action::ReadSource => _ = self.source.changed(),
+            Action::Announce => _ = tokio::spawn(self.buckets.clone().announce()),
             Action::Published(version, reason) => {
                 tracing::info!(version, reason = reason.label(), "published an assignment");
                 metrics::counter!("overspill_cluster_rebalances_total", "reason" => reason.label()).increment(1);
@@ -169,7 +170,7 @@ impl Driver {
                     metrics::counter!("overspill_cluster_alerts_total").increment(1);
                     self.each_hook(|hooks| hooks.alert(&alert));
                 }
-                Action::Send(..) | Action::ReadSource | Action::Published(..) => {}
+                Action::Send(..) | Action::ReadSource | Action::Announce | Action::Published(..) => {}
             }
         }
     }

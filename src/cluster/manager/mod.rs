@@ -17,8 +17,7 @@ use self::driver::Running;
 pub(crate) use self::driver::{random_u64, spawn_thread};
 pub(crate) use self::plugins::guarded;
 pub use self::plugins::{CallbackError, Consumer, Election, Hooks, Incoming, Source, UpdatableSource, Watcher};
-use super::coordination::{Bucket, Event, Value};
-use super::nats::Buckets;
+use super::coordination::Event;
 use super::{Assignment, Claim, NatsOptions, Partition, Settings, State, Strategy, WorkerId};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -117,13 +116,22 @@ impl Manager {
     /// cannot be given up within the stop timeout expires. Dropping a manager stops it too. Stopping before the start
     /// is an error, and stopping again does nothing.
     pub fn stop(&self) -> Result<()> {
+        self.end(Event::Stop)
+    }
+
+    /// As [`stop`](Self::stop), once other workers have its partitions and the leadership.
+    pub(crate) fn hand_over(&self) -> Result<()> {
+        self.end(Event::HandOver)
+    }
+
+    fn end(&self, how: Event) -> Result<()> {
         let mut life = self.life.lock();
         if matches!(*life, Life::New) {
             return Err(Error::new(ErrorKind::InvalidHandle, "the manager was never started"));
         }
         let Life::Running(running) = mem::replace(&mut *life, Life::Stopped) else { return Ok(()) };
         drop(life);
-        let _ = running.events.send(Event::Stop);
+        let _ = running.events.send(how);
         let limit = self.parts.settings.stop_timeout + self.parts.settings.heartbeat;
         if self.board.wait(limit, |notices| notices.finished).finished {
             return Ok(());
@@ -176,12 +184,7 @@ impl Manager {
     /// Every handoff claim of the cluster, sorted by partition. Costs one NATS request a claim.
     pub fn claims(&self) -> Result<Vec<Claim>> {
         let Running { link, buckets, .. } = self.running()?;
-        let list = async move { buckets.list(Bucket::Claims).await };
-        let entries = link.wait(Buckets::within(self.parts.settings.operation_timeout, list))?;
-        let claim = |value| if let Value::Claim(claim) = value { Some(claim) } else { None };
-        let mut claims: Vec<Claim> = entries.into_iter().filter_map(|entry| claim(entry.value?)).collect();
-        claims.sort_by(|a, b| a.partition.cmp(&b.partition));
-        Ok(claims)
+        link.wait(buckets.claims())
     }
 
     fn running(&self) -> Result<Running> {

@@ -13,32 +13,43 @@ use serde_json::{Value as Json, json};
 use tokio::sync::Semaphore;
 
 use super::{escape, failure, unescape};
-use crate::cluster::Settings;
 use crate::cluster::coordination::{Bucket, Entry, Event, Reply, Value};
+use crate::cluster::{Claim, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::publish::versioned;
 
-const NO_STREAM: u64 = 10059;
-const WRONG_REVISION: u64 = 10071;
+/// From NATS 2.11, a replicated stream gives the second when the rival's write is still under way.
+const WRONG_REVISION: [u64; 2] = [10071, 10164];
+/// JetStream is unavailable, has too few servers or resources, or the stream is offline: all pass as servers come up.
+const NOT_YET: [u64; 4] = [10008, 10005, 10023, 10118];
 /// Requests in flight for one listing, and for all claims, so that they never crowd out a heartbeat.
 const CONCURRENCY: usize = 16;
 
 #[derive(Clone)]
 pub(crate) struct Buckets {
     client: Client,
-    settings: Arc<Settings>,
+    pub(super) settings: Arc<Settings>,
     claim_permits: Arc<Semaphore>,
 }
 
-fn error_code(reply: &Json) -> Option<u64> {
+pub(super) fn error_code(reply: &Json) -> Option<u64> {
     reply["error"]["err_code"].as_u64()
 }
 
-fn accepted(reply: Json) -> Result<Json> {
+pub(super) fn accepted(reply: Json) -> Result<Json> {
+    let passes = error_code(&reply).is_some_and(|code| NOT_YET.contains(&code));
+    let kind = if passes { ErrorKind::Busy } else { ErrorKind::Io };
     match reply["error"]["description"].as_str() {
-        Some(description) => Err(Error::new(ErrorKind::Io, format!("NATS answered: {description}"))),
+        Some(description) => Err(Error::new(kind, format!("NATS answered: {description}"))),
         None => Ok(reply),
     }
+}
+
+fn outcome_of_write(reply: Json) -> Result<Reply> {
+    if error_code(&reply).is_some_and(|code| WRONG_REVISION.contains(&code)) {
+        return Ok(Reply::Conflict);
+    }
+    accepted(reply).map(|_| Reply::Written)
 }
 
 fn parse(payload: &[u8]) -> Result<Json> {
@@ -50,73 +61,21 @@ impl Buckets {
         Self { client, settings, claim_permits: Arc::new(Semaphore::new(CONCURRENCY)) }
     }
 
-    async fn call(&self, verb: &str, bucket: Bucket, body: &Json) -> Result<Json> {
+    /// A replicated JetStream drops what it cannot answer yet, so silence ends the wait, as [`ErrorKind::Busy`].
+    pub(super) async fn call(&self, verb: &str, bucket: Bucket, body: &Json, patience: Duration) -> Result<Json> {
         let subject = format!("$JS.API.STREAM.{verb}.KV_{}", self.settings.bucket_name(bucket));
-        let reply = self.client.request(subject, body.to_string().into()).await;
+        let reply = tokio::time::timeout(patience, self.client.request(subject, body.to_string().into())).await;
+        let reply = reply.map_err(|_| Error::new(ErrorKind::Busy, "JetStream did not answer"))?;
         parse(&reply.map_err(|error| failure("reach JetStream (is it enabled?)", error))?.payload)
     }
 
-    fn hint_prefix(&self, bucket: Bucket) -> String {
+    pub(super) fn hint_prefix(&self, bucket: Bucket) -> String {
         format!("{}.changed.{}.", self.settings.name, self.settings.bucket_name(bucket))
     }
 
-    /// Creates the bucket if it is missing, and corrects the expiry of one that exists.
-    pub(crate) async fn ensure(&self, bucket: Bucket) -> Result<()> {
-        // Of two workers that create it at once, the server may refuse one.
-        for wait_millis in [20, 100, 500] {
-            match self.try_ensure(bucket).await {
-                Err(error) if error.kind() == ErrorKind::Io => {
-                    tokio::time::sleep(Duration::from_millis(wait_millis)).await
-                }
-                outcome => return outcome,
-            }
-        }
-        self.try_ensure(bucket).await
-    }
-
-    async fn try_ensure(&self, bucket: Bucket) -> Result<()> {
-        let name = self.settings.bucket_name(bucket);
-        let lifetime = self.settings.lifetime(bucket).unwrap_or_default();
-        let max_age = lifetime.as_nanos() as u64;
-        let info = self.call("INFO", bucket, &json!({})).await?;
-        if error_code(&info) == Some(NO_STREAM) {
-            let subjects = format!("$KV.{name}.>");
-            let mut config = json!({
-                "name": format!("KV_{name}"), "subjects": [subjects], "storage": "file", "discard": "new",
-                "max_msgs_per_subject": 1, "max_age": max_age, "num_replicas": self.settings.replicas,
-                "allow_rollup_hdrs": true, "deny_delete": true, "allow_direct": true,
-            });
-            if lifetime.is_zero() {
-                let hints = format!("{}>", self.hint_prefix(bucket));
-                config["republish"] = json!({ "src": subjects, "dest": hints, "headers_only": true });
-            }
-            return accepted(self.call("CREATE", bucket, &config).await?).map(drop);
-        }
-        let mut config = accepted(info)?["config"].clone();
-        if config["storage"] != "file" {
-            let problem = "is kept in memory, so a restart of NATS would lose it: delete it, or name another";
-            return Err(Error::invalid(format!("the bucket {name} {problem}")));
-        }
-        if config["max_age"].as_u64().unwrap_or(0) != max_age || config["allow_direct"] != true {
-            tracing::warn!(bucket = name, ?lifetime, "changing a bucket to match the settings");
-            (config["max_age"], config["duplicate_window"]) = (max_age.into(), 0.into());
-            config["allow_direct"] = true.into();
-            accepted(self.call("UPDATE", bucket, &config).await?)?;
-        }
-        Ok(())
-    }
-
-    /// Whether the bucket exists.
-    async fn exists(&self, bucket: Bucket) -> Result<bool> {
-        Ok(error_code(&self.call("INFO", bucket, &json!({})).await?) != Some(NO_STREAM))
-    }
-
-    /// After a failure: brings the bucket back if it was deleted, and says so.
-    async fn restore(&self, bucket: Bucket) -> Option<Error> {
-        let name = self.settings.bucket_name(bucket);
-        let restored = self.exists(bucket).await.is_ok_and(|exists| !exists) && self.ensure(bucket).await.is_ok();
-        restored
-            .then(|| Error::new(ErrorKind::NotFound, format!("the bucket {name} had vanished, and was created again")))
+    /// How long to wait before a request that has no effect is sent again.
+    pub(super) fn patience(&self) -> Duration {
+        (self.settings.heartbeat / 2).min(self.settings.leader_lease / 6)
     }
 
     async fn permit(&self, bucket: Bucket) -> Option<tokio::sync::SemaphorePermit<'_>> {
@@ -135,7 +94,7 @@ impl Buckets {
     async fn read_subject(&self, bucket: Bucket, subject: String) -> Result<Entry> {
         let get = format!("$JS.API.DIRECT.GET.KV_{}.{subject}", self.settings.bucket_name(bucket));
         // A direct get from a missing bucket gets no answer at all, so silence is looked into and the get repeated.
-        let mut patience = (self.settings.heartbeat / 2).min(self.settings.leader_lease / 6);
+        let mut patience = self.patience();
         let message = loop {
             match tokio::time::timeout(patience, self.client.request(get.clone(), "".into())).await {
                 Ok(Ok(message)) if message.status == Some(StatusCode::NOT_FOUND) => return Ok(Entry::default()),
@@ -154,8 +113,24 @@ impl Buckets {
         Ok(Entry { value, revision })
     }
 
+    /// Every handoff claim, sorted by partition.
+    pub(crate) async fn claims(self) -> Result<Vec<Claim>> {
+        let entries = Self::within(self.settings.operation_timeout, self.list(Bucket::Claims)).await?;
+        let claim = |value| if let Value::Claim(claim) = value { Some(claim) } else { None };
+        let mut claims: Vec<Claim> = entries.into_iter().filter_map(|entry| claim(entry.value?)).collect();
+        claims.sort_by(|a, b| a.partition.cmp(&b.partition));
+        Ok(claims)
+    }
+
     pub(crate) async fn list(&self, bucket: Bucket) -> Result<Vec<Entry>> {
-        let info = match accepted(self.call("INFO", bucket, &json!({ "subjects_filter": ">" })).await?) {
+        let (all, mut patience) = (json!({ "subjects_filter": ">" }), self.patience());
+        let info = loop {
+            match self.call("INFO", bucket, &all, patience).await {
+                Err(error) if error.kind() == ErrorKind::Busy => patience = patience.saturating_mul(2),
+                reply => break reply?,
+            }
+        };
+        let info = match accepted(info) {
             Ok(info) => info,
             Err(error) => return Err(self.restore(bucket).await.unwrap_or(error)),
         };
@@ -197,19 +172,26 @@ impl Buckets {
                 return Err(if unheard { self.restore(bucket).await.unwrap_or(error) } else { error });
             }
         };
-        if error_code(&reply) == Some(WRONG_REVISION) {
-            return Ok(Reply::Conflict);
-        }
-        accepted(reply).map(|_| Reply::Written)
+        outcome_of_write(reply)
+    }
+
+    /// The buckets that expire announce nothing themselves, since every renewal would reach every worker.
+    pub(crate) async fn announce(self) {
+        let _ = self.client.publish(self.announcement(), "".into()).await;
+    }
+
+    fn announcement(&self) -> String {
+        format!("{}.changed.workers", self.settings.name)
     }
 
     /// The server announces each write after storing it. A plain subscription has no consumer that could stall.
     pub(crate) async fn hints(&self) -> Result<impl Stream<Item = Event> + use<>> {
         let subject = format!("{}.changed.>", self.settings.name);
         let changes = self.client.subscribe(subject).await.map_err(|error| failure("watch for changes", error))?;
-        let claims = self.hint_prefix(Bucket::Claims);
+        let (claims, announcement) = (self.hint_prefix(Bucket::Claims), self.announcement());
         Ok(changes.map(move |change| match change.subject.strip_prefix(claims.as_str()).and_then(unescape) {
             Some(id) => Event::ClaimChanged(id.into()),
+            None if change.subject.as_str() == announcement => Event::WorkersChanged,
             None => Event::PlanChanged,
         }))
     }
@@ -218,5 +200,17 @@ impl Buckets {
     pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
         let late = |_| Error::new(ErrorKind::Io, format!("NATS did not answer within {limit:?}"));
         tokio::time::timeout(limit, work).await.map_err(late)?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_codes_of_a_lost_race_are_conflicts() {
+        let refusal = |code: u64| json!({ "error": { "code": 400, "err_code": code, "description": "no" } });
+        assert!([10071, 10164].iter().all(|&code| matches!(outcome_of_write(refusal(code)), Ok(Reply::Conflict))));
+        assert!(outcome_of_write(refusal(10077)).is_err());
     }
 }

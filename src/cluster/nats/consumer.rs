@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use async_nats::jetstream::consumer::{AckPolicy, PullConsumer, pull};
 use async_nats::jetstream::{self, AckKind};
+use aws_lc_rs::digest::{SHA256, digest};
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -22,6 +23,7 @@ const PLACEHOLDER: &str = "{partition}";
 const PULL_WAIT: Duration = Duration::from_millis(500);
 const RETRY_WAIT: Duration = Duration::from_millis(500);
 const CALL_LIMIT: Duration = Duration::from_secs(10);
+const NAME_LIMIT_BYTES: usize = 255;
 
 /// A message from a stream.
 #[derive(Debug)]
@@ -85,6 +87,7 @@ struct Running {
 impl StreamConsumer {
     /// Follows the subjects of the worker's partitions. In `subject`, `{partition}` stands for a partition's
     /// [token](Self::token). Each partition has the durable consumer `NAME-TOKEN`, so its position moves with it.
+    /// Past 255 bytes, that name is cut short and ends in a hash of the whole.
     pub fn partitioned(
         nats: &NatsOptions,
         stream: &str,
@@ -122,16 +125,27 @@ impl StreamConsumer {
         handler: Arc<Handler>,
     ) -> Result<Self> {
         check_name("a consumer's name", name)?;
-        let link = Link::connect(nats)?;
+        let link = Link::connect(nats, CALL_LIMIT)?;
         let client = link.client.clone();
         let feed = Feed { client, stream: stream.into(), name: name.into(), subject: subject.into(), handler };
         Ok(Self { link, feed, reach, running: Mutex::default() })
     }
 }
 
+/// No escaped text holds `==`, so a name that was cut short is never another's whole name.
+fn durable_name(name: &str, id: &str) -> String {
+    let whole = format!("{name}-{}", escape(id));
+    if whole.len() <= NAME_LIMIT_BYTES {
+        return whole;
+    }
+    let hash = digest(&SHA256, whole.as_bytes());
+    let hash: String = hash.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+    format!("{}=={hash}", &whole[..NAME_LIMIT_BYTES - 2 - hash.len()])
+}
+
 impl Consumer for StreamConsumer {
     fn assign(&self, assignment: &Assignment) -> Result<(), CallbackError> {
-        let durable = |suffix: &str| format!("{}-{}", self.feed.name, escape(suffix));
+        let durable = |suffix: &str| durable_name(&self.feed.name, suffix);
         let wanted: BTreeMap<String, Option<String>> = match self.reach {
             Reach::Partitioned => {
                 assignment.partitions().iter().map(|p| (durable(p.id()), Some(p.id().into()))).collect()
@@ -215,5 +229,20 @@ impl Feed {
 impl fmt::Debug for StreamConsumer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StreamConsumer").field("reach", &self.reach).field("stream", &self.feed.stream).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durable_consumers_keep_their_names() {
+        assert_eq!(durable_name("n", "a.b"), "n-a=2Eb");
+        assert_eq!(durable_name("n", &"x".repeat(253)), format!("n-{}", "x".repeat(253)));
+        assert_eq!(
+            durable_name("n", &"x".repeat(254)),
+            format!("n-{}==afdd523268b48473c62619eb736a7094", "x".repeat(219))
+        );
     }
 }

@@ -3,9 +3,11 @@
 mod buckets;
 mod consumer;
 mod options;
+mod setup;
 
 use std::fmt::{self, Write};
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 
 pub(crate) use self::buckets::Buckets;
 pub use self::consumer::{Message, StreamConsumer};
@@ -49,9 +51,10 @@ impl Drop for Runtime {
 }
 
 impl Link {
-    pub(crate) fn connect(nats: &NatsOptions) -> Result<Self> {
+    /// Keeps trying for `limit` while no server can be reached. A server's refusal ends it at once.
+    pub(crate) fn connect(nats: &NatsOptions, limit: Duration) -> Result<Self> {
         let runtime = Arc::new(Runtime::new()?);
-        Ok(Self { client: runtime.wait(nats.clone().connect())?, runtime })
+        Ok(Self { client: runtime.wait(nats.clone().connect(limit))?, runtime })
     }
 
     /// Blocks until `work` is done.

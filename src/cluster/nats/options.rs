@@ -1,13 +1,16 @@
 //! Where the NATS servers are, and how to get in.
 
-use std::fmt;
+use std::error::Error as _;
 use std::path::PathBuf;
 use std::time::Duration;
+use std::{fmt, io};
 
-use async_nats::{ConnectOptions, ServerAddr};
+use async_nats::{ConnectError, ConnectErrorKind, ConnectOptions, ServerAddr};
 
 use super::failure;
 use crate::error::{Error, Result};
+
+const RETRY_WAIT: Duration = Duration::from_millis(100);
 
 /// How to reach NATS. It holds no connection, and its `Debug` form shows no secret.
 ///
@@ -91,7 +94,7 @@ impl NatsOptions {
         servers.iter().map(|server| format!("{}:{}", server.host(), server.port())).collect::<Vec<_>>().join(", ")
     }
 
-    pub(super) async fn connect(self) -> Result<async_nats::Client> {
+    pub(super) async fn connect(self, limit: Duration) -> Result<async_nats::Client> {
         let (servers, places) = (self.servers()?, self.places());
         // Callers set their own time limits. Frequent pings find a dead link, which can look connected for minutes.
         let mut options = ConnectOptions::new()
@@ -120,8 +123,32 @@ impl NatsOptions {
         if let Some((certificate, key)) = self.certificate {
             options = options.add_client_certificate(certificate, key).require_tls(true);
         }
-        options.connect(servers).await.map_err(|error| failure(format_args!("connect to NATS at {places}"), error))
+        let mut absence = None;
+        let attempts = async {
+            loop {
+                match options.clone().connect(&servers[..]).await {
+                    Err(error) if is_absence(&error) => {
+                        if absence.replace(error.to_string()).is_none() {
+                            tracing::warn!(%error, "waiting for NATS at {places}");
+                        }
+                        tokio::time::sleep(RETRY_WAIT).await;
+                    }
+                    outcome => return outcome,
+                }
+            }
+        };
+        let (outcome, action) = (tokio::time::timeout(limit, attempts).await, format!("connect to NATS at {places}"));
+        let late = |_| failure(format_args!("{action} within {limit:?}"), absence.as_deref().unwrap_or("no answer"));
+        outcome.map_err(late)?.map_err(|error| failure(&action, error))
     }
+}
+
+/// Whether no server was there, as while one restarts.
+fn is_absence(error: &ConnectError) -> bool {
+    use io::ErrorKind::{ConnectionRefused, HostUnreachable, NetworkUnreachable};
+    let cause = error.source().and_then(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
+    error.kind() == ConnectErrorKind::TimedOut
+        || matches!(cause, Some(ConnectionRefused | HostUnreachable | NetworkUnreachable))
 }
 
 impl fmt::Debug for NatsOptions {

@@ -5,10 +5,12 @@ mod rules;
 mod tests;
 mod text;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 pub(crate) use self::rules::check_name;
 use self::text::{FromText, parse_toml};
+use super::coordination::Bucket;
 use crate::error::{Error, Result};
 
 const fn secs(seconds: u64) -> Duration {
@@ -59,6 +61,10 @@ macro_rules! settings {
                     _ => return Err(Error::invalid(format!("there is no setting called {name:?}"))),
                 }
                 Ok(self)
+            }
+
+            fn texts(&self) -> impl Iterator<Item = (&'static str, String)> {
+                [$((stringify!($name), self.$name.text()),)*].into_iter()
             }
 
             fn durations(&self) -> impl Iterator<Item = (&'static str, Duration)> {
@@ -112,7 +118,7 @@ settings! {
     election_timeout: Duration = secs(5), from Duration;
     /// The limit on starting, not counting the waiting window. Default 30 s.
     start_timeout: Duration = secs(30), from Duration;
-    /// The limit on stopping. Default 10 s.
+    /// The limit on stopping. A worker hands its shards over for up to three quarters of it. Default 10 s.
     stop_timeout: Duration = secs(10), from Duration;
     /// How long an operation keeps failing before the worker is degraded. Default 10 s.
     degraded_enter: Duration = secs(10), from Duration;
@@ -184,6 +190,13 @@ impl Settings {
         self.degraded_enter(secs(30)).degraded_exit(secs(10)).degraded_errors(10)
     }
 
+    /// The default between the two: degraded after 10 s or 5 errors, and no longer after 5 s.
+    #[must_use]
+    pub fn balanced(self) -> Self {
+        let Self { degraded_enter, degraded_exit, degraded_errors, .. } = Self::default();
+        Self { degraded_enter, degraded_exit, degraded_errors, ..self }
+    }
+
     /// Quick to enter and to leave degraded mode: after 5 s or 3 errors, and after 3 s.
     #[must_use]
     pub fn aggressive(self) -> Self {
@@ -191,7 +204,7 @@ impl Settings {
     }
 
     /// Changes the setting that has the same name as a builder call, from text such as `30s`. The name `preset` takes
-    /// `fast`, `conservative` or `aggressive`, or several with commas.
+    /// `fast`, `conservative`, `balanced` or `aggressive`, or several with commas.
     pub fn set(self, name: &str, value: &str) -> Result<Self> {
         if name != "preset" {
             return self.set_field(name, value);
@@ -199,14 +212,32 @@ impl Settings {
         value.split(',').try_fold(self, |settings, preset| match preset.trim() {
             "fast" => Ok(settings.fast()),
             "conservative" => Ok(settings.conservative()),
+            "balanced" => Ok(settings.balanced()),
             "aggressive" => Ok(settings.aggressive()),
-            other => Err(Error::invalid(format!("the preset {other:?} is not fast, conservative or aggressive"))),
+            other => {
+                Err(Error::invalid(format!("the preset {other:?} is not fast, conservative, balanced or aggressive")))
+            }
         })
     }
 
     /// The defaults, changed by a TOML file of the names that [`set`](Self::set) takes. A preset applies first.
     pub fn from_toml(text: &str) -> Result<Self> {
         parse_toml(text)?.iter().try_fold(Self::default(), |settings, (name, value)| settings.set(name, value))
+    }
+
+    /// What all workers must agree on, by name: everything but how long one of them may take to start and stop.
+    pub(crate) fn shared(&self) -> BTreeMap<String, String> {
+        let spelt_out = Self {
+            emergency_grace: Some(self.grace()),
+            id_bucket: self.bucket_name(Bucket::Ids),
+            heartbeat_bucket: self.bucket_name(Bucket::Heartbeats),
+            election_bucket: self.bucket_name(Bucket::Election),
+            assignment_bucket: self.bucket_name(Bucket::Assignment),
+            claim_bucket: self.bucket_name(Bucket::Claims),
+            ..self.clone()
+        };
+        let shared = spelt_out.texts().filter(|(name, _)| !matches!(*name, "start_timeout" | "stop_timeout"));
+        shared.map(|(name, text)| (name.to_owned(), text)).collect()
     }
 
     pub(crate) fn grace(&self) -> Duration {

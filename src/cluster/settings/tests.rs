@@ -60,3 +60,18 @@ fn a_syntax_error_gives_the_line_without_quoting_it() {
     let error = Settings::from_toml("name = 'a'\nnats_password = 'hunter2").unwrap_err().to_string();
     assert!(error.starts_with("line 2") && !error.contains("hunter2"), "{error}");
 }
+
+#[test]
+fn balanced_names_the_defaults() {
+    assert_eq!(Settings::from_toml("preset = 'balanced'").unwrap(), Settings::default());
+    assert_eq!(Settings::default().aggressive().balanced(), Settings::default());
+}
+
+#[test]
+fn workers_compare_what_settings_mean_in_a_text_that_never_changes() {
+    let same = "emergency_grace = '3000ms'\nid_bucket = 'overspill-ids'\nstop_timeout = '1min'";
+    let shared = Settings::from_toml(same).unwrap().shared();
+    assert_eq!(shared, Settings::default().shared());
+    let texts = ["handoff_backoff", "alert_warn", "restart_ratio", "handoff", "replicas"].map(|name| &shared[name]);
+    assert_eq!(texts, ["50ms", "120s", "0.5", "false", "1"]);
+}

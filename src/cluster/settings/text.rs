@@ -10,6 +10,9 @@ pub(crate) trait FromText: Sized {
 
     fn parse(text: &str) -> Option<Self>;
 
+    /// Equal only for equal values. Workers compare it, so it never changes.
+    fn text(&self) -> String;
+
     fn named(name: &str, text: &str) -> Result<Self> {
         Self::parse(text).ok_or_else(|| Error::invalid(format!("{name} must be {}, not {text:?}", Self::EXPECTED)))
     }
@@ -27,6 +30,10 @@ macro_rules! from_str {
             fn parse(text: &str) -> Option<Self> {
                 text.parse().ok()
             }
+
+            fn text(&self) -> String {
+                self.to_string()
+            }
         }
     )*};
 }
@@ -40,6 +47,10 @@ impl FromText for Duration {
         text.parse::<jiff::SignedDuration>().ok()?.try_into().ok()
     }
 
+    fn text(&self) -> String {
+        format!("{self:?}")
+    }
+
     fn duration(&self) -> Option<Duration> {
         Some(*self)
     }
@@ -50,6 +61,10 @@ impl FromText for Option<Duration> {
 
     fn parse(text: &str) -> Option<Self> {
         Duration::parse(text).map(Some)
+    }
+
+    fn text(&self) -> String {
+        self.as_ref().map(Duration::text).unwrap_or_default()
     }
 
     fn duration(&self) -> Option<Duration> {

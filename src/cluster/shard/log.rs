@@ -12,9 +12,11 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 
+use super::Root;
+use super::anchor::{Anchor, Era};
 use super::format::{FENCE_BYTES, FileId, Marker, Slot};
 use crate::cluster::manager::random_u64;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::publish::file::{FileReader, FileWriter};
 use crate::publish::objects::{Created, ObjectStore};
 use crate::publish::{ResultKind, Shard};
@@ -28,7 +30,8 @@ const BUDGET_PER_TRANSFER_BYTES: u64 = 16 << 20;
 
 /// What all the shards of a worker share.
 pub(crate) struct Storage {
-    store: ObjectStore,
+    pub(crate) store: ObjectStore,
+    pub(crate) anchor: Anchor,
     pub(crate) budget: Budget,
     /// The page cache of each shard's database.
     pub(super) cache_bytes: u64,
@@ -39,11 +42,12 @@ pub(crate) struct Storage {
 struct Transfer<'a>(&'a Storage);
 
 impl Storage {
-    pub(crate) fn new(store: ObjectStore, budget: Budget, shards: u32) -> Arc<Self> {
+    pub(crate) fn new(store: ObjectStore, budget: Budget, root: &Root) -> Arc<Self> {
         let memory_bytes = budget.memory_limit_bytes();
         let free_transfers = Mutex::new((memory_bytes / BUDGET_PER_TRANSFER_BYTES).clamp(1, 16));
-        let cache_bytes = memory_bytes / 8 / u64::from(shards);
-        Arc::new(Self { store, budget, cache_bytes, free_transfers, transfer_ended: Condvar::new() })
+        let cache_bytes = memory_bytes / 8 / u64::from(root.shards.get());
+        let anchor = Anchor::new(store.clone(), root);
+        Arc::new(Self { store, anchor, budget, cache_bytes, free_transfers, transfer_ended: Condvar::new() })
     }
 
     fn transfer(&self) -> Transfer<'_> {
@@ -67,6 +71,8 @@ pub(crate) struct Log {
     pub(super) shard: Shard,
     /// Stops loading and checkpoints.
     pub(crate) cancel: CancelToken,
+    /// A replica's log works only in the era that the replica was loaded in.
+    pub(super) era: Option<Era>,
     /// Runs before and after each use of the store, to let other workers in or to lose the request or its reply.
     #[cfg(test)]
     pub(super) interfere: Arc<super::tests::Interference>,
@@ -83,16 +89,45 @@ impl Log {
             storage,
             shard,
             cancel: CancelToken::new(),
+            era: None,
             #[cfg(test)]
             interfere: Arc::new(|_| Ok(())),
         }
+    }
+
+    /// This log for a new replica, once the store has proved to be ours.
+    pub(super) fn pinned(&self) -> Result<Self> {
+        let anchor = &self.storage.anchor;
+        anchor.verify().inspect_err(|_| anchor.suspect())?;
+        Ok(Self { era: Some(anchor.era()?), ..self.clone() })
+    }
+
+    /// Fails if the store is known to have been away since the log was pinned.
+    pub(super) fn check_era(&self) -> Result<()> {
+        self.admit(self.storage.anchor.era()?)
+    }
+
+    fn admit(&self, now: Era) -> Result<()> {
+        if self.era.is_none_or(|then| then == now) {
+            return Ok(());
+        }
+        let message = format!("the store {} was away or was replaced by a copy", self.storage.store.address());
+        Err(Error::new(ErrorKind::NeedsReopen, message))
     }
 
     /// The one door to the store.
     fn with_store<T>(&self, _step: &str, call: impl FnOnce(&ObjectStore) -> Result<T>) -> Result<T> {
         #[cfg(test)]
         (self.interfere)(&format!("before {_step}"))?;
-        let outcome = call(&self.storage.store);
+        let Storage { store, anchor, .. } = &*self.storage;
+        let check = || self.admit(anchor.check()?);
+        let outcome = check().and_then(|()| {
+            let outcome = call(store);
+            check().and(outcome)
+        });
+        if outcome.as_ref().is_err_and(|error| error.kind() != ErrorKind::Cancelled) {
+            anchor.suspect();
+        }
         #[cfg(test)]
         (self.interfere)(&format!("after {_step}"))?;
         outcome

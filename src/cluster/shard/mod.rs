@@ -5,10 +5,13 @@
 //! commit again. Fences are never deleted. Data slots are, once a checkpoint covers them, so an empty slot may also be
 //! a deleted one: that is why a takeover looks for a newer checkpoint after fencing. Nothing here knows about NATS.
 
+mod anchor;
 mod cache;
 mod checkpoint;
 mod format;
 mod log;
+mod mount;
+mod probe;
 mod replica;
 mod root;
 #[cfg(test)]
@@ -17,5 +20,7 @@ mod tests;
 pub(crate) use self::cache::{RequestId, Verdict};
 pub(crate) use self::format::Marker;
 pub(crate) use self::log::{Log, Storage};
+pub(crate) use self::mount::check_mount;
+pub(crate) use self::probe::Probe;
 pub(crate) use self::replica::{Commit, Payload, Replica, Staging, Trouble};
-pub(crate) use self::root::Root;
+pub(crate) use self::root::{Root, StoreName};

@@ -77,6 +77,7 @@ pub(crate) struct Replica {
 impl Replica {
     /// Loads the newest checkpoint and replays the log. The result may serve nothing until it is taken over.
     pub(crate) fn load(log: &Log) -> Result<Self> {
+        let log = &log.pinned()?;
         loop {
             let marker = log.newest_marker()?;
             match Self::load_from(log, marker) {
@@ -149,14 +150,14 @@ impl Replica {
     /// `before_attempt` is told how many attempts have failed.
     fn fence(log: &Log, warm: Option<Self>, mut before_attempt: impl FnMut(u64) -> Result<()>) -> Result<Self> {
         let mut replica = match warm {
-            Some(warm) if !warm.is_outdated()? => warm,
+            Some(warm) if warm.check_era().is_ok() && !warm.is_outdated()? => warm,
             _ => Self::load(log)?,
         };
         let mut races = 0;
         loop {
             before_attempt(races)?;
             races += 1;
-            if log.create_slot(replica.last_slot + 1, &Slot::Fence)? {
+            if replica.log.create_slot(replica.last_slot + 1, &Slot::Fence)? {
                 replica.advance(&Slot::Fence);
                 // If a checkpoint has appeared, that slot may have been empty only because it was deleted.
                 if !replica.is_outdated()? {
@@ -177,6 +178,11 @@ impl Replica {
     /// A view for reads. It is current if a commit or [`confirm`](Self::confirm) succeeded after the read arrived.
     pub(crate) fn view(&self) -> Result<Draft> {
         self.cache.begin()
+    }
+
+    /// Fails, without a request, if the store has been away since it was loaded. The replica must then be dropped.
+    pub(crate) fn check_era(&self) -> Result<()> {
+        self.log.check_era()
     }
 
     /// Confirms that nobody has taken over.

@@ -7,24 +7,17 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use futures_util::StreamExt;
+use tokio::sync::oneshot;
 
 use super::Context;
-use super::serving::{Call, Serving};
+use super::inbox::{Call, Order};
+use super::serving::Serving;
 use crate::CancelToken;
-use crate::cluster::Incoming;
 use crate::cluster::manager::spawn_thread;
-use crate::cluster::shard::{Log, Replica};
+use crate::cluster::shard::{Log, Replica, Trouble};
 use crate::cluster::wire::shard_subject;
 use crate::error::{ErrorKind, Result};
 use crate::publish::Shard;
-
-pub(super) enum Order {
-    /// Load the shard while its old owner still serves it.
-    Warm(Incoming),
-    Serve,
-    Call(Box<Call>),
-    Release,
-}
 
 pub(super) struct Keeper {
     orders: mpsc::Sender<Order>,
@@ -73,7 +66,7 @@ impl Thread {
         // After trouble, only an assignment that was read later entitles it to try again.
         let mut trouble_at = None;
         while !self.log.cancel.is_cancelled() {
-            if self.entitled(trouble_at).is_none() {
+            if self.entitled(trouble_at).is_none() || self.context.store_error.lock().is_some() {
                 // Calls that were still on their way are dropped, and so told to retry.
                 drop(self.inbox.recv_timeout(self.context.settings.heartbeat / 8));
                 continue;
@@ -120,21 +113,35 @@ impl Thread {
         let Context { link, settings, root, queue_room, .. } = &*self.context;
         let (client, subject, root) = (link.client.clone(), shard_subject(&settings.name, self.shard), root.id);
         let (orders, room) = (self.orders.clone(), queue_room.clone());
-        let listener = link.spawn(async move {
+        let (listening, closed) = oneshot::channel::<()>();
+        link.spawn(async move {
             let Ok(mut messages) = client.subscribe(subject).await else { return };
-            while let Some(message) = messages.next().await {
+            let pass_on = |message| {
                 if let Some(call) = Call::admit(&client, message, root, &room) {
                     let _ = orders.send(Order::Call(Box::new(call)));
                 }
+                std::future::ready(())
+            };
+            messages.by_ref().take_until(closed).for_each(pass_on).await;
+            // A call that has arrived is told to retry, or its client would wait a second to send it again.
+            if messages.drain().await.is_ok() {
+                messages.for_each(pass_on).await;
             }
         });
         self.serving.store(true, Relaxed);
         let mut serving = Serving::new(&self.context, &self.log, replica);
         let outcome = serving.run(&self.inbox);
         self.serving.store(false, Relaxed);
-        listener.abort();
+        drop(listening);
         if let Err(trouble) = outcome {
-            tracing::warn!(?trouble, "closed until the assignment has been read again");
+            let cause = match trouble {
+                Trouble::Fenced => "another worker has taken over".into(),
+                Trouble::Unsettled(error) | Trouble::Failed(error) => error.to_string(),
+            };
+            // Otherwise the store's watch has said it, once for all shards.
+            if self.context.store_error.lock().is_none() {
+                tracing::warn!(cause, "closed until the assignment has been read again");
+            }
             metrics::counter!("overspill_cluster_shards_closed_total").increment(1);
         }
     }

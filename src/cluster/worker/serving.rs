@@ -1,17 +1,13 @@
 //! Answering requests for one shard. Those that wait together share one use of the object store.
 
 use std::collections::HashMap;
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 use std::{iter, mem};
 
-use async_nats::{Client, Message, Subject};
-use tokio::runtime::Handle;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-
 use super::Context;
-use super::keeper::Order;
+use super::inbox::{Call, Caller, Order};
 use crate::cluster::changes::Changes;
 use crate::cluster::manager::spawn_thread;
 use crate::cluster::shard::{Commit, Log, Marker, Payload, Replica, RequestId, Staging, Trouble, Verdict};
@@ -21,61 +17,12 @@ use crate::error::Result;
 
 /// A group of calls ends with the one that brings it to this size.
 const GROUP_BYTES: usize = 1 << 20;
-/// What a call counts for in the queue, beyond its message.
-const CALL_OVERHEAD_BYTES: usize = 512;
 /// A checkpoint is also due when the log has this size, or the last snapshot's if that is more.
 const CHECKPOINT_BYTES: u64 = 64 << 20;
 /// Commits wait for a running checkpoint once the log is this many times too long.
 const LOG_OVERRUN: u64 = 4;
 /// A large transaction whose client has been silent this long is dropped.
 const UPLOAD_IDLE_LIMIT: Duration = Duration::from_secs(60);
-
-pub(super) struct Call {
-    request: Request,
-    caller: Caller,
-}
-
-/// Dropped without an answer, it tells the client to try again.
-struct Caller {
-    client: Client,
-    runtime: Handle,
-    inbox: Option<Subject>,
-    room: Option<OwnedSemaphorePermit>,
-}
-
-impl Call {
-    /// Answers at once a message that is malformed or finds the queue full.
-    pub(super) fn admit(client: &Client, message: Message, root: u64, room: &Arc<Semaphore>) -> Option<Self> {
-        let room = room.clone().try_acquire_many_owned((message.payload.len() + CALL_OVERHEAD_BYTES) as u32).ok();
-        let mut caller = Caller { client: client.clone(), runtime: Handle::current(), inbox: message.reply, room };
-        match Request::decode(&message.payload, root) {
-            Ok(request) if caller.room.is_some() => return Some(Self { request, caller }),
-            Ok(_) => caller.answer(&Reply::Retry("its owner is overloaded".into())),
-            Err(error) => caller.answer(&Reply::failed(&error)),
-        }
-        None
-    }
-}
-
-impl Caller {
-    fn answer(&mut self, reply: &Reply) {
-        let Some(inbox) = self.inbox.take() else { return };
-        let (client, mut bytes) = (self.client.clone(), reply.encode());
-        let fits = crate::Error::check_size("NATS server's max_payload", bytes.len(), client.max_payload());
-        if let Err(error) = fits {
-            bytes = Reply::failed(&error).encode();
-        }
-        self.runtime.spawn(async move { client.publish(inbox, bytes.into()).await.is_ok() });
-    }
-}
-
-impl Drop for Caller {
-    fn drop(&mut self) {
-        if self.inbox.is_some() {
-            self.answer(&Reply::Retry("the worker that answered is not its owner".into()));
-        }
-    }
-}
 
 struct Upload {
     staging: Box<Staging>,
@@ -106,13 +53,14 @@ impl<'a> Serving<'a> {
         while !self.log.cancel.is_cancelled() {
             self.tend()?;
             let first = inbox.recv_timeout(self.context.settings.heartbeat).ok();
+            self.replica.check_era()?;
             let mut size_bytes = 0;
             let mut waiting = first.into_iter().chain(inbox.try_iter());
             let calls = iter::from_fn(|| {
                 let mut calls =
                     waiting.by_ref().filter_map(|it| if let Order::Call(call) = it { Some(*call) } else { None });
                 let call = (size_bytes < GROUP_BYTES).then(|| calls.next())??;
-                size_bytes += call.caller.room.as_ref().map_or(0, OwnedSemaphorePermit::num_permits);
+                size_bytes += call.caller.size_bytes();
                 Some(call)
             });
             self.answer(calls.collect())?;
@@ -200,7 +148,10 @@ impl<'a> Serving<'a> {
             Err(trouble) => trouble,
         };
         let reply = match &trouble {
-            Trouble::Failed(error) if !self.log.cancel.is_cancelled() => Reply::failed(error),
+            Trouble::Failed(error) if !self.log.cancel.is_cancelled() => {
+                tracing::warn!(%error, "a commit failed");
+                Reply::failed(error)
+            }
             Trouble::Unsettled(error) => Reply::Retry(error.to_string()),
             _ => return Err(trouble),
         };

@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
-use futures_util::StreamExt;
 use parking_lot::Mutex;
 
 use super::Context;
-use super::keeper::{Keeper, Order};
+use super::inbox::Order;
+use super::keeper::Keeper;
 use crate::cluster::nats::{Buckets, failure};
-use crate::cluster::status::{Report, status_subject};
 use crate::cluster::{Assignment, CallbackError, Consumer, Incoming, Partition, WorkerStatus};
 use crate::error::{Error, Result};
-use crate::publish::{Shard, versioned};
+use crate::publish::Shard;
 
 #[derive(Clone)]
 pub(super) struct Shards(Arc<Inner>);
@@ -30,27 +30,17 @@ struct Held {
     assignment: Assignment,
     /// Threads that were told to end. Nothing waits for them but the stop, since the log's fences keep them harmless.
     ending: Vec<JoinHandle<()>>,
-    status_task: Option<tokio::task::JoinHandle<()>>,
 }
 
 impl Shards {
-    /// Starts answering requests for its status.
-    pub(super) fn open(context: Arc<Context>) -> Result<Self> {
-        let shards = Self(Arc::new(Inner { context: context.clone(), held: Mutex::default() }));
-        let (client, subject) = (context.link.client.clone(), status_subject(&context.settings.name));
-        let subscribe =
-            async move { client.subscribe(subject).await.map_err(|error| failure("listen to NATS", error)) };
-        let (mut requests, weak) = (context.link.wait(subscribe)?, Arc::downgrade(&shards.0));
-        let (client, root) = (context.link.client.clone(), context.root.clone());
-        shards.0.held.lock().status_task = Some(context.link.spawn(async move {
-            while let Some(request) = requests.next().await {
-                if let (Some(status), Some(inbox)) = (weak.upgrade().map(|inner| Self(inner).status()), request.reply) {
-                    let report = versioned::encode(&Report { root: root.clone(), status });
-                    let _ = client.publish(inbox, report.into()).await;
-                }
-            }
-        }));
-        Ok(shards)
+    pub(super) fn new(context: Arc<Context>) -> Self {
+        Self(Arc::new(Inner { context, held: Mutex::default() }))
+    }
+
+    /// Gives the status without keeping the shards, and so the connection, alive.
+    pub(super) fn reporter(&self) -> impl Fn() -> Option<WorkerStatus> + Send + use<> {
+        let weak = Arc::downgrade(&self.0);
+        move || weak.upgrade().map(|inner| Self(inner).status())
     }
 
     pub(super) fn status(&self) -> WorkerStatus {
@@ -60,17 +50,21 @@ impl Shards {
         let notices = self.0.context.board.read();
         let (id, state, is_leader) = (notices.worker.clone(), notices.state, notices.is_leader);
         let assignment_version = held.assignment.version();
-        WorkerStatus { id, pid: std::process::id(), state, is_leader, assignment_version, shards }
+        let store_error = self.0.context.store_error.lock().clone();
+        WorkerStatus { id, pid: std::process::id(), state, is_leader, assignment_version, shards, store_error }
     }
 
     pub(super) fn close(&self) {
-        let Held { keepers, mut ending, status_task, .. } = std::mem::take(&mut *self.0.held.lock());
-        let Some(status_task) = status_task else { return };
-        status_task.abort();
+        let Held { keepers, mut ending, .. } = std::mem::take(&mut *self.0.held.lock());
         ending.extend(keepers.into_values().map(Keeper::release));
-        ending.into_iter().for_each(|thread| _ = thread.join());
-        // Lets the last replies out.
         let Context { link, settings, .. } = &*self.0.context;
+        // One that waits for a store which never answers is left behind.
+        let deadline = Instant::now() + settings.operation_timeout;
+        let is_stuck = || Instant::now() >= deadline || self.0.context.store_error.lock().is_some();
+        while !ending.iter().all(JoinHandle::is_finished) && !is_stuck() {
+            thread::sleep(Duration::from_millis(2));
+        }
+        // Lets the last replies out.
         let client = link.client.clone();
         let flush = async move { client.flush().await.map_err(|error| failure("flush", error)) };
         let _ = link.wait(Buckets::within(settings.heartbeat, flush));

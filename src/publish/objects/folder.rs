@@ -1,12 +1,90 @@
-//! What a store in a local folder needs beyond object_store: create-only streaming, and tidying up.
+//! What a store in a local folder needs beyond object_store: create-only writes that are durable, and tidying up.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
+use parking_lot::Mutex;
 use tempfile::{NamedTempFile, TempPath};
 
+use super::random_bytes;
 use crate::error::{Error, Result};
+
+const FILE_NAME_LIMIT_BYTES: usize = 255;
+/// Forgetting a folder costs one more sync.
+const REMEMBERED_FOLDERS: usize = 1 << 15;
+
+/// The top folder of a store.
+pub(super) struct Folder {
+    root: PathBuf,
+    /// Folders whose own names are durable. That one exists proves nothing: its maker's sync may have failed.
+    synced: Mutex<HashSet<PathBuf>>,
+    /// This folder and those above it are never created.
+    floor: Mutex<Option<PathBuf>>,
+}
+
+impl Deref for Folder {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.root
+    }
+}
+
+impl Folder {
+    pub(super) fn new(root: PathBuf) -> Self {
+        Self { root, synced: Mutex::default(), floor: Mutex::default() }
+    }
+
+    /// Returns false, and changes nothing, if the name is taken. Either way the object is durable.
+    pub(super) fn create(&self, key: &str, bytes: &[u8]) -> Result<bool> {
+        let name_bytes = key.rsplit('/').next().map_or(0, str::len);
+        let mut digits = format!("{:020}", u64::from_le_bytes(random_bytes()?));
+        digits.truncate(FILE_NAME_LIMIT_BYTES.saturating_sub(name_bytes + 1).max(1));
+        let mut file = PartialFile::create(self, key, &format!("{key}#{digits}"))?;
+        file.write(bytes)?;
+        file.finish()
+    }
+
+    fn make_durably(&self, folder: &Path) -> io::Result<()> {
+        let is_settled = !folder.starts_with(&self.root) || folder == self.root || self.synced.lock().contains(folder);
+        let Some(parent) = folder.parent().filter(|_| !(is_settled && folder.is_dir())) else { return Ok(()) };
+        if self.floor.lock().as_ref().is_some_and(|floor| floor.starts_with(folder)) {
+            fs::metadata(folder)?;
+        } else {
+            self.make_durably(parent)?;
+            match fs::create_dir(folder) {
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+                _ => {}
+            }
+        }
+        if let Err(error) = sync_folder(parent) {
+            if is_settled {
+                // Or the next attempt would take it for durable.
+                let _ = fs::remove_dir(folder);
+            }
+            return Err(error);
+        }
+        let mut synced = self.synced.lock();
+        if synced.len() >= REMEMBERED_FOLDERS {
+            synced.clear();
+        }
+        synced.insert(folder.to_owned());
+        Ok(())
+    }
+}
+
+#[cfg(feature = "cluster")]
+impl super::ObjectStore {
+    /// From now on a write fails while `folder` is missing, as on a share that is not mounted, instead of creating it.
+    pub(crate) fn never_create(&self, folder: &str) {
+        if let super::Backend::Folder(root) = &self.0.backend {
+            *root.floor.lock() = Some(root.join(folder));
+        }
+    }
+}
 
 /// A file that takes its name when it is complete, and is removed if dropped before.
 pub(super) struct PartialFile {
@@ -15,9 +93,10 @@ pub(super) struct PartialFile {
 }
 
 impl PartialFile {
-    pub(super) fn create(target: PathBuf, partial: PathBuf) -> Result<Self> {
+    pub(super) fn create(root: &Folder, key: &str, partial_key: &str) -> Result<Self> {
+        let (target, partial) = (root.join(key), root.join(partial_key));
         let create = || {
-            target.parent().map_or(Ok(()), create_folder_durably)?;
+            target.parent().map_or(Ok(()), |folder| root.make_durably(folder))?;
             Ok(NamedTempFile::from_parts(File::create_new(&partial)?, TempPath::try_from_path(&partial)?))
         };
         let file = create().map_err(|error| write_error(&target, error))?;
@@ -37,7 +116,7 @@ impl PartialFile {
                 Err(refused) if refused.error.kind() == io::ErrorKind::AlreadyExists => false,
                 named => named.map(|_| true)?,
             };
-            // Also when it is taken: its writer may have died before this step.
+            // Also when it is taken: its writer may have died before this step, or failed in it.
             target.parent().map_or(Ok(()), sync_folder)?;
             Ok(created)
         };
@@ -49,13 +128,9 @@ fn write_error(target: &Path, error: io::Error) -> Error {
     Error::io(format_args!("write {}", target.display()), error)
 }
 
-fn create_folder_durably(folder: &Path) -> io::Result<()> {
-    let missing = folder.ancestors().take_while(|ancestor| !ancestor.exists()).count();
-    fs::create_dir_all(folder)?;
-    folder.ancestors().skip(1).take(missing).try_for_each(sync_folder)
-}
-
 fn sync_folder(folder: &Path) -> io::Result<()> {
+    #[cfg(test)]
+    tests::before_sync(folder)?;
     if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }
 
@@ -90,4 +165,59 @@ pub(super) fn prune(folder: &Path) {
         }
     }
     let _ = fs::remove_dir(folder);
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::super::{Created, ObjectStore};
+    use super::*;
+
+    thread_local!(static UNSYNCABLE: RefCell<Option<PathBuf>> = const { RefCell::new(None) });
+
+    pub(super) fn before_sync(folder: &Path) -> io::Result<()> {
+        let fails = UNSYNCABLE.with_borrow(|broken| broken.as_deref() == Some(folder));
+        if fails { Err(io::Error::other("the sync failed")) } else { Ok(()) }
+    }
+
+    fn store() -> (tempfile::TempDir, PathBuf, ObjectStore) {
+        let dir = tempfile::tempdir().unwrap();
+        let root = dir.path().canonicalize().unwrap().join("store");
+        let store = ObjectStore::open(root.to_str().unwrap(), None).unwrap();
+        (dir, root, store)
+    }
+
+    #[test]
+    fn no_retry_succeeds_until_every_folder_above_the_object_is_synced() {
+        for height in 0..4 {
+            let (_dir, root, store) = store();
+            UNSYNCABLE.set(root.join("a/b").ancestors().nth(height).map(Path::to_owned));
+            for _ in 0..3 {
+                assert!(store.create("a/b/slot", "ours").unwrap_err().to_string().contains("the sync failed"));
+            }
+            UNSYNCABLE.set(None);
+            assert_eq!(store.create("a/b/slot", "ours").unwrap(), Created::Ours);
+        }
+    }
+
+    #[test]
+    fn a_name_can_be_nearly_as_long_as_a_files() {
+        let (_dir, _, store) = store();
+        assert_eq!(store.create(&"n".repeat(253), "ours").unwrap(), Created::Ours);
+    }
+
+    #[cfg(feature = "cluster")]
+    #[test]
+    fn a_folder_that_must_exist_is_not_created_again() {
+        let (dir, root, store) = store();
+        assert_eq!(store.create("top/log/1", "").unwrap(), Created::Ours);
+        store.never_create("top");
+        fs::rename(&root, dir.path().join("away")).unwrap();
+        assert!(store.create("top/log/2", "").is_err() && !root.exists());
+        fs::create_dir(&root).unwrap();
+        assert!(store.create("top/log/2", "").is_err() && !root.join("top").exists());
+        fs::rename(dir.path().join("away"), &root).unwrap();
+        assert_eq!(store.create("top/new/1", "").unwrap(), Created::Ours);
+    }
 }

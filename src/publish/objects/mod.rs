@@ -70,7 +70,7 @@ struct Inner {
 
 /// What streaming uploads need beyond the client.
 enum Backend {
-    Folder(std::path::PathBuf),
+    Folder(folder::Folder),
     S3(s3::Clients),
 }
 
@@ -83,7 +83,8 @@ impl ObjectStore {
                 let unusable = |error| Error::invalid(format!("the folder {path:?} cannot be a store: {error}"));
                 let root = Path::from_absolute_path(path).map_err(unusable)?;
                 let root = root.parts().map(|part| format!("{}/", part.as_ref())).collect();
-                (Arc::new(LocalFileSystem::new().with_fsync(true)), Backend::Folder(path.clone()), root)
+                let backend = Backend::Folder(folder::Folder::new(path.clone()));
+                (Arc::new(LocalFileSystem::new().with_fsync(true)), backend, root)
             }
             Address::S3 { bucket, prefix } => {
                 let clients = s3::Clients::new(&s3.cloned().map_or_else(S3Options::from_env, Ok)?, bucket)?;
@@ -106,9 +107,18 @@ impl ObjectStore {
     /// After an error the object may or may not exist.
     pub(crate) fn create(&self, key: &str, bytes: impl Into<Bytes>) -> Result<Created<Bytes>> {
         let bytes = bytes.into();
-        self.create_with(key, &bytes.clone().into(), || {
-            Ok(self.get(key)?.map(|stored| if stored == bytes { Created::Ours } else { Created::Theirs(stored) }))
-        })
+        let read_back =
+            || Ok(self.get(key)?.map(|stored| if stored == bytes { Created::Ours } else { Created::Theirs(stored) }));
+        let Backend::Folder(root) = &self.0.backend else {
+            return self.create_with(key, &bytes.clone().into(), read_back);
+        };
+        self.check_key(key)?;
+        for _ in 0..CREATE_ATTEMPTS {
+            if let Some(created) = if root.create(key, &bytes)? { Some(Created::Ours) } else { read_back()? } {
+                return Ok(created);
+            }
+        }
+        Err(Error::new(ErrorKind::Io, format!("could not write {}: the name is taken, but by no file", self.url(key))))
     }
 
     fn create_with<T>(
@@ -124,13 +134,11 @@ impl ObjectStore {
             let Err(error) = self.request(key, put)? else { return Ok(Created::Ours) };
             attempts += 1;
             let refused = matches!(error, ClientError::AlreadyExists { .. });
-            // A folder loses no replies: there, another error can mean that the object is visible but not durable.
-            let may_exist = refused || matches!(self.0.backend, Backend::S3(_));
-            match may_exist.then(&read_back) {
-                Some(Ok(Some(created))) => return Ok(created),
+            match read_back() {
+                Ok(Some(created)) => return Ok(created),
                 // S3 also refuses a write that races with one that then fails.
-                Some(Ok(None)) if refused && attempts < CREATE_ATTEMPTS => {}
-                Some(Err(unread)) if refused => return Err(unread),
+                Ok(None) if refused && attempts < CREATE_ATTEMPTS => {}
+                Err(unread) if refused => return Err(unread),
                 _ => return Err(self.failure("write", key, error)),
             }
         }

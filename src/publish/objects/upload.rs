@@ -46,7 +46,7 @@ impl ObjectStore {
         self.check_key(key)?;
         self.check_key(&marker)?;
         let sink = match &self.0.backend {
-            Backend::Folder(root) => Sink::Folder(PartialFile::create(root.join(key), root.join(marker))?),
+            Backend::Folder(root) => Sink::Folder(PartialFile::create(root, key, &marker)?),
             Backend::S3(clients) => {
                 Sink::S3(Box::new(Parts { clients: clients.clone(), marker, part: Part::new(budget), multipart: None }))
             }

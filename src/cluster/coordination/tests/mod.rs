@@ -1,4 +1,5 @@
 mod behaviour;
 mod faults;
+mod relief;
 mod simulation;
 mod world;

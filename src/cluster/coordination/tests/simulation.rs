@@ -24,7 +24,7 @@ fn pick(world: &mut World) -> usize {
 fn disturb(world: &mut World) -> bool {
     let victim = pick(world);
     let until = world.now + Duration::from_millis(world.random.u64(..40_000));
-    match world.random.u32(..13) {
+    match world.random.u32(..15) {
         0..=2 => _ = world.spawn(),
         3..=4 => world.processes[victim].alive = false,
         5 => world.tell(victim, Event::Stop),
@@ -37,6 +37,8 @@ fn disturb(world: &mut World) -> bool {
                 world.tell(index, Event::Partitions(world.partitions.clone()));
             }
         }
+        12 => world.tell(victim, Event::HandOver),
+        13 => world.tell(victim, Event::Unfit),
         _ => {
             let bucket = Bucket::ALL[world.random.usize(..5)];
             world.wipe(bucket);
@@ -59,6 +61,7 @@ fn storm_then_rest(mut world: World, seed: u64, faults: usize) {
     world.spawn();
     world.network = Box::new(|_, _| Fate::Pass);
     world.run(secs(45));
+    (0..world.processes.len()).for_each(|index| world.tell(index, Event::Fit));
     for _ in 0..30 {
         if world.unrest().is_none() {
             break;
@@ -99,8 +102,9 @@ fn with_handoff_planned_changes_never_give_a_partition_two_owners() {
         (world.forbid_overlap, world.hints) = (true, seed % 2 == 0);
         for _ in 0..8 {
             let (victim, wait) = (pick(&mut world), world.random.u64(..15_000));
-            match world.random.u32(..3) {
+            match world.random.u32(..4) {
                 0 if world.living().count() > 2 => world.tell(victim, Event::Stop),
+                2 if world.living().count() > 2 => world.tell(victim, Event::HandOver),
                 1 => world.tell(victim, Event::Refresh),
                 _ => _ = world.spawn(),
             }

@@ -219,6 +219,10 @@ impl World {
                     self.after(delay, index, Happening::Arrive(ticket, request, fate));
                 }
                 Action::ReadSource => self.tell(index, Event::Partitions(self.partitions.clone())),
+                Action::Announce if self.hints && self.now >= process.cut_off_until => {
+                    (0..self.processes.len())
+                        .for_each(|all| self.after(latency, all, Happening::Hear(Event::WorkersChanged)));
+                }
                 Action::Prepare(partition) => {
                     let delay = process.prepare_time;
                     self.after(delay, index, Happening::Hear(Event::Prepared(partition.id)));
@@ -230,7 +234,7 @@ impl World {
                 }
                 Action::Error(error) => process.errors.push(error.to_string()),
                 Action::Alert(alert) => process.alerts.push(alert),
-                Action::Published(..) => {}
+                Action::Published(..) | Action::Announce => {}
             }
         }
     }

@@ -24,7 +24,8 @@ impl Bench {
     fn new() -> Self {
         let dir = TempDir::new().unwrap();
         let store = ObjectStore::open(dir.path().to_str().unwrap(), None).unwrap();
-        Self { dir, log: Log::new(Storage::new(store, Budget::default(), 64), Shard::new(0)) }
+        let root = Root::establish(&store, None, Some(64)).unwrap();
+        Self { dir, log: Log::new(Storage::new(store, Budget::default(), &root), Shard::new(0)) }
     }
 
     fn log_with(&self, interfere: impl Fn(&str) -> Result<()> + Send + Sync + 'static) -> Log {

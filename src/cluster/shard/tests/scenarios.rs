@@ -153,3 +153,38 @@ fn a_damaged_slot_stops_the_takeover_and_is_named() {
     let error = take_over(&bench.log).err().unwrap();
     assert!(error.kind() == ErrorKind::Corrupt && error.to_string().contains("log/00000000000000000002"), "{error}");
 }
+
+#[test]
+fn a_store_that_is_moved_away_at_any_step_acknowledges_nothing_and_is_not_created_again() {
+    for step in ["before find marker", "before read slots", "before create slot", "before upload", "before find slot"] {
+        let bench = Bench::new();
+        write(&mut bench.owner(), "k", "kept").unwrap();
+        let [here, away] = ["overspill-shards", "away"].map(|name| bench.dir.path().join(name));
+        let paths = (here.clone(), away.clone());
+        let log = bench.log_with(once_at(step, move || std::fs::rename(paths.0, paths.1).unwrap()));
+        let served = take_over(&log).map_err(Trouble::from).and_then(|mut owner| {
+            owner.confirm()?;
+            owner.commit(vec![staged(put(RequestId::new(), "k", "lost"))])
+        });
+        assert!(matches!(&served, Err(Trouble::Unsettled(error)) if error.to_string().contains("is gone")), "{step}");
+        assert!(!here.exists(), "{step}");
+        std::fs::rename(away, here).unwrap();
+        assert_eq!(read(&bench.owner(), "k").as_deref(), Some("kept"), "{step}");
+    }
+}
+
+#[test]
+fn an_owner_writes_nothing_into_another_store_or_an_older_copy_at_its_path() {
+    let (bench, other) = (Bench::new(), Bench::new());
+    let mut owner = bench.owner();
+    let [here, away] = ["overspill-shards", "away"].map(|name| bench.dir.path().join(name));
+    std::fs::rename(&here, &away).unwrap();
+    std::fs::create_dir(&here).unwrap();
+    std::fs::copy(away.join("root.json"), here.join("root.json")).unwrap();
+    assert!(matches!(write(&mut owner, "k", "after a gap"), Err(Trouble::Unsettled(_))));
+    assert_eq!(bench.count("log"), 0);
+
+    std::fs::rename(other.dir.path().join("overspill-shards/root.json"), here.join("root.json")).unwrap();
+    assert!(take_over(&bench.log).err().unwrap().to_string().contains("another store"));
+    assert_eq!(bench.count("log"), 0);
+}
