@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! cargo build --release --features cluster --bin overspill --example cluster_bench
-//! target/release/examples/cluster_bench strategies|speed|failover
+//! target/release/examples/cluster_bench strategies|speed|failover|handover
 //! ```
 //!
 //! It starts its own nats-server and MinIO, which `.ci/install-nats` and `.ci/install-minio` install.
@@ -28,5 +28,5 @@ fn main() -> Result<(), &'static str> {
         measurement();
         return Ok(());
     }
-    Err("build with --features cluster, and give strategies, speed or failover")
+    Err("build with --features cluster, and give strategies, speed, failover or handover")
 }

@@ -1,3 +1,4 @@
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,7 @@ pub fn named(name: &str) -> Option<fn()> {
         "strategies" => Some(strategies),
         "speed" => Some(speed),
         "failover" => Some(failover),
+        "handover" => Some(handover),
         _ => None,
     }
 }
@@ -108,7 +110,6 @@ fn failover() {
         ("SIGKILL of a follower", "KILL", false),
         ("SIGKILL of the leader", "KILL", true),
         ("SIGSTOP of the leader", "STOP", true),
-        ("SIGTERM of a follower", "TERM", false),
     ] {
         let [a, b] = [(); 2].map(|()| {
             shards.iter().for_each(|shard| shard.put("key", VALUE).unwrap());
@@ -136,5 +137,35 @@ fn failover() {
             (seconds[0], seconds[seconds.len() - 1])
         });
         println!("| {fault} | {:.1}, {:.1} s | {:.1}, {:.1} s |", a.0, b.0, a.1, b.1);
+    }
+}
+
+fn handover() {
+    println!("| SIGTERM, at the default settings | Until the worker has exited | Slowest put |\n|---|--:|--:|");
+    let mut fleet = three_workers(None, 256, "");
+    let shards: Vec<_> = fleet.client().shards().collect();
+    for (victim, leader) in [("A follower", false), ("The leader", true), ("A follower", false), ("The leader", true)] {
+        let leaver = fleet.settle(3).into_iter().find(|worker| worker.is_leader == leader).unwrap();
+        let done = AtomicBool::new(false);
+        let slowest_put = |own: &[u32]| {
+            let put = |&index: &u32| {
+                let began = Instant::now();
+                shards[index as usize].put("key", VALUE).unwrap();
+                began.elapsed()
+            };
+            own.iter().cycle().take_while(|_| !done.load(Relaxed)).map(put).max()
+        };
+        let (exit, slowest) = thread::scope(|scope| {
+            let writers: Vec<_> = leaver.shards.chunks(11).map(|own| scope.spawn(|| slowest_put(own))).collect();
+            thread::sleep(Duration::from_millis(fastrand::u64(500..2500)));
+            let start = Instant::now();
+            fleet.end(leaver.pid, "TERM");
+            let exit = start.elapsed();
+            fleet.settle(2);
+            done.store(true, Relaxed);
+            (exit, writers.into_iter().filter_map(|writer| writer.join().unwrap()).max().unwrap())
+        });
+        println!("| {victim} | {:.1} s | {:.2} s |", exit.as_secs_f64(), slowest.as_secs_f64());
+        fleet.spawn();
     }
 }

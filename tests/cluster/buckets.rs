@@ -82,3 +82,16 @@ fn a_restart_of_the_server_degrades_workers_and_loses_no_bucket() {
     assert_eq!(diary.find("had vanished"), None);
     until_shared(&managers, 6);
 }
+
+#[test]
+fn a_manager_with_other_leases_changes_no_bucket_of_a_live_cluster() {
+    let (server, patient) = (Server::start(), settings().id_lease(PATIENCE * 2).heartbeat_expiry(PATIENCE));
+    let live = start_all([server.manager(1).settings(patient)]);
+    let refused = server.manager(1).build().unwrap().start().unwrap_err().to_string();
+    assert!(refused.contains("entries of overspill-ids last 240s, not 4s"), "{refused}");
+    let lease = || server.request("$JS.API.STREAM.INFO.KV_overspill-ids", "")["config"]["max_age"].take();
+    assert_eq!(lease(), 240_000_000_000_u64);
+    drop(live);
+    start_all([server.manager(1)]);
+    assert_eq!(lease(), 4_000_000_000_u64);
+}

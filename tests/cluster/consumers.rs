@@ -32,7 +32,16 @@ fn server_with_stream() -> Server {
 
 #[test]
 fn a_partitions_messages_follow_it_in_order() {
-    let (server, seen, ids) = (server_with_stream(), Seen::default(), ["north.east", "*"]);
+    follow_in_order(["north.east", "*"]);
+}
+
+#[test]
+fn the_longest_ids_get_consumers_of_their_own_though_they_differ_only_at_the_end() {
+    follow_in_order(["a", "b"].map(|end| "é".repeat(127) + end).each_ref().map(String::as_str));
+}
+
+fn follow_in_order(ids: [&str; 2]) {
+    let (server, seen) = (server_with_stream(), Seen::default());
     let builder = |worker| {
         let consumer =
             StreamConsumer::partitioned(&server.nats(), "orders", "pack", "orders.{partition}", handler(&seen, worker));

@@ -12,12 +12,12 @@ use crate::fleet::Fleet;
 use crate::minio::Minio;
 use crate::server::until;
 
-const PROGRAM: &str = env!("CARGO_BIN_EXE_overspill");
-const FLAGS: &str = "--preset fast --checkpoint-slots 25 --set start_timeout=2min --set stop_timeout=1min";
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_overspill");
+pub const FLAGS: &str = "--preset fast --checkpoint-slots 25 --set start_timeout=2min --set stop_timeout=1min";
 
 /// One writer for each shard. Commit N requires that the counter is N - 1, so one that was lost makes the next
 /// conflict, and one that is applied again conflicts itself or turns the counter back.
-struct Load {
+pub struct Load {
     writers: Vec<Writer>,
     stop: Arc<AtomicBool>,
 }
@@ -46,7 +46,7 @@ fn write_until(stop: &AtomicBool, shard: &ShardClient, acknowledged: &AtomicU64)
 }
 
 impl Load {
-    fn start(fleet: &Fleet) -> Self {
+    pub fn start(fleet: &Fleet) -> Self {
         let stop = Arc::new(AtomicBool::new(false));
         let writer = |shard: ShardClient| {
             let acknowledged = Arc::new(AtomicU64::new(0));
@@ -59,7 +59,7 @@ impl Load {
     }
 
     /// Waits for more commits on every shard.
-    fn advance(&self) {
+    pub fn advance(&self) {
         let goals: Vec<_> = self.writers.iter().map(|writer| writer.acknowledged.load(SeqCst) + 3).collect();
         until("every shard commits", || {
             assert!(!self.writers.iter().any(|writer| writer.thread.is_finished()), "a writer failed");
@@ -68,7 +68,7 @@ impl Load {
     }
 
     /// Checks that each shard holds exactly what was acknowledged.
-    fn verify(self) {
+    pub fn verify(self) {
         self.advance();
         self.stop.store(true, SeqCst);
         for Writer { shard, acknowledged, thread } in self.writers {
@@ -114,6 +114,28 @@ fn a_rolling_restart_takes_over_the_ids() {
         load.advance();
     }
     load.verify();
+}
+
+#[test]
+fn a_worker_that_is_told_to_stop_hands_over_before_it_exits() {
+    // Nothing expires within the test, so only a hand-over can move the shards and the leadership.
+    let patient = "--set id_lease=1h --set heartbeat_expiry=20min --set emergency_grace=20min --set leader_lease=20min";
+    let mut fleet = Fleet::new(PROGRAM, None, 6, &format!("{FLAGS} {patient}"));
+    (0..3).for_each(|_| _ = fleet.spawn());
+    fleet.settle(3);
+    let (load, client) = (Load::start(&fleet), fleet.client());
+    for (count, leads) in [(3, true), (2, false)] {
+        let leaver = fleet.settle(count).into_iter().find(|worker| worker.is_leader == leads).unwrap();
+        assert!(fleet.end(leaver.pid, "TERM"));
+        let claims = client.claims().unwrap();
+        assert!(
+            claims.iter().all(|claim| claim.owner.is_some() && (claim.owner != leaver.id || claim.pending.is_some()))
+        );
+        load.advance();
+    }
+    let last = fleet.settle(1).remove(0);
+    load.verify();
+    assert!(fleet.end(last.pid, "TERM") && !fleet.log().contains("see stop_timeout"));
 }
 
 fn kill_the_leader(minio: Option<&Minio>) {

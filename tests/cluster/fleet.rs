@@ -48,12 +48,36 @@ impl Fleet {
         command
     }
 
+    pub fn worker(&self) -> Command {
+        let mut command = self.command();
+        command.arg("worker").args(&self.flags);
+        command
+    }
+
+    /// The exit status, and the output followed by the messages.
+    pub fn run(&self, line: &str) -> (i32, String) {
+        let output = self.command().args(line.split(' ')).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    }
+
     /// Starts a worker with a local folder of its own, and returns its process ID and that folder.
     pub fn spawn(&mut self) -> (u32, PathBuf) {
+        self.spawn_with("")
+    }
+
+    /// As [`spawn`](Self::spawn), with flags that win over the fleet's.
+    pub fn spawn_with(&mut self, flags: &str) -> (u32, PathBuf) {
         let disk = tempfile::tempdir_in(&self.dir).unwrap().keep();
-        let mut command = self.command();
-        command.arg("worker").args(&self.flags).arg("--temp-dir").arg(&disk);
+        let mut command = self.worker();
+        command.args(flags.split_whitespace()).arg("--temp-dir").arg(&disk);
         (self.adopt(command), disk)
+    }
+
+    /// Starts a worker that must fail, and gives what it said.
+    pub fn refused(&mut self, flags: &str) -> String {
+        let (before, (pid, _)) = (self.log().len(), self.spawn_with(flags));
+        assert!(!self.wait_for_exit(pid));
+        self.log()[before..].to_owned()
     }
 
     pub fn adopt(&mut self, mut command: Command) -> u32 {
@@ -74,6 +98,10 @@ impl Fleet {
     /// Sends the signal, waits for the exit, and says whether it was a clean one.
     pub fn end(&mut self, pid: u32, signal: &str) -> bool {
         self.signal(pid, signal);
+        self.wait_for_exit(pid)
+    }
+
+    fn wait_for_exit(&mut self, pid: u32) -> bool {
         let index = self.processes.iter().position(|process| process.id() == pid).unwrap();
         until("the worker exits", || self.processes[index].try_wait().unwrap().is_some());
         self.processes.remove(index).wait().unwrap().success()

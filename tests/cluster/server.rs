@@ -61,13 +61,37 @@ impl Server {
     }
 
     pub fn with_config(config: &str) -> Self {
-        let mut server = Self { dir: TempDir::new().unwrap(), port: 0, process: None };
-        fs::write(server.dir.path().join("nats.conf"), format!("server_name: test\n{config}\n")).unwrap();
+        let mut server = None;
         until("nats-server finds a free port", || {
-            server.port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-            server.launch()
+            server = Self::try_start("test", config);
+            server.is_some()
         });
-        server
+        server.unwrap()
+    }
+
+    /// Three servers that form one cluster, named `n0` to `n2`. JetStream may not have elected its leader yet.
+    pub fn three() -> Vec<Self> {
+        let mut servers = None;
+        until("the servers find free ports", || {
+            let held = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+            let routes = Vec::from_iter(held.iter().map(|it| format!("nats://{}", it.local_addr().unwrap())));
+            let start = |(index, held): (usize, TcpListener)| {
+                let config =
+                    format!("cluster {{ name: test, listen: {}, routes: {routes:?} }}", held.local_addr().unwrap());
+                drop(held);
+                Self::try_start(&format!("n{index}"), &config)
+            };
+            servers = held.into_iter().enumerate().map(start).collect();
+            servers.is_some()
+        });
+        servers.unwrap()
+    }
+
+    fn try_start(name: &str, config: &str) -> Option<Self> {
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let mut server = Self { dir: TempDir::new().unwrap(), port, process: None };
+        fs::write(server.dir.path().join("nats.conf"), format!("server_name: {name}\n{config}\n")).unwrap();
+        server.launch().then_some(server)
     }
 
     /// False if it exited, as it does when another has taken the port.

@@ -256,3 +256,13 @@ fn a_store_that_ignores_create_if_absent_is_refused() {
     let error = site.on_s3("s3://careless", endpoint).build().unwrap_err();
     assert!(error.to_string().contains("overwrote an object"), "{error}");
 }
+
+#[test]
+fn a_client_gets_more_claims_than_fit_in_one_message() {
+    let site = Site { server: Server::with_config("max_payload: 4096"), ..Site::new() };
+    let (worker, client) = (start(site.worker(50)), site.client("overspill"));
+    until("every shard is served", || worker.status().shards.len() == 50);
+    let claims = client.claims().unwrap();
+    assert!(claims.iter().map(|claim| claim.partition.clone()).eq(client.shards().map(|it| it.shard().to_string())));
+    assert!(claims.iter().all(|claim| claim.owner == worker.status().id));
+}

@@ -1,16 +1,19 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::time::Duration;
+use std::thread;
 
-use overspill::cluster::{Client, Consistency, ShardClient};
-use overspill::{Document, Page};
+use overspill::cluster::{Consistency, ShardClient};
+use overspill::{Page, Scan};
 
-use super::connection::NatsArgs;
+use super::VALUE_LIMIT_BYTES;
+use super::connection::ClusterArgs;
+use super::load;
+use super::status::StatusArgs;
 use crate::failure::{Failure, Result};
 use crate::keys::{Encoding, RangeArgs, read_standard_input};
-use crate::output::{OutputArgs, counted, quoted};
+use crate::output::{OutputArgs, print_line, quoted};
 
-const VALUE_LIMIT_BYTES: usize = 512 << 10;
+const COUNTING_THREADS: usize = 8;
 
 /// Look at a cluster of workers, and read and write its keys
 #[derive(clap::Args)]
@@ -21,13 +24,14 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// List the workers. Fails unless every shard is served
+    /// List the workers. Fails unless every shard is served and every worker can use the store
     Status {
         #[command(flatten)]
-        output: OutputArgs,
+        status: StatusArgs,
         #[command(flatten)]
         cluster: ClusterArgs,
     },
+    Load(Box<load::Args>),
     /// Set a key's value
     Put {
         /// The key
@@ -52,6 +56,9 @@ enum Action {
     Scan {
         #[command(flatten)]
         range: RangeArgs,
+        /// Print only how many keys there are
+        #[arg(long)]
+        count: bool,
         #[command(flatten)]
         read: ReadArgs,
         #[command(flatten)]
@@ -59,15 +66,6 @@ enum Action {
         #[command(flatten)]
         data: DataArgs,
     },
-}
-
-#[derive(clap::Args)]
-struct ClusterArgs {
-    /// How long to keep trying
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
-    timeout: Duration,
-    #[command(flatten)]
-    nats: NatsArgs,
 }
 
 #[derive(clap::Args)]
@@ -97,14 +95,10 @@ struct ReadArgs {
     stale: bool,
 }
 
-fn parse_duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
-    parsed.ok_or("expected a duration such as 500ms, 30s or 2min")
-}
-
 pub fn run(args: Args) -> Result<()> {
     match args.action {
-        Action::Status { output, cluster } => status(&cluster.connect()?, &output),
+        Action::Status { status, cluster } => status.run(&cluster.connect_for_one_call()?),
+        Action::Load(args) => load::run(&args),
         Action::Put { key, value, data } => {
             let from_input = || read_standard_input(VALUE_LIMIT_BYTES, "the most that a shard takes");
             let value = value.map_or_else(from_input, |value| data.encoding.bytes(&value))?;
@@ -118,35 +112,36 @@ pub fn run(args: Args) -> Result<()> {
         Action::Delete(KeyArgs { key, data }) => {
             Ok(data.shard(&key, Consistency::Strict)?.delete(data.encoding.bytes(&key)?)?)
         }
-        Action::Scan { range, read, output, data } => scan(&range, &data, read.consistency(), &output),
-    }
-}
-
-fn status(client: &Client, output: &OutputArgs) -> Result<()> {
-    let (workers, mut printer) =
-        (client.workers()?, output.printer(["worker", "pid", "state", "leader", "assignment", "shards"]));
-    for worker in &workers {
-        let row = Document::new().with("worker", worker.id.clone().map(String::from)).with("pid", worker.pid);
-        let row = row.with("state", worker.state.to_string()).with("leader", worker.is_leader);
-        printer.print(&row.with("assignment", worker.assignment_version).with("shards", worker.shards.len() as u64))?;
-    }
-    printer.finish()?;
-    let served: BTreeSet<_> = workers.iter().flat_map(|worker| &worker.shards).collect();
-    match (served.len(), client.shards().len()) {
-        (served, all) if served >= all => Ok(()),
-        (served, all) => {
-            Err(Failure::new(format_args!("the workers serve {served} of {}", counted(all as u64, "shard"))))
+        Action::Scan { range, count, read, output, data } => {
+            let (scan, shards) = (range.scan(&data.encoding)?, data.scanned(read.consistency())?);
+            match count {
+                true => print_line(count_keys(&shards, &scan)?.min(range.limit.unwrap_or(u64::MAX))),
+                false => print_merged(&shards, &scan, &range, &data, &output),
+            }
         }
     }
 }
 
-/// Merges the shards' scans, each of which is in order.
-fn scan(range: &RangeArgs, data: &DataArgs, consistency: Consistency, output: &OutputArgs) -> Result<()> {
-    let scan = range.scan(&data.encoding)?;
-    let shards = match &data.affinity {
-        Some(affinity) => vec![data.shard(affinity, consistency)?],
-        None => data.cluster.connect()?.with_consistency(consistency).shards().collect(),
+fn count_keys(shards: &[ShardClient], scan: &Scan) -> Result<u64> {
+    let count = |shards: &[ShardClient]| {
+        let pages = shards.iter().flat_map(|shard| shard.scan(scan.clone()));
+        pages.map(|page| Ok(page?.len() as u64)).sum::<Result<u64>>()
     };
+    thread::scope(|scope| {
+        let shares = shards.chunks(shards.len().div_ceil(COUNTING_THREADS));
+        let threads: Vec<_> = shares.map(|share| scope.spawn(move || count(share))).collect();
+        threads.into_iter().map(|thread| thread.join().map_err(|_| Failure::new("counting panicked"))?).sum()
+    })
+}
+
+/// Merges the shards' scans, each of which is in order.
+fn print_merged(
+    shards: &[ShardClient],
+    scan: &Scan,
+    range: &RangeArgs,
+    data: &DataArgs,
+    output: &OutputArgs,
+) -> Result<()> {
     let records = |page: overspill::Result<Page>| match page {
         Ok(page) => page.iter().map(|it| Ok((it.key().to_vec(), it.value().unwrap_or_default().to_vec()))).collect(),
         Err(error) => vec![Err(error)],
@@ -167,16 +162,17 @@ fn scan(range: &RangeArgs, data: &DataArgs, consistency: Consistency, output: &O
     printer.finish()
 }
 
-impl ClusterArgs {
-    fn connect(&self) -> Result<Client> {
-        Ok(Client::connect(&self.nats.build()?, &self.nats.name, self.timeout)?)
-    }
-}
-
 impl DataArgs {
     fn shard(&self, key: &OsStr, consistency: Consistency) -> Result<ShardClient> {
         let affinity = self.encoding.bytes(self.affinity.as_deref().unwrap_or(key))?;
-        Ok(self.cluster.connect()?.with_consistency(consistency).shard(affinity))
+        Ok(self.cluster.connect_for_one_call()?.with_consistency(consistency).shard(affinity))
+    }
+
+    /// The affinity's shard, or else all.
+    fn scanned(&self, consistency: Consistency) -> Result<Vec<ShardClient>> {
+        let affinity = self.affinity.as_deref().map(|affinity| self.encoding.bytes(affinity)).transpose()?;
+        let client = self.cluster.connect()?.with_consistency(consistency);
+        Ok(affinity.map_or_else(|| client.shards().collect(), |affinity| vec![client.shard(affinity)]))
     }
 }
 

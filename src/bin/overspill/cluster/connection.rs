@@ -2,8 +2,9 @@
 
 use std::env;
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
-use overspill::cluster::NatsOptions;
+use overspill::cluster::{Client, NatsOptions};
 
 use crate::failure::{Failure, Result};
 
@@ -56,5 +57,32 @@ impl NatsArgs {
             (None, None) => Ok(nats),
             _ => Err(usage("--tls-certificate and --tls-key go together")),
         }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct ClusterArgs {
+    /// How long to keep trying, connecting included; in a scan or a load, for each request
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    nats: NatsArgs,
+}
+
+fn parse_duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| duration.try_into().ok());
+    parsed.ok_or("expected a duration such as 500ms, 30s or 2min")
+}
+
+impl ClusterArgs {
+    pub fn connect(&self) -> Result<Client> {
+        Ok(Client::connect(&self.nats.build()?, &self.nats.name, self.timeout)?)
+    }
+
+    /// The call gets the time that connecting has left.
+    pub fn connect_for_one_call(&self) -> Result<Client> {
+        let (start, client) = (Instant::now(), self.connect()?);
+        let left_millis = self.timeout.saturating_sub(start.elapsed()).as_millis().max(1);
+        Ok(client.with_timeout(Duration::from_millis(left_millis as u64))?)
     }
 }

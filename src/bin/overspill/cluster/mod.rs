@@ -2,9 +2,15 @@
 
 mod client;
 mod connection;
+mod load;
+mod monitor;
+mod status;
 mod worker;
 
 use crate::failure::Result;
+
+/// The most that a shard takes.
+const VALUE_LIMIT_BYTES: usize = 512 << 10;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -1,11 +1,12 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{env, fs, io, thread};
 
 use clap::{CommandFactory, Parser};
 use overspill::ErrorKind;
-use overspill::cluster::{Settings, Worker};
+use overspill::cluster::{ConsistentHash, RoundRobin, Settings, Sticky, Weighted, Worker, WorkerBuilder};
 use overspill::publish::Project;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -13,11 +14,14 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
 use super::connection::NatsArgs;
+use super::monitor::Monitor;
 use crate::budget::BudgetArgs;
 use crate::failure::{Failure, Result};
 use crate::interrupt::cancel_token;
 use crate::output::quoted;
 use crate::publish::S3Args;
+
+const POLL: Duration = Duration::from_millis(25);
 
 /// Serve a share of a cluster's shards, until Ctrl-C or SIGTERM
 #[derive(Parser)]
@@ -41,12 +45,21 @@ pub struct Args {
     /// Checkpoint a shard after this many log objects [default: 1000]
     #[arg(long, value_name = "COUNT")]
     checkpoint_slots: Option<u64>,
-    /// Start from other settings: fast (for trials), conservative or aggressive
+    /// Start from other settings: fast (for trials), conservative, balanced (the defaults) or aggressive
     #[arg(long)]
     preset: Option<String>,
     /// Change a setting of coordination, such as heartbeat=1s. Can be repeated
     #[arg(long, value_name = "NAME=VALUE")]
     set: Vec<String>,
+    /// How the leader shares the shards out
+    #[arg(long, default_value = "sticky")]
+    strategy: Strategy,
+    /// Accept this store although the cluster has had another, whose data it then no longer serves
+    #[arg(long)]
+    start_afresh: bool,
+    /// Serve Prometheus metrics at /metrics and a health check at /health, such as on 127.0.0.1:9464 [default: off]
+    #[arg(long, value_name = "ADDRESS")]
+    metrics: Option<String>,
     /// How much to log to standard error: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log: Level,
@@ -56,6 +69,18 @@ pub struct Args {
     s3: S3Args,
     #[command(flatten)]
     budget: BudgetArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Strategy {
+    /// Equal counts, moving as few shards as possible
+    Sticky,
+    /// Equal sums of weights; every shard weighs the same
+    Weighted,
+    /// By a hash of the names alone; only roughly even
+    ConsistentHash,
+    /// Dealt out in turn; most shards move when the workers change
+    RoundRobin,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -69,7 +94,18 @@ pub fn run(args: Args) -> Result<()> {
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(io::stderr);
     tracing_subscriber::registry().with(lines).with(filter).init();
 
-    let worker = args.build()?;
+    let builder = args.builder()?;
+    let monitor = args.metrics.as_deref().map(Monitor::start).transpose()?;
+    // It may wait for NATS or the store, and holds nothing yet that a signal would have to give up.
+    let building = thread::spawn(|| builder.build());
+    while !building.is_finished() {
+        if stop.is_cancelled() {
+            return Ok(());
+        }
+        thread::sleep(POLL);
+    }
+    let worker = Arc::new(building.join().map_err(|_| Failure::new("starting the worker panicked"))??);
+    monitor.inspect(|monitor| monitor.show(&worker));
     thread::scope(|scope| {
         let mut starting = Some(scope.spawn(|| worker.start()));
         while !stop.is_cancelled() {
@@ -78,8 +114,9 @@ pub fn run(args: Args) -> Result<()> {
                 let id = worker.status().id.map_or(String::new(), String::from);
                 tracing::info!(id, "joined the cluster");
             }
-            thread::sleep(Duration::from_millis(25));
+            thread::sleep(POLL);
         }
+        tracing::info!("stopping");
         loop {
             match worker.stop() {
                 // The signal came before the other thread had begun to start it.
@@ -106,7 +143,11 @@ fn with_file(path: &Path) -> Result<Args, String> {
     let (command, mut words) = (Args::command(), vec![OsString::new()]);
     for (name, value) in table {
         let (flag, value) = (name.replace('_', "-"), value.as_str().map_or_else(|| value.to_string(), String::from));
-        if command.get_arguments().any(|argument| argument.get_long() == Some(&flag)) {
+        if flag == "start-afresh" {
+            return Err(
+                "--start-afresh is for the command line: in a file, it would accept every mistyped store".into()
+            );
+        } else if command.get_arguments().any(|argument| argument.get_long() == Some(&flag)) {
             words.push(format!("--{flag}={value}").into());
         } else {
             Settings::default().set(&name, &value).map_err(|error| error.to_string())?;
@@ -133,7 +174,7 @@ impl Args {
         Ok(settings)
     }
 
-    fn build(&self) -> Result<Worker> {
+    fn builder(&self) -> Result<WorkerBuilder> {
         let store =
             self.store.as_ref().ok_or_else(|| Failure::Usage("give --store, as a flag or in --config".into()))?;
         let mut builder =
@@ -151,6 +192,14 @@ impl Args {
         if let Some(slots) = self.checkpoint_slots {
             builder = builder.checkpoint_slots(slots);
         }
-        Ok(builder.build()?)
+        if self.start_afresh {
+            builder = builder.start_afresh();
+        }
+        Ok(match self.strategy {
+            Strategy::Sticky => builder.strategy(Sticky),
+            Strategy::Weighted => builder.strategy(Weighted),
+            Strategy::ConsistentHash => builder.strategy(ConsistentHash::default()),
+            Strategy::RoundRobin => builder.strategy(RoundRobin),
+        })
     }
 }

@@ -10,7 +10,7 @@ mod find;
 mod get;
 mod index;
 mod kv;
-mod load;
+pub mod load;
 mod scan;
 mod stats;
 

@@ -121,6 +121,12 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     json::write_line(&mut io::stdout(), value, io::stdout().is_terminal()).map_err(Failure::output)
 }
 
+/// Appends a document as JSON Lines print it, without the line's end.
+#[cfg(feature = "cluster")]
+pub fn write_json(out: &mut Vec<u8>, document: &Document) {
+    serde_json::to_writer(out, &json::Json(document)).expect("every document has a JSON form");
+}
+
 /// A value as a cell shows it: text as it is, null as nothing, and anything nested as JSON.
 pub fn cell_text(value: &Value) -> Cow<'_, str> {
     match value {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanBytes, HumanCount};
 use overspill::{Budget, OpenMode};
 
-use self::rejects::Rejects;
+pub use self::rejects::Rejects;
 use self::stage::{Tally, stage};
 use crate::collection::CollectionArgs;
 use crate::database::Writing;
@@ -55,8 +55,8 @@ enum OnConflict {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum OnError {
-    /// Leave the database as it was
+pub enum OnError {
+    /// Load nothing
     Stop,
     /// Report the row and carry on
     Skip,
@@ -79,7 +79,7 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 /// The size of all the files, if each has one. A missing file is found here, before any work is done.
-fn input_bytes(files: &[PathBuf]) -> Result<Option<u64>> {
+pub fn input_bytes(files: &[PathBuf]) -> Result<Option<u64>> {
     let size = |path: &PathBuf| match path.metadata() {
         _ if path == "-" => Ok(None),
         Ok(metadata) => Ok(metadata.is_file().then_some(metadata.len())),

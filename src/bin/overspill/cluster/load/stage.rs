@@ -1,0 +1,178 @@
+//! Sorting the rows by shard in private records, and accounting for each.
+//!
+//! ```text
+//! shard:u16be  ID  ->  file:u32be  line:u64be  JSON
+//! ```
+
+use std::collections::BTreeMap;
+
+use overspill::cluster::Client;
+use overspill::{Budget, CancelToken, ErrorKind, FieldPath, Lookup, Records};
+
+use super::super::VALUE_LIMIT_BYTES;
+use super::{Args, OnConflict};
+use crate::commands::load::{OnError, Rejects};
+use crate::failure::{Failure, Result};
+use crate::input::{Context, Declared, Event, Feed, Row, file_name};
+use crate::interrupt;
+use crate::names::FieldNames;
+use crate::output::{Progress, quoted, write_json};
+
+const SHARD_BYTES: usize = size_of::<u16>();
+const ORIGIN_BYTES: usize = size_of::<u32>() + size_of::<u64>();
+
+/// Each row that was read counts once.
+#[derive(Default)]
+pub struct Tally {
+    pub documents: u64,
+    pub replaced: u64,
+    pub skipped: u64,
+    pub rejected: u64,
+}
+
+/// A staged record, taken apart.
+pub struct Staged<'a> {
+    pub shard: usize,
+    pub id: &'a [u8],
+    pub json: &'a [u8],
+}
+
+impl<'a> Staged<'a> {
+    pub fn new(key: &'a [u8], value: &'a [u8]) -> Self {
+        let shard = u16::from_be_bytes([key[0], key[1]]).into();
+        Self { shard, id: &key[SHARD_BYTES..], json: &value[ORIGIN_BYTES..] }
+    }
+}
+
+pub struct Stage<'a> {
+    args: &'a Args,
+    client: &'a Client,
+    progress: &'a Progress,
+    row_limit_bytes: usize,
+    records: Records,
+    rejects: Option<Rejects>,
+    /// The fields that --type names and that no row has had yet.
+    unseen: Vec<FieldPath>,
+    tally: Tally,
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(
+        args: &'a Args,
+        client: &'a Client,
+        budget: &Budget,
+        cancel: CancelToken,
+        rejects: Option<Rejects>,
+        progress: &'a Progress,
+    ) -> Result<Self> {
+        let (mut records, row_limit_bytes) = (Records::new(budget)?, budget.record_limit_bytes() as usize);
+        records.set_cancel_token(cancel);
+        Ok(Self {
+            args,
+            client,
+            progress,
+            row_limit_bytes,
+            records,
+            rejects,
+            unseen: Vec::new(),
+            tally: Tally::default(),
+        })
+    }
+
+    pub fn read(mut self, input_bytes: Option<u64>) -> Result<(Records, Tally)> {
+        let context = Context {
+            args: self.args.input.clone(),
+            limit_bytes: self.row_limit_bytes,
+            keeps_text: self.rejects.is_some(),
+            known: FieldNames::from_iter([]),
+            types: BTreeMap::new(),
+            declared: Declared::default(),
+            notes: Vec::new(),
+        };
+        let feed = Feed::start(self.args.files.clone(), context)?;
+        let context = loop {
+            interrupt::check()?;
+            match feed.poll()? {
+                Some(Event::Declared(declared)) => self.unseen = declared.unseen,
+                Some(Event::Warning(warning)) => self.progress.say(format_args!("warning: {warning}")),
+                Some(Event::Rows(batch)) => {
+                    batch.rows.iter().try_for_each(|row| self.add(batch.file, row))?;
+                    feed.give_back(batch);
+                    self.progress.advance(feed.bytes_read(), input_bytes.unwrap_or(0));
+                    self.progress.show_rows(self.tally.documents);
+                }
+                Some(Event::End(context)) => break context,
+                None => {}
+            }
+        };
+        if let Some(field) = self.unseen.first().filter(|_| self.tally.documents > 0) {
+            context.known.resolve(field.as_str())?;
+        }
+        self.rejects.as_mut().map(Rejects::flush).transpose()?;
+        Ok((self.records, self.tally))
+    }
+
+    fn add(&mut self, file: usize, row: &Row) -> Result<()> {
+        if let Some(problem) = &row.problem {
+            return self.reject(file, row, problem);
+        }
+        self.unseen.retain(|field| row.document.get_path(field).is_none());
+        let shard = self.client.shard(&row.id).shard().get() as u16;
+        let key = [&shard.to_be_bytes(), row.id.as_bytes()].concat();
+        let mut value = [&(file as u32).to_be_bytes()[..], &row.line.to_be_bytes()].concat();
+        write_json(&mut value, &row.document);
+        let json_bytes = value.len() - ORIGIN_BYTES;
+        if json_bytes > VALUE_LIMIT_BYTES {
+            let cause = format!("its JSON has {json_bytes} bytes, past a shard's limit of {VALUE_LIMIT_BYTES}");
+            return self.reject(file, row, &cause);
+        }
+        let earlier = match self.records.get(&key) {
+            Ok(Lookup::Found(earlier)) => Some(earlier),
+            Err(error) if error.kind() != ErrorKind::TooLarge => return Err(error.into()),
+            _ => None,
+        };
+        match (&earlier, self.args.on_conflict) {
+            (Some(earlier), OnConflict::Error) => {
+                return self.reject(file, row, &format!("{}; see --on-conflict", self.repeat(file, row, earlier)));
+            }
+            (Some(earlier), OnConflict::Skip) => {
+                self.tally.skipped += 1;
+                return self.report(file, row, &self.repeat(file, row, earlier));
+            }
+            _ => {}
+        }
+        match self.records.put(key, value) {
+            Ok(()) if earlier.is_some() => self.tally.replaced += 1,
+            Ok(()) => self.tally.documents += 1,
+            Err(error) if error.kind() == ErrorKind::TooLarge => {
+                return self.reject(file, row, &format!("its ID of {} bytes is too long for a key", row.id.len()));
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    fn repeat(&self, file: usize, row: &Row, earlier: &[u8]) -> String {
+        let number = |bytes: &[u8]| bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte));
+        let (other, line) = earlier[..ORIGIN_BYTES].split_at(size_of::<u32>());
+        let other = Some(number(other) as usize).filter(|other| *other != file);
+        let other = other.map_or(String::new(), |other| format!(" of {}", file_name(&self.args.files[other])));
+        format!("the ID {} repeats that of line {}{other}", quoted(&row.id), number(line))
+    }
+
+    fn reject(&mut self, file: usize, row: &Row, cause: &str) -> Result<()> {
+        self.tally.rejected += 1;
+        self.report(file, row, cause)?;
+        let message = format!("{}: line {}: {cause}", file_name(&self.args.files[file]), row.line);
+        if self.args.on_error == OnError::Stop {
+            return Err(Failure::new(message));
+        } else if self.rejects.is_none() {
+            self.progress.say(format_args!("rejected: {message}"));
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, file: usize, row: &Row, cause: &str) -> Result<()> {
+        self.rejects.as_mut().map_or(Ok(()), |rejects| rejects.add(&file_name(&self.args.files[file]), row, cause))
+    }
+}
