@@ -9,7 +9,8 @@ use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use object_store::{Error as ClientError, ObjectMeta};
 
-use super::{Backend, ObjectStore, folder, multipart, runtime};
+use super::store::{Backend, ObjectStore};
+use super::{folder, multipart, runtime};
 use crate::error::Result;
 
 const BATCH_OBJECTS: usize = 1000;

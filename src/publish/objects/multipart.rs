@@ -4,7 +4,7 @@ use object_store::multipart::{MultipartStore, PartId};
 use object_store::{Error as ClientError, MultipartId, PutPayload};
 
 use super::s3::Clients;
-use super::{ObjectStore, is_absent};
+use super::store::{ObjectStore, is_absent};
 use crate::error::Result;
 
 const FIRST_PART_BYTES: usize = 5 << 20;

@@ -5,10 +5,11 @@ use aws_lc_rs::digest::{Context, SHA256};
 use super::folder::PartialFile;
 use super::multipart::{Multipart, part_bytes};
 use super::part::Part;
+use super::random::random_bytes;
 use super::s3::Clients;
-use super::{Backend, Created, ObjectStore};
+use super::store::{Backend, Created, ObjectStore};
 use crate::budget::Budget;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::io;
 
 const READ_BACK_BYTES: u64 = 128 << 10;
@@ -88,12 +89,6 @@ impl io::Sink for Upload {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.write(bytes)
     }
-}
-
-pub(crate) fn random_bytes() -> Result<[u8; 8]> {
-    let mut bytes = [0; 8];
-    getrandom::fill(&mut bytes).map_err(|_| Error::new(ErrorKind::Io, "the system gave no random bytes"))?;
-    Ok(bytes)
 }
 
 impl Parts {
