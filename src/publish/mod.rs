@@ -41,6 +41,7 @@ pub use layout::{Layout, Registration};
 pub use names::{
     Coordinates, Execution, LegacyReference, Locator, LocatorError, Placement, Project, Reference, Shard, Topology,
 };
+#[cfg(feature = "cluster")]
 pub(crate) use objects::versioned;
 pub use objects::{S3Options, S3Role};
 pub use results::{Expired, Listing, Location, ResultReader, ResultStore, ResultStoreBuilder, Retention};
