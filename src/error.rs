@@ -10,7 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// Another transaction committed first. Run the transaction again.
+    /// Another transaction committed first. `Error::conflict` says over what. Run the transaction again.
     Conflict,
     /// A unique index already holds the key. `Error::unique_violation` says which row does.
     UniqueViolation,
@@ -42,7 +42,7 @@ pub enum ErrorKind {
     ReadOnly,
     /// Another process or handle is using the database in a way that excludes this call.
     Busy,
-    /// An earlier I/O error disabled the database handle. Drop it and open the file again.
+    /// An earlier I/O error disabled the database handle, or its file was deleted or replaced. Drop it and open again.
     NeedsReopen,
     /// A commit may or may not be durable. `Error::commit_token` settles it after reopening.
     OutcomeUnknown,

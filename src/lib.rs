@@ -55,8 +55,8 @@ mod tests;
 
 pub use budget::{Budget, BudgetBuilder, CancelToken, Compression, Encryption, SpillReads, Usage};
 pub use database::{
-    CheckReport, Collection, CommitToken, Database, DatabaseBuilder, DocumentPage, Keyspace, OpenMode, Progress,
-    Receipt, Segment, StoredDocument, Transaction, TransactionSnapshot,
+    CheckReport, Collection, CommitToken, Conflict, Database, DatabaseBuilder, DocumentPage, Isolation, Keyspace,
+    OpenMode, Progress, Receipt, Segment, StoredDocument, Transaction, TransactionOptions, TransactionSnapshot,
 };
 pub use document::{Document, FieldId, FieldPath, Fields, Integer, KeyInfo, Value, append_key};
 pub use error::{Error, ErrorKind, Result};

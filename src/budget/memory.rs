@@ -175,17 +175,6 @@ impl Budget {
         holders.push(holder);
     }
 
-    /// What could be reserved now with no spill.
-    pub(crate) fn free_bytes(&self) -> usize {
-        let used = self.0.ledger.reserved_bytes.load(Relaxed).saturating_sub(self.pooled_bytes());
-        self.settings().ordinary_bytes.saturating_sub(used)
-    }
-
-    /// About how much more spilling would free.
-    pub(crate) fn reclaimable_bytes(&self) -> usize {
-        self.offers().iter().map(|(offer, _)| offer.bytes).sum()
-    }
-
     fn offers(&self) -> Vec<(Offer, Arc<dyn Reclaim>)> {
         // Collected first: dropping the last reference to a holder must not happen under the lock.
         let holders: Vec<_> = self.0.ledger.reclaimable.lock().iter().filter_map(Weak::upgrade).collect();

@@ -26,10 +26,6 @@ impl Budget {
         }
     }
 
-    pub(super) fn pooled_bytes(&self) -> usize {
-        self.0.pool.0.lock().len() * self.settings().chunk_bytes
-    }
-
     pub(super) fn shed_pooled_chunk(&self) -> bool {
         let Some(chunk) = self.0.pool.0.lock().pop() else { return false };
         let bytes = chunk.len();

@@ -1,42 +1,39 @@
-//! One moment of the database, as the base under a transaction's records.
+//! One commit of the database, as the base under a transaction's records.
 
 use std::any::Any;
-use std::ops::Bound;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use parking_lot::RwLock;
-use redb::ReadableTable;
-
+use super::get_many::lookup_all;
+use super::reads::{Read, Reads};
 use super::redb::chunks;
-use super::redb::engine::{Bytes, Fallible, table_named};
-use super::redb::format::{CommitNumber, Payload, Stored, TableId, WHOLE_VALUE_BYTES, lookup};
+use super::redb::failure::Fallible;
+use super::redb::format::{Payload, Stored, TableId, WHOLE_VALUE_BYTES};
+use super::redb::reading::Reading;
+use super::redb::table::{Tables, out_of_order};
 use super::shared::Shared;
 use crate::error::{Error, ErrorKind, Result};
 use crate::records::{Base, Batch, KeyRange, Space, View};
 use crate::registry::RegistryUse;
 use crate::run::{Direction, ValueKind};
 
-const MOST_OPEN_TABLES: usize = 256;
 /// An index key in which every byte is escaped, with a row ID.
 const MOST_STORED_KEY_BYTES: usize = 2 * crate::MAX_KEY_BYTES + 10;
 
-type ReadTable = redb::ReadOnlyTable<Bytes, Bytes>;
-
 pub(super) struct Committed {
-    /// `None` for a table that nothing was ever committed to.
-    tables: RwLock<HashMap<TableId, Option<Arc<ReadTable>>>>,
-    pub read: redb::ReadTransaction,
+    /// What is read through this directly is not noted.
+    pub reading: Reading,
+    /// `None` unless the transaction is serializable.
+    pub reads: Option<Reads>,
     pub registry: RegistryUse,
     /// Last, since dropping redb's database closes its read transactions.
     pub database: Arc<Shared>,
 }
 
 impl Committed {
-    pub(super) fn begin(database: &Arc<Shared>) -> Result<Arc<Self>> {
-        let read = database.engine.guard(|| database.engine.begin_read())?;
+    pub(super) fn begin(database: &Arc<Shared>, reads: Option<Reads>) -> Result<Arc<Self>> {
+        let reading = database.engine.guard(|| database.engine.begin_read())?;
         let registry = RegistryUse::new(database.registry.clone());
-        Ok(Arc::new(Self { tables: RwLock::default(), read, registry, database: database.clone() }))
+        Ok(Arc::new(Self { reading, reads, registry, database: database.clone() }))
     }
 
     /// The database under `view`.
@@ -46,90 +43,62 @@ impl Committed {
         committed.ok_or_else(|| Error::new(ErrorKind::InvalidHandle, "the handle belongs to a database"))
     }
 
-    #[inline]
-    fn table(&self, id: TableId) -> Fallible<Option<Arc<ReadTable>>> {
-        if let Some(table) = self.tables.read().get(&id) {
-            return Ok(table.clone());
-        }
-        let table = open_table(&self.read, id)?.map(Arc::new);
-        let mut tables = self.tables.write();
-        if tables.len() >= MOST_OPEN_TABLES {
-            tables.clear();
-        }
-        tables.insert(id, table.clone());
-        Ok(table)
+    /// The number of keys in a space.
+    pub(super) fn len(&self, space: Space) -> Result<u64> {
+        self.note(space, Read::Length);
+        self.database.engine.guard(|| self.reading.table(TableId::Records(space))?.len())
     }
 
     #[inline]
-    pub(super) fn lookup<T>(
-        &self,
-        space: Space,
-        key: &[u8],
-        read: impl FnOnce(Stored<'_>) -> Fallible<T>,
-    ) -> Fallible<Option<T>> {
-        self.table(TableId::Records(space))?.map_or(Ok(None), |table| lookup(&*table, space, key, read))
-    }
-
-    /// The number of the commit that wrote a key.
-    pub(super) fn stamp(&self, space: Space, key: &[u8]) -> Fallible<Option<CommitNumber>> {
-        self.lookup(space, key, |stored| Ok(stored.commit))
-    }
-}
-
-pub(super) fn open_table(read: &redb::ReadTransaction, id: TableId) -> Fallible<Option<ReadTable>> {
-    match read.open_table(table_named(&id.name())) {
-        Err(redb::TableError::TableDoesNotExist(_)) => Ok(None),
-        table => Ok(Some(table?)),
+    fn note(&self, space: Space, read: Read<'_>) {
+        if let Some(reads) = &self.reads {
+            reads.note(space, read);
+        }
     }
 }
 
 impl Base for Committed {
     fn get(&self, space: Space, key: &[u8], out: Option<&mut Vec<u8>>) -> Result<bool> {
-        let append = |stored: Stored<'_>| match (stored.payload, out) {
-            (_, None) => Ok(()),
-            (Payload::Whole(value), Some(out)) => {
-                out.extend_from_slice(value);
-                Ok(())
-            }
-            (Payload::Chunked(chunked), Some(out)) => {
-                let table =
-                    self.table(TableId::Chunks(space))?.ok_or_else(|| Error::corrupt("a large value has no chunks"))?;
-                chunks::read(&*table, space, stored.commit, chunked, out)
-            }
-        };
-        self.database.engine.guard(|| Ok(self.lookup(space, key, append)?.is_some()))
+        self.note(space, Read::Key(key));
+        self.database.engine.guard(|| {
+            let append =
+                |stored: Stored<'_>| out.map_or(Ok(()), |out| chunks::append(&self.reading, space, stored, out));
+            Ok(self.reading.table(TableId::Records(space))?.lookup(key, append)?.is_some())
+        })
+    }
+
+    fn get_many(
+        &self,
+        space: Space,
+        sorted_keys: &[&[u8]],
+        visit: &mut dyn FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        sorted_keys.iter().for_each(|key| self.note(space, Read::Key(key)));
+        self.database.engine.guard(|| lookup_all(&self.database, &self.reading, space, sorted_keys, visit))
     }
 
     fn fill(&self, space: Space, range: &KeyRange, direction: Direction, batch: &mut Batch) -> Result<()> {
-        self.database.engine.guard(|| {
-            let Some(table) = self.table(TableId::Records(space))?.filter(|_| !range.is_empty()) else { return Ok(()) };
-            let end = range.end.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
-            let mut records = table.range((Bound::Included(&range.start[..]), end))?;
-            let mut previous = None;
-            while !batch.is_full() {
-                let next = if direction == Direction::Forward { records.next() } else { records.next_back() };
-                let Some((key_guard, bytes)) = next.transpose()? else { break };
-                let key = key_guard.value();
-                // A damaged page can lead anywhere, and a scan that goes backward would never end.
-                let is_in_order = previous.as_ref().map_or_else(
-                    || range.contains(key),
-                    |previous: &redb::AccessGuard<'_, Bytes>| match direction {
-                        Direction::Forward => previous.value() < key,
-                        Direction::Reverse => previous.value() > key,
-                    },
-                );
-                if !is_in_order || key.len() > MOST_STORED_KEY_BYTES {
-                    return Err(Error::corrupt("a table's keys are out of order").into());
-                }
-                match Stored::decode(space, key, bytes.value())?.payload {
-                    Payload::Whole(value) if value.len() <= WHOLE_VALUE_BYTES => {
-                        batch.push(key, ValueKind::Inline, value)
-                    }
-                    _ => batch.push(key, ValueKind::Large, &[]),
-                }
-                previous = Some(key_guard);
-            }
-            Ok(())
-        })
+        self.database.engine.guard(|| fill(&self.reading, space, range, direction, batch))
     }
+
+    fn note_scanned(&self, space: Space, covered: &KeyRange) {
+        self.note(space, Read::Range(covered));
+    }
+}
+
+fn fill(reading: &Reading, space: Space, range: &KeyRange, direction: Direction, batch: &mut Batch) -> Fallible<()> {
+    let table = reading.table(TableId::Records(space))?;
+    let (mut walk, mut is_first) = (table.walk(range, direction)?, true);
+    while !batch.is_full()
+        && let Some((key, bytes)) = walk.step()?
+    {
+        if std::mem::take(&mut is_first) && !range.contains(key) || key.len() > MOST_STORED_KEY_BYTES {
+            return Err(out_of_order().into());
+        }
+        match Stored::decode(space, key, bytes)?.payload {
+            Payload::Whole(value) if value.len() <= WHOLE_VALUE_BYTES => batch.push(key, ValueKind::Inline, value),
+            _ => batch.push(key, ValueKind::Large, &[]),
+        }
+    }
+    Ok(())
 }

@@ -4,6 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::commit::Committer;
+use super::options::TransactionOptions;
 use super::redb::history::CommitToken;
 use super::shared::Shared;
 use super::transaction::Transaction;
@@ -13,6 +15,7 @@ use crate::error::Result;
 /// One file of named keyspaces, tables and collections. Clones share it, and it closes with its last transaction.
 ///
 /// The file is not encrypted. One process can have it open for writing, and any number for reading beside that one.
+/// Once it is deleted, moved or replaced, commits and upkeep fail with [`NeedsReopen`](crate::ErrorKind::NeedsReopen).
 ///
 /// A read verifies the checksum of each value that it returns. Damage to the pages that lead to a value can hide it,
 /// or bring back an older one, and only [`Database::check`] is sure to find that.
@@ -30,30 +33,38 @@ use crate::error::Result;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct Database(pub(super) Arc<Shared>);
+pub struct Database {
+    pub(super) committer: Arc<Committer>,
+    pub(super) shared: Arc<Shared>,
+}
 
 impl Database {
     /// Starts a transaction on what is committed now. It waits for nothing, and any number can run at once.
     pub fn begin(&self) -> Result<Transaction> {
-        Transaction::begin(&self.0)
+        self.begin_with(TransactionOptions::new())
+    }
+
+    /// As [`Database::begin`], at another level of isolation or on another budget.
+    pub fn begin_with(&self, options: TransactionOptions) -> Result<Transaction> {
+        Transaction::begin(&self.shared, &self.committer, options)
     }
 
     /// Whether the commit that failed with this token is in the database.
     ///
     /// Ask a handle that was opened after the one that failed, with all its transactions, was dropped.
     pub fn was_committed(&self, token: CommitToken) -> Result<bool> {
-        let engine = &self.0.engine;
+        let engine = &self.shared.engine;
         engine.guard(|| token.settle(&engine.begin_read()?))
     }
 
     /// The path that the database was opened with.
     pub fn path(&self) -> &Path {
-        &self.0.engine.path
+        &self.shared.engine.path
     }
 
-    /// The budget that its transactions use.
+    /// The budget of its caches, and of the transactions that are not given another.
     pub fn budget(&self) -> &Budget {
-        &self.0.budget
+        &self.shared.budget
     }
 }
 

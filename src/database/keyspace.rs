@@ -1,9 +1,6 @@
 //! Keyspaces: ordered maps from bytes to bytes.
 
-use redb::ReadableTableMetadata;
-
-use super::committed::{Committed, open_table};
-use super::redb::format::TableId;
+use super::committed::Committed;
 use super::transaction::{Transaction, TransactionSnapshot};
 use crate::error::Result;
 use crate::records::{Base, Deletions, HasRecords, HasView, Pages, Scan, Values, View};
@@ -24,8 +21,7 @@ impl Keyspace {
 
     fn count(self, view: &View) -> Result<u64> {
         let (space, committed) = (self.0.definition(view)?.rows(), Committed::under(view)?);
-        let stored = || Ok(open_table(&committed.read, TableId::Records(space))?.map_or(Ok(0), |table| table.len())?);
-        let mut count = committed.database.engine.guard(stored)?;
+        let mut count = committed.len(space)?;
         let staged = view.freeze_without_base()?.pager(space, Scan::all(), Deletions::Returned, Values::Skipped);
         for page in Pages::new(staged, Ok) {
             for record in page?.iter() {

@@ -2,13 +2,11 @@
 
 use std::path::Path;
 use std::sync::Arc;
-
-use parking_lot::Mutex;
+use std::sync::atomic::AtomicBool;
 
 use super::handle::Database;
-use super::maintenance::open_verified_for_writing;
-use super::redb::engine::Engine;
-use super::redb::{format, history};
+use super::redb::engine::{Engine, Pages};
+use super::redb::history;
 use super::shared::Shared;
 use crate::budget::{Budget, CancelToken};
 use crate::error::Result;
@@ -47,7 +45,8 @@ pub enum OpenMode {
     Verified,
     /// Only read, beside a writer if there is one. Each transaction sees what that writer has committed by then.
     ///
-    /// If the last writer crashed, the file is first opened for writing, to repair it.
+    /// If the last writer crashed, the file is first opened for writing, to repair it. A writer that starts
+    /// meanwhile waits for that.
     ReadOnly,
 }
 
@@ -72,15 +71,13 @@ impl DatabaseBuilder {
 
     /// Opens the file. One with an unknown format or version is refused.
     pub fn open(&self, path: impl AsRef<Path>, budget: &Budget) -> Result<Database> {
-        let access = match self.mode {
-            OpenMode::Create => Access::WriteOrCreate,
-            OpenMode::Existing => Access::Write,
-            OpenMode::ReadOnly => Access::Read,
-            OpenMode::Verified => {
-                return self.open_engine(budget, |cache| open_verified_for_writing(path.as_ref(), cache));
-            }
+        let (access, pages) = match self.mode {
+            OpenMode::Create => (Access::WriteOrCreate, Pages::Trusted),
+            OpenMode::Existing => (Access::Write, Pages::Trusted),
+            OpenMode::Verified => (Access::Write, Pages::Verified),
+            OpenMode::ReadOnly => (Access::Read, Pages::Trusted),
         };
-        self.open_engine(budget, |cache_bytes| Engine::open(path.as_ref(), access, cache_bytes))
+        self.open_engine(budget, |cache_bytes| Engine::open(path.as_ref(), access, cache_bytes, pages))
     }
 
     pub(super) fn open_engine(&self, budget: &Budget, open: impl FnOnce(usize) -> Result<Engine>) -> Result<Database> {
@@ -89,18 +86,19 @@ impl DatabaseBuilder {
         let cache = budget.reserve(cache_bytes, &CancelToken::new())?;
         let engine = open(cache_bytes)?;
         let counters = engine.guard(|| {
-            let read = engine.begin_read()?;
-            format::check_version(&engine, &read)?;
-            history::Counters::read(&read)
+            let reading = engine.begin_read()?;
+            reading.check_version(&engine.path)?;
+            history::Counters::read(&reading)
         })?;
-        Ok(Database(Arc::new(Shared {
+        let shared = Shared {
             engine,
             budget: budget.clone(),
             family: Family::new(counters.next_id),
-            registry: Registry::new(counters.next_collection),
+            registry: Registry::new(counters.next_collection, budget),
             opening: history::new_opening()?,
-            commit_turn: Mutex::new(false),
-            _cache: cache,
-        })))
+            is_opening_stored: AtomicBool::new(false),
+            cache,
+        };
+        Ok(Database { committer: Arc::default(), shared: Arc::new(shared) })
     }
 }

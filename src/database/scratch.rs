@@ -1,10 +1,8 @@
 //! A database that is thrown away with its last handle: a worker's cache of what is durable elsewhere.
 
-use redb::backends::FileBackend;
-use redb::{BackendError, ConcurrencyMode, StorageBackend};
-
-use super::redb::engine::{self, Engine, File};
-use super::{Database, DatabaseBuilder};
+use super::handle::Database;
+use super::open::DatabaseBuilder;
+use super::redb::engine::Engine;
 use crate::budget::Budget;
 use crate::error::Result;
 use crate::io::unlinked_database_file;
@@ -16,37 +14,8 @@ impl DatabaseBuilder {
     pub(crate) fn open_scratch(&self, budget: &Budget) -> Result<Database> {
         let folder = &budget.settings().temp_dir;
         self.open_engine(budget, |cache_bytes| {
-            let backend = Unsynced(FileBackend::new(unlinked_database_file(folder)?));
-            let mut builder = engine::builder(cache_bytes);
-            builder.set_concurrency_mode(ConcurrencyMode::ExclusiveWriter);
-            Engine::new(&folder.join("(unnamed cache)"), || Ok(File::Writable(builder.create_with_backend(backend)?)))
+            Engine::scratch(&folder.join("(unnamed cache)"), unlinked_database_file(folder)?, cache_bytes)
         })
-    }
-}
-
-/// It takes no locks, since nobody else can open the file.
-#[derive(Debug)]
-struct Unsynced(FileBackend);
-
-impl StorageBackend for Unsynced {
-    fn len(&self) -> Result<u64, BackendError> {
-        self.0.len()
-    }
-
-    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        self.0.read(offset, out)
-    }
-
-    fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        self.0.set_len(len)
-    }
-
-    fn sync_data(&self) -> Result<(), BackendError> {
-        Ok(())
-    }
-
-    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        self.0.write(offset, data)
     }
 }
 

@@ -1,14 +1,18 @@
 //! The public face of the registry.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::committed::Committed;
+use super::redb::engine::Engine;
+use super::redb::format::{Stored, TableId};
+use super::redb::reading::Reading;
+use super::redb::table::Tables;
 use super::transaction::Transaction;
-use crate::document::FieldId;
+use crate::document::{FieldId, Fields};
 use crate::error::Result;
-use crate::records::{HasRecords, HasView, Readable, View};
-use crate::registry::{CollectionId, DocumentId, SegmentReference, SegmentState, mapping};
+use crate::records::{HasRecords, HasView, KeyRange, Readable, Space, View};
+use crate::registry::{CollectionId, DocumentId, SegmentReference, SegmentState, StoredProperties, Visit, mapping};
+use crate::run::Direction;
 use crate::table::{Definition, Handle};
 
 /// A handle to one collection's part of the registry: its external IDs and its field paths, each to a number and back.
@@ -16,8 +20,8 @@ use crate::table::{Definition, Handle};
 /// An executor that wants only the mapping creates a collection and never puts a document in it. Numbers rise from 0.
 /// A committed one is never reused; one that was rolled back or aborted may leave a gap.
 ///
-/// A call about an external ID or the reference costs one lookup. Fields are kept in memory, charged to the budget,
-/// from the first use of the collection.
+/// A call about an external ID or the reference costs one lookup. A collection's fields are read together, and stay
+/// in memory until the budget needs the room.
 ///
 /// ```
 /// # let dir = tempfile::tempdir()?;
@@ -74,30 +78,30 @@ impl Segment {
         Ok(self.open(store.view())?.1.next_document())
     }
 
-    /// The ID of a [field path](crate::FieldPath), which gets the next one if it has none.
+    /// The ID of a [field path](crate::FieldPath), which gets the lowest free one if it has none.
     ///
-    /// Fields belong to the open database: every transaction sees a new one at once, and it does not roll back. It
-    /// becomes durable with the next commit that uses the collection.
+    /// Transactions that ask for one path at the same time get the same ID, and do not conflict. A rollback to a
+    /// savepoint leaves the field, and a commit makes it permanent. After an abort, its ID may go to another path.
     pub fn get_or_create_field_id(self, transaction: &mut Transaction, path: &str) -> Result<FieldId> {
         let view = transaction.records()?.view();
-        let id = self.open(view)?.1.field_id(view, path)?;
-        Committed::under(view)?.registry.gave_field_id.store(true, Relaxed);
-        Ok(id)
+        Committed::under(view)?.registry.register(&self.open(view)?.1, path, &view.cancel)
     }
 
-    /// The ID of a field path, if it has one.
+    /// The ID of a field path, if it has one that is permanent, or that this transaction has used.
     pub fn field_id(self, store: &impl Readable, path: &str) -> Result<Option<FieldId>> {
-        Ok(self.open(store.view())?.1.fields().get(path))
+        self.read_fields(store.view(), |fields, is_known| fields.get(path).filter(|&id| is_known(id)))
     }
 
     /// The field path that has this ID.
     pub fn field_path(self, store: &impl Readable, id: FieldId) -> Result<Option<String>> {
-        Ok(self.open(store.view())?.1.fields().path(id).map(str::to_owned))
+        self.read_fields(store.view(), |fields, is_known| fields.path(id).filter(|_| is_known(id)).map(str::to_owned))
     }
 
-    /// Every field path, in the order of their IDs.
+    /// Every field path, in the order of their IDs. An ID that only aborted work used leaves a gap until it is reused.
     pub fn field_paths(self, store: &impl Readable) -> Result<Vec<String>> {
-        Ok(self.open(store.view())?.1.fields().paths().map(str::to_owned).collect())
+        self.read_fields(store.view(), |fields, is_known| {
+            fields.ids_and_paths().filter(|&(id, _)| is_known(id)).map(|(_, path)| path.to_owned()).collect()
+        })
     }
 
     /// The reference that the directory keeps for this segment.
@@ -111,10 +115,48 @@ impl Segment {
         reference.write(transaction.records()?, &collection)
     }
 
+    fn read_fields<T>(self, view: &View, read: impl FnOnce(&Fields, &dyn Fn(FieldId) -> bool) -> T) -> Result<T> {
+        Ok(Committed::under(view)?.registry.read_fields(&self.open(view)?.1, read))
+    }
+
+    /// The state stays in memory for as long as it is held.
     #[inline]
     pub(super) fn open(self, view: &View) -> Result<(Arc<Definition>, Arc<SegmentState>)> {
-        let collection = self.0.definition(view)?;
-        let state = Committed::under(view)?.registry.segment(view, &collection)?;
+        let (collection, committed) = (self.0.definition(view)?, Committed::under(view)?);
+        let (engine, space) = (&committed.database.engine, collection.properties());
+        let state = committed.registry.segment(space, &view.cancel, |state| {
+            // New IDs must avoid those of every commit, and not only those that this transaction sees.
+            if engine.is_writable && !state.is_loaded() {
+                let latest = engine.guard(|| engine.begin_read())?;
+                state.catch_up(&Properties { engine, reading: &latest, space }, &view.cancel)?;
+            }
+            state.catch_up(&Properties { engine, reading: &committed.reading, space }, &view.cancel)
+        })?;
         Ok((collection, state))
+    }
+}
+
+/// Read past the transaction, for which counters and fields are no cause of conflict.
+struct Properties<'a> {
+    engine: &'a Engine,
+    reading: &'a Reading,
+    space: Space,
+}
+
+impl StoredProperties for Properties<'_> {
+    fn get(&self, key: &[u8]) -> Result<Option<(u64, Vec<u8>)>> {
+        let read = |stored: Stored<'_>| Ok((stored.commit, stored.whole()?.to_vec()));
+        self.engine.guard(|| self.reading.table(TableId::Records(self.space))?.lookup(key, read))
+    }
+
+    fn for_each(&self, range: &KeyRange, visit: &mut Visit<'_>) -> Result<()> {
+        self.engine.guard(|| {
+            let table = self.reading.table(TableId::Records(self.space))?;
+            let mut walk = table.walk(range, Direction::Forward)?;
+            while let Some((key, bytes)) = walk.step()? {
+                visit(key, Stored::decode(self.space, key, bytes)?.whole()?)?;
+            }
+            Ok(())
+        })
     }
 }

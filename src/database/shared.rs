@@ -1,11 +1,10 @@
 //! What the transactions of one open database share.
 
 use std::sync::Arc;
-
-use parking_lot::Mutex;
+use std::sync::atomic::AtomicBool;
 
 use super::redb::engine::Engine;
-use super::redb::history;
+use super::redb::history::Opening;
 use crate::budget::{Budget, Reservation};
 use crate::records::Family;
 use crate::registry::Registry;
@@ -15,8 +14,16 @@ pub(super) struct Shared {
     pub budget: Budget,
     pub family: Arc<Family>,
     pub registry: Arc<Registry>,
-    pub opening: history::Opening,
-    /// Held through a commit. Says whether there has been one since the file was opened.
-    pub commit_turn: Mutex<bool>,
-    pub _cache: Reservation,
+    pub opening: Opening,
+    /// Whether a commit has stored `opening`.
+    pub is_opening_stored: AtomicBool,
+    /// For redb's page cache.
+    pub cache: Reservation,
+}
+
+impl Shared {
+    /// Whether the budget lets the database start threads.
+    pub(super) fn may_use_threads(&self) -> bool {
+        self.budget.settings().background_threads > 0
+    }
 }

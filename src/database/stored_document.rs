@@ -7,6 +7,9 @@
 //! The row has no index keys, since they follow from the document. It repeats the external ID so that a scan needs no
 //! lookup for each document.
 
+use std::sync::Arc;
+
+use super::committed::Committed;
 use crate::codec::{Reader, put_bytes};
 use crate::document::{Document, Fields};
 use crate::error::Result;
@@ -44,10 +47,15 @@ impl StoredDocument {
     }
 
     #[inline]
-    pub(super) fn encode(view: &View, state: &SegmentState, external_id: &str, document: &Document) -> Result<Vec<u8>> {
+    pub(super) fn encode(
+        view: &View,
+        state: &Arc<SegmentState>,
+        external_id: &str,
+        document: &Document,
+    ) -> Result<Vec<u8>> {
         let mut data = Vec::with_capacity(256);
         put_bytes(&mut data, external_id.as_bytes());
-        state.encode(view, document, &mut data).map(|()| data)
+        Committed::under(view)?.registry.encode(state, document, &mut data, &view.cancel).map(|()| data)
     }
 
     pub(super) fn decode(id: RowId, row: Row<'_>, fields: &Fields) -> Result<Self> {
@@ -55,6 +63,12 @@ impl StoredDocument {
         let external_id = reader.text()?.to_owned();
         Ok(Self { id: DocumentId::of_stored_row(id)?, external_id, document: fields.decode(reader.rest())? })
     }
+}
+
+/// The encoded document in a collection's row.
+pub(super) fn document_bytes(row: Row<'_>) -> Result<&[u8]> {
+    let mut reader = Reader::new(row.data(), "a document's row");
+    reader.bytes().map(|_external_id| reader.rest())
 }
 
 /// A [`Page`] of documents.

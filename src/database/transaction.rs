@@ -3,8 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::commit::{self, Progress};
+use super::commit::{Committer, Progress, validate_now};
 use super::committed::Committed;
+use super::options::{Isolation, TransactionOptions};
+use super::reads::Reads;
 use super::redb::history::Receipt;
 use super::shared::Shared;
 use crate::budget::CancelToken;
@@ -14,8 +16,8 @@ use crate::records::{HasRecords, HasView, Readable, Records, Savepoint, View, Wr
 /// Changes of any size to a [`Database`](crate::Database), which become durable together or not at all.
 ///
 /// It reads the database as it was when it began, with its own writes on top. If two transactions write the same
-/// key, the first to commit wins and the other gets [`ErrorKind::Conflict`](crate::ErrorKind::Conflict). This is
-/// snapshot isolation, so write skew is possible: keys that were only read never conflict.
+/// key, the first to commit wins and the other gets [`ErrorKind::Conflict`](crate::ErrorKind::Conflict). Whether
+/// what it only read is checked too depends on its [`Isolation`].
 ///
 /// Dropping it aborts it. Writes, savepoints and scans cost what they do on [`Records`].
 ///
@@ -37,25 +39,54 @@ use crate::records::{HasRecords, HasView, Readable, Records, Savepoint, View, Wr
 /// ```
 pub struct Transaction {
     records: Records,
-    committed: Arc<Committed>,
+    committed: Begun,
+    committer: Arc<Committer>,
+}
+
+/// The transaction's own hold on what it began from, which its snapshots and scans share.
+struct Begun(Arc<Committed>);
+
+impl Drop for Begun {
+    fn drop(&mut self) {
+        self.0.reads.iter().for_each(Reads::end);
+    }
 }
 
 impl Transaction {
-    pub(super) fn begin(database: &Arc<Shared>) -> Result<Self> {
-        let committed = Committed::begin(database)?;
-        Ok(Self { records: Records::over(committed.clone(), database.family.clone(), &database.budget)?, committed })
+    pub(super) fn begin(
+        database: &Arc<Shared>,
+        committer: &Arc<Committer>,
+        options: TransactionOptions,
+    ) -> Result<Self> {
+        let budget = options.budget.as_ref().unwrap_or(&database.budget);
+        let notes_reads = options.isolation == Isolation::Serializable && database.engine.is_writable;
+        let committed = Committed::begin(database, notes_reads.then(|| Reads::new(budget)).transpose()?)?;
+        let records = Records::over(committed.clone(), database.family.clone(), budget)?;
+        Ok(Self { records, committed: Begun(committed), committer: committer.clone() })
     }
 
-    /// Makes every write durable, or none. It takes time in proportion to the writes, and commits take turns.
+    /// Makes every write durable, or none, in time that follows the writes.
     ///
-    /// After any error but [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown), nothing was written.
+    /// Commits take turns in the order of their calls, and those that wait together share one sync. After any error but
+    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown), nothing was written.
     pub fn commit(self) -> Result<Receipt> {
-        self.commit_with_progress(|_| {})
+        self.committer.commit(self.records, &self.committed.0, None)
     }
 
-    /// As [`Transaction::commit`], and calls `report` after each page of records. It must not commit anything itself.
+    /// As [`Transaction::commit`], and calls `report` on this thread for each page of records that is written.
+    ///
+    /// Other commits wait for `report`, so it must not commit or compact anything itself.
     pub fn commit_with_progress(self, mut report: impl FnMut(Progress)) -> Result<Receipt> {
-        commit::commit(&self.records, &mut report)
+        self.committer.commit(self.records, &self.committed.0, Some(&mut report))
+    }
+
+    /// Fails with [`Conflict`](crate::ErrorKind::Conflict) if a commit would now, so that doomed work can stop early.
+    ///
+    /// It changes nothing and waits for no commit, and a later commit can fail all the same. It costs a few lookups for
+    /// each table that was used, and where others have written since, about one for each key written or read there.
+    /// A transaction that has written nothing yet always passes.
+    pub fn validate(&self) -> Result<()> {
+        validate_now(self.view(), &self.committed.0)
     }
 
     /// As [`Records::savepoint`].
@@ -116,7 +147,7 @@ impl HasView for Transaction {
 impl HasRecords for Transaction {
     #[inline]
     fn records(&mut self) -> Result<&mut Records> {
-        let engine = &self.committed.database.engine;
+        let engine = &self.committed.0.database.engine;
         if engine.is_writable { Ok(&mut self.records) } else { Err(engine.read_only()) }
     }
 
@@ -128,7 +159,7 @@ impl HasRecords for Transaction {
 
 impl fmt::Debug for Transaction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Transaction").field("path", &self.committed.database.engine.path).finish_non_exhaustive()
+        f.debug_struct("Transaction").field("path", &self.committed.0.database.engine.path).finish_non_exhaustive()
     }
 }
 

@@ -1,5 +1,6 @@
 //! The field dictionary: a tree of names, so that a document's fields resolve without building their paths.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -51,6 +52,10 @@ pub struct Fields {
     nodes: Vec<Node>,
     by_id: Vec<Entry>,
     text_bytes: usize,
+    /// IDs below the highest that no path has. Only a database's dictionaries have any.
+    vacant: BTreeSet<FieldId>,
+    /// How many paths have lost their IDs, and left their nodes behind.
+    vacated: usize,
 }
 
 type Children = HashMap<Arc<str>, usize>;
@@ -75,6 +80,15 @@ pub(super) struct Entry {
     /// The parent of the fields nested in this one.
     pub(super) inside: Parent,
     path: Box<str>,
+}
+
+impl Entry {
+    /// No object has this path, so no row can use a vacant ID.
+    const NOWHERE: Parent = Parent::Node(usize::MAX);
+
+    fn vacant() -> Self {
+        Self { name: Arc::default(), parent: Self::NOWHERE, inside: Self::NOWHERE, path: Box::default() }
+    }
 }
 
 impl Fields {
@@ -106,7 +120,20 @@ impl Fields {
         if let Some(id) = self.find(&path) {
             return Ok(id);
         }
-        let id = FieldId(self.len().try_into().map_err(|_| exhausted(path.as_str()))?);
+        let next = self.vacant.first().copied().or(self.len().try_into().ok().map(FieldId));
+        let id = next.ok_or_else(|| exhausted(path.as_str()))?;
+        self.create_at(id, &path);
+        Ok(id)
+    }
+
+    /// Gives `id` to `path`. Both must be free.
+    pub(crate) fn create_at(&mut self, id: FieldId, path: &FieldPath) {
+        debug_assert!(self.path(id).is_none() && self.find(path).is_none());
+        while self.len() <= id.0.into() {
+            self.vacant.insert(FieldId(self.len() as u16));
+            self.by_id.push(Entry::vacant());
+        }
+        self.vacant.remove(&id);
         let (mut parent, mut inside, mut leaf) = (Parent::Top, Parent::Top, Arc::default());
         for name in path.names() {
             leaf = Arc::from(name);
@@ -116,13 +143,43 @@ impl Fields {
             self.nodes[node].id = Some(id);
         }
         self.text_bytes += path.as_str().len() + leaf.len();
-        self.by_id.push(Entry { name: leaf, parent, inside, path: path.as_str().into() });
-        Ok(id)
+        self.by_id[usize::from(id.0)] = Entry { name: leaf, parent, inside, path: path.as_str().into() };
+    }
+
+    /// Takes an ID from its path, for another to have. Amortised, it costs what giving it did.
+    pub(crate) fn vacate(&mut self, id: FieldId) {
+        let Entry { inside: Parent::Node(node), .. } =
+            std::mem::replace(&mut self.by_id[usize::from(id.0)], Entry::vacant())
+        else {
+            unreachable!("a field has a node");
+        };
+        self.nodes[node].id = None;
+        self.vacant.insert(id);
+        while self.vacant.last().is_some_and(|last| usize::from(last.0) + 1 == self.len()) {
+            self.vacant.pop_last();
+            self.by_id.pop();
+        }
+        self.vacated += 1;
+        if self.vacated > self.len() {
+            let old = std::mem::take(self);
+            for (id, path) in old.ids_and_paths() {
+                self.create_at(id, &FieldPath::parse(path).expect("it was parsed once before"));
+            }
+        }
+    }
+
+    /// The lowest ID that no path has, which is 65,536 if there is none.
+    pub(crate) fn first_free_id(&self) -> usize {
+        self.vacant.first().map_or(self.len(), |id| id.0.into())
+    }
+
+    pub(crate) fn ids_and_paths(&self) -> impl Iterator<Item = (FieldId, &str)> {
+        (0..=u16::MAX).take(self.len()).map(FieldId).filter_map(|id| Some((id, self.path(id)?)))
     }
 
     /// The dotted path that has this ID.
     pub fn path(&self, id: FieldId) -> Option<&str> {
-        self.entry(id.0.into()).map(|entry| &*entry.path)
+        self.entry(id.0.into()).filter(|entry| entry.parent != Entry::NOWHERE).map(|entry| &*entry.path)
     }
 
     /// All dotted paths, in ID order.
@@ -220,7 +277,7 @@ impl NewPaths<'_> {
             push_name(&mut self.path, name)?;
             let node = parent.and_then(|parent| self.fields.child(parent, name));
             if node.is_none_or(|node| self.fields.nodes[node].id.is_none()) && self.seen.insert(self.path.clone()) {
-                if self.fields.len() + self.found.len() == ID_COUNT {
+                if self.fields.len() - self.fields.vacant.len() + self.found.len() == ID_COUNT {
                     return Err(exhausted(&self.path));
                 }
                 self.found.push(self.path.clone());

@@ -23,7 +23,7 @@
 //! | 64 to 127 | integer from 0 to 63 | |
 
 use super::fields::Parent;
-use super::{Depth, Document, Fields, Integer, Value};
+use super::{Depth, Document, FieldId, Fields, Integer, Value};
 use crate::codec::{Reader, put_bytes, put_varint};
 use crate::error::Result;
 
@@ -78,6 +78,48 @@ impl Fields {
         let document = decoder.object(Parent::Top, Depth::default())?;
         decoder.input.finish()?;
         Ok(document)
+    }
+
+    /// Visits the ID of each field in a row, without building its document.
+    pub(crate) fn visit_ids(row: &[u8], visit: impl FnMut(FieldId)) -> Result<()> {
+        let mut skimmer = Skimmer { input: Reader::new(row, "a stored document"), next_id: 0, visit };
+        skimmer.value(OBJECT, Depth::default())?;
+        skimmer.input.finish()
+    }
+}
+
+struct Skimmer<'a, V> {
+    input: Reader<'a>,
+    next_id: u16,
+    visit: V,
+}
+
+impl<V: FnMut(FieldId)> Skimmer<'_, V> {
+    fn value(&mut self, tag: u8, depth: Depth) -> Result<()> {
+        let payload_bytes = match tag {
+            NULL..=TRUE | SMALL_INTEGER..HAS_ID => 0,
+            FLOAT => size_of::<f64>(),
+            TEXT | BYTES => self.input.varint()?,
+            ARRAY | OBJECT => return self.members(tag, depth),
+            POSITIVE..FREE => 1 + usize::from((tag - POSITIVE) % (NEGATIVE - POSITIVE)),
+            SHORT_TEXT..SMALL_INTEGER => usize::from(tag - SHORT_TEXT),
+            _ => return Err(self.input.damaged("has an unknown tag")),
+        };
+        self.input.take(payload_bytes).map(drop)
+    }
+
+    fn members(&mut self, container: u8, depth: Depth) -> Result<()> {
+        let depth = depth.deeper().map_err(|_| self.input.damaged("is nested too deeply"))?;
+        for _ in 0..self.input.varint::<u64>()? {
+            let tag = self.input.byte()?;
+            if container == OBJECT {
+                let id = if tag & HAS_ID == 0 { self.next_id } else { self.input.varint()? };
+                (self.visit)(FieldId::new(id));
+                self.next_id = id.wrapping_add(1);
+            }
+            self.value(tag & !HAS_ID, depth)?;
+        }
+        Ok(())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Opening and creating database files.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{File, Metadata, OpenOptions};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -30,6 +30,39 @@ pub(crate) fn open_database_file(path: &Path, access: Access) -> Result<File> {
         }
         _ => Error::io(format_args!("open {}", path.display()), error),
     })
+}
+
+/// What tells an open file from any other, whatever their names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct FileIdentity {
+    device: u64,
+    inode: u64,
+}
+
+impl FileIdentity {
+    /// `None` on a system that has no such thing. `path` is for the error.
+    pub(crate) fn of(file: &File, path: &Path) -> Result<Option<Self>> {
+        Self::from_metadata(file.metadata(), path)
+    }
+
+    /// Of the file that `path` leads to now, if there is one.
+    pub(crate) fn at(path: &Path) -> Result<Option<Self>> {
+        match path.metadata() {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+            metadata => Self::from_metadata(metadata, path),
+        }
+    }
+
+    fn from_metadata(metadata: io::Result<Metadata>, path: &Path) -> Result<Option<Self>> {
+        let _metadata = metadata.map_err(|error| Error::io(format_args!("look at {}", path.display()), error))?;
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::MetadataExt;
+            Ok(Some(Self { device: _metadata.dev(), inode: _metadata.ino() }))
+        }
+        #[cfg(not(unix))]
+        Ok(None)
+    }
 }
 
 /// A file that gets its name only once it is whole. Dropping it before that removes it.

@@ -5,7 +5,7 @@ mod temp;
 
 #[cfg(feature = "cluster")]
 pub(crate) use database::unlinked_database_file;
-pub(crate) use database::{Access, NewFile, open_database_file};
+pub(crate) use database::{Access, FileIdentity, NewFile, open_database_file};
 pub(crate) use temp::TempWriter;
 
 use crate::error::Result;

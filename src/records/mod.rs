@@ -223,10 +223,6 @@ impl Records {
         Ok(())
     }
 
-    pub(crate) fn largest_record_bytes(&self) -> usize {
-        self.largest_record_bytes
-    }
-
     /// Runs `write` with the view's memo for `owner`, which `load` finds. `write` must not change what it remembers.
     #[inline]
     pub(crate) fn with_memo<M: Any + Send + Sync, T>(

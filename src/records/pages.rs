@@ -90,6 +90,7 @@ pub(crate) struct Pager {
     /// Where the scan resumes if it returns nothing at all.
     after: Option<Vec<u8>>,
     last_page_bytes: usize,
+    is_noted: bool,
     view: View,
 }
 
@@ -117,7 +118,12 @@ impl Pager {
         }
         let plan = Plan { space, range, direction, versions: Versions::Visible };
         let remaining = limit.unwrap_or(u64::MAX);
-        Self { parked: None, plan, deletions, values, remaining, after, last_page_bytes: 0, view }
+        Self { parked: None, plan, deletions, values, remaining, after, last_page_bytes: 0, is_noted: true, view }
+    }
+
+    /// For a scan on which no answer depends: the base is not told what it covers.
+    pub(crate) fn unnoted(self) -> Self {
+        Self { is_noted: false, ..self }
     }
 
     fn next_page(&mut self) -> Result<Page> {
@@ -135,6 +141,10 @@ impl Pager {
         };
         let _passing = self.view.budget().passing();
         let page = self.fill(&mut merge, expected)?;
+        drop(_passing);
+        if let Some(base) = self.view.base().filter(|_| self.is_noted) {
+            base.note_scanned(self.plan.space, &self.plan.range.as_far_as(page.resume(), self.plan.direction));
+        }
         if let Some(key) = page.resume().filter(|_| self.remaining > 0) {
             self.plan.range.skip_past(key, self.plan.direction);
             self.last_page_bytes = page.bytes.len().min(Page::MAX_BYTES);

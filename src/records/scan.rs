@@ -136,6 +136,15 @@ impl KeyRange {
         }
     }
 
+    /// The part that a walk has covered on reaching `last`, which is included, or else its end.
+    pub(crate) fn as_far_as(&self, last: Option<&[u8]>, direction: Direction) -> Self {
+        match (last, direction) {
+            (None, _) => self.clone(),
+            (Some(last), Direction::Forward) => Self { start: self.start.clone(), end: Some(successor(last)) },
+            (Some(last), Direction::Reverse) => Self { start: last.to_vec(), end: self.end.clone() },
+        }
+    }
+
     /// Drops `key`, and everything that a walk visits before it.
     pub(crate) fn skip_past(&mut self, key: &[u8], direction: Direction) {
         match direction {

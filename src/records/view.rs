@@ -30,6 +30,18 @@ pub(crate) trait Base: Any + Send + Sync {
 
     /// Pushes records, from where `range` begins, until the batch is full.
     fn fill(&self, space: Space, range: &KeyRange, direction: Direction, batch: &mut Batch) -> Result<()>;
+
+    /// Visits each of `sorted_keys` that is there, with its position and its value, in no particular order.
+    #[cfg_attr(not(test), allow(dead_code))]
+    fn get_many(
+        &self,
+        space: Space,
+        sorted_keys: &[&[u8]],
+        visit: &mut dyn FnMut(usize, &[u8]) -> Result<()>,
+    ) -> Result<()>;
+
+    /// Told which keys a page has covered. That is less than [`Base::fill`] was asked for, which reads ahead.
+    fn note_scanned(&self, _space: Space, _covered: &KeyRange) {}
 }
 
 /// The stores in which the same handles are valid: a store and its forks, or all transactions of a database.

@@ -8,7 +8,8 @@
 
 use std::sync::Arc;
 
-use super::{CollectionId, Registry};
+use super::ids::CollectionId;
+use super::shared::Registry;
 use crate::codec::Reader;
 use crate::error::{Error, ErrorKind, Result};
 use crate::records::{Change, Deletions, HasView, MAX_KEY_BYTES, OwnerId, Records, Scan, Space, View};
@@ -18,6 +19,12 @@ const REFERENCE_KEY: &[u8] = b"r";
 
 fn name_key(kind: Kind, name: &str) -> Vec<u8> {
     [&[kind as u8], name.as_bytes()].concat()
+}
+
+pub(crate) fn decode_name_key(key: &[u8]) -> Result<(Kind, &str)> {
+    let mut reader = Reader::new(key, "a name");
+    let kind = reader.choice(&[Kind::Keyspace, Kind::Table, Kind::Collection])?;
+    Ok((kind, str::from_utf8(reader.rest()).map_err(|_| Error::corrupt("a name is not UTF-8"))?))
 }
 
 pub(crate) fn decode_owner(bytes: &[u8]) -> Result<OwnerId> {
@@ -49,9 +56,7 @@ pub(crate) fn names(view: &View, kind: Kind) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for page in view.scan(Space::NAMES, Scan::prefix([kind as u8]), Deletions::Hidden) {
         for record in page?.iter() {
-            names.push(
-                str::from_utf8(&record.key()[1..]).map_err(|_| Error::corrupt("a name is not UTF-8"))?.to_owned(),
-            );
+            names.push(decode_name_key(record.key())?.1.to_owned());
         }
     }
     Ok(names)

@@ -6,7 +6,8 @@
 //! serial 2, values:  number:u64be  ->  external_id
 //! ```
 
-use super::{DocumentId, SegmentState};
+use super::ids::DocumentId;
+use super::segment::SegmentState;
 use crate::error::{Error, Result};
 use crate::records::{Action, MAX_KEY_BYTES, Space, SpaceKind, View, WriteSet};
 use crate::table::{Definition, RowId};

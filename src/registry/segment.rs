@@ -1,104 +1,114 @@
-//! The part of a collection's segment that never rolls back: its document counter and its field dictionary.
-//!
-//! ```text
-//! properties: "c"                    ->  next_document:varint  field_count:varint
-//!             "f"  field_id:u16be    ->  the field's path
-//! ```
-//!
-//! No transaction stages these. Each commit that used the collection writes what is new, whoever introduced it.
+//! What the open database has in memory of one collection: its document counter and its field dictionary.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 
-use super::DocumentId;
-use crate::budget::Reservation;
-use crate::codec::{Reader, put_varint};
-use crate::document::{Document, FieldId, Fields};
+use super::dictionary::{Claims, Dictionary, Purpose, invalid_entry};
+use super::ids::DocumentId;
+use super::stored::{
+    COUNTERS_KEY, Counters, PLACEHOLDER_PREFIX, StoredProperties, field_key, fields_from, placeholder,
+};
+use crate::budget::{Budget, CancelToken, Reservation};
+use crate::document::{FieldId, Fields};
 use crate::error::{Error, ErrorKind, Result};
-use crate::records::{Deletions, Scan, Space, View};
-use crate::table::Definition;
+use crate::records::Space;
 
-pub(crate) const COUNTERS_KEY: &[u8] = b"c";
+/// The state itself, with its places in the maps that lead to it.
+const STATE_BYTES: usize = size_of::<SegmentState>() + 128;
 
 pub(crate) struct SegmentState {
-    pub properties: Space,
+    pub(crate) properties: Space,
     next_document: AtomicU64,
-    fields: RwLock<Fields>,
-    /// Held while the dictionary grows.
+    /// What the file is known to have for `next_document`.
+    stored_next_document: AtomicU64,
+    pub(super) dictionary: RwLock<Dictionary>,
+    /// The fields of every commit up to this one are in the dictionary.
+    known_commit: AtomicU64,
+    is_loaded: AtomicBool,
+    budget: Budget,
+    /// Never locked while reserving, and never before `dictionary`.
     charge: Mutex<Reservation>,
-}
-
-fn field_key(id: usize) -> [u8; 3] {
-    let [high, low] = (id as u16).to_be_bytes();
-    [b'f', high, low]
-}
-
-/// The next document's number, and how many fields there are.
-fn decode_counters(bytes: Option<&[u8]>) -> Result<(u64, usize)> {
-    let Some(bytes) = bytes else { return Ok((0, 0)) };
-    let mut reader = Reader::new(bytes, "a segment's counters");
-    let (next_document, field_count) = (reader.varint()?, reader.varint()?);
-    if next_document > 1 << 32 || field_count > 1 << 16 {
-        return Err(reader.damaged("are out of range"));
-    }
-    reader.finish().map(|()| (next_document, field_count))
+    charged_bytes: AtomicUsize,
 }
 
 impl SegmentState {
-    pub(super) fn new(view: &View, collection: &Definition) -> Self {
-        let charge = view.budget().empty_reservation().into();
+    pub(super) fn new(properties: Space, next_document: u64, budget: &Budget) -> Self {
         Self {
-            properties: collection.properties(),
-            next_document: AtomicU64::new(0),
-            fields: RwLock::default(),
-            charge,
+            properties,
+            next_document: next_document.into(),
+            stored_next_document: AtomicU64::new(0),
+            dictionary: RwLock::default(),
+            known_commit: AtomicU64::new(0),
+            is_loaded: AtomicBool::new(false),
+            budget: budget.clone(),
+            charge: budget.empty_reservation().into(),
+            charged_bytes: AtomicUsize::new(0),
         }
     }
 
-    /// Takes in what was committed before this process knew of it.
-    pub(super) fn catch_up(&self, view: &View) -> Result<()> {
-        let (next_document, field_count) =
-            decode_counters(view.value(self.properties, COUNTERS_KEY)?.found().as_deref())?;
-        self.next_document.fetch_max(next_document, Relaxed);
-        let known = self.fields().len();
-        if known >= field_count {
-            return Ok(());
+    /// Whether any transaction has finished catching up with the file.
+    pub(crate) fn is_loaded(&self) -> bool {
+        self.is_loaded.load(Acquire)
+    }
+
+    /// Settles its charge, which catching up leaves only roughly right.
+    pub(super) fn mark_loaded(&self, cancel: &CancelToken) -> Result<()> {
+        if self.charged_bytes() < self.needed_bytes() {
+            self.make_room_for("", cancel)?;
         }
-        let mut id = known;
-        for page in view.scan(self.properties, Scan::range(field_key(known), b"g"), Deletions::Hidden) {
-            for record in page?.iter() {
-                let path =
-                    str::from_utf8(record.value().unwrap_or_default()).ok().filter(|_| record.key() == field_key(id));
-                match path.map(|path| self.field_id(view, path)) {
-                    Some(Ok(found)) if usize::from(found.get()) == id => id += 1,
-                    Some(Err(error)) if !matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::TooLarge) => {
-                        return Err(error);
-                    }
-                    _ => return Err(Error::corrupt("a field dictionary has an invalid entry")),
+        self.give_back_spare_room();
+        self.is_loaded.store(true, Release);
+        Ok(())
+    }
+
+    /// Takes in what the file has and this does not. Several threads can do so at once.
+    pub(crate) fn catch_up(&self, stored: &dyn StoredProperties, cancel: &CancelToken) -> Result<()> {
+        let is_news = |(commit, _): &(u64, _)| *commit > self.known_commit.load(Acquire);
+        let Some((commit, counters)) = stored.get(COUNTERS_KEY)?.filter(is_news) else { return Ok(()) };
+        let Counters { next_document, field_count } = Counters::decode(&counters)?;
+        self.next_document.fetch_max(next_document, Relaxed);
+        self.stored_next_document.fetch_max(next_document, Relaxed);
+        let mut next = self.dictionary.read().first_unstored_id();
+        if next < field_count {
+            stored.for_each(&fields_from(FieldId::new(next as u16)), &mut |key, path| {
+                let id = u16::try_from(next).ok().map(FieldId::new).filter(|&id| key == field_key(id));
+                let (id, path) = id.zip(str::from_utf8(path).ok()).ok_or_else(invalid_entry)?;
+                next += 1;
+                if path.starts_with(PLACEHOLDER_PREFIX) && path == placeholder(id) {
+                    return Ok(());
                 }
+                self.make_room_for(path, cancel)?;
+                self.dictionary.write().add_stored(id, path)
+            })?;
+            if next != field_count {
+                return Err(Error::corrupt("a field dictionary has the wrong length"));
             }
         }
-        if id == field_count { Ok(()) } else { Err(Error::corrupt("a field dictionary has the wrong length")) }
+        self.known_commit.fetch_max(commit, Release);
+        Ok(())
     }
 
-    /// The records that bring the stored segment up to date, given its `counters` record.
-    pub(crate) fn unsaved(&self, counters: Option<&[u8]>) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
-        let (saved_next, saved_fields) = decode_counters(counters)?;
-        let (next_document, fields) = (self.next_document(), self.fields());
-        let paths = fields.paths().enumerate().skip(saved_fields);
-        let mut records: Vec<_> = paths.map(|(id, path)| (field_key(id).to_vec(), path.as_bytes().to_vec())).collect();
-        if next_document > saved_next || !records.is_empty() {
-            let mut counters = Vec::new();
-            put_varint(&mut counters, next_document.max(saved_next));
-            put_varint(&mut counters, fields.len().max(saved_fields) as u64);
-            records.push((COUNTERS_KEY.to_vec(), counters));
+    /// Says that a commit has stored these.
+    pub(super) fn note_stored(&self, commit: u64, next_document: u64, fields: &[FieldId]) {
+        self.stored_next_document.fetch_max(next_document, Relaxed);
+        if !fields.is_empty() {
+            let mut dictionary = self.dictionary.write();
+            fields.iter().for_each(|&id| dictionary.mark_stored(id));
         }
-        Ok(records)
+        if self.is_loaded() {
+            self.known_commit.fetch_max(commit, Release);
+        }
     }
 
     pub(crate) fn next_document(&self) -> u64 {
         self.next_document.load(Relaxed)
+    }
+
+    /// The counter, if it is ahead of the file's.
+    pub(super) fn unstored_next_document(&self) -> Option<u64> {
+        Some(self.next_document()).filter(|&next| next > self.stored_next_document.load(Relaxed))
     }
 
     #[inline]
@@ -118,31 +128,56 @@ impl SegmentState {
         self.next_document.fetch_max(number, Relaxed);
     }
 
+    /// For decoding. It has the provisional fields of every transaction.
     #[inline]
-    pub(crate) fn fields(&self) -> RwLockReadGuard<'_, Fields> {
-        self.fields.read()
+    pub(crate) fn fields(&self) -> MappedRwLockReadGuard<'_, Fields> {
+        RwLockReadGuard::map(self.dictionary.read(), |dictionary| &dictionary.fields)
     }
 
-    /// Gets or creates.
-    pub(crate) fn field_id(&self, view: &View, path: &str) -> Result<FieldId> {
-        if let Some(id) = self.fields().get(path) {
-            return Ok(id);
-        }
+    pub(super) fn claim(
+        &self,
+        path: &str,
+        purpose: Purpose,
+        claims: &mut Claims,
+        cancel: &CancelToken,
+    ) -> Result<FieldId> {
         Error::check_size("field path size", path.len(), crate::MAX_KEY_BYTES)?;
-        let mut charge = self.charge.lock();
-        // The entry's exact size is known only once it exists, so this errs high and the next one pays less.
-        let lacking = (self.fields().memory_bytes() + 1024 + 4 * path.len()).saturating_sub(charge.bytes());
-        charge.absorb(view.budget().reserve(lacking, &view.cancel)?);
-        self.fields.write().get_or_create(path)
+        if path.starts_with(PLACEHOLDER_PREFIX) {
+            return Err(Error::invalid(format!("field names that begin with {PLACEHOLDER_PREFIX:?} are reserved")));
+        }
+        self.make_room_for(path, cancel)?;
+        self.dictionary.write().claim(path, purpose, claims)
     }
 
-    /// Appends the document's bytes, first giving IDs to the fields that have none.
-    #[inline]
-    pub(crate) fn encode(&self, view: &View, document: &Document, out: &mut Vec<u8>) -> Result<()> {
-        while !self.fields().try_encode(document, out)? {
-            let paths = self.fields().new_paths(document)?;
-            paths.iter().try_for_each(|path| self.field_id(view, path).map(drop))?;
+    pub(super) fn release(&self, claims: &Claims) {
+        self.dictionary.write().release(claims);
+        self.give_back_spare_room();
+    }
+
+    pub(super) fn charged_bytes(&self) -> usize {
+        self.charged_bytes.load(Relaxed)
+    }
+
+    fn needed_bytes(&self) -> usize {
+        STATE_BYTES + self.dictionary.read().memory_bytes()
+    }
+
+    /// An entry's exact size is known only once it exists, so this errs high and the next one pays less.
+    fn make_room_for(&self, path: &str, cancel: &CancelToken) -> Result<()> {
+        let lacking = (self.needed_bytes() + 1024 + 4 * path.len()).saturating_sub(self.charged_bytes());
+        if lacking > 0 {
+            let more = self.budget.reserve(lacking, cancel)?;
+            let mut charge = self.charge.lock();
+            charge.absorb(more);
+            self.charged_bytes.store(charge.bytes(), Relaxed);
         }
         Ok(())
+    }
+
+    fn give_back_spare_room(&self) {
+        let (needed, mut charge) = (self.needed_bytes(), self.charge.lock());
+        let spare = charge.bytes().saturating_sub(needed);
+        drop(charge.split(spare));
+        self.charged_bytes.store(charge.bytes(), Relaxed);
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Definition, RowId};
 use crate::error::{Error, ErrorKind, Result};
-use crate::records::{Pages, Scan, Values, View};
+use crate::records::{Pager, Pages, Scan, Values, View};
 
 /// An ID that `view` does not hold, and that no store of its family has been given.
 pub(super) fn take_row_id(view: &View, table: &Definition) -> Result<RowId> {
@@ -27,7 +27,8 @@ pub(super) fn take_row_id(view: &View, table: &Definition) -> Result<RowId> {
 
 fn past_highest(view: &View, table: &Definition) -> Result<u64> {
     let pager = view.pager(table.rows(), Scan::all().reverse().limit(1), view.deletions(), Values::Skipped);
-    for page in Pages::new(pager, Ok) {
+    // Any free ID will do, so what others append meanwhile is no conflict.
+    for page in Pages::new(pager.map(Pager::unnoted), Ok) {
         if let Some(highest) = page?.iter().next() {
             return successor(RowId::decode(highest.key())?.get());
         }

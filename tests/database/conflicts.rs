@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use overspill::{Collection, Database, Document, ErrorKind, Result, Scan, Transaction, Uniqueness, Value};
+use overspill::{Collection, Database, Document, ErrorKind, Result, Row, RowId, Scan, Transaction, Uniqueness, Value};
 
 use crate::support::{Place, add_index, commit, create_people, in_memory_and_spilled, person, size};
 
@@ -71,6 +71,44 @@ fn a_change_of_definition_conflicts_with_writers_of_that_collection_alone() {
             race(redefine, other, Some(ErrorKind::Conflict));
         }
         race(redefine, |transaction, _| transaction.create_table("people").map(drop), None);
+    }
+}
+
+#[test]
+fn a_conflict_names_what_was_lost_early_and_at_the_commit() {
+    const KEY: Change = |transaction, _| transaction.put(transaction.keyspace("stock")?, "apples", "1");
+    const ROW: Change = |transaction, _| transaction.table("rows")?.put(transaction, RowId::new(7), Row::new(""));
+    const NAME: Change = |transaction, _| transaction.create_table("new").map(drop);
+    const SAME_EMAIL: Change = |transaction, people| people.put(transaction, "other", &person(100, 5)).map(drop);
+    let mut email = Vec::new();
+    overspill::append_key(&["100@example.com".into()], &mut email).unwrap();
+    let cases = [
+        (KEY, KEY, ("stock", None, Some(&b"apples"[..]), None), r#"wrote the key "apples" of the keyspace "stock""#),
+        (ROW, ROW, ("rows", None, None, Some(7)), r#"wrote row 7 of the table "rows", which this one writes"#),
+        (UPDATE, DELETE, ("people", None, Some(b"p0"), Some(0)), r#"the document "p0" of the collection "people""#),
+        (INSERT, INSERT, ("people", None, Some(b"new"), Some(3)), r#"the document "new""#),
+        (INSERT, SAME_EMAIL, ("people", Some("email"), Some(&email), Some(3)), r#"of row 3 in the index "email" of"#),
+        (NAME, NAME, ("new", None, None, None), r#"created, renamed or dropped the table "new""#),
+        (REDEFINITIONS[4], INSERT, ("people", None, None, None), r#"cleared or dropped the collection "people""#),
+        (INSERT, REDEFINITIONS[3], ("people", None, None, None), r#"wrote to the collection "people""#),
+    ];
+    for (winner, loser, expected, message) in cases {
+        let place = Place::new();
+        let database = place.open();
+        let people = commit(&database, |transaction| {
+            transaction.create_keyspace("stock")?;
+            transaction.create_table("rows")?;
+            create_people(transaction, 3)
+        });
+        let [mut first, mut second] = [(); 2].map(|()| database.begin().unwrap());
+        winner(&mut first, people).and_then(|()| loser(&mut second, people)).unwrap();
+        second.validate().and_then(|()| first.commit()).unwrap();
+        for error in [second.validate().unwrap_err(), second.commit().unwrap_err()] {
+            let conflict = error.conflict().unwrap();
+            let row = conflict.row_id().map(RowId::get);
+            assert_eq!((conflict.name(), conflict.index(), conflict.key(), row), expected);
+            assert!(error.kind() == ErrorKind::Conflict && error.to_string().contains(message), "{error:?}");
+        }
     }
 }
 

@@ -1,11 +1,13 @@
 //! The database, through its public API. Faults, crashes and damage are tested from inside, in `src/database/tests`.
 
 mod conflicts;
+mod fields;
 mod isolation;
 mod maintenance;
 mod opening;
 mod ranges;
 mod registry;
+mod serializable;
 mod support;
 mod transactions;
 mod version1;

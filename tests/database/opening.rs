@@ -86,3 +86,59 @@ fn readers_that_all_find_repair_needed_all_get_in() {
     let counts = std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(read)).map(|reader| reader.join().unwrap()));
     assert_eq!(counts, [2000; 4]);
 }
+
+#[test]
+fn a_writer_waits_for_the_readers_that_are_repairing_the_file() {
+    let live = Place::new();
+    let writer = live.open();
+    commit(&writer, |transaction| create_people(transaction, 2000));
+    for round in 0..12 {
+        let crashed = Place::new();
+        std::fs::copy(live.path(), crashed.path()).unwrap();
+        std::thread::scope(|scope| {
+            let readers = [(); 2].map(|()| scope.spawn(|| crashed.open_as(OpenMode::ReadOnly)));
+            std::thread::sleep(std::time::Duration::from_micros(500 * round));
+            let restarted = crashed.open_as(MODES[round as usize % 3]).unwrap();
+            readers.into_iter().for_each(|reader| drop(reader.join().unwrap().unwrap()));
+            assert_eq!(kind_of(crashed.open_as(OpenMode::Existing)), ErrorKind::Busy);
+            drop(restarted);
+        });
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_that_was_deleted_moved_or_replaced_takes_no_commit_and_no_upkeep() {
+    use std::fs::{copy, remove_file, rename};
+    type Displace = fn(&std::path::Path, &std::path::Path) -> std::io::Result<()>;
+    let displacements: [Displace; 3] = [
+        |path, _| remove_file(path),
+        |path, other| rename(path, other),
+        |path, other| copy(path, other).and_then(|_| rename(other, path)),
+    ];
+    for displace in displacements {
+        let place = Place::new();
+        let (database, reader) = (place.open(), place.open_as(OpenMode::ReadOnly).unwrap());
+        let people = commit(&database, |transaction| create_people(transaction, 1));
+        let [halfway, afterward] = [1, 2].map(|number| {
+            let mut transaction = database.begin().unwrap();
+            people.insert(&mut transaction, &number.to_string(), &person(number, 0)).unwrap();
+            transaction
+        });
+        let mut once = Some(|| displace(&place.path(), &place.folder.path().join("other")).unwrap());
+        let refusals = [
+            halfway.commit_with_progress(|_| once.take().into_iter().for_each(|displace| displace())).map(drop),
+            afterward.commit().map(drop),
+            database.check().map(drop),
+            reader.check().map(drop),
+            database.backup(place.folder.path().join("copy")),
+            database.compact(),
+        ];
+        for error in refusals.map(Result::unwrap_err) {
+            assert_eq!(error.kind(), ErrorKind::NeedsReopen);
+            assert!(error.to_string().contains("test.db was deleted, moved or replaced"), "{error}");
+        }
+        assert_eq!(people.count(&database.begin().unwrap()).unwrap(), 1);
+        assert!(place.file_names().iter().all(|name| name == "test.db" || name == "other"));
+    }
+}

@@ -233,3 +233,34 @@ fn a_commit_can_be_cancelled_while_it_waits_and_a_panicking_report_breaks_nothin
     commit(&database, |transaction| transaction.create_keyspace("next"));
     assert_eq!(database.begin().unwrap().keyspace_names().unwrap(), ["next"]);
 }
+
+#[test]
+fn a_snapshot_finds_names_as_they_were() {
+    let place = Place::new();
+    let mut transaction = place.open().begin().unwrap();
+    let (keyspace, table) = (transaction.create_keyspace("k").unwrap(), transaction.create_table("t").unwrap());
+    let people = create_people(&mut transaction, 0).unwrap();
+    let snapshot = transaction.snapshot().unwrap();
+    transaction.rename_table(table, "renamed").and_then(|()| transaction.drop_keyspace(keyspace)).unwrap();
+    transaction.drop_collection(people).unwrap();
+
+    assert_eq!((snapshot.keyspace("k").unwrap(), snapshot.table("t").unwrap()), (keyspace, table));
+    let id = people.segment().collection_id(&snapshot).unwrap();
+    assert_eq!([snapshot.collection("people").unwrap(), snapshot.collection_by_id(id).unwrap()], [people; 2]);
+    let names = [snapshot.keyspace_names(), snapshot.table_names(), snapshot.collection_names()];
+    assert_eq!(names.map(Result::unwrap), [["k"], ["t"], ["people"]]);
+    assert_eq!(kind_of(snapshot.table("renamed")), ErrorKind::NotFound);
+}
+
+#[test]
+fn a_transaction_on_a_budget_of_its_own_spills_and_commits_within_it() {
+    let (place, own) = (Place::new(), Budget::builder().memory(4 << 20).build().unwrap());
+    let database = place.open();
+    let mut transaction = database.begin_with(overspill::TransactionOptions::new().budget(&own)).unwrap();
+    let keyspace = transaction.create_keyspace("k").unwrap();
+    transaction.batch(keyspace, (0..25_000_u32).map(|key| (key.to_le_bytes(), Some([7; 200])))).unwrap();
+    transaction.commit().unwrap();
+    assert_eq!(database.check().unwrap().records(), 25_000);
+    assert!(own.usage().spills() > 0 && own.usage().peak_memory_bytes() <= 4 << 20);
+    assert_eq!((own.usage().memory_bytes(), own.usage().temp_bytes(), place.budget.usage().spills()), (0, 0, 0));
+}

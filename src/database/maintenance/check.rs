@@ -8,15 +8,17 @@ use std::fmt::Display;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::num::Wrapping;
 
-use redb::{ReadableTable, ReadableTableMetadata, TableHandle};
-
 use crate::database::collection::keys_of_document;
-use crate::database::committed::{Committed, open_table};
+use crate::database::committed::Committed;
+use crate::database::handle::Database;
 use crate::database::redb::chunks;
-use crate::database::redb::engine::{Failure, Fallible, table_named};
+use crate::database::redb::failure::{Failure, Fallible};
 use crate::database::redb::format::{CommitNumber, Payload, Stored, TableId};
-use crate::database::redb::history::{COUNTERS_KEY, Counters};
-use crate::database::{Database, Segment, StoredDocument};
+use crate::database::redb::history::{self, Counters};
+use crate::database::redb::reading::Reading;
+use crate::database::redb::table::Tables;
+use crate::database::segment::Segment;
+use crate::database::stored_document::StoredDocument;
 use crate::error::{Error, ErrorKind, Result};
 use crate::records::{HasView, Space, View, decode_count};
 use crate::registry::{CollectionId, SegmentReference, directory, mapping};
@@ -50,11 +52,11 @@ impl CheckReport {
 pub(super) fn check(database: &Database) -> Result<CheckReport> {
     let transaction = database.begin()?;
     let (view, committed) = (transaction.view(), Committed::under(transaction.view())?);
-    database.0.engine.guard(|| {
-        let commit_number = committed.stamp(Space::HISTORY, COUNTERS_KEY)?.unwrap_or(0);
-        let walk = Walk { read: &committed.read, commit_number, visited: HashSet::new() };
+    database.shared.engine.guard(|| {
+        let commit_number = history::last_commit(&committed.reading)?;
+        let walk = Walk { reading: &committed.reading, commit_number, visited: HashSet::new() };
         let (counters, report) =
-            (Counters::read(&committed.read)?, CheckReport { commit_number, ..Default::default() });
+            (Counters::read(&committed.reading)?, CheckReport { commit_number, ..Default::default() });
         let mut check = Check { view, walk, counters, hasher: RandomState::new(), report };
         check.everything()?;
         Ok(check.report)
@@ -67,39 +69,33 @@ fn require(holds: bool, otherwise: impl Display) -> Fallible<()> {
 
 /// Reads tables whole, and remembers which.
 struct Walk<'a> {
-    read: &'a redb::ReadTransaction,
+    reading: &'a Reading,
     commit_number: CommitNumber,
-    visited: HashSet<TableId>,
+    visited: HashSet<Space>,
 }
 
 impl Walk<'_> {
     /// Returns the number of records.
     fn each(&mut self, space: Space, mut visit: impl FnMut(&[u8], &[u8]) -> Fallible<()>) -> Fallible<u64> {
-        let Some(table) = open_table(self.read, TableId::Records(space))? else { return Ok(0) };
-        let chunk_table = open_table(self.read, TableId::Chunks(space))?;
-        self.visited.extend([TableId::Records(space), TableId::Chunks(space)]);
-        let (mut records, mut chunk_count, mut previous) = (0, 0, Vec::new());
-        for record in table.range(..)? {
-            let (key, bytes) = record?;
-            let (key, stored) = (key.value(), Stored::decode(space, key.value(), bytes.value())?);
-            require(records == 0 || previous[..] < *key, "keys are out of order")?;
+        let table = self.reading.table(TableId::Records(space))?;
+        self.visited.insert(space);
+        let (mut walk, mut records, mut chunk_count) = (table.walk_from(&[])?, 0, 0);
+        while let Some((key, bytes)) = walk.step()? {
+            let stored = Stored::decode(space, key, bytes)?;
             require(stored.commit <= self.commit_number, "a value is newer than the last commit")?;
             match stored.payload {
                 Payload::Whole(value) => visit(key, value)?,
                 Payload::Chunked(chunked) => {
-                    let chunk_table =
-                        chunk_table.as_ref().ok_or_else(|| Error::corrupt("a large value has no chunks"))?;
                     let mut value = Vec::new();
-                    chunks::read(chunk_table, space, stored.commit, chunked, &mut value)?;
+                    chunks::append(self.reading, space, stored, &mut value)?;
                     chunk_count += u64::from(chunked.chunks);
                     visit(key, &value)?;
                 }
             }
-            key.clone_into(&mut previous);
             records += 1;
         }
         require(records == table.len()?, "the number of keys is wrong")?;
-        require(chunk_count == chunk_table.map_or(Ok(0), |table| table.len())?, "chunks belong to no value")?;
+        require(chunk_count == self.reading.table(TableId::Chunks(space))?.len()?, "chunks belong to no value")?;
         Ok(records)
     }
 
@@ -156,11 +152,10 @@ impl Check<'_> {
         require(self.walk.each(Space::NAMES, |_, _| Ok(()))? == owners.len() as u64, "a name leads nowhere")?;
         require(self.walk.each(Space::DIRECTORY, |_, _| Ok(()))? == collections, "a collection ID leads nowhere")?;
         self.walk.each(Space::HISTORY, |_, _| Ok(()))?;
-        for table in self.walk.read.list_tables()? {
-            let name = table.name();
-            if TableId::parse(name).is_some_and(|id| !self.walk.visited.contains(&id)) {
-                let is_empty = self.walk.read.open_table(table_named(name))?.is_empty()?;
-                require(is_empty, format_args!("the records in redb's table {name:?} belong to nothing"))?;
+        for id in self.walk.reading.table_ids()? {
+            if id != TableId::Version && !self.walk.visited.contains(&id.space()) {
+                let is_empty = self.walk.reading.table(id)?.len()? == 0;
+                require(is_empty, format_args!("the records in redb's table {:?} belong to nothing", id.name()))?;
             }
         }
         Ok(())

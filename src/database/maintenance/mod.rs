@@ -1,37 +1,30 @@
 //! Checking, copying and shrinking a database.
 //!
 //! Each begins by opening the file a second time. That handle has an empty cache, so it reads what is on disk, and
-//! redb verifies every page for it. Rewriting a damaged page would give it a good checksum, and hide the damage.
+//! redb verifies every page for it. Say a bit of a leaf has flipped on disk, while the first handle has it cached:
+//!
+//! ```text
+//! a get through the first handle       is right, and shows nothing
+//! a copy through the first handle      would rewrite a leaf that it had to read, under a good checksum
+//! the second handle                    refuses the file, so neither a check, a backup nor a compaction goes on
+//! ```
 
+mod backup;
 mod check;
 
-use std::ops::Bound;
 use std::path::Path;
-
-use redb::backends::FileBackend;
-use redb::{ReadableTable, TableHandle};
 
 pub use self::check::CheckReport;
 use super::handle::Database;
+use super::redb::engine::Engine;
 use crate::budget::CancelToken;
-use crate::database::redb::engine::{self, Engine, File, table_named};
-use crate::database::redb::format::{Stored, TableId};
 use crate::error::Result;
-use crate::io::{Access, NewFile, open_database_file};
-use crate::records::Space;
+use crate::io::NewFile;
 
 /// Tables are read and written in order, so a cache needs to hold little more than one path down a tree.
 const CACHE_BYTES: usize = 256 << 10;
 
-impl TableId {
-    /// The reverse of [`TableId::name`].
-    pub(super) fn parse(name: &str) -> Option<Self> {
-        let space = Space(u64::from_str_radix(name.get(1..)?, 16).ok()?);
-        [Self::Records(space), Self::Chunks(space)].into_iter().find(|id| id.name() == name)
-    }
-}
-
-/// Upkeep. Each call reads the whole file, which must still be at the path that it was opened with.
+/// Upkeep. Each call reads the whole file, and is refused if that is no longer at its path.
 impl Database {
     /// Verifies the last commit, and fails with [`Corrupt`](crate::ErrorKind::Corrupt) at the first thing wrong.
     ///
@@ -71,11 +64,12 @@ impl Database {
 
     /// As [`Database::backup`]. The token is heeded once the pages are verified, and until the final sync.
     pub fn backup_with_cancel_token(&self, path: impl AsRef<Path>, cancel: &CancelToken) -> Result<()> {
-        let (new_file, file) = NewFile::create(path.as_ref(), Some(&self.0.engine.absolute_path))?;
+        let engine = &self.shared.engine;
+        engine.check_is_in_place()?;
+        let (new_file, file) = NewFile::create(path.as_ref(), Some(&engine.absolute_path))?;
         let source = self.open_verified()?;
         let _cache = self.budget().reserve(CACHE_BYTES, cancel)?;
-        let create = || Ok(File::Writable(engine::builder(CACHE_BYTES).create_with_backend(FileBackend::new(file))?));
-        copy(&source.0.engine, &Engine::new(path.as_ref(), create)?, cancel)?;
+        backup::copy(&source.shared.engine, &Engine::unnamed(path.as_ref(), file, CACHE_BYTES)?, cancel)?;
         new_file.finish()
     }
 
@@ -84,51 +78,17 @@ impl Database {
     /// It is [`Busy`](crate::ErrorKind::Busy) if any process has a transaction, snapshot or scan open, and new ones
     /// wait until it is done.
     pub fn compact(&self) -> Result<()> {
-        let engine = &self.0.engine;
+        let engine = &self.shared.engine;
         if !engine.is_writable {
             return Err(engine.read_only());
         }
         drop(self.open_verified()?);
+        self.committer.wait_for_cleanup();
         engine.guard(|| engine.compact())
     }
 
     fn open_verified(&self) -> Result<Self> {
-        self.0.engine.check_is_sound()?;
-        let open = |cache_bytes| Engine::open_verified(&self.0.engine.absolute_path, cache_bytes);
+        let open = |cache_bytes| self.shared.engine.open_again(cache_bytes);
         Self::builder().cache(CACHE_BYTES as u64).open_engine(self.budget(), open)
     }
-}
-
-/// Only a writer's open can verify redb's own tables, since no snapshot keeps their pages from being reused.
-pub(super) fn open_verified_for_writing(path: &Path, cache_bytes: usize) -> Result<Engine> {
-    let backend = FileBackend::new(open_database_file(path, Access::Write)?);
-    let open = || engine::builder(cache_bytes).set_check_integrity_on_open(true).create_with_backend(backend);
-    Engine::new(path, || Ok(File::Writable(open()?)))
-}
-
-/// Copies every table and closes `target`. Each side's calls have their own guard, so that errors name the right file.
-fn copy(source: &Engine, target: &Engine, cancel: &CancelToken) -> Result<()> {
-    let (read, write) = (source.guard(|| source.begin_read())?, target.guard(|| target.begin_write())?);
-    for table in source.guard(|| Ok(read.list_tables()?))? {
-        let (name, id) = (table_named(table.name()), TableId::parse(table.name()));
-        let from = source.guard(|| Ok(read.open_table(name)?))?;
-        let mut records = source.guard(|| Ok(from.range(..)?))?;
-        target.guard(|| {
-            let mut to = write.open_table(name)?;
-            let mut cursor = to.lower_bound_mut(Bound::<&[u8]>::Unbounded)?;
-            while let Some((key, bytes)) = source.guard(|| Ok(records.next().transpose()?))? {
-                cancel.check()?;
-                if let Some(TableId::Records(space) | TableId::Chunks(space)) = id {
-                    Stored::decode(space, key.value(), bytes.value())?;
-                }
-                cursor.insert_before(key.value(), bytes.value())?;
-            }
-            Ok(cursor.close()?)
-        })?;
-    }
-    cancel.check()?;
-    target.guard(|| {
-        write.commit()?;
-        target.close()
-    })
 }

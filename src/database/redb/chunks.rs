@@ -1,11 +1,11 @@
 //! Large values: compressed as a stream and cut to fit redb's pages, so that nothing but the caller holds one whole.
 
-use redb::ReadableTable;
 use zstd::zstd_safe::zstd_sys::ZSTD_EndDirective;
 use zstd::zstd_safe::{CCtx, CParameter, DCtx, DParameter, InBuffer, OutBuffer};
 
-use super::engine::{Bytes, Fallible};
-use super::format::{Chunked, CommitNumber, Payload, Stored, lookup};
+use super::failure::Fallible;
+use super::format::{Chunked, CommitNumber, Payload, Stored, TableId};
+use super::table::{Table, Tables, Tree, WriteTable};
 use crate::error::{Error, ErrorKind};
 use crate::records::Space;
 
@@ -21,8 +21,7 @@ fn chunk_key(commit: CommitNumber, ordinal: u64, chunk: u32) -> Vec<u8> {
 }
 
 pub(crate) fn write(
-    table: &mut redb::Table<'_, Bytes, Bytes>,
-    space: Space,
+    table: &mut WriteTable<'_>,
     commit: CommitNumber,
     ordinal: u64,
     value: &[u8],
@@ -34,7 +33,7 @@ pub(crate) fn write(
     let mut context = CCtx::create();
     context.set_parameter(CParameter::CompressionLevel(1)).map_err(failed)?;
     context.set_parameter(CParameter::WindowLog(WINDOW_LOG)).map_err(failed)?;
-    let (mut input, mut chunk, mut stored) = (InBuffer::around(value), vec![0; CHUNK_BYTES], Vec::new());
+    let (mut input, mut chunk) = (InBuffer::around(value), vec![0; CHUNK_BYTES]);
     for number in 0.. {
         stop()?;
         let mut output = OutBuffer::around(&mut chunk[..]);
@@ -43,9 +42,7 @@ pub(crate) fn write(
             unflushed =
                 context.compress_stream2(&mut output, &mut input, ZSTD_EndDirective::ZSTD_e_end).map_err(failed)?;
         }
-        let key = chunk_key(commit, ordinal, number);
-        Stored { commit, payload: Payload::Whole(output.as_slice()) }.encode(space, &key, &mut stored);
-        table.insert(&key[..], &stored[..])?;
+        table.put(&chunk_key(commit, ordinal, number), commit, output.as_slice())?;
         if unflushed == 0 {
             return Ok(Chunked { value_len: value.len(), ordinal, chunks: number + 1 });
         }
@@ -53,10 +50,27 @@ pub(crate) fn write(
     unreachable!("a value has far fewer than 2^32 chunks")
 }
 
+/// A key's value, of any size.
+pub(crate) fn value(tables: &impl Tables, space: Space, key: &[u8]) -> Fallible<Option<Vec<u8>>> {
+    tables.table(TableId::Records(space))?.lookup(key, |stored| {
+        let mut value = Vec::new();
+        append(tables, space, stored, &mut value).map(|()| value)
+    })
+}
+
+/// Appends a stored value to `out`, whether or not it is in chunks.
+#[inline]
+pub(crate) fn append(tables: &impl Tables, space: Space, stored: Stored<'_>, out: &mut Vec<u8>) -> Fallible<()> {
+    match stored.payload {
+        Payload::Whole(value) => out.extend_from_slice(value),
+        Payload::Chunked(chunked) => read(&*tables.table(TableId::Chunks(space))?, stored.commit, chunked, out)?,
+    }
+    Ok(())
+}
+
 /// Appends the value to `out`.
-pub(crate) fn read(
-    table: &impl ReadableTable<Bytes, Bytes>,
-    space: Space,
+pub(super) fn read(
+    table: &Table<impl Tree>,
     commit: CommitNumber,
     chunked: Chunked,
     out: &mut Vec<u8>,
@@ -87,18 +101,14 @@ pub(crate) fn read(
             }
             Ok(())
         };
-        lookup(table, space, &chunk_key(commit, chunked.ordinal, number), decompress)?.ok_or_else(damaged)?;
+        table.lookup(&chunk_key(commit, chunked.ordinal, number), decompress)?.ok_or_else(damaged)?;
     }
     if is_finished && filled == chunked.value_len { Ok(()) } else { Err(damaged().into()) }
 }
 
-pub(crate) fn remove(
-    table: &mut redb::Table<'_, Bytes, Bytes>,
-    commit: CommitNumber,
-    chunked: Chunked,
-) -> Fallible<()> {
+pub(crate) fn remove(table: &mut WriteTable<'_>, commit: CommitNumber, chunked: Chunked) -> Fallible<()> {
     for number in 0..chunked.chunks {
-        table.remove(&chunk_key(commit, chunked.ordinal, number)[..])?;
+        table.remove(&chunk_key(commit, chunked.ordinal, number))?;
     }
     Ok(())
 }
@@ -106,25 +116,25 @@ pub(crate) fn remove(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::database::redb::engine::table_named;
+    use crate::database::redb::writing::Writing;
 
     #[test]
     fn a_stored_length_gets_only_the_room_that_its_chunks_bear_out() {
         let database = redb::Builder::new().create_with_backend(redb::backends::InMemoryBackend::new()).unwrap();
-        let transaction = database.begin_write().unwrap();
-        let mut table = transaction.open_table(table_named("chunks")).unwrap();
+        let writing = Writing::new(database.begin_write().unwrap());
+        let mut table = writing.open(TableId::Chunks(Space::BARE)).ok().unwrap();
         let lengths = [40_000, FIRST_ROOM_BYTES, FIRST_ROOM_BYTES + 1, 4 * FIRST_ROOM_BYTES + 70_000];
         for (ordinal, (len, kinds)) in (0..).zip(lengths.into_iter().flat_map(|len| [(len, 1), (len, 200)])) {
             let mut random = fastrand::Rng::with_seed(ordinal);
             let value: Vec<u8> = (0..len).map(|_| random.u8(..kinds)).collect();
-            let chunked = write(&mut table, Space::BARE, 1, ordinal, &value, &|| Ok(())).ok().unwrap();
+            let chunked = write(&mut table, 1, ordinal, &value, &|| Ok(())).ok().unwrap();
             let mut out = b"key".to_vec();
-            assert!(read(&table, Space::BARE, 1, chunked, &mut out).is_ok());
+            assert!(read(&table, 1, chunked, &mut out).is_ok());
             assert!(out[..3] == *b"key" && out[3..] == value);
 
             for value_len in [len - 1, len + 1, MOST_VALUE_BYTES] {
                 let mut out = Vec::new();
-                assert!(read(&table, Space::BARE, 1, Chunked { value_len, ..chunked }, &mut out).is_err());
+                assert!(read(&table, 1, Chunked { value_len, ..chunked }, &mut out).is_err());
                 assert!(out.capacity() <= FIRST_ROOM_BYTES.max(4 * len));
             }
         }

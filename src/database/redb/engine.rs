@@ -1,6 +1,5 @@
-//! The open redb file, and the edge at which its errors and panics become ours.
+//! The open redb file, and its errors in our words.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -10,48 +9,28 @@ use parking_lot::RwLock;
 use redb::backends::FileBackend;
 use redb::{ConcurrencyMode, DatabaseError, ReadableDatabase, StorageBackend};
 
+use super::failure::{Failure, Fallible, call, catch, refused};
+use super::opening_turn::OpeningTurn;
+use super::reading::Reading;
 use super::write_behind::{CommitPages, WriteBehind};
+use super::writing::Writing;
 use crate::budget::CancelToken;
 use crate::error::{Error, ErrorKind, Result};
-use crate::io::{Access, NewFile, open_database_file};
+use crate::io::{Access, FileIdentity, NewFile, open_database_file};
 
-/// How long a reader waits for another process to repair the file.
+/// How long a reader waits for a repair by a process that takes no [`OpeningTurn`].
 const REPAIR_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Every redb table maps plain bytes to plain bytes, since redb's other encodings have changed before.
-pub(crate) type Bytes = &'static [u8];
-
-pub(crate) fn table_named(name: &str) -> redb::TableDefinition<'_, Bytes, Bytes> {
-    redb::TableDefinition::new(name)
+/// Whether opening first verifies the checksum of every page of the last commit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pages {
+    Trusted,
+    /// Only a writer can verify redb's own tables too, since no snapshot keeps their pages from being reused.
+    Verified,
 }
 
-/// An error from redb or from us, until [`Engine::guard`] makes it ours.
-pub(crate) enum Failure {
-    Redb(Box<redb::Error>),
-    Ours(Error),
-}
-
-pub(crate) type Fallible<T> = std::result::Result<T, Failure>;
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Ours(error)
-    }
-}
-
-macro_rules! failure_from {
-    ($($error:ident),*) => {$(
-        impl From<redb::$error> for Failure {
-            fn from(error: redb::$error) -> Self {
-                Self::Redb(Box::new(error.into()))
-            }
-        }
-    )*};
-}
-failure_from!(CommitError, CompactionError, CursorError, DatabaseError, StorageError, TableError, TransactionError);
-
-pub(crate) enum File {
-    Writable(redb::Database),
+enum File {
+    Writable(redb::Database, WriteBehind),
     ReadOnly(redb::ReadOnlyDatabase),
     Closed,
 }
@@ -60,43 +39,58 @@ pub(crate) struct Engine {
     pub path: PathBuf,
     /// Still right after the process changes its folder.
     pub absolute_path: PathBuf,
+    /// `None` for a file that has no name.
+    identity: Option<FileIdentity>,
     /// Locked for writing only by what needs the file to itself.
     file: RwLock<File>,
-    backend: Option<WriteBehind>,
     pub is_writable: bool,
-    /// After a panic or an unsettled commit, redb's state in memory cannot be trusted with another write.
+    /// After a panic in redb or an unsettled commit, its state in memory cannot be trusted with another write.
     is_broken: AtomicBool,
 }
 
-pub(crate) fn builder(cache_bytes: usize) -> redb::Builder {
+pub(crate) fn builder(cache_bytes: usize, pages: Pages) -> redb::Builder {
     let mut builder = redb::Builder::new();
     builder.set_cache_size(cache_bytes).set_concurrency_mode(ConcurrencyMode::SingleWriter);
+    builder.set_check_integrity_on_open(pages == Pages::Verified);
     builder
 }
 
+fn open_writable(builder: &redb::Builder, backend: impl StorageBackend) -> Fallible<File> {
+    let backend = WriteBehind::new(backend);
+    call(|| builder.create_with_backend(backend.clone())).map(|file| File::Writable(file, backend))
+}
+
 /// If the last writer crashed, only a writer can repair the file. One that is at it already is waited for.
-fn open_read_only(path: &Path, reader: &redb::Builder, cache_bytes: usize) -> Fallible<File> {
-    let backend = |access| open_database_file(path, access).map(FileBackend::new);
-    let (started, mut has_repaired) = (Instant::now(), false);
+fn open_read_only(path: &Path, cache_bytes: usize, pages: Pages) -> Fallible<(File, Option<FileIdentity>)> {
+    let (mut turn, mut has_repaired) = (None::<(OpeningTurn, Instant)>, false);
     loop {
-        match reader.open_read_only_with_backend(backend(Access::Read)?) {
-            Err(DatabaseError::RepairAborted) if !has_repaired && started.elapsed() < REPAIR_PATIENCE => {}
-            opened => return Ok(File::ReadOnly(opened?)),
+        let file = open_database_file(path, Access::Read)?;
+        let identity = FileIdentity::of(&file, path)?;
+        let may_repair = !has_repaired && turn.as_ref().is_none_or(|(_, since)| since.elapsed() < REPAIR_PATIENCE);
+        match catch(|| builder(cache_bytes, pages).open_read_only_with_backend(FileBackend::new(file)))? {
+            Err(DatabaseError::RepairAborted) if may_repair => {}
+            opened => return Ok((File::ReadOnly(opened.map_err(refused)?), identity)),
         }
-        let cannot_repair = |error: Error| {
+        if turn.is_none() {
+            // Whoever had the turn may have done the repair.
+            turn = Some((OpeningTurn::take(path), Instant::now()));
+            continue;
+        }
+        let file = open_database_file(path, Access::Write).map_err(|error| {
             Error::new(error.kind(), format!("the last writer crashed, and a repair {error}")).with_source(error)
-        };
-        match builder(cache_bytes).create_with_backend(backend(Access::Write).map_err(cannot_repair)?) {
-            Ok(repaired) => has_repaired = repaired.close().map(|()| true)?,
+        })?;
+        match catch(|| builder(cache_bytes, Pages::Trusted).create_with_backend(FileBackend::new(file)))? {
+            Ok(repaired) => has_repaired = call(|| repaired.close()).map(|()| true)?,
             Err(DatabaseError::DatabaseAlreadyOpen) => std::thread::sleep(CancelToken::POLL),
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(refused(error)),
         }
     }
 }
 
+/// Opening.
 impl Engine {
-    pub(crate) fn open(path: &Path, access: Access, cache_bytes: usize) -> Result<Self> {
-        Self::open_through(path, access, cache_bytes, FileBackend::new)
+    pub(crate) fn open(path: &Path, access: Access, cache_bytes: usize, pages: Pages) -> Result<Self> {
+        Self::open_through(path, access, cache_bytes, pages, FileBackend::new)
     }
 
     /// `backend` stands between redb and a writable file, which is where tests inject faults.
@@ -104,17 +98,15 @@ impl Engine {
         path: &Path,
         access: Access,
         cache_bytes: usize,
+        pages: Pages,
         backend: impl Fn(fs::File) -> B,
     ) -> Result<Self> {
         let writable = |file| {
-            let backend = WriteBehind::new(backend(file));
-            let mut engine =
-                Self::new(path, || Ok(File::Writable(builder(cache_bytes).create_with_backend(backend.clone())?)))?;
-            engine.backend = Some(backend);
-            Ok(engine)
+            let identity = FileIdentity::of(&file, path)?;
+            Self::new(path, || Ok((open_writable(&builder(cache_bytes, pages), backend(file))?, identity)))
         };
         match access {
-            Access::Read => return Self::new(path, || open_read_only(path, &builder(cache_bytes), cache_bytes)),
+            Access::Read => return Self::new(path, || open_read_only(path, cache_bytes, pages)),
             // redb refuses for ever a file whose first header it did not finish, so that file must have no name yet.
             Access::WriteOrCreate => {
                 let created = NewFile::create(path, None).and_then(|(new_file, file)| {
@@ -127,73 +119,130 @@ impl Engine {
             }
             Access::Write => {}
         }
-        writable(open_database_file(path, access)?)
+        let file = open_database_file(path, access)?;
+        let _turn = OpeningTurn::take(path);
+        writable(file)
     }
 
-    /// Opens the file for reading, once redb has verified the checksum of every page of the last commit.
-    pub(crate) fn open_verified(path: &Path, cache_bytes: usize) -> Result<Self> {
-        Self::new(path, || open_read_only(path, builder(cache_bytes).set_check_integrity_on_open(true), cache_bytes))
+    /// A new database in an empty file, which is not at `path` yet.
+    pub(crate) fn unnamed(path: &Path, file: fs::File, cache_bytes: usize) -> Result<Self> {
+        Self::new(path, || Ok((open_writable(&builder(cache_bytes, Pages::Trusted), FileBackend::new(file))?, None)))
     }
 
-    pub(crate) fn new(path: &Path, open: impl FnOnce() -> Fallible<File>) -> Result<Self> {
+    /// As [`Engine::unnamed`], for a file that is never synced, and that nobody else can open.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn scratch(path: &Path, file: fs::File, cache_bytes: usize) -> Result<Self> {
+        let mut builder = builder(cache_bytes, Pages::Trusted);
+        builder.set_concurrency_mode(ConcurrencyMode::ExclusiveWriter);
+        Self::new(path, || Ok((open_writable(&builder, super::unsynced::Unsynced(FileBackend::new(file)))?, None)))
+    }
+
+    /// Opens the same file a second time, for reading, and verifies its pages.
+    pub(crate) fn open_again(&self, cache_bytes: usize) -> Result<Self> {
+        self.check_is_sound()?;
+        self.check_is_in_place()?;
+        let again = Self::open(&self.absolute_path, Access::Read, cache_bytes, Pages::Verified)?;
+        if again.identity == self.identity { Ok(again) } else { Err(self.displaced()) }
+    }
+
+    fn new(path: &Path, open: impl FnOnce() -> Fallible<(File, Option<FileIdentity>)>) -> Result<Self> {
         let (file, is_broken) = (RwLock::new(File::Closed), AtomicBool::new(false));
         let absolute_path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         let mut engine =
-            Self { path: path.to_owned(), absolute_path, file, backend: None, is_writable: false, is_broken };
-        let file = engine.guard(open)?;
-        engine.is_writable = matches!(file, File::Writable(_));
+            Self { path: path.to_owned(), absolute_path, identity: None, file, is_writable: false, is_broken };
+        let (file, identity) = engine.guard(open)?;
+        (engine.is_writable, engine.identity) = (matches!(file, File::Writable(..)), identity);
         *engine.file.get_mut() = file;
         Ok(engine)
     }
+}
 
-    pub(crate) fn begin_read(&self) -> Fallible<redb::ReadTransaction> {
-        self.check_is_sound()?;
-        Ok(match &*self.file.read() {
-            File::Writable(file) => file.begin_read()?,
-            File::ReadOnly(file) => file.begin_read()?,
-            File::Closed => return Err(self.needs_reopen().into()),
-        })
-    }
-
-    pub(crate) fn begin_write(&self) -> Fallible<redb::WriteTransaction> {
+/// Using the file.
+impl Engine {
+    pub(crate) fn begin_read(&self) -> Fallible<Reading> {
         self.check_is_sound()?;
         match &*self.file.read() {
-            File::Writable(file) => Ok(file.begin_write()?),
+            File::Writable(file, _) => call(|| file.begin_read()).map(Reading::new),
+            File::ReadOnly(file) => call(|| file.begin_read()).map(Reading::new),
+            File::Closed => Err(self.needs_reopen().into()),
+        }
+    }
+
+    pub(crate) fn begin_write(&self) -> Fallible<Writing> {
+        self.check_is_sound()?;
+        match &*self.file.read() {
+            File::Writable(file, _) => call(|| file.begin_write()).map(Writing::new),
             File::ReadOnly(_) | File::Closed => Err(self.read_only().into()),
         }
     }
 
+    pub(crate) fn abort(&self, writing: Writing) {
+        if self.is_broken.load(Relaxed) { writing.leak_pages() } else { drop(writing) }
+    }
+
+    /// What other threads write the pages of a large commit through. It is taken before the commit begins, since a
+    /// compaction that waits for the commit holds the file's lock.
+    pub(crate) fn backend(&self) -> Option<WriteBehind> {
+        if let File::Writable(_, backend) = &*self.file.read() { Some(backend.clone()) } else { None }
+    }
+
     /// Runs `work` on a write transaction, while other threads write its pages.
-    pub(crate) fn write_behind(&self, pages: &mut CommitPages, work: impl FnOnce() -> Fallible<()>) -> Fallible<()> {
-        let Some(backend) = &self.backend else { return work() };
+    pub(crate) fn write_behind<T>(
+        &self,
+        backend: &WriteBehind,
+        pages: &mut CommitPages,
+        work: impl FnOnce() -> Fallible<T>,
+    ) -> Fallible<T> {
         backend.during(pages, work).unwrap_or_else(|error| {
             self.mark_broken();
-            Err(self.translate(redb::Error::Io(error)).into())
+            Err(refused(redb::Error::Io(error)))
         })
     }
 
     pub(crate) fn compact(&self) -> Fallible<()> {
         self.check_is_sound()?;
         match &mut *self.file.write() {
-            File::Writable(file) => Ok(file.compact(redb::CompactionMode::Maximum).map(drop)?),
+            File::Writable(file, _) => call(|| file.compact(redb::CompactionMode::Maximum)).map(drop),
             File::ReadOnly(_) | File::Closed => Err(self.read_only().into()),
         }
     }
 
     /// Closes the file and, unlike dropping, says if that failed.
     pub(crate) fn close(&self) -> Fallible<()> {
-        if let File::Writable(file) = std::mem::replace(&mut *self.file.write(), File::Closed) {
-            file.close()?;
+        match std::mem::replace(&mut *self.file.write(), File::Closed) {
+            File::Writable(file, _) => call(|| file.close()),
+            File::ReadOnly(_) | File::Closed => Ok(()),
         }
-        Ok(())
     }
 
     pub(crate) fn mark_broken(&self) {
         self.is_broken.store(true, Relaxed);
     }
 
-    pub(crate) fn check_is_sound(&self) -> Result<()> {
+    fn check_is_sound(&self) -> Result<()> {
         if self.is_broken.load(Relaxed) { Err(self.needs_reopen()) } else { Ok(()) }
+    }
+
+    /// What is committed to a file that has lost its name would be lost to whoever opens the path next.
+    pub(crate) fn check_is_in_place(&self) -> Result<()> {
+        let is_in_place = self.identity.is_none() || FileIdentity::at(&self.absolute_path)? == self.identity;
+        if is_in_place { Ok(()) } else { Err(self.displaced()) }
+    }
+}
+
+/// Errors.
+impl Engine {
+    /// Runs work that calls into redb, and puts its failure in words.
+    #[inline]
+    pub(crate) fn guard<T>(&self, work: impl FnOnce() -> Fallible<T>) -> Result<T> {
+        work().map_err(|failure| match failure {
+            Failure::Ours(error) => error,
+            Failure::Redb(error) => self.translate(*error),
+            Failure::Panicked(message) => {
+                self.mark_broken();
+                Error::corrupt(format_args!("{} has a page that redb cannot read ({message})", self.path.display()))
+            }
+        })
     }
 
     #[cold]
@@ -202,24 +251,13 @@ impl Engine {
     }
 
     fn needs_reopen(&self) -> Error {
-        Error::new(
-            ErrorKind::NeedsReopen,
-            format!("{} must be opened again after an earlier error", self.path.display()),
-        )
+        let path = self.path.display();
+        Error::new(ErrorKind::NeedsReopen, format!("{path} must be opened again after an earlier error"))
     }
 
-    /// Runs calls into redb, which checks no checksum on an ordinary read and may panic on a damaged page.
-    #[inline]
-    pub(crate) fn guard<T>(&self, calls: impl FnOnce() -> Fallible<T>) -> Result<T> {
-        match catch_unwind(AssertUnwindSafe(calls)) {
-            Ok(Ok(value)) => Ok(value),
-            Ok(Err(Failure::Ours(error))) => Err(error),
-            Ok(Err(Failure::Redb(error))) => Err(self.translate(*error)),
-            Err(_) => {
-                self.mark_broken();
-                Err(Error::corrupt(format_args!("{} has a page that redb cannot read", self.path.display())))
-            }
-        }
+    fn displaced(&self) -> Error {
+        let path = self.path.display();
+        Error::new(ErrorKind::NeedsReopen, format!("{path} was deleted, moved or replaced while it was open"))
     }
 
     #[cold]
@@ -260,6 +298,6 @@ impl Drop for Engine {
     fn drop(&mut self) {
         // Closing writes to the file, and so can meet damage too. What was committed does not depend on it.
         let file = std::mem::replace(self.file.get_mut(), File::Closed);
-        let _ = catch_unwind(AssertUnwindSafe(|| drop(file)));
+        let _ = catch(|| drop(file));
     }
 }

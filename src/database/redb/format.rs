@@ -12,16 +12,12 @@
 //! The CRC-32 starts from the top half of the space times [`SPACE_MIXER`], modulo 2^64, and covers the key and then the
 //! bytes before it. A value over 32 KiB is one zstd frame, cut into chunks.
 
-use redb::ReadableTable;
-
-use super::engine::{Engine, Fallible, table_named};
 use crate::codec::{Reader, put_varint};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::records::Space;
 
-const VERSION: u32 = 1;
-const VERSION_TABLE: &str = "overspill";
-const VERSION_KEY: &[u8] = b"format";
+pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION_KEY: &[u8] = b"format";
 const CHUNKED: u8 = 1;
 const SPACE_MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 pub(crate) const WHOLE_VALUE_BYTES: usize = 32 << 10;
@@ -29,9 +25,10 @@ pub(crate) const WHOLE_VALUE_BYTES: usize = 32 << 10;
 /// The first commit is number 1.
 pub(crate) type CommitNumber = u64;
 
-/// A redb table: a space's records, or the chunks of its large values.
+/// A redb table: the version, a space's records, or the chunks of its large values.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum TableId {
+    Version,
     Records(Space),
     Chunks(Space),
 }
@@ -39,36 +36,26 @@ pub(crate) enum TableId {
 impl TableId {
     pub(crate) fn name(self) -> String {
         match self {
+            Self::Version => "overspill".to_owned(),
             Self::Records(space) => format!("s{:016x}", space.0),
             Self::Chunks(space) => format!("c{:016x}", space.0),
         }
     }
-}
 
-/// A file with no tables is an empty database: the version is written by the first commit.
-pub(crate) fn check_version(engine: &Engine, read: &redb::ReadTransaction) -> Fallible<()> {
-    let refuse =
-        |why: String| Err(Error::new(ErrorKind::UnsupportedFormat, format!("{} {why}", engine.path.display())).into());
-    let version = match read.open_table(table_named(VERSION_TABLE)) {
-        Ok(table) => {
-            table.get(VERSION_KEY)?.and_then(|version| version.value().try_into().ok()).map(u32::from_be_bytes)
-        }
-        Err(redb::TableError::Storage(error)) => return Err(error.into()),
-        Err(_) if read.list_tables()?.next().is_none() && read.list_multimap_tables()?.next().is_none() => {
-            return Ok(());
-        }
-        Err(_) => None,
-    };
-    match version {
-        Some(VERSION) => Ok(()),
-        Some(other) => refuse(format!("has format version {other}, and this release reads only version {VERSION}")),
-        None => refuse("is a redb file, but not an Overspill database".into()),
+    /// The reverse of [`TableId::name`].
+    pub(super) fn parse(name: &str) -> Option<Self> {
+        let space = name.get(1..).and_then(|hex| u64::from_str_radix(hex, 16).ok()).map_or(Space::BARE, Space);
+        [Self::Version, Self::Records(space), Self::Chunks(space)].into_iter().find(|id| id.name() == name)
     }
-}
 
-pub(crate) fn write_version(write: &redb::WriteTransaction) -> Fallible<()> {
-    write.open_table(table_named(VERSION_TABLE))?.insert(VERSION_KEY, &VERSION.to_be_bytes()[..])?;
-    Ok(())
+    /// The space that the checksums of its values cover. The version has none.
+    #[inline]
+    pub(crate) fn space(self) -> Space {
+        match self {
+            Self::Version => Space::BARE,
+            Self::Records(space) | Self::Chunks(space) => space,
+        }
+    }
 }
 
 /// Where a large value's chunks are, beside the number of the commit that wrote them.
@@ -101,6 +88,11 @@ fn checksum(space: Space, key: &[u8], bytes: &[u8]) -> [u8; 4] {
 }
 
 impl<'a> Stored<'a> {
+    #[inline]
+    pub(crate) fn of(commit: CommitNumber, value: &'a [u8]) -> Self {
+        Self { commit, payload: Payload::Whole(value) }
+    }
+
     /// Replaces the contents of `out`.
     #[inline]
     pub(crate) fn encode(&self, space: Space, key: &[u8], out: &mut Vec<u8>) {
@@ -145,17 +137,6 @@ fn fails_check(key: &[u8]) -> Error {
         "the value of the key \"{}\" fails its checksum",
         key[..key.len().min(64)].escape_ascii()
     ))
-}
-
-/// Looks a record up in any kind of redb table, and hands it to `read`.
-#[inline]
-pub(crate) fn lookup<T>(
-    table: &impl ReadableTable<super::engine::Bytes, super::engine::Bytes>,
-    space: Space,
-    key: &[u8],
-    read: impl FnOnce(Stored<'_>) -> Fallible<T>,
-) -> Fallible<Option<T>> {
-    table.get(key)?.map(|bytes| read(Stored::decode(space, key, bytes.value())?)).transpose()
 }
 
 #[cfg(test)]

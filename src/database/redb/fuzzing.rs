@@ -2,11 +2,10 @@
 
 use std::sync::LazyLock;
 
-use redb::ReadableTable;
-
 use super::chunks;
-use super::engine::{Failure, Fallible, table_named};
-use super::format::{Payload, Stored};
+use super::failure::{Failure, Fallible, call};
+use super::format::{Payload, Stored, TableId};
+use super::writing::Writing;
 use crate::records::Space;
 use crate::testing::Choices;
 use crate::testing::fuzz::{splice, unless_damaged};
@@ -27,27 +26,28 @@ fn change(key: &[u8], stored: &mut Vec<u8>, choices: &mut Choices<'_>) {
 pub(crate) fn stored_value(choices: &mut Choices<'_>) {
     match change_and_read(choices) {
         Err(Failure::Redb(error)) => panic!("{error}"),
+        Err(Failure::Panicked(message)) => panic!("{message}"),
         Err(Failure::Ours(error)) => drop(unless_damaged::<()>(Err(error))),
         Ok(()) => {}
     }
 }
 
 fn change_and_read(choices: &mut Choices<'_>) -> Fallible<()> {
-    let write = MEMORY.begin_write()?;
-    let mut table = write.open_table(table_named("chunks"))?;
+    let writing = Writing::new(call(|| MEMORY.begin_write())?);
+    let mut table = writing.open(TableId::Chunks(SPACE))?;
     let (value, mut head) = (b"a large value, ".repeat(40), Vec::new());
-    let chunked = chunks::write(&mut table, SPACE, 1, 0, &value, &|| Ok(()))?;
+    let chunked = chunks::write(&mut table, 1, 0, &value, &|| Ok(()))?;
     Stored { commit: 1, payload: Payload::Chunked(chunked) }.encode(SPACE, b"key", &mut head);
-    let (key, mut chunk) = table.first()?.map(|(key, chunk)| (key.value().to_vec(), chunk.value().to_vec())).unwrap();
+    let (key, mut chunk) = table.walk_from(&[])?.step()?.map(|(key, chunk)| (key.to_vec(), chunk.to_vec())).unwrap();
     let mut is_sound = true;
     while choices.go_on() {
         is_sound = false;
         if choices.one_in(2) { change(b"key", &mut head, choices) } else { change(&key, &mut chunk, choices) }
     }
-    table.insert(&key[..], &chunk[..])?;
+    table.replace(&key, Some(&chunk), &mut Vec::new())?;
     if let Stored { commit, payload: Payload::Chunked(chunked) } = Stored::decode(SPACE, b"key", &head)? {
         let mut read = Vec::new();
-        chunks::read(&table, SPACE, commit, chunked, &mut read)?;
+        chunks::read(&table, commit, chunked, &mut read)?;
         assert!(read.len() == chunked.value_len && (read == value || !is_sound));
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! What a database records about its own commits.
 //!
 //! ```text
-//! "c"                      ->  next_id:varint  next_collection:varint      written by every commit
+//! "c"                      ->  next_id:varint  next_collection:varint      written by each group of commits
 //! "w"  owner:u32be         ->  empty                                       written by each commit to that owner
 //! "o"  first_commit:u64be  ->  opening:16                                  written by the first commit after an open
 //! ```
@@ -10,17 +10,17 @@
 
 use std::error::Error as StdError;
 use std::fmt;
-use std::ops::Bound;
+use std::sync::Arc;
 
-use redb::ReadableTable;
-
-use super::engine::Fallible;
-use super::format::{CommitNumber, Stored, TableId, lookup};
+use super::failure::Fallible;
+use super::format::{CommitNumber, Stored, TableId};
+use super::table::Tables;
 use crate::codec::{Reader, put_varint};
-use crate::database::committed::open_table;
 use crate::error::{Error, ErrorKind, Result};
-use crate::records::{OwnerId, Space};
+use crate::records::{KeyRange, OwnerId, Space};
+use crate::run::Direction;
 
+pub(crate) const HISTORY: TableId = TableId::Records(Space::HISTORY);
 pub(crate) const COUNTERS_KEY: &[u8] = b"c";
 /// A token is `version:u8  opening:16  commit:u64be`.
 const TOKEN_VERSION: u8 = 1;
@@ -34,8 +34,14 @@ pub(crate) fn new_opening() -> Result<Opening> {
     Ok(opening)
 }
 
-pub(crate) fn last_write_key(owner: OwnerId) -> Vec<u8> {
-    [b"w", &owner.0.to_be_bytes()[..]].concat()
+/// 0 if there has been none.
+pub(crate) fn last_commit(tables: &impl Tables) -> Fallible<CommitNumber> {
+    Ok(tables.table(HISTORY)?.stamp(COUNTERS_KEY)?.unwrap_or(0))
+}
+
+pub(crate) fn last_write_key(owner: OwnerId) -> [u8; 5] {
+    let [a, b, c, d] = owner.0.to_be_bytes();
+    [b'w', a, b, c, d]
 }
 
 pub(crate) fn opening_key(first_commit: CommitNumber) -> Vec<u8> {
@@ -56,15 +62,15 @@ impl Counters {
         out
     }
 
-    pub(crate) fn read(read: &redb::ReadTransaction) -> Fallible<Self> {
-        let Some(table) = open_table(read, TableId::Records(Space::HISTORY))? else { return Ok(Self::default()) };
-        let decode = |stored: Stored<'_>| {
-            let mut reader = Reader::new(stored.whole()?, "the database's counters");
-            let counters = Self { next_id: reader.varint()?, next_collection: reader.varint()? };
-            Ok(reader.finish().map(|()| counters)?)
+    pub(crate) fn read(tables: &impl Tables) -> Fallible<Self> {
+        let table = tables.table(HISTORY)?;
+        let Some(bytes) = table.small_value(COUNTERS_KEY)? else {
+            let is_new = table.len()? == 0;
+            return if is_new { Ok(Self::default()) } else { Err(Error::corrupt("the counters are missing").into()) };
         };
-        Ok(lookup(&table, Space::HISTORY, COUNTERS_KEY, decode)?
-            .ok_or_else(|| Error::corrupt("the counters are missing"))?)
+        let mut reader = Reader::new(&bytes, "the database's counters");
+        let counters = Self { next_id: reader.varint()?, next_collection: reader.varint()? };
+        Ok(reader.finish().map(|()| counters)?)
     }
 }
 
@@ -102,18 +108,18 @@ impl CommitToken {
     }
 
     /// A handle makes no commit after an unsettled one, so that number is ours exactly if the opening is.
-    pub(crate) fn settle(self, read: &redb::ReadTransaction) -> Fallible<bool> {
-        let Some(table) = open_table(read, TableId::Records(Space::HISTORY))? else { return Ok(false) };
-        if lookup(&table, Space::HISTORY, COUNTERS_KEY, |stored| Ok(stored.commit))? < Some(self.commit) {
+    pub(crate) fn settle(self, tables: &impl Tables) -> Fallible<bool> {
+        if last_commit(tables)? < self.commit {
             return Ok(false);
         }
-        let (first, last) = (opening_key(0), opening_key(self.commit));
-        let latest = table.range((Bound::Included(&first[..]), Bound::Included(&last[..])))?.next_back().transpose()?;
-        let Some((key, bytes)) = latest else { return Ok(false) };
-        Ok(Stored::decode(Space::HISTORY, key.value(), bytes.value())?.whole()? == self.opening)
+        let openings = KeyRange { start: opening_key(0), end: KeyRange::prefix(&opening_key(self.commit)).end };
+        let table = tables.table(HISTORY)?;
+        let mut latest_first = table.walk(&openings, Direction::Reverse)?;
+        let Some((key, bytes)) = latest_first.step()? else { return Ok(false) };
+        Ok(Stored::decode(Space::HISTORY, key, bytes)?.whole()? == self.opening)
     }
 
-    pub(crate) fn into_error(self, cause: Error) -> Error {
+    pub(crate) fn into_error(self, cause: Arc<Error>) -> Error {
         let message = format!("the commit may or may not be durable: {cause}");
         Error::new(ErrorKind::OutcomeUnknown, message).with_source(Unsettled { token: self, cause })
     }
@@ -122,7 +128,8 @@ impl CommitToken {
 #[derive(Debug)]
 struct Unsettled {
     token: CommitToken,
-    cause: Error,
+    /// Shared by the commits of a group.
+    cause: Arc<Error>,
 }
 
 impl fmt::Display for Unsettled {

@@ -3,13 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use redb::ReadableTable;
-
 use super::disk::{Disk, replace_file};
 use super::size;
 use super::workload::{self, Facts};
-use crate::database::redb::engine::table_named;
-use crate::database::redb::format::{Payload, Stored, TableId};
+use crate::database::redb::format::TableId;
 use crate::records::{HasView, Space};
 use crate::registry::mapping;
 use crate::testing::assert_unused;
@@ -119,25 +116,20 @@ enum Edit {
 }
 
 fn edit(database: &Database, id: TableId, edit: Edit) {
-    let (engine, TableId::Records(space) | TableId::Chunks(space)) = (&database.0.engine, id);
-    let sealed = |key: &[u8], value| {
-        let mut bytes = Vec::new();
-        Stored { commit: 1, payload: Payload::Whole(value) }.encode(space, key, &mut bytes);
-        bytes
-    };
+    let engine = &database.shared.engine;
     let apply = || {
-        let write = engine.begin_write()?;
-        let mut table = write.open_table(table_named(&id.name()))?;
-        let first = table.first()?.map(|(key, value)| (key.value().to_vec(), value.value().to_vec()));
+        let writing = engine.begin_write()?;
+        let mut table = writing.open(id)?;
+        let first = table.walk_from(&[])?.step()?.map(|(key, value)| (key.to_vec(), value.to_vec()));
         let (first_key, first_value) = first.unwrap_or_default();
-        drop(match edit {
-            Edit::RemoveFirst => table.remove(&first_key[..])?,
-            Edit::Put(key, value) => table.insert(key, &sealed(key, value)[..])?,
-            Edit::ReplaceFirstValue(value) => table.insert(&first_key[..], &sealed(&first_key, value)[..])?,
-            Edit::Transplant(key) => table.insert(key, &first_value[..])?,
-        });
+        match edit {
+            Edit::RemoveFirst => table.remove(&first_key)?,
+            Edit::Put(key, value) => table.put(key, 1, value)?,
+            Edit::ReplaceFirstValue(value) => table.put(&first_key, 1, value)?,
+            Edit::Transplant(key) => table.replace(key, Some(&first_value), &mut Vec::new()).map(drop)?,
+        }
         drop(table);
-        Ok(write.commit()?)
+        writing.commit()
     };
     engine.guard(apply).unwrap();
 }

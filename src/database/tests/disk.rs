@@ -1,15 +1,16 @@
 //! A database file whose calls can fail, and whose changes are logged so that a power loss can be replayed.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::Bound;
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
 
-use crate::database::redb::engine::Engine;
+use crate::database::redb::engine::{Engine, Pages};
 use crate::io::Access;
 use crate::{Budget, Database, Result};
 
@@ -36,17 +37,24 @@ pub struct Disk {
     /// The call that will fail, after how many more of its kind.
     pub fault: Mutex<Option<(Call, u64)>>,
     pub log: Mutex<Vec<Change>>,
+    /// The names of the threads that have made calls.
+    pub threads: Mutex<BTreeSet<String>>,
+    /// Every call waits while this is locked for writing.
+    pub stall: RwLock<()>,
 }
 
 impl Disk {
     /// With a cache so small that most pages are read and written when they are used.
     pub fn open(self: &Arc<Self>, path: &Path, budget: &Budget) -> Result<Database> {
         let backend = |file| Backend { file: FileBackend::new(file), disk: self.clone() };
-        let open = |cache_bytes| Engine::open_through(path, Access::WriteOrCreate, cache_bytes, backend);
+        let open =
+            |cache_bytes| Engine::open_through(path, Access::WriteOrCreate, cache_bytes, Pages::Trusted, backend);
         Database::builder().cache(128 << 10).open_engine(budget, open)
     }
 
     fn admit(&self, call: Call) -> io::Result<()> {
+        self.threads.lock().insert(std::thread::current().name().unwrap_or_default().to_owned());
+        drop(self.stall.read());
         let mut fault = self.fault.lock();
         match &mut *fault {
             Some((failing, 0)) if *failing == call => {

@@ -32,7 +32,8 @@ fn the_last_document_id_is_usable_and_stays_used_after_reopening() {
 #[test]
 fn collection_ids_run_out_after_the_last() {
     let (mut database, _dir) = open();
-    Arc::get_mut(&mut database.0).unwrap().registry = Registry::new(u16::MAX.into());
+    let registry = Registry::new(u16::MAX.into(), database.budget());
+    Arc::get_mut(&mut database.shared).unwrap().registry = registry;
     let mut transaction = database.begin().unwrap();
     let last = transaction.create_collection("last").unwrap();
     assert_eq!(last.segment().collection_id(&transaction).unwrap().get(), u16::MAX);

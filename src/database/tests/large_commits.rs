@@ -105,15 +105,65 @@ fn a_large_commit_asks_for_no_more_than_spills_can_free() {
 
 #[test]
 fn a_large_commit_that_fits_in_memory_spills_nothing() {
-    for free_mib in [5, 9, 13] {
+    for used_mib in [36, 40, 44] {
         let (folder, budget) = (tempfile::tempdir().unwrap(), Budget::default());
         let database = Database::open(folder.path().join("large.db"), &budget).unwrap();
         let mut transaction = stage_keys(&database).unwrap();
         let keyspace = transaction.create_keyspace("ballast").unwrap();
-        for key in (0_u32..).take_while(|_| budget.free_bytes() > free_mib << 20) {
+        for key in (0_u32..).take_while(|_| budget.usage().memory_bytes() < used_mib << 20) {
             transaction.put(keyspace, key.to_be_bytes(), [0; 4000]).unwrap();
         }
         transaction.commit().unwrap();
-        assert_eq!(budget.usage().spills(), 0, "with {free_mib} MiB free");
+        assert_eq!(budget.usage().spills(), 0, "with {used_mib} MiB used");
     }
+}
+
+#[test]
+fn a_cancelled_commit_returns_while_the_disk_is_stalled_and_its_rollback_is_waited_for() {
+    let (folder, budget, disk) = (tempfile::tempdir().unwrap(), Budget::default(), Arc::<Disk>::default());
+    let (database, token) = (disk.open(&folder.path().join("large.db"), &budget).unwrap(), crate::CancelToken::new());
+    let mut transaction = stage_keys(&database).unwrap();
+    transaction.set_cancel_token(token.clone());
+    disk.threads.lock().clear();
+    let stall = disk.stall.write();
+    std::thread::scope(|scope| {
+        let committing = scope.spawn(|| transaction.commit());
+        while !disk.threads.lock().iter().any(|name| name.starts_with("overspill-")) {
+            std::thread::yield_now();
+        }
+        token.cancel();
+        assert_eq!(committing.join().unwrap().unwrap_err().kind(), ErrorKind::Cancelled);
+    });
+    drop(stall);
+    database.compact().unwrap();
+    assert_eq!(commit_keys(&database).unwrap().commit_number(), 1);
+    drop(database);
+    assert_unused(&budget);
+}
+
+#[test]
+fn a_panic_of_ours_on_either_writing_thread_is_raised_and_leaves_the_database_sound() {
+    let folder = tempfile::tempdir().unwrap();
+    let database = Database::open(folder.path().join("large.db"), &Budget::default()).unwrap();
+    for name in ["large", "second largest"] {
+        let mut transaction = stage_keys(&database).unwrap();
+        let second = transaction.create_keyspace("second largest").unwrap();
+        transaction.batch(second, (0..100_u8).map(|key| ([key], Some("")))).unwrap();
+        transaction.put(transaction.keyspace(name).unwrap(), super::PANICKING_KEY, "").unwrap();
+        let panic = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| transaction.commit())).unwrap_err();
+        assert_eq!(panic.downcast_ref(), Some(&"a bug of ours"));
+    }
+    assert_eq!(commit_keys(&database).unwrap().commit_number(), 1);
+    assert_eq!(database.check().unwrap().records(), KEYS);
+}
+
+#[test]
+fn a_verified_opening_writes_behind_too() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("large.db");
+    drop(Database::open(&path, &Budget::default()).unwrap());
+    let database = Database::builder().mode(crate::OpenMode::Verified).open(&path, &Budget::default()).unwrap();
+    assert!(database.shared.engine.backend().is_some());
+    commit_keys(&database).unwrap();
+    assert_eq!(database.check().unwrap().records(), KEYS);
 }

@@ -51,3 +51,28 @@ fn a_repeated_name_keeps_its_place_and_its_last_value() {
         assert_eq!(repeated, (0..width).fold(Document::new(), |all, n| all.with(n.to_string(), n + width)));
     }
 }
+
+#[test]
+fn the_ids_of_a_row_are_visited_and_vacated_ones_are_given_out_again() {
+    let (mut random, mut fields) = (fastrand::Rng::with_seed(0), Fields::new());
+    for _ in 0..2000 {
+        let (document, mut row, mut used) = (super::random_document(&mut random, 2), Vec::new(), Vec::new());
+        let lowest_free = fields.first_free_id();
+        let first_new = fields.new_paths(&document).unwrap().into_iter().next();
+        fields.encode(&document, &mut row).unwrap();
+        assert!(first_new.is_none_or(|path| usize::from(fields.get(&path).unwrap().get()) == lowest_free));
+        Fields::visit_ids(&row, |id| used.push(id)).unwrap();
+        assert!(Fields::visit_ids(&row[..row.len() - 1], |_| {}).is_err());
+
+        let ids: Vec<_> = fields.ids_and_paths().map(|(id, _)| id).collect();
+        ids.into_iter().filter(|id| !used.contains(id) && random.bool()).for_each(|id| fields.vacate(id));
+        let mut again = Vec::new();
+        assert!(fields.try_encode(&fields.decode(&row).unwrap(), &mut again).unwrap() && again == row);
+        if let Some(id) = random.choice(used) {
+            let path = fields.path(id).unwrap().to_owned();
+            fields.vacate(id);
+            assert!(fields.get(&path).is_none() && fields.decode(&row).is_err());
+        }
+    }
+    assert!(fields.memory_bytes() < 100 << 10);
+}

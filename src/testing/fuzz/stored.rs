@@ -5,8 +5,8 @@
 use std::sync::LazyLock;
 
 use super::splice;
-use crate::records::{Change, Deletions, HasRecords, HasView, Space};
-use crate::registry::{Registry, RegistryUse, directory};
+use crate::records::{Change, Deletions, HasRecords, HasView, KeyRange, Space, View};
+use crate::registry::{Registry, RegistryUse, StoredProperties, Visit, directory};
 use crate::table::Kind;
 use crate::testing::Choices;
 use crate::{
@@ -111,11 +111,25 @@ fn use_table(transaction: &mut Transaction) -> Result<()> {
     transaction.drop_table(table)
 }
 
+struct StagedProperties<'a>(&'a View, Space);
+
+impl StoredProperties for StagedProperties<'_> {
+    fn get(&self, key: &[u8]) -> Result<Option<(u64, Vec<u8>)>> {
+        Ok(self.0.value(self.1, key)?.found().map(|value| (1, value)))
+    }
+
+    fn for_each(&self, range: &KeyRange, visit: &mut Visit<'_>) -> Result<()> {
+        let mut pages = self.0.scan(self.1, Scan { range: range.clone(), ..Scan::all() }, Deletions::Hidden);
+        pages.try_for_each(|page| page?.iter().try_for_each(|found| visit(found.key(), found.value().unwrap())))
+    }
+}
+
 fn use_collection(transaction: &mut Transaction) -> Result<()> {
     // The database reads a segment's counters and fields only once, so this takes a registry that has not yet.
     let view = transaction.view();
     let definition = directory::get(view, Kind::Collection, "c")?.definition(view)?;
-    drop(RegistryUse::new(Registry::new(0)).segment(view, &definition));
+    let (registry, space) = (RegistryUse::new(Registry::new(0, view.budget())), definition.properties());
+    drop(registry.segment(space, &view.cancel, |state| state.catch_up(&StagedProperties(view, space), &view.cancel)));
 
     let collection = transaction.collection("c")?;
     let segment = collection.segment();

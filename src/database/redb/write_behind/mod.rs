@@ -6,6 +6,8 @@
 //!
 //! Only the header makes pages reachable, so their order does not matter: a write to the header, a sync and a resize
 //! each wait until all pages before them are written, and then pass straight through.
+//!
+//! That rests on how redb orders its writes, so Cargo.toml pins the versions of it that the power-loss tests have passed.
 
 mod window;
 
@@ -19,6 +21,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use redb::{BackendError, StorageBackend};
 
 use self::window::{PAGE_BYTES, STRIPE_BYTES, Window, Written};
+use super::failure::message_of;
 use crate::budget::Slab;
 
 /// Small in tests, so that their faults and power losses meet early syncs.
@@ -144,10 +147,8 @@ impl Shared {
                 self.stripes_closed.wait(&mut state);
                 continue;
             };
-            let write = AssertUnwindSafe(|| stripe.write(&*self.file, written, &mut stored));
-            let outcome = MutexGuard::unlocked(&mut state, || catch_unwind(write));
-            // The commit waits for this thread, so it must not die.
-            let outcome = outcome.unwrap_or_else(|_| Err(io::Error::other("a write panicked").into()));
+            let write = || stripe.write(&*self.file, written, &mut stored);
+            let outcome = MutexGuard::unlocked(&mut state, || shielded(write));
             let outcome = outcome.map(|bytes| state.unsynced_bytes += bytes);
             state.note(outcome);
             state.window.recycle(stripe);
@@ -167,7 +168,7 @@ impl Shared {
                 return;
             }
             (state.is_syncing, state.unsynced_bytes) = (true, 0);
-            let synced = MutexGuard::unlocked(&mut state, || self.file.sync_data());
+            let synced = MutexGuard::unlocked(&mut state, || shielded(|| self.file.sync_data()));
             state.note(synced);
             state.is_syncing = false;
             self.progressed.notify_all();
@@ -187,8 +188,15 @@ fn first_page(offset: u64, len: usize) -> Option<u64> {
     (is_whole && offset > 0).then_some(offset / PAGE_BYTES as u64)
 }
 
-impl StorageBackend for WriteBehind {
-    fn write(&self, offset: u64, data: &[u8]) -> Outcome {
+/// A panic here is ours. It must not unwind through redb, where it would pass for a sign of damage, nor end a thread
+/// that the commit waits for.
+fn shielded<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|panic| Err(io::Error::other(format!("Overspill panicked: {}", message_of(&*panic))).into()))
+}
+
+impl WriteBehind {
+    fn write_pages(&self, offset: u64, data: &[u8]) -> Outcome {
         let Some(first) = first_page(offset, data.len()) else { return self.settled()?.write(offset, data) };
         if !self.0.is_on.load(Ordering::Acquire) {
             return self.0.file.write(offset, data);
@@ -212,7 +220,7 @@ impl StorageBackend for WriteBehind {
         state.check()
     }
 
-    fn read(&self, offset: u64, out: &mut [u8]) -> Outcome {
+    fn read_pages(&self, offset: u64, out: &mut [u8]) -> Outcome {
         if self.0.is_on.load(Ordering::Acquire) {
             let mut state = self.0.state.lock();
             state.check()?;
@@ -228,17 +236,27 @@ impl StorageBackend for WriteBehind {
         }
         self.0.file.read(offset, out)
     }
+}
+
+impl StorageBackend for WriteBehind {
+    fn write(&self, offset: u64, data: &[u8]) -> Outcome {
+        shielded(|| self.write_pages(offset, data))
+    }
+
+    fn read(&self, offset: u64, out: &mut [u8]) -> Outcome {
+        shielded(|| self.read_pages(offset, out))
+    }
 
     fn len(&self) -> Outcome<u64> {
         self.0.file.len()
     }
 
     fn set_len(&self, len: u64) -> Outcome {
-        self.settled()?.set_len(len)
+        shielded(|| self.settled()?.set_len(len))
     }
 
     fn sync_data(&self) -> Outcome {
-        self.settled()?.sync_data()
+        shielded(|| self.settled()?.sync_data())
     }
 
     fn close(&self) -> Outcome {

@@ -1,0 +1,70 @@
+//! How a transaction begins.
+
+use crate::budget::Budget;
+
+/// Which concurrent commits make a transaction fail with [`Conflict`](crate::ErrorKind::Conflict).
+///
+/// At either level a transaction reads one snapshot, waits for no other, and cannot fail if it writes nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Isolation {
+    /// Those that wrote a key which it writes. Keys that it only read are not checked, so write skew is possible.
+    #[default]
+    Snapshot,
+    /// Also those that changed what it read, so it commits only if it could have run alone at that moment.
+    ///
+    /// It remembers every key that it looks up, every count, and the keys that each page of a scan covers, also
+    /// through its snapshots and in statements that are rolled back. That takes memory and temp disk as writes do.
+    /// If there is no room for that, it counts as having read the whole of each table and index that it used.
+    ///
+    /// A rule that spans rows holds only if every transaction that could break it has this level.
+    Serializable,
+}
+
+/// The options of [`Database::begin_with`](crate::Database::begin_with).
+///
+/// ```
+/// use overspill::{Budget, Database, ErrorKind, Isolation, TransactionOptions};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let database = Database::open(dir.path().join("rota.db"), &Budget::default())?;
+/// let mut setup = database.begin()?;
+/// let on_call = setup.create_keyspace("on call")?;
+/// setup.batch(on_call, [("Ada", Some("")), ("Bob", Some(""))])?;
+/// setup.commit()?;
+///
+/// // Each leaves only because the other is there.
+/// let begin = || database.begin_with(TransactionOptions::new().isolation(Isolation::Serializable));
+/// let (mut ada, mut bob) = (begin()?, begin()?);
+/// assert!(ada.get(on_call, "Bob")?.is_some() && bob.get(on_call, "Ada")?.is_some());
+/// ada.delete(on_call, "Ada")?;
+/// bob.delete(on_call, "Bob")?;
+/// ada.commit()?;
+/// assert_eq!(bob.commit().unwrap_err().kind(), ErrorKind::Conflict);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct TransactionOptions {
+    pub(super) isolation: Isolation,
+    pub(super) budget: Option<Budget>,
+}
+
+impl TransactionOptions {
+    /// Snapshot isolation, on the database's budget.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// What the transaction may conflict over.
+    pub fn isolation(self, isolation: Isolation) -> Self {
+        Self { isolation, ..self }
+    }
+
+    /// The budget of the transaction's writes, scans and remembered reads.
+    ///
+    /// The page cache, field dictionaries and the helpers of a large commit stay on the database's budget.
+    pub fn budget(self, budget: &Budget) -> Self {
+        Self { budget: Some(budget.clone()), ..self }
+    }
+}

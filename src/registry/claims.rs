@@ -1,0 +1,217 @@
+//! The registry as one transaction, with its snapshots, uses it.
+//!
+//! Locks are taken in this order: a transaction's `claims`, a segment's `dictionary`, its `charge`.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Weak};
+
+use foldhash::HashMap;
+use parking_lot::{Mutex, RwLock};
+
+use super::dictionary::{Claims, Dictionary, Purpose};
+use super::segment::SegmentState;
+use super::shared::Registry;
+use super::stored::{COUNTERS_KEY, Counters, field_key, placeholder};
+use crate::budget::CancelToken;
+use crate::document::{Document, FieldId, Fields};
+use crate::error::{Error, Result};
+use crate::records::{OwnerId, Space};
+
+const MOST_REMEMBERED_SEGMENTS: usize = 256;
+
+pub(crate) struct RegistryUse {
+    shared: Arc<Registry>,
+    /// Those that have caught up with this transaction's snapshot. They can be evicted all the same.
+    current: RwLock<HashMap<OwnerId, Weak<SegmentState>>>,
+    claims: Mutex<HashMap<OwnerId, Claimed>>,
+}
+
+/// It keeps its segment in memory.
+struct Claimed {
+    state: Arc<SegmentState>,
+    claims: Claims,
+}
+
+impl Drop for Claimed {
+    fn drop(&mut self) {
+        self.state.release(&self.claims);
+    }
+}
+
+impl RegistryUse {
+    pub(crate) fn new(shared: Arc<Registry>) -> Self {
+        Self { shared, current: RwLock::default(), claims: Mutex::default() }
+    }
+
+    /// A collection's state. Before this transaction's first use of it, `catch_up` takes in what the file has.
+    #[inline]
+    pub(crate) fn segment(
+        &self,
+        properties: Space,
+        cancel: &CancelToken,
+        catch_up: impl FnOnce(&SegmentState) -> Result<()>,
+    ) -> Result<Arc<SegmentState>> {
+        let owner = properties.owner();
+        if let Some(state) = self.current.read().get(&owner).and_then(Weak::upgrade) {
+            return Ok(state);
+        }
+        let state = self.shared.segment(properties);
+        catch_up(&state)?;
+        state.mark_loaded(cancel)?;
+        let mut current = self.current.write();
+        if current.len() >= MOST_REMEMBERED_SEGMENTS {
+            current.clear();
+        }
+        current.insert(owner, Arc::downgrade(&state));
+        Ok(state)
+    }
+
+    /// Appends the document's bytes, with a claim on each of its fields that is not stored.
+    #[inline]
+    pub(crate) fn encode(
+        &self,
+        state: &Arc<SegmentState>,
+        document: &Document,
+        out: &mut Vec<u8>,
+        cancel: &CancelToken,
+    ) -> Result<()> {
+        let mut all_claims = self.claims.lock();
+        loop {
+            let claims = all_claims.get(&state.properties.owner()).map(|claimed| &claimed.claims);
+            let lacking = try_encode(&state.dictionary.read(), claims, document, out)?;
+            if lacking.is_empty() {
+                return Ok(());
+            }
+            let claims = claims_in(&mut all_claims, state);
+            lacking.iter().try_for_each(|path| state.claim(path, Purpose::Encoded, claims, cancel).map(drop))?;
+        }
+    }
+
+    /// The ID of a path, which a commit will store whether or not a document has it.
+    pub(crate) fn register(&self, state: &Arc<SegmentState>, path: &str, cancel: &CancelToken) -> Result<FieldId> {
+        let stored = |dictionary: &Dictionary| dictionary.fields.get(path).filter(|&id| !dictionary.is_provisional(id));
+        let stored = stored(&state.dictionary.read());
+        stored.map_or_else(
+            || state.claim(path, Purpose::Registered, claims_in(&mut self.claims.lock(), state), cancel),
+            Ok,
+        )
+    }
+
+    /// Shows `read` the fields, and which of them this transaction may be told of. The IDs of the others could change.
+    pub(crate) fn read_fields<T>(
+        &self,
+        state: &SegmentState,
+        read: impl FnOnce(&Fields, &dyn Fn(FieldId) -> bool) -> T,
+    ) -> T {
+        let (all_claims, dictionary) = (self.claims.lock(), state.dictionary.read());
+        let claims = all_claims.get(&state.properties.owner()).map(|claimed| &claimed.claims);
+        read(&dictionary.fields, &|id| dictionary.is_safe(id, claims))
+    }
+
+    /// The properties of each collection in which it has claims.
+    pub(crate) fn claimed(&self) -> Vec<Space> {
+        self.claims.lock().values().map(|claimed| claimed.state.properties).collect()
+    }
+
+    /// What a commit must store of a collection. It has the registered fields, and still has to be shown the documents.
+    pub(crate) fn changes(&self, properties: Space) -> SegmentChanges {
+        let owner = properties.owner();
+        let next_document = self.shared.next_document(owner);
+        let mut changes =
+            SegmentChanges { properties, next_document, state: None, fields: Vec::new(), unseen: BTreeSet::new() };
+        if let Some(Claimed { state, claims }) = self.claims.lock().get(&owner) {
+            let dictionary = state.dictionary.read();
+            for (&id, purpose) in claims.fields.iter().filter(|(id, _)| dictionary.is_provisional(**id)) {
+                match purpose {
+                    Purpose::Registered => changes.fields.push(id),
+                    Purpose::Encoded => changes.unseen.extend([id]),
+                }
+            }
+            changes.state = Some(state.clone());
+        }
+        changes
+    }
+}
+
+fn claims_in<'a>(all_claims: &'a mut HashMap<OwnerId, Claimed>, state: &Arc<SegmentState>) -> &'a mut Claims {
+    let new = || Claimed { state: state.clone(), claims: Claims::default() };
+    &mut all_claims.entry(state.properties.owner()).or_insert_with(new).claims
+}
+
+/// Appends the document's bytes, or else returns the paths that must be claimed first.
+#[inline]
+fn try_encode(
+    dictionary: &Dictionary,
+    claims: Option<&Claims>,
+    document: &Document,
+    out: &mut Vec<u8>,
+) -> Result<Vec<String>> {
+    let (start, fields, mut lacking) = (out.len(), &dictionary.fields, Vec::new());
+    if !fields.try_encode(document, out)? {
+        return fields.new_paths(document);
+    }
+    if !dictionary.is_covered_by(claims) {
+        Fields::visit_ids(&out[start..], |id| {
+            lacking.extend(fields.path(id).filter(|_| !dictionary.is_safe(id, claims)).map(str::to_owned));
+        })?;
+    }
+    if !lacking.is_empty() {
+        out.truncate(start);
+    }
+    Ok(lacking)
+}
+
+/// What one commit stores of one collection's counter and dictionary.
+pub(crate) struct SegmentChanges {
+    pub properties: Space,
+    next_document: u64,
+    /// `None` if the transaction has no claims there.
+    state: Option<Arc<SegmentState>>,
+    fields: Vec<FieldId>,
+    /// Claimed for documents, and not yet found in one that is being committed.
+    unseen: BTreeSet<FieldId>,
+}
+
+impl SegmentChanges {
+    pub(crate) fn needs_documents(&self) -> bool {
+        !self.unseen.is_empty()
+    }
+
+    /// Keeps the fields of a document that is being committed.
+    pub(crate) fn see_document(&mut self, document: &[u8]) -> Result<()> {
+        Fields::visit_ids(document, |id| self.fields.extend(self.unseen.take(&id)))
+    }
+
+    pub(crate) fn has_fields(&self) -> bool {
+        !self.fields.is_empty()
+    }
+
+    /// Gives `put` the records that bring the stored segment up to date, given its record of `counters`.
+    pub(crate) fn write<E: From<Error>>(
+        &self,
+        counters: Option<&[u8]>,
+        mut put: impl FnMut(&[u8], &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let old = counters.map(Counters::decode).transpose()?.unwrap_or_default();
+        let highest = self.fields.iter().max().map_or(0, |id| usize::from(id.get()) + 1);
+        let new = Counters {
+            next_document: self.next_document.max(old.next_document),
+            field_count: highest.max(old.field_count),
+        };
+        let kept: BTreeSet<_> = self.fields.iter().copied().collect();
+        for id in (old.field_count..new.field_count).map(|id| FieldId::new(id as u16)).filter(|id| !kept.contains(id)) {
+            put(&field_key(id), placeholder(id).as_bytes())?;
+        }
+        for id in kept {
+            let path = self.state.as_ref().and_then(|state| state.fields().path(id).map(str::to_owned));
+            put(&field_key(id), path.expect("a claim keeps its field").as_bytes())?;
+        }
+        // Its commit number tells readers that there are new fields, even if they only took the places of placeholders.
+        if new != old || self.has_fields() { put(COUNTERS_KEY, &new.encode()) } else { Ok(()) }
+    }
+
+    /// Says that the commit is durable.
+    pub(crate) fn note_stored(&self, registry: &Registry, commit: u64) {
+        registry.note_stored(self.properties.owner(), commit, self.next_document, &self.fields);
+    }
+}
