@@ -1,6 +1,7 @@
 //! The `overspill` command, run as a user runs it.
 
 mod bad_rows;
+mod damage;
 mod forms;
 mod frozen;
 mod keyspaces;

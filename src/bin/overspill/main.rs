@@ -12,6 +12,7 @@ mod interrupt;
 mod keys;
 mod names;
 mod output;
+mod panics;
 #[cfg(feature = "publish")]
 mod publish;
 mod query;
@@ -58,6 +59,7 @@ impl Command {
 }
 
 fn main() -> ExitCode {
+    panics::quieten_redb();
     match Cli::parse().command.run() {
         Ok(()) | Err(Failure::ClosedPipe) => ExitCode::SUCCESS,
         Err(failure) => {
