@@ -2,9 +2,10 @@
 
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
-use gluesql_core::ast::{DataType, IndexOperator};
+use gluesql_core::ast::{BinaryOperator, DataType, IndexOperator};
 use gluesql_core::data::{Key, Value};
 use gluesql_core::error::{IndexError, Result as SqlResult};
+use gluesql_core::executor::evaluate_stateless;
 use gluesql_core::plan::{ExprPlan, plan_scalar_expr};
 use gluesql_core::store::{Index, RowIter};
 use overspill::Scan;
@@ -12,7 +13,7 @@ use overspill::Scan;
 use crate::error::Result;
 use crate::read::rows_by;
 use crate::table::index_name;
-use crate::{OverspillStorage, key};
+use crate::{OverspillStorage, key, literals};
 
 impl Index for OverspillStorage {
     fn scan_indexed_data<'a>(
@@ -37,11 +38,16 @@ impl Index for OverspillStorage {
             let expr = plan_scalar_expr(declared.expr.clone());
             let lowest = rows_by(table.clone(), transaction, index, Scan::all().limit(1)).next().transpose()?;
             let lowest = lowest.map_or(Ok(Value::Null), |(_, values)| table.evaluate(&expr, &values))?;
-            if let Some(bound) = convert(&value, lowest.get_type()) {
+            let literal = literals::unwrap(&value);
+            let bound = match &literal {
+                Some(literal) => convert_literal(literal, lowest.get_type()),
+                None => convert(&value, lowest.get_type()),
+            };
+            if let Some(bound) = bound {
                 return Ok(rows(range(operator, &Key::try_from(bound)?)));
             }
 
-            let (left, right) = (Box::new(expr), Box::new(ExprPlan::Value(value)));
+            let (left, right) = (Box::new(expr), Box::new(literal.unwrap_or(ExprPlan::Value(value))));
             let (condition, table) = (ExprPlan::BinaryOp { left, op: operator.clone().into(), right }, table.clone());
             let matching = move |row: SqlResult<(Key, Vec<Value>)>| -> Result<_> {
                 let row = row?;
@@ -52,7 +58,14 @@ impl Index for OverspillStorage {
     }
 }
 
-/// A literal arrives as a 64-bit number or as text, whatever it is compared with. `None` if the indexed type has no
+/// The value of the indexed type that a scan would take to be neither above nor below the literal, if there is one.
+fn convert_literal(literal: &ExprPlan, indexed: Option<DataType>) -> Option<Value> {
+    let converted = evaluate_stateless(None, literal).ok()?.try_into_value(&indexed?, true).ok()?;
+    let is_equal = literals::by_order(&ExprPlan::Value(converted.clone()), BinaryOperator::Eq, literal);
+    matches!(evaluate_stateless(None, &is_equal).and_then(Value::try_from), Ok(Value::Bool(true))).then_some(converted)
+}
+
+/// Any other literal arrives as a 64-bit number or as text, whatever it is compared with. `None` if the indexed type has no
 /// such value, as with 1.5 and `INT`: every row must then be compared.
 fn convert(value: &Value, indexed: Option<DataType>) -> Option<Value> {
     let (Some(given), Some(indexed)) = (value.get_type(), indexed) else { return Some(value.clone()) };

@@ -3,14 +3,18 @@
 mod alter;
 mod codec;
 mod error;
+mod foreign_keys;
 mod functions;
 mod index_scan;
 mod key;
+mod literals;
 mod read;
 mod table;
 mod transaction;
+mod walk;
 mod write;
 
+use std::cell::Cell;
 use std::fmt;
 use std::path::Path;
 
@@ -25,6 +29,8 @@ pub struct OverspillStorage {
     database: Database,
     cancel: CancelToken,
     open: Option<Open>,
+    /// `None` until the first transaction has looked.
+    has_foreign_keys: Cell<Option<bool>>,
     functions: functions::Cache,
     tables: table::Cache,
 }
@@ -41,6 +47,7 @@ impl OverspillStorage {
             database,
             cancel: CancelToken::new(),
             open: None,
+            has_foreign_keys: Cell::new(None),
             functions: functions::Cache::default(),
             tables: table::Cache::default(),
         }

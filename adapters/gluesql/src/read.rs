@@ -11,9 +11,9 @@ use gluesql_core::planner;
 use gluesql_core::store::{MetaIter, Metadata, Planner, RowIter, Store};
 use overspill::{Index, Pages, Scan, Transaction};
 
-use crate::OverspillStorage;
 use crate::error::{Error, Result};
 use crate::table::{SqlTable, decode_values};
+use crate::{OverspillStorage, literals};
 
 impl Store for OverspillStorage {
     fn fetch_schema(&self, table_name: &str) -> SqlResult<Option<Schema>> {
@@ -75,7 +75,8 @@ impl Planner for OverspillStorage {
         let schemas = planner::fetch_schema_map(self, &statement)?;
         planner::validate(&schemas, &statement)?;
         let statement = planner::plan_schemaless(&schemas, statement)?;
-        let statement = planner::plan_index(&schemas, planner::plan_primary_key(&schemas, statement));
+        let mut statement = planner::plan_index(&schemas, planner::plan_primary_key(&schemas, statement));
+        literals::keep_exact(&schemas, &mut statement);
         Ok(planner::plan_aggregate(planner::plan_hash_join(&schemas, statement)))
     }
 }

@@ -54,9 +54,12 @@ impl gluesql_core::store::Transaction for OverspillStorage {
 
 impl OverspillStorage {
     fn start(&self) -> Result<Transaction> {
-        let mut transaction = self.database.begin()?;
+        Ok(self.with_token(self.begin_isolated()?))
+    }
+
+    fn with_token(&self, mut transaction: Transaction) -> Transaction {
         transaction.set_cancel_token(self.cancel.clone());
-        Ok(transaction)
+        transaction
     }
 
     fn end_statement(&mut self) -> Option<(&mut Transaction, Savepoint)> {
@@ -73,7 +76,7 @@ impl OverspillStorage {
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Transaction) -> Result<T>) -> SqlResult<T> {
         Ok(match &self.open {
             Some(open) => read(&open.transaction)?,
-            None => read(&self.start()?)?,
+            None => read(&self.with_token(self.database.begin().map_err(Error::from)?))?,
         })
     }
 

@@ -9,13 +9,16 @@ use overspill::{Row, RowId, Transaction};
 
 use crate::error::{Error, Result, optional};
 use crate::table::SqlTable;
-use crate::{OverspillStorage, codec};
+use crate::{OverspillStorage, codec, foreign_keys};
 
 impl StoreMut for OverspillStorage {
     fn insert_schema(&mut self, schema: &Schema) -> SqlResult<()> {
-        self.redefine(|transaction| match SqlTable::find(transaction, &schema.table_name)? {
-            Some(table) => table.replace_schema(transaction, schema),
-            None => SqlTable::create(transaction, schema),
+        self.redefine(|transaction| {
+            match SqlTable::find(transaction, &schema.table_name)? {
+                Some(table) => table.replace_schema(transaction, schema)?,
+                None => SqlTable::create(transaction, schema)?,
+            }
+            foreign_keys::declare(transaction, schema)
         })
     }
 

@@ -7,10 +7,20 @@ use crate::Connection;
 /// Each type, some of its values in rising order, and more to compare them with.
 const CASES: &[(&str, &[&str], &[&str])] = &[
     ("BOOLEAN", &["FALSE", "TRUE"], &[]),
-    ("INT8", &["-127", "-1", "0", "1", "127"], &[]),
+    ("INT8", &["-127", "-1", "0", "1", "127"], &["1000", "-1000", "0.5", "1.0"]),
     ("INT", &["-65537", "-65536", "-257", "-256", "-255", "-2", "-1", "0", "255", "256", "9007199254740993"], &["7"]),
-    ("INT128", &["-9223372036854775807", "0", "9223372036854775807"], &[]),
-    ("UINT64", &["0", "1", "4294967296"], &[]),
+    (
+        "INT128",
+        &["-100000000000000000000000000001", "-100000000000000000000000000000", "0", "9223372036854775809"],
+        &[],
+    ),
+    (
+        "UINT64",
+        &["0", "1", "10000000000000000000", "10000000000000000001"],
+        &["-1", "10000000000000000000 + 1", "1e30"],
+    ),
+    ("UINT128", &["0", "340282366920938463463374607431768211454", "340282366920938463463374607431768211455"], &[]),
+    ("DECIMAL", &["-2", "0.1", "0.10000000000000000001", "1.50", "12345678901234567890.5"], &["1.5", "1e40", "1e-40"]),
     ("FLOAT", &["-1000.5", "-1", "-0.001", "0", "0.1", "2", "1000.5"], &["-0.0", "1"]),
     ("FLOAT32", &["-1.5", "0", "0.1", "3"], &["2"]),
     ("TEXT", &["''", "'a'", "'a\0'", "'ab'", "'b'", "'é'"], &["'aa'"]),
@@ -51,7 +61,6 @@ fn every_type_compares_and_sorts_as_in_a_scan() {
     }
 }
 
-/// A scan never finds a decimal equal to a bare literal, so only the index is asked about one.
 #[test]
 fn decimals_compare_by_value_whatever_their_scale() {
     let dir = TempDir::new().unwrap();
@@ -62,6 +71,26 @@ fn decimals_compare_by_value_whatever_their_scale() {
     values.iter().for_each(|value| assert_same(&mut sql, "DECIMAL", value));
     assert_eq!(sql.run("SELECT rank FROM indexed WHERE x = 1.5"), "6");
     assert_eq!(sql.run("SELECT rank FROM indexed WHERE x <= 0.1"), "0, 1, 2, 3, 4");
+}
+
+#[test]
+fn a_long_literal_finds_its_row_wherever_an_index_is_used() {
+    let dir = TempDir::new().unwrap();
+    let mut sql = Connection::open(&dir);
+    for (data_type, values) in
+        [("UINT64", ["10000000000000000000", "10000000000000000001"]), ("DECIMAL", ["0.1", "0.10000000000000000001"])]
+    {
+        fill(&mut sql, data_type, &values);
+        for table in ["indexed", "scanned"] {
+            let (condition, select) = (format!("{} = x", values[1]), format!("SELECT rank FROM {table} WHERE"));
+            assert_eq!(sql.run(&format!("{select} rank >= 0 AND ({condition}) LIMIT 5")), "1");
+            assert_eq!(sql.run(&format!("SELECT COUNT(*) FROM {table} WHERE {condition}")), "1");
+            assert_eq!(sql.run(&format!("SELECT rank FROM scanned WHERE rank IN ({select} {condition})")), "1");
+            assert_eq!(sql.run(&format!("{select} x <> {}", values[1])), "0");
+            assert_eq!(sql.run(&format!("DELETE FROM {table} WHERE {condition}; {select} TRUE")), "0");
+            fill(&mut sql, data_type, &values);
+        }
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! GlueSQL's own suite, twice, and what it leaves untested.
 
 mod alter;
+mod foreign_keys;
 mod indexes;
 mod spilling;
 mod suite;
