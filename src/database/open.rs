@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::handle::Database;
-use super::redb::engine::{Engine, Pages};
+use super::redb::engine::{Engine, Verification};
 use super::redb::history;
 use super::shared::Shared;
 use crate::budget::{Budget, CancelToken};
@@ -71,13 +71,13 @@ impl DatabaseBuilder {
 
     /// Opens the file. One with an unknown format or version is refused.
     pub fn open(&self, path: impl AsRef<Path>, budget: &Budget) -> Result<Database> {
-        let (access, pages) = match self.mode {
-            OpenMode::Create => (Access::WriteOrCreate, Pages::Trusted),
-            OpenMode::Existing => (Access::Write, Pages::Trusted),
-            OpenMode::Verified => (Access::Write, Pages::Verified),
-            OpenMode::ReadOnly => (Access::Read, Pages::Trusted),
+        let (access, verification) = match self.mode {
+            OpenMode::Create => (Access::WriteOrCreate, Verification::Skipped),
+            OpenMode::Existing => (Access::Write, Verification::Skipped),
+            OpenMode::Verified => (Access::Write, Verification::EveryPage),
+            OpenMode::ReadOnly => (Access::Read, Verification::Skipped),
         };
-        self.open_engine(budget, |cache_bytes| Engine::open(path.as_ref(), access, cache_bytes, pages))
+        self.open_engine(budget, |cache_bytes| Engine::open(path.as_ref(), access, cache_bytes, verification))
     }
 
     pub(super) fn open_engine(&self, budget: &Budget, open: impl FnOnce(usize) -> Result<Engine>) -> Result<Database> {

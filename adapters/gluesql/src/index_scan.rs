@@ -65,7 +65,7 @@ fn convert_literal(literal: &ExprPlan, indexed: Option<DataType>) -> Option<Valu
     matches!(evaluate_stateless(None, &is_equal).and_then(Value::try_from), Ok(Value::Bool(true))).then_some(converted)
 }
 
-/// Any other literal arrives as a 64-bit number or as text, whatever it is compared with. `None` if the indexed type has no
+/// Other literals arrive as `i64` or as text, whatever they are compared with. `None` if the indexed type has no
 /// such value, as with 1.5 and `INT`: every row must then be compared.
 fn convert(value: &Value, indexed: Option<DataType>) -> Option<Value> {
     let (Some(given), Some(indexed)) = (value.get_type(), indexed) else { return Some(value.clone()) };

@@ -1,17 +1,18 @@
 //! Writing one space's staged records into its redb table.
 //!
-//! A single write goes from the root to a leaf. A cursor fills whole pages instead, which is far faster for a run of
-//! keys and far slower for one. So where staged keys lie close together, their whole range is taken out of the table
-//! and put back through a cursor, with the changes made:
+//! A single write goes from the root to a leaf. A cursor fills whole pages instead, which is far faster for many
+//! adjacent keys and far slower for one. So where staged keys lie close together, their whole *span* is taken out of
+//! the table and put back through a cursor, with the changes made:
 //!
 //! ```text
 //! stored    a b c d e . . . . . . . . . . x y z
 //! staged      B - D     F G                 Y
-//!             `---- one run ----'           alone
+//!             `--- one span ----'           alone
 //! ```
 
 use std::ops::Range;
 
+use crate::budget::Budget;
 use crate::database::redb::chunks;
 use crate::database::redb::failure::Fallible;
 use crate::database::redb::format::{CommitNumber, Payload, Stored, TableId, WHOLE_VALUE_BYTES};
@@ -20,25 +21,43 @@ use crate::database::redb::writing::Writing;
 use crate::error::{Error, Result};
 use crate::records::{Record, Space, SpaceKind, decode_count};
 
-/// The shortest run that is worth a cursor.
-const LEAST_RUN: usize = 16;
-/// Where no run is found, the next try comes twice as late, up to this many records.
+/// The shortest span that is worth a cursor.
+const LEAST_SPAN: usize = 16;
+/// Where no span is found, the next try comes twice as late, up to this many records.
 const MOST_SINGLES: usize = 512;
 /// A single write costs about as much as copying this many small stored records.
-const COPIES_FOR_A_WRITE: usize = 4;
-/// A run ends at a stretch of unchanged records that costs more than this, however dense it was before.
+const COPIES_FOR_A_WRITE: usize = 2;
+/// How many copies the search for a span makes on trust.
+const FIRST_COPIES: usize = 8;
+/// A span ends at a stretch of unchanged records that costs more than this, however dense it was before.
 const MOST_COPIES_TOGETHER: usize = 64;
 /// Each so many bytes of a stored record cost another copy.
 const COPY_BYTES: usize = 256;
-/// The most of the table that one run takes out.
-pub(super) const RUN_BYTES: usize = 128 << 10;
+/// The most of the table that one search for a span copies.
+const OLD_BYTES: usize = 128 << 10;
+
+/// How much of a span is put back at a time. Each time frees a few pages, whose reuse scatters redb's writes.
+pub(super) fn span_bytes(budget: &Budget) -> usize {
+    (budget.memory_limit_bytes() / 32).clamp(128 << 10, 1 << 20) as usize
+}
 
 pub(super) struct SpaceWriter<'t> {
     table: WriteTable<'t>,
     encoder: Encoder<'t>,
-    /// The stored records in the range of the run that was found last.
-    old: OldRecords,
+    /// The stored records in the range that was searched last.
+    old: StoredRecords,
+    /// What is not in the table yet. It can go on from one call to the next.
+    span: Option<Span>,
+    span_bytes: usize,
     singles: usize,
+}
+
+/// A range of keys, and all that the table is to have there.
+struct Span {
+    first: Vec<u8>,
+    last: Vec<u8>,
+    has_old: bool,
+    new: StoredRecords,
 }
 
 impl<'t> SpaceWriter<'t> {
@@ -47,23 +66,26 @@ impl<'t> SpaceWriter<'t> {
         writing: &'t Writing,
         space: Space,
         commit: CommitNumber,
+        span_bytes: usize,
         stop: &'t dyn Fn() -> Result<()>,
     ) -> Fallible<Self> {
         let encoder = Encoder { writing, space, commit, stop, chunk_table: None, large_values: 0, stored: Vec::new() };
         let table = writing.open(TableId::Records(space))?;
-        Ok(Self { table, encoder, old: OldRecords::default(), singles: LEAST_RUN })
+        Ok(Self { table, encoder, old: StoredRecords::default(), span: None, span_bytes, singles: LEAST_SPAN })
     }
 
-    /// `records` are in order, and above those of earlier calls.
+    /// `records` are in order, and above those of earlier calls. [`SpaceWriter::finish`] must follow.
     pub(super) fn write(&mut self, mut records: &[Record<'_>]) -> Fallible<()> {
         #[cfg(test)]
         assert!(records.iter().all(|record| record.key() != crate::database::tests::PANICKING_KEY), "a bug of ours");
         while !records.is_empty() {
-            let run = self.find_run(records)?;
-            if run >= LEAST_RUN {
-                self.rewrite(&records[..run])?;
-                (records, self.singles) = (&records[run..], LEAST_RUN);
+            let least = if self.span.is_some() { 1 } else { LEAST_SPAN };
+            let close = if records.len() >= least { self.count_close(records)? } else { 0 };
+            if close >= least {
+                self.extend_span(&records[..close])?;
+                (records, self.singles) = (&records[close..], LEAST_SPAN);
             } else {
+                self.end_span()?;
                 let (singles, rest) = records.split_at(self.singles.min(records.len()));
                 singles.iter().try_for_each(|record| self.write_alone(*record))?;
                 (records, self.singles) = (rest, MOST_SINGLES.min(2 * self.singles));
@@ -72,53 +94,71 @@ impl<'t> SpaceWriter<'t> {
         Ok(())
     }
 
-    /// How many of the first records lie close together. The stored records among them are left in `old`.
-    fn find_run(&mut self, records: &[Record<'_>]) -> Fallible<usize> {
+    pub(super) fn finish(mut self) -> Fallible<()> {
+        self.end_span()
+    }
+
+    /// How many of the first records lie close together, and close to the span if there is one. The stored records that
+    /// lie before the last of them, or are replaced by it, are left in `old`.
+    fn count_close(&mut self, records: &[Record<'_>]) -> Fallible<usize> {
         self.old.truncate(0);
-        if records.len() < LEAST_RUN {
-            return Ok(0);
-        }
-        let mut stored = self.table.walk_from(records[0].key())?;
-        let (mut run, mut old_in_run, mut credit) = (0, 0, 2 * COPIES_FOR_A_WRITE);
+        let start =
+            self.span.as_ref().map_or_else(|| records[0].key().to_vec(), |span| [&span.last[..], &[0]].concat());
+        let mut stored = self.table.walk_from(&start)?;
+        let (mut close, mut old_among_close, mut credit) = (0, 0, FIRST_COPIES);
         while let Some((key, bytes)) = stored.step()? {
-            let new_keys = records[run..].iter().take_while(|record| record.key() < key).count();
+            let new_keys = records[close..].iter().take_while(|record| record.key() < key).count();
             if new_keys > 0 {
-                (run, old_in_run) = (run + new_keys, self.old.len());
+                (close, old_among_close) = (close + new_keys, self.old.len());
             }
-            let is_replaced = records.get(run).is_some_and(|record| record.key() == key);
+            let is_replaced = records.get(close).is_some_and(|record| record.key() == key);
             credit = MOST_COPIES_TOGETHER.min(credit + (new_keys + usize::from(is_replaced)) * COPIES_FOR_A_WRITE);
             let cost = if is_replaced { 0 } else { 1 + (key.len() + bytes.len()) / COPY_BYTES };
-            if run == records.len() || cost > credit || self.old.bytes.len() >= RUN_BYTES {
-                self.old.truncate(old_in_run);
-                return Ok(run);
+            if close == records.len() || cost > credit || self.old.memory_bytes() >= OLD_BYTES {
+                self.old.truncate(old_among_close);
+                return Ok(close);
             }
             credit -= cost;
             self.old.push(key, bytes);
             if is_replaced {
-                (run, old_in_run) = (run + 1, self.old.len());
+                (close, old_among_close) = (close + 1, self.old.len());
             }
         }
         Ok(records.len())
     }
 
-    fn rewrite(&mut self, run: &[Record<'_>]) -> Fallible<()> {
-        let Self { table, encoder, old, .. } = self;
-        if old.len() > 0 {
-            table.remove_range(run[0].key(), run[run.len() - 1].key())?;
-        }
-        let (mut gap, mut old) = (table.gap_at(run[0].key())?, old.iter().peekable());
-        for record in run {
+    fn extend_span(&mut self, records: &[Record<'_>]) -> Fallible<()> {
+        let Self { encoder, old, .. } = self;
+        let start =
+            || Span { first: records[0].key().to_vec(), last: Vec::new(), has_old: false, new: Default::default() };
+        let span = self.span.get_or_insert_with(start);
+        records[records.len() - 1].key().clone_into(&mut span.last);
+        span.has_old |= old.len() > 0;
+        let mut old = old.iter().peekable();
+        for record in records {
             let key = record.key();
             while let Some((unchanged, bytes)) = old.next_if(|(stored, _)| *stored < key) {
-                gap.push(unchanged, bytes)?;
+                span.new.push(unchanged, bytes);
             }
             let replaced = old.next_if(|(stored, _)| *stored == key);
             let replaced = replaced.map(|(_, bytes)| Stored::decode(encoder.space, key, bytes)).transpose()?;
             if let Some(stored) = encoder.encode(*record, count_in(encoder.space, replaced)?)? {
-                gap.push(key, stored)?;
+                span.new.push(key, stored);
             }
             encoder.remove_chunks_of(replaced)?;
         }
+        drop(old);
+        // A span of deletions ends too, so that the pages which it has read are still cached when it is taken out.
+        if span.new.memory_bytes() >= self.span_bytes || span.new.len() == 0 { self.end_span() } else { Ok(()) }
+    }
+
+    fn end_span(&mut self) -> Fallible<()> {
+        let Some(Span { first, last, has_old, new }) = self.span.take() else { return Ok(()) };
+        if has_old {
+            self.table.remove_range(&first, &last)?;
+        }
+        let mut gap = self.table.gap_at(&first)?;
+        new.iter().try_for_each(|(key, stored)| gap.push(key, stored))?;
         gap.close()
     }
 
@@ -140,15 +180,19 @@ fn count_in(space: Space, stored: Option<Stored<'_>>) -> Result<i64> {
 }
 
 #[derive(Default)]
-struct OldRecords {
+struct StoredRecords {
     bytes: Vec<u8>,
     /// Where each record's key and stored bytes are.
     parts: Vec<[Range<u32>; 2]>,
 }
 
-impl OldRecords {
+impl StoredRecords {
     fn len(&self) -> usize {
         self.parts.len()
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.parts[..])
     }
 
     #[inline]

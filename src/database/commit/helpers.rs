@@ -1,6 +1,6 @@
 //! The memory for the threads that help a large commit. A commit that gets none is only slower.
 
-use super::apply::RUN_BYTES;
+use super::apply::span_bytes;
 use super::stretches::STRETCH_BYTES;
 use crate::budget::Reservation;
 use crate::database::redb::write_behind::{CommitPages, WriteBehind};
@@ -9,8 +9,6 @@ use crate::records::{HasView, Records};
 
 /// For fewer, starting threads costs more than they save.
 pub(in crate::database) const HELPED_RECORDS: u64 = 20_000;
-/// Two stretches that are read ahead, and what the second writer has in hand.
-const WORKING_BYTES: usize = 3 * STRETCH_BYTES + 3 * RUN_BYTES;
 
 pub(super) struct Helpers {
     pub backend: WriteBehind,
@@ -25,14 +23,16 @@ impl Helpers {
         let budget = &database.budget;
         let [memory_bytes, record_bytes] =
             [budget.memory_limit_bytes(), budget.record_limit_bytes()].map(|bytes| bytes as usize);
+        // Two stretches that are read ahead; and the second writer's stretch, its span, and redb's copy of that.
+        let working_bytes = 3 * STRETCH_BYTES + 2 * span_bytes(budget);
         // This memory cannot spill, so it must leave room for spilling, and for another store's largest record.
-        let most = (memory_bytes / 16 * 11).saturating_sub(database.cache.bytes() + record_bytes + WORKING_BYTES);
+        let most = (memory_bytes / 4 * 3).saturating_sub(database.cache.bytes() + record_bytes + working_bytes);
         // The window should be a few times as large as the half of redb's cache that holds unwritten pages.
         let wanted = most.min(memory_bytes / 4).min(CommitPages::MOST_BYTES);
         let try_window = |window_bytes: usize| {
             // So that the commit's own cursors cause no spill.
             let _headroom = budget.try_reserve(memory_bytes / 16)?;
-            Some((window_bytes, budget.try_reserve(window_bytes + WORKING_BYTES)?))
+            Some((window_bytes, budget.try_reserve(window_bytes + working_bytes)?))
         };
         let halves = std::iter::successors(Some(wanted), |bytes| Some(bytes / 2));
         let mut sizes = halves.take_while(|&bytes| bytes >= CommitPages::LEAST_BYTES).peekable();

@@ -8,7 +8,7 @@ use std::thread;
 
 use parking_lot::Mutex;
 
-use super::apply::SpaceWriter;
+use super::apply::{SpaceWriter, span_bytes};
 use super::changes::{Changes, Written};
 use super::helpers::HELPED_RECORDS;
 use super::stretches::{Stretches, read_ahead, stretches};
@@ -89,6 +89,7 @@ impl<'a> Spaces<'a> {
         after_report: &mut dyn FnMut(),
     ) -> Fallible<()> {
         let stop = || self.ticket.check();
+        let span_bytes = span_bytes(&self.changes.snapshot.database.budget);
         // Opening a table creates it, so that waits for the first record.
         let mut writer = None;
         for stretch in stretches.take_while(|_| !self.has_failed.load(Relaxed)) {
@@ -96,13 +97,14 @@ impl<'a> Spaces<'a> {
             stop()?;
             let writer = match &mut writer {
                 Some(writer) => writer,
-                None => writer.insert(SpaceWriter::open(self.writing, written.space, self.commit, &stop)?),
+                None => writer.insert(SpaceWriter::open(self.writing, written.space, self.commit, span_bytes, &stop)?),
             };
             writer.write(&stretch.pages.iter().flat_map(Page::iter).collect::<Vec<_>>())?;
             stretch.pages.iter().for_each(|page| self.ticket.advance(page.len() as u64));
             after_report();
         }
-        self.owners.lock().extend(writer.map(|_| written.space.owner()));
-        Ok(())
+        let Some(writer) = writer else { return Ok(()) };
+        self.owners.lock().insert(written.space.owner());
+        writer.finish()
     }
 }

@@ -23,10 +23,10 @@ const REPAIR_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Whether opening first verifies the checksum of every page of the last commit.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Pages {
-    Trusted,
+pub(crate) enum Verification {
+    Skipped,
     /// Only a writer can verify redb's own tables too, since no snapshot keeps their pages from being reused.
-    Verified,
+    EveryPage,
 }
 
 enum File {
@@ -48,10 +48,10 @@ pub(crate) struct Engine {
     is_broken: AtomicBool,
 }
 
-pub(crate) fn builder(cache_bytes: usize, pages: Pages) -> redb::Builder {
+pub(crate) fn builder(cache_bytes: usize, verification: Verification) -> redb::Builder {
     let mut builder = redb::Builder::new();
     builder.set_cache_size(cache_bytes).set_concurrency_mode(ConcurrencyMode::SingleWriter);
-    builder.set_check_integrity_on_open(pages == Pages::Verified);
+    builder.set_check_integrity_on_open(verification == Verification::EveryPage);
     builder
 }
 
@@ -61,13 +61,17 @@ fn open_writable(builder: &redb::Builder, backend: impl StorageBackend) -> Falli
 }
 
 /// If the last writer crashed, only a writer can repair the file. One that is at it already is waited for.
-fn open_read_only(path: &Path, cache_bytes: usize, pages: Pages) -> Fallible<(File, Option<FileIdentity>)> {
+fn open_read_only(
+    path: &Path,
+    cache_bytes: usize,
+    verification: Verification,
+) -> Fallible<(File, Option<FileIdentity>)> {
     let (mut turn, mut has_repaired) = (None::<(OpeningTurn, Instant)>, false);
     loop {
         let file = open_database_file(path, Access::Read)?;
         let identity = FileIdentity::of(&file, path)?;
         let may_repair = !has_repaired && turn.as_ref().is_none_or(|(_, since)| since.elapsed() < REPAIR_PATIENCE);
-        match catch(|| builder(cache_bytes, pages).open_read_only_with_backend(FileBackend::new(file)))? {
+        match catch(|| builder(cache_bytes, verification).open_read_only_with_backend(FileBackend::new(file)))? {
             Err(DatabaseError::RepairAborted) if may_repair => {}
             opened => return Ok((File::ReadOnly(opened.map_err(refused)?), identity)),
         }
@@ -79,7 +83,7 @@ fn open_read_only(path: &Path, cache_bytes: usize, pages: Pages) -> Fallible<(Fi
         let file = open_database_file(path, Access::Write).map_err(|error| {
             Error::new(error.kind(), format!("the last writer crashed, and a repair {error}")).with_source(error)
         })?;
-        match catch(|| builder(cache_bytes, Pages::Trusted).create_with_backend(FileBackend::new(file)))? {
+        match catch(|| builder(cache_bytes, Verification::Skipped).create_with_backend(FileBackend::new(file)))? {
             Ok(repaired) => has_repaired = call(|| repaired.close()).map(|()| true)?,
             Err(DatabaseError::DatabaseAlreadyOpen) => std::thread::sleep(CancelToken::POLL),
             Err(error) => return Err(refused(error)),
@@ -89,8 +93,8 @@ fn open_read_only(path: &Path, cache_bytes: usize, pages: Pages) -> Fallible<(Fi
 
 /// Opening.
 impl Engine {
-    pub(crate) fn open(path: &Path, access: Access, cache_bytes: usize, pages: Pages) -> Result<Self> {
-        Self::open_through(path, access, cache_bytes, pages, FileBackend::new)
+    pub(crate) fn open(path: &Path, access: Access, cache_bytes: usize, verification: Verification) -> Result<Self> {
+        Self::open_through(path, access, cache_bytes, verification, FileBackend::new)
     }
 
     /// `backend` stands between redb and a writable file, which is where tests inject faults.
@@ -98,15 +102,15 @@ impl Engine {
         path: &Path,
         access: Access,
         cache_bytes: usize,
-        pages: Pages,
+        verification: Verification,
         backend: impl Fn(fs::File) -> B,
     ) -> Result<Self> {
         let writable = |file| {
             let identity = FileIdentity::of(&file, path)?;
-            Self::new(path, || Ok((open_writable(&builder(cache_bytes, pages), backend(file))?, identity)))
+            Self::new(path, || Ok((open_writable(&builder(cache_bytes, verification), backend(file))?, identity)))
         };
         match access {
-            Access::Read => return Self::new(path, || open_read_only(path, cache_bytes, pages)),
+            Access::Read => return Self::new(path, || open_read_only(path, cache_bytes, verification)),
             // redb refuses for ever a file whose first header it did not finish, so that file must have no name yet.
             Access::WriteOrCreate => {
                 let created = NewFile::create(path, None).and_then(|(new_file, file)| {
@@ -126,13 +130,15 @@ impl Engine {
 
     /// A new database in an empty file, which is not at `path` yet.
     pub(crate) fn unnamed(path: &Path, file: fs::File, cache_bytes: usize) -> Result<Self> {
-        Self::new(path, || Ok((open_writable(&builder(cache_bytes, Pages::Trusted), FileBackend::new(file))?, None)))
+        Self::new(path, || {
+            Ok((open_writable(&builder(cache_bytes, Verification::Skipped), FileBackend::new(file))?, None))
+        })
     }
 
     /// As [`Engine::unnamed`], for a file that is never synced, and that nobody else can open.
     #[cfg(feature = "cluster")]
     pub(crate) fn scratch(path: &Path, file: fs::File, cache_bytes: usize) -> Result<Self> {
-        let mut builder = builder(cache_bytes, Pages::Trusted);
+        let mut builder = builder(cache_bytes, Verification::Skipped);
         builder.set_concurrency_mode(ConcurrencyMode::ExclusiveWriter);
         Self::new(path, || Ok((open_writable(&builder, super::unsynced::Unsynced(FileBackend::new(file)))?, None)))
     }
@@ -141,7 +147,7 @@ impl Engine {
     pub(crate) fn open_again(&self, cache_bytes: usize) -> Result<Self> {
         self.check_is_sound()?;
         self.check_is_in_place()?;
-        let again = Self::open(&self.absolute_path, Access::Read, cache_bytes, Pages::Verified)?;
+        let again = Self::open(&self.absolute_path, Access::Read, cache_bytes, Verification::EveryPage)?;
         if again.identity == self.identity { Ok(again) } else { Err(self.displaced()) }
     }
 

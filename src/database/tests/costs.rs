@@ -44,7 +44,7 @@ fn descents_of(work: impl FnOnce()) -> u64 {
 }
 
 #[test]
-fn runs_of_inserts_updates_and_deletes_go_through_a_cursor() {
+fn spans_of_inserts_updates_and_deletes_go_through_a_cursor() {
     let (database, keyspace, _folder) = open_alone();
     for (step, value) in [(2, Some("new")), (1, Some("between")), (1, Some("longer than it was")), (3, None), (1, None)]
     {
@@ -55,7 +55,7 @@ fn runs_of_inserts_updates_and_deletes_go_through_a_cursor() {
 }
 
 #[test]
-fn keys_that_lie_far_apart_are_written_alone_with_few_tries_at_a_run() {
+fn keys_that_lie_far_apart_are_written_alone_with_few_tries_at_a_span() {
     let (database, keyspace, _folder) = open_alone();
     commit(&database, keyspace, 0..KEYS, Some("old"));
     let descents = descents_of(|| commit(&database, keyspace, (0..KEYS).step_by(20), Some("new")));
@@ -63,7 +63,7 @@ fn keys_that_lie_far_apart_are_written_alone_with_few_tries_at_a_run() {
 }
 
 #[test]
-fn runs_and_single_writes_give_what_a_map_does() {
+fn spans_and_single_writes_give_what_a_map_does() {
     let (database, keyspace, _folder) = open_alone();
     let (mut random, mut model) = (fastrand::Rng::with_seed(0), BTreeMap::new());
     for round in 0..super::size(30, 1000) {

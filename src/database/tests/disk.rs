@@ -10,7 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
 
-use crate::database::redb::engine::{Engine, Pages};
+use crate::database::redb::engine::{Engine, Verification};
 use crate::io::Access;
 use crate::{Budget, Database, Result};
 
@@ -47,8 +47,9 @@ impl Disk {
     /// With a cache so small that most pages are read and written when they are used.
     pub fn open(self: &Arc<Self>, path: &Path, budget: &Budget) -> Result<Database> {
         let backend = |file| Backend { file: FileBackend::new(file), disk: self.clone() };
-        let open =
-            |cache_bytes| Engine::open_through(path, Access::WriteOrCreate, cache_bytes, Pages::Trusted, backend);
+        let open = |cache_bytes| {
+            Engine::open_through(path, Access::WriteOrCreate, cache_bytes, Verification::Skipped, backend)
+        };
         Database::builder().cache(128 << 10).open_engine(budget, open)
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::disk::{Change, Disk, after_power_loss, replace_file};
 use super::{size, workload};
 use crate::Budget;
-use crate::database::redb::engine::{Pages, builder};
+use crate::database::redb::engine::{Verification, builder};
 
 /// What some work did to a file.
 struct Recording {
@@ -80,7 +80,7 @@ fn a_commit_that_spilled_needs_no_full_repair() {
         Arc::<Disk>::default().open(&path, &workload::spilling(Budget::builder().background_threads(0))).unwrap();
     let needs_full_repair = || {
         std::fs::copy(&path, &image).unwrap();
-        builder(1 << 20, Pages::Trusted).set_repair_callback(redb::RepairSession::abort).open(&image).is_err()
+        builder(1 << 20, Verification::Skipped).set_repair_callback(redb::RepairSession::abort).open(&image).is_err()
     };
     workload::commit(&database, 1).unwrap();
     assert!(!needs_full_repair());

@@ -7,7 +7,7 @@
 //! Only the header makes pages reachable, so their order does not matter: a write to the header, a sync and a resize
 //! each wait until all pages before them are written, and then pass straight through.
 //!
-//! That rests on how redb orders its writes, so Cargo.toml pins the versions of it that the power-loss tests have passed.
+//! That rests on how redb orders its writes, so Cargo.toml pins the version that the power-loss tests have passed.
 
 mod window;
 
