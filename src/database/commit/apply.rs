@@ -23,6 +23,8 @@ use crate::records::{Record, Space, SpaceKind, decode_count};
 
 /// The shortest span that is worth a cursor.
 const LEAST_SPAN: usize = 16;
+/// The same, if stored records must first be taken out. That rebuilds the pages at both ends, and frees some.
+const LEAST_REWRITTEN_SPAN: usize = 256;
 /// Where no span is found, the next try comes twice as late, up to this many records.
 const MOST_SINGLES: usize = 512;
 /// A single write costs about as much as copying this many small stored records.
@@ -79,9 +81,8 @@ impl<'t> SpaceWriter<'t> {
         #[cfg(test)]
         assert!(records.iter().all(|record| record.key() != crate::database::tests::PANICKING_KEY), "a bug of ours");
         while !records.is_empty() {
-            let least = if self.span.is_some() { 1 } else { LEAST_SPAN };
-            let close = if records.len() >= least { self.count_close(records)? } else { 0 };
-            if close >= least {
+            let close = if self.span.is_some() || records.len() >= LEAST_SPAN { self.count_close(records)? } else { 0 };
+            if self.is_worth_a_cursor(close) {
                 self.extend_span(&records[..close])?;
                 (records, self.singles) = (&records[close..], LEAST_SPAN);
             } else {
@@ -125,6 +126,16 @@ impl<'t> SpaceWriter<'t> {
             }
         }
         Ok(records.len())
+    }
+
+    /// For the `close` records that were counted last.
+    fn is_worth_a_cursor(&self, close: usize) -> bool {
+        let least = match self.old.memory_bytes() {
+            _ if self.span.is_some() => 1,
+            bytes if bytes == 0 || bytes >= OLD_BYTES / 2 => LEAST_SPAN,
+            _ => LEAST_REWRITTEN_SPAN,
+        };
+        close >= least
     }
 
     fn extend_span(&mut self, records: &[Record<'_>]) -> Fallible<()> {

@@ -60,6 +60,10 @@ fn keys_that_lie_far_apart_are_written_alone_with_few_tries_at_a_span() {
     commit(&database, keyspace, 0..KEYS, Some("old"));
     let descents = descents_of(|| commit(&database, keyspace, (0..KEYS).step_by(20), Some("new")));
     assert!((1000..1030).contains(&descents), "{descents}");
+
+    // Neither is a cluster of them worth taking out and putting back.
+    let descents = descents_of(|| commit(&database, keyspace, (0..KEYS).filter(|key| key % 1000 < 50), Some("new")));
+    assert!((1000..1030).contains(&descents), "{descents}");
 }
 
 #[test]
