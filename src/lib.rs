@@ -3,7 +3,8 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Limit memory and temp disk | A [`Budget`], shared by any number of stores |
+//! | Limit memory and temp disk | A [`Budget`], shared by any number of stores, with a [child](Budget::child) for each query |
+//! | Spill an operator's own bytes | A [`SpillFile`] |
 //! | Hold changes over storage of your own | [`Records`], with staged [`Table`]s |
 //! | Store data durably | A [`Database`], whose [`Transaction`]s hold [`Keyspace`]s, [`Table`]s and [`Collection`]s |
 //! | Map external IDs to small integers | A collection's [`Segment`] |
@@ -53,15 +54,20 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 
-pub use budget::{Budget, BudgetBuilder, CancelToken, Compression, Encryption, SpillReads, Usage};
+pub use budget::{
+    Budget, BudgetBuilder, CancelToken, Compression, Encryption, MemoryPool, MemoryReservation, SpillReads, Usage,
+};
 pub use database::{
     CheckReport, Collection, CommitToken, Conflict, Database, DatabaseBuilder, DocumentPage, Isolation, Keyspace,
     OpenMode, Progress, Receipt, Segment, StoredDocument, Transaction, TransactionOptions, TransactionSnapshot,
 };
 pub use document::{Document, FieldId, FieldPath, Fields, Integer, KeyInfo, Value, append_key};
 pub use error::{Error, ErrorKind, Result};
-pub use records::{Lookup, MAX_KEY_BYTES, Page, Pages, Readable, Record, Records, Savepoint, Scan, Snapshot, Writable};
+pub use records::{
+    Lookup, MAX_KEY_BYTES, Page, Pages, Readable, Record, Records, Savepoint, Scan, Snapshot, Statement, Writable,
+};
 pub use registry::{CollectionId, DocumentId, SegmentReference};
+pub use run::{SpillFile, SpillFileReader, SpillFileWriter};
 pub use table::{
     Entry, EntryPage, Index, IndexInfo, IndexKey, IndexedRowPage, OwnedRow, PresencePage, Row, RowId, RowPage, Table,
     UniqueViolation, Uniqueness,

@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use crate::error::{Error, ErrorKind, Result};
 
+/// Asked now and then by long work, which ends with the first error that it gives.
+pub(crate) type Stop<'a> = &'a dyn Fn() -> Result<()>;
+
 /// Stops the calls of the stores, transactions and scans that it is given to.
 ///
 /// A stopped call fails with [`ErrorKind::Cancelled`] within about 100 ms and changes nothing. A token cannot be

@@ -1,32 +1,55 @@
 //! The memory limit, temp disk and background threads that any number of stores share.
 //!
 //! The budget does not know what a store is. It hands out [`Reservation`]s, and when one is refused it asks whatever
-//! has registered as [`Reclaim`]able to give memory back.
+//! has registered as [`Reclaim`]able to give memory back. Budgets form a tree, and a host's pool may stand behind it:
+//!
+//! ```text
+//! host's pool ── root, 64 MiB ──┬── query A, 8 MiB
+//!                               └── query B, 48 MiB
+//! ```
+//!
+//! A reservation must fit every budget on its way to the root, and the one that refuses it decides who gives way. If
+//! A is full, only A's buffers spill. If the root or the pool is, the largest buffer under the root does, here B's.
 
 mod cancel;
-mod memory;
-mod pool;
+mod chunks;
+#[cfg(any(test, fuzzing, overspill_testing))]
+pub(crate) mod faults;
+mod host;
+mod ledger;
+mod quota;
+mod reservation;
+mod scheduler;
 mod settings;
 mod slab;
 mod steps;
+pub(crate) mod sync;
+mod tenancy;
 mod usage;
 mod workers;
+mod workspace;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use cancel::CancelToken;
-pub(crate) use memory::{CacheReservation, CacheUse, Offer, Passing, Reclaim, Reservation, Urgency, Workspace};
+pub(crate) use cancel::Stop;
+pub use host::MemoryPool;
+pub(crate) use ledger::{Purpose, Share};
+pub(crate) use quota::{TempCharge, TempUse};
+pub use reservation::MemoryReservation;
+pub(crate) use reservation::Reservation;
+pub(crate) use scheduler::{Offer, Reclaim, Urgency};
 pub(crate) use settings::Settings;
 pub use settings::{BudgetBuilder, Compression, Encryption, SpillReads};
 pub(crate) use slab::{Slab, prefetch, prefetch_address};
 pub(crate) use steps::note_steps;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(crate) use steps::steps_of;
+pub(crate) use tenancy::Tenancy;
 pub use usage::Usage;
-pub(crate) use usage::{Counters, TempCharge};
-pub(crate) use workers::JobKind;
+pub(crate) use usage::{DiskSpeeds, Event};
+pub(crate) use workspace::Workspace;
 
 /// A cloneable handle to one memory limit, one temp-disk quota and one set of background threads.
 ///
@@ -35,21 +58,35 @@ pub(crate) use workers::JobKind;
 ///
 /// ```
 /// let budget = overspill::Budget::builder().memory(16 << 20).temp_limit(10 << 30).build()?;
-/// assert_eq!(budget.usage().memory_bytes(), 0);
+/// let query = budget.child().memory(2 << 20).build()?;
+/// let hash_table = query.reserve(1 << 20)?;
+/// assert_eq!(budget.usage().memory_bytes(), hash_table.bytes());
 /// # Ok::<(), overspill::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Budget(Arc<Shared>);
+pub struct Budget(Arc<Node>);
 
-struct Shared {
+struct Node {
     settings: Settings,
-    ledger: memory::Ledger,
-    pool: pool::Pool,
-    counters: Counters,
+    parent: Option<Budget>,
+    common: Arc<Common>,
+    ledger: ledger::Ledger,
+    quota: quota::Quota,
+    events: usage::Events,
+    chunks: Arc<chunks::SpareChunks>,
+    holders: scheduler::Holders,
+    tenants: tenancy::Tenants,
+}
+
+/// What a whole tree of budgets has one of.
+struct Common {
+    host: Option<host::Host>,
     workers: Arc<workers::Workers>,
-    tenants: AtomicUsize,
+    workspaces: workspace::Workspaces,
+    trash: quota::Trash,
+    speeds: DiskSpeeds,
     #[cfg(any(test, fuzzing, overspill_testing))]
-    faults: crate::testing::Faults,
+    faults: faults::Faults,
 }
 
 impl Budget {
@@ -58,17 +95,48 @@ impl Budget {
         BudgetBuilder::default()
     }
 
-    fn new(settings: Settings) -> Self {
-        Self(Arc::new(Shared {
+    /// Starts a budget within this one, such as a query's, with this one's settings. It takes no thread or file.
+    ///
+    /// The child has limits and meters of its own, and all that it uses counts against this budget too. At its own
+    /// limit it spills or fails alone. Spilling and merging use the root's threads and working memory.
+    pub fn child(&self) -> BudgetBuilder {
+        BudgetBuilder::under(self)
+    }
+
+    fn root_with(settings: Settings, pool: Option<Arc<dyn MemoryPool>>) -> Self {
+        let common = Common {
+            host: pool.map(|pool| host::Host::new(pool, &settings)),
             workers: workers::Workers::new(settings.background_threads),
-            settings,
-            ledger: memory::Ledger::default(),
-            pool: pool::Pool::default(),
-            counters: Counters::default(),
-            tenants: AtomicUsize::new(0),
+            workspaces: workspace::Workspaces::default(),
+            trash: quota::Trash::default(),
+            speeds: DiskSpeeds::default(),
             #[cfg(any(test, fuzzing, overspill_testing))]
-            faults: crate::testing::Faults::default(),
-        }))
+            faults: faults::Faults::default(),
+        };
+        let granted_bytes = if common.host.is_some() { 0 } else { settings.memory_bytes };
+        let ledger = ledger::Ledger::new(granted_bytes, settings.set_aside_bytes());
+        Self::new(settings, None, Arc::new(common), ledger)
+    }
+
+    fn child_with(&self, settings: Settings) -> Self {
+        let ledger = ledger::Ledger::new(settings.memory_bytes, 0);
+        Self::new(settings, Some(self.clone()), self.0.common.clone(), ledger)
+    }
+
+    fn new(settings: Settings, parent: Option<Budget>, common: Arc<Common>, ledger: ledger::Ledger) -> Self {
+        let budget = Self(Arc::new(Node {
+            settings,
+            parent,
+            common,
+            ledger,
+            quota: quota::Quota::default(),
+            events: usage::Events::default(),
+            chunks: Arc::default(),
+            holders: scheduler::Holders::default(),
+            tenants: tenancy::Tenants::default(),
+        }));
+        budget.register(Arc::downgrade(&budget.0.chunks) as _);
+        budget
     }
 
     /// The memory limit.
@@ -81,14 +149,12 @@ impl Budget {
         self.settings().record_bytes as u64
     }
 
-    /// What is in use now, and what has been done so far. Constant time.
-    pub fn usage(&self) -> Usage {
-        Usage::read(&self.0.ledger, &self.0.counters)
-    }
-
-    /// Blocks until no spill or merge is running or queued. For measurements: no store needs it.
+    /// Blocks until no spill or merge is running or queued, and files that are no longer needed are gone.
+    ///
+    /// For measurements: no store needs it.
     pub fn wait_for_background(&self) {
-        self.0.workers.wait_while_busy(|| true);
+        self.0.common.workers.wait_until(|unfinished| unfinished == 0);
+        self.empty_trash();
     }
 
     #[inline]
@@ -96,63 +162,34 @@ impl Budget {
         &self.0.settings
     }
 
+    /// This budget, and then those above it.
     #[inline]
-    pub(crate) fn counters(&self) -> &Counters {
-        &self.0.counters
+    fn lineage(&self) -> impl Iterator<Item = &Budget> {
+        std::iter::successors(Some(self), |budget| budget.0.parent.as_ref())
     }
 
-    /// Runs `job` on a background thread, or at once when there is none.
-    pub(crate) fn submit(&self, kind: JobKind, job: impl FnOnce() + Send + 'static) {
-        #[cfg(any(test, fuzzing, overspill_testing))]
-        if self.settings().background_threads > 0 && self.faults().strikes(crate::testing::Operation::Job) {
-            let dying = move || std::panic::resume_unwind(Box::new(job));
-            return self.0.workers.submit(kind, Box::new(dying));
-        }
-        self.0.workers.submit(kind, Box::new(job));
+    fn root(&self) -> &Budget {
+        self.lineage().last().unwrap_or(self)
+    }
+
+    fn is(&self, other: &Budget) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     #[cfg(any(test, fuzzing, overspill_testing))]
-    pub(crate) fn faults(&self) -> &crate::testing::Faults {
-        &self.0.faults
+    pub(crate) fn faults(&self) -> &faults::Faults {
+        &self.0.common.faults
     }
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self::new(BudgetBuilder::default().into_settings())
+        Self::root_with(BudgetBuilder::default().to_settings(), None)
     }
 }
 
 impl fmt::Debug for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Budget").field("limit_bytes", &self.memory_limit_bytes()).field("usage", &self.usage()).finish()
-    }
-}
-
-/// Held by whatever users can read records through, and never by a background job.
-///
-/// The last one to go waits for abandoned jobs to let go and empties the pool, so that usage is then exactly zero.
-pub(crate) struct Tenancy(Budget);
-
-impl Tenancy {
-    pub(crate) fn new(budget: &Budget) -> Self {
-        budget.0.tenants.fetch_add(1, Ordering::AcqRel);
-        Self(budget.clone())
-    }
-
-    #[inline]
-    pub(crate) fn budget(&self) -> &Budget {
-        &self.0
-    }
-}
-
-impl Drop for Tenancy {
-    fn drop(&mut self) {
-        let shared = &self.0.0;
-        if shared.tenants.fetch_sub(1, Ordering::AcqRel) == 1 {
-            shared.workers.wait_while_busy(|| shared.tenants.load(Ordering::Acquire) == 0);
-            while self.0.shed_pooled_chunk() {}
-            self.0.free_write_buffers();
-        }
     }
 }

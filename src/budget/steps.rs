@@ -2,19 +2,19 @@
 //!
 //! Outside tests, counting compiles to nothing.
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 thread_local! {
     static STEPS: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
 }
 
 #[inline(always)]
 pub(crate) fn note_steps(_steps: usize) {
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     STEPS.set(STEPS.get() + _steps as u64);
 }
 
 /// The steps that `work` takes on this thread.
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(crate) fn steps_of(work: impl FnOnce()) -> u64 {
     let before = STEPS.get();
     work();

@@ -5,21 +5,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
-
 use super::CancelToken;
+use super::sync::{Condvar, Mutex, MutexGuard, ThreadBuilder};
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(2);
 
 type Job = Box<dyn FnOnce() + Send>;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum JobKind {
-    /// A spill or a merge.
-    Awaited,
-    /// Frees a file that is no longer charged to anything, so nobody waits for it.
-    Disposal,
-}
 
 pub(super) struct Workers {
     most_threads: usize,
@@ -31,8 +22,8 @@ pub(super) struct Workers {
 #[derive(Default)]
 struct State {
     /// In order of arrival. If spills went first a merge could starve, and a refused writer can spill by itself.
-    queue: VecDeque<(JobKind, Job)>,
-    /// Spills and merges, queued or running.
+    queue: VecDeque<Job>,
+    /// Queued or running.
     unfinished: usize,
     threads: usize,
     idle_threads: usize,
@@ -43,25 +34,26 @@ impl Workers {
         Arc::new(Self { most_threads, state: Mutex::default(), job_added: Condvar::new(), job_ended: Condvar::new() })
     }
 
-    pub(super) fn submit(self: &Arc<Self>, kind: JobKind, job: Job) {
+    pub(super) fn submit(self: &Arc<Self>, job: Job) {
         let mut state = self.state.lock();
         if state.idle_threads == 0 && state.threads < self.most_threads {
             let workers = self.clone();
-            let spawned = std::thread::Builder::new().name("overspill".into()).spawn(move || workers.work());
+            let spawned = ThreadBuilder::new().name("overspill".into()).spawn(move || workers.work());
             state.threads += usize::from(spawned.is_ok());
         }
         if state.threads == 0 {
             drop(state);
             return job();
         }
-        state.unfinished += usize::from(kind == JobKind::Awaited);
-        state.queue.push_back((kind, job));
+        state.unfinished += 1;
+        state.queue.push_back(job);
         self.job_added.notify_one();
     }
 
-    pub(super) fn wait_while_busy(&self, still_wanted: impl Fn() -> bool) {
+    /// `is_done` is told how many jobs are queued or running.
+    pub(super) fn wait_until(&self, is_done: impl Fn(usize) -> bool) {
         let mut state = self.state.lock();
-        while state.unfinished > 0 && still_wanted() {
+        while !is_done(state.unfinished) {
             self.job_ended.wait_for(&mut state, CancelToken::POLL);
         }
     }
@@ -69,10 +61,10 @@ impl Workers {
     fn work(&self) {
         let mut state = self.state.lock();
         loop {
-            if let Some((kind, job)) = state.queue.pop_front() {
+            if let Some(job) = state.queue.pop_front() {
                 // A job that dies leaves its work undone, and the next caller that needs it done does it.
                 MutexGuard::unlocked(&mut state, || drop(catch_unwind(AssertUnwindSafe(job))));
-                state.unfinished -= usize::from(kind == JobKind::Awaited);
+                state.unfinished -= 1;
                 self.job_ended.notify_all();
                 continue;
             }

@@ -153,7 +153,7 @@ impl Collection {
         if values.len() == definition.info.fields.len() {
             index.count(store, key)
         } else {
-            definition.count_prefix(store.view(), &key)
+            index.count_in(store, Scan::prefix(key))
         }
     }
 
@@ -195,7 +195,7 @@ impl Collection {
         }
     }
 
-    /// How many documents [`Collection::find_range`] would return. It visits their entries, and reads no document.
+    /// How many documents [`Collection::find_range`] would return. It visits each distinct key that matches.
     pub fn count_range(
         self,
         store: &impl Readable,
@@ -204,7 +204,7 @@ impl Collection {
         range: impl RangeBounds<Value>,
     ) -> Result<u64> {
         let range = self.keys_of_range(store.view(), index, values, range)?;
-        index.scan(store, Scan { range, ..Scan::all() }).map(|page| Ok(page?.len() as u64)).sum()
+        index.count_in(store, Scan { range, ..Scan::all() })
     }
 
     fn keys_of_range(

@@ -81,6 +81,10 @@ impl Base for Committed {
         self.database.engine.guard(|| fill(&self.reading, space, range, direction, batch))
     }
 
+    fn notes_scans(&self) -> bool {
+        self.reads.is_some()
+    }
+
     fn note_scanned(&self, space: Space, covered: &KeyRange) {
         self.note(space, Read::Range(covered));
     }

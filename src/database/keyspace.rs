@@ -3,7 +3,7 @@
 use super::committed::Committed;
 use super::transaction::{Transaction, TransactionSnapshot};
 use crate::error::Result;
-use crate::records::{Base, Deletions, HasRecords, HasView, Pages, Scan, Values, View};
+use crate::records::{Base, Deletions, HasRecords, HasView, Lookup, Pages, Scan, Values, View};
 use crate::table::{Definition, Handle, row_pages};
 
 /// A handle to an ordered map from bytes to bytes.
@@ -17,6 +17,10 @@ pub struct Keyspace(pub(super) Handle);
 impl Keyspace {
     fn get(self, view: &View, key: &[u8]) -> Result<Option<Vec<u8>>> {
         Ok(view.value(self.0.definition(view)?.rows(), key)?.found())
+    }
+
+    fn get_many(self, view: &View, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<Vec<u8>>>> {
+        Ok(view.values(self.0.definition(view)?.rows(), keys)?.into_iter().map(Lookup::found).collect())
     }
 
     fn count(self, view: &View) -> Result<u64> {
@@ -72,6 +76,11 @@ impl Transaction {
         keyspace.get(self.view(), key.as_ref())
     }
 
+    /// The values of many keys, in their order. Their lookups overlap, which makes it faster.
+    pub fn get_many<K: AsRef<[u8]>>(&self, keyspace: Keyspace, keys: &[K]) -> Result<Vec<Option<Vec<u8>>>> {
+        keyspace.get_many(self.view(), keys)
+    }
+
     /// The number of keys. It costs one lookup for each key that this transaction wrote there, and visits no others.
     pub fn count(&self, keyspace: Keyspace) -> Result<u64> {
         keyspace.count(self.view())
@@ -87,6 +96,11 @@ impl TransactionSnapshot {
     /// As [`Transaction::get`].
     pub fn get(&self, keyspace: Keyspace, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
         keyspace.get(self.view(), key.as_ref())
+    }
+
+    /// As [`Transaction::get_many`].
+    pub fn get_many<K: AsRef<[u8]>>(&self, keyspace: Keyspace, keys: &[K]) -> Result<Vec<Option<Vec<u8>>>> {
+        keyspace.get_many(self.view(), keys)
     }
 
     /// As [`Transaction::count`].

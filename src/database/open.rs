@@ -83,7 +83,7 @@ impl DatabaseBuilder {
     pub(super) fn open_engine(&self, budget: &Budget, open: impl FnOnce(usize) -> Result<Engine>) -> Result<Database> {
         let cache_bytes =
             usize::try_from(self.cache_bytes.unwrap_or(budget.memory_limit_bytes() / 8)).unwrap_or(usize::MAX);
-        let cache = budget.reserve(cache_bytes, &CancelToken::new())?;
+        let cache = budget.hold(cache_bytes, &CancelToken::new())?;
         let engine = open(cache_bytes)?;
         let counters = engine.guard(|| {
             let reading = engine.begin_read()?;

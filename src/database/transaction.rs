@@ -11,7 +11,7 @@ use super::redb::history::Receipt;
 use super::shared::Shared;
 use crate::budget::CancelToken;
 use crate::error::{Error, Result};
-use crate::records::{HasRecords, HasView, Readable, Records, Savepoint, View, Writable};
+use crate::records::{HasRecords, HasView, Readable, Records, Savepoint, Statement, View, Writable};
 
 /// Changes of any size to a [`Database`](crate::Database), which become durable together or not at all.
 ///
@@ -104,6 +104,11 @@ impl Transaction {
     #[inline]
     pub fn release(&mut self, savepoint: Savepoint) -> Result<()> {
         self.records.release(savepoint)
+    }
+
+    /// As [`Records::statement`].
+    pub fn statement(&mut self) -> Result<Statement<'_, Self>> {
+        Writable::statement(self)
     }
 
     /// As [`Records::transact`].

@@ -1,4 +1,4 @@
-//! The one door to files. Tests inject their faults here.
+//! Spill files and database files. Tests inject the faults of spill files here.
 
 mod database;
 mod temp;
@@ -26,6 +26,9 @@ pub(crate) trait Source: Send + Sync {
     fn as_slice(&self) -> Option<&[u8]> {
         None
     }
+
+    /// Says that `range` will soon be read.
+    fn read_ahead(&self, _range: std::ops::Range<u64>) {}
 }
 
 /// `len` bytes at `offset`, for a [`Source`] whose bytes are addressable.

@@ -2,17 +2,16 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::atomic::Ordering::Relaxed;
 
 use memmap2::Mmap;
 
 use super::{Sink, Source, past_the_end, slice_at};
-use crate::budget::{Budget, JobKind, SpillReads, TempCharge};
-use crate::error::{Error, Result};
 #[cfg(any(test, fuzzing, overspill_testing))]
-use crate::testing::Operation;
+use crate::budget::faults::Operation;
+use crate::budget::{Budget, Event, SpillReads, TempCharge, TempUse};
+use crate::error::{Error, Result};
 
-/// Freeing a file takes time in proportion to its size, so a larger one is freed in the background.
+/// Freeing a file takes time in proportion to its size, so a larger one is freed later.
 const FREED_AT_ONCE_BYTES: u64 = 256 << 10;
 
 fn failed(budget: &Budget, verb: &str, error: io::Error) -> Error {
@@ -22,19 +21,20 @@ fn failed(budget: &Budget, verb: &str, error: io::Error) -> Error {
 pub(crate) struct TempWriter {
     file: File,
     charge: TempCharge,
+    temp_use: TempUse,
 }
 
 impl TempWriter {
-    pub(crate) fn create(budget: &Budget) -> Result<Self> {
+    pub(crate) fn create(budget: &Budget, temp_use: TempUse) -> Result<Self> {
         let failed = |error| failed(budget, "create", error);
         #[cfg(any(test, fuzzing, overspill_testing))]
         budget.faults().check(Operation::Create).map_err(failed)?;
         let file = tempfile::tempfile_in(&budget.settings().temp_dir).map_err(failed)?;
-        Ok(Self { file, charge: TempCharge::new(budget) })
+        Ok(Self { file, charge: TempCharge::new(budget), temp_use })
     }
 
     pub(crate) fn finish(self) -> Result<Box<dyn Source>> {
-        let Self { file, charge } = self;
+        let Self { file, charge, .. } = self;
         let contents = match charge.budget().settings().spill_reads {
             SpillReads::Plain => Contents::Plain(file),
             SpillReads::Mapped => {
@@ -43,7 +43,11 @@ impl TempWriter {
                 charge.budget().faults().check(Operation::Map).map_err(failed)?;
                 #[allow(unsafe_code)]
                 // SAFETY: the file has no name and its only descriptor closes here, so nothing can change it.
-                Contents::Mapped(unsafe { Mmap::map(&file) }.map_err(failed)?)
+                let mapping = unsafe { Mmap::map(&file) }.map_err(failed)?;
+                // Otherwise a lookup in a cold file reads far around its block. Scans ask for what they will need.
+                #[cfg(unix)]
+                let _ = mapping.advise(memmap2::Advice::Random);
+                Contents::Mapped(mapping)
             }
         };
         Ok(Box::new(TempReader { contents, charge }))
@@ -52,7 +56,7 @@ impl TempWriter {
 
 impl Sink for TempWriter {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.charge.grow(bytes.len() as u64)?;
+        self.charge.grow(bytes.len() as u64, self.temp_use)?;
         let budget = self.charge.budget();
         let failed = |error| failed(budget, "write", error);
         #[cfg(any(test, fuzzing, overspill_testing))]
@@ -61,7 +65,7 @@ impl Sink for TempWriter {
             budget.faults().delay_write(bytes.len());
         }
         self.file.write_all(bytes).map_err(failed)?;
-        budget.counters().written_bytes.fetch_add(bytes.len() as u64, Relaxed);
+        budget.count(Event::ByteWritten, bytes.len() as u64);
         Ok(())
     }
 }
@@ -96,14 +100,20 @@ impl Source for TempReader {
     fn as_slice(&self) -> Option<&[u8]> {
         if let Contents::Mapped(mapping) = &self.contents { Some(mapping) } else { None }
     }
+
+    #[cfg(unix)]
+    fn read_ahead(&self, range: std::ops::Range<u64>) {
+        let end = range.end.min(self.charge.bytes());
+        if let (Contents::Mapped(mapping), true) = (&self.contents, range.start < end) {
+            let _ = mapping.advise_range(memmap2::Advice::WillNeed, range.start as usize, (end - range.start) as usize);
+        }
+    }
 }
 
 impl Drop for TempReader {
     fn drop(&mut self) {
-        // Under a quota, the disk must have the room back by the time the quota has.
-        if self.charge.bytes() > FREED_AT_ONCE_BYTES && self.charge.budget().settings().temp_limit_bytes.is_none() {
-            let contents = std::mem::replace(&mut self.contents, Contents::Freed);
-            self.charge.budget().submit(JobKind::Disposal, move || drop(contents));
+        if self.charge.bytes() > FREED_AT_ONCE_BYTES {
+            self.charge.discard_with(std::mem::replace(&mut self.contents, Contents::Freed));
         }
     }
 }

@@ -1,7 +1,12 @@
 //! Key spaces: one store holds many ordered maps, so that one savepoint or snapshot covers them all.
 
+use crate::run::key_prefix;
+
+/// See [`Space::flatten`].
+pub(super) type FlatKey = smallvec::SmallVec<[u8; 64]>;
+
 /// A position in a store's history. A write makes it grow, and a rollback takes it back.
-pub(crate) type Seq = u64;
+pub(crate) type Moment = u64;
 
 /// The table, keyspace or collection that a space belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -14,9 +19,9 @@ impl OwnerId {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SpaceKind {
-    /// Looked up by key, so its runs have filters.
+    /// Looked up by key, so its keys go in filters.
     Values,
-    /// Only scanned, so its runs have none.
+    /// Only scanned, so its keys do not.
     Entries,
     /// Each layer holds a change to a number, as eight bytes, and a read adds them up.
     Counts,
@@ -39,6 +44,11 @@ impl Space {
     pub(crate) const DIRECTORY: Self = Self::system(3);
     /// What a database knows about its own commits.
     pub(crate) const HISTORY: Self = Self::system(4);
+    /// The spaces that were cleared or dropped, as keys. It is never committed.
+    pub(super) const RETIRED: Self = Self::system(5);
+
+    /// The length of [`Space::to_bytes`].
+    pub(super) const BYTES: usize = size_of::<u64>();
 
     pub(crate) const fn new(owner: OwnerId, serial: u32, kind: SpaceKind) -> Self {
         Self((owner.0 as u64) << 32 | (serial as u64) << 2 | kind as u64)
@@ -46,6 +56,31 @@ impl Space {
 
     const fn system(serial: u32) -> Self {
         Self::new(OwnerId::SYSTEM, serial, SpaceKind::Values)
+    }
+
+    #[inline]
+    pub(super) fn to_bytes(self) -> [u8; Self::BYTES] {
+        self.0.to_be_bytes()
+    }
+
+    /// The space that a flat key begins with.
+    #[inline]
+    pub(super) fn of(flat_key: &[u8]) -> Self {
+        Self(key_prefix(flat_key))
+    }
+
+    /// `key` as a run holds it: after its space, so that all spaces can share one run.
+    #[inline]
+    pub(super) fn flatten(self, key: &[u8]) -> FlatKey {
+        let mut flat = FlatKey::with_capacity(Self::BYTES + key.len());
+        flat.extend_from_slice(&self.to_bytes());
+        flat.extend_from_slice(key);
+        flat
+    }
+
+    /// The least flat key above all of this space's.
+    pub(super) fn flat_end(self) -> FlatKey {
+        Self(self.0.saturating_add(1)).flatten(&[])
     }
 
     pub(crate) fn owner(self) -> OwnerId {

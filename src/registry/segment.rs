@@ -43,7 +43,7 @@ impl SegmentState {
             known_commit: AtomicU64::new(0),
             is_loaded: AtomicBool::new(false),
             budget: budget.clone(),
-            charge: budget.empty_reservation().into(),
+            charge: Reservation::empty(budget, crate::budget::Purpose::Handle).into(),
             charged_bytes: AtomicUsize::new(0),
         }
     }
@@ -166,7 +166,7 @@ impl SegmentState {
     fn make_room_for(&self, path: &str, cancel: &CancelToken) -> Result<()> {
         let lacking = (self.needed_bytes() + 1024 + 4 * path.len()).saturating_sub(self.charged_bytes());
         if lacking > 0 {
-            let more = self.budget.reserve(lacking, cancel)?;
+            let more = self.budget.hold(lacking, cancel)?;
             let mut charge = self.charge.lock();
             charge.absorb(more);
             self.charged_bytes.store(charge.bytes(), Relaxed);

@@ -1,29 +1,24 @@
-//! Writing a run in one pass.
+//! Writing a run in one pass, from the start of its file.
 //!
 //! ```text
-//! run         = (large value | data block | index block)*  [padding  filter]
-//! index entry = key: a separator, at most the child's first key and above the last key before it
-//!               lifetime.to: the age at which the child's first entry begins
-//!               value: the child's extent, then the number of its first data block as a varint
+//! run         = (large value | data block | index block | padding filter)*
 //! large entry = value: the value's length and the offset of its first piece, as varints
 //! ```
 //!
-//! An index block is written as soon as it is full, so the builder holds one block for each level.
+//! A filter that would outgrow its memory is written in parts, each for a range of keys, under an index of their own.
 
-use super::filter::LINE_BYTES;
+use super::filter::{FilterBuilder, LINE_BYTES};
 use super::frame::{Extent, PIECE_BYTES};
-use super::{Block, BlockBuilder, FilterBuilder, FrameWriter, KeyHash, Lifetime, Run, ValueKind};
+use super::index::{IndexBuilder, Level};
+use super::{Block, FrameWriter, KeyHash, Lifetime, ValueKind, common_prefix_len};
 use crate::codec::put_varint;
 use crate::error::Result;
 use crate::io::Sink;
 
 /// A longer value is stored outside its block, so that no cursor ever has to hold it.
 pub(crate) const INLINE_VALUE_BYTES: usize = 8 << 10;
-const INDEX_BLOCK_BYTES: usize = 2 << 10;
-/// Higher levels are wider, so that most runs need only two, and the root is usually kept in memory.
-const UPPER_INDEX_BLOCK_BYTES: usize = 8 << 10;
-/// About the most that two levels reach, in a run for lookups with short keys.
-const TWO_LEVELS_BYTES: u64 = 20 << 20;
+/// About the most that two levels of index reach, above small blocks with short keys.
+const TWO_LEVELS_BYTES: u64 = 24 << 20;
 
 /// All that a reader needs to know about a run.
 #[derive(Clone, Debug, Default)]
@@ -32,92 +27,89 @@ pub(crate) struct RunLayout {
     /// The number of index levels, at least 1.
     pub height: u8,
     pub data_blocks: u64,
-    pub filter_offset: u64,
-    /// 0 if there is no filter.
-    pub filter_lines: u32,
-    /// Every key is within these two, both included.
-    pub first_key: Box<[u8]>,
-    pub last_key: Box<[u8]>,
+    /// The filter itself at height 0, and otherwise the root of the index of its parts.
+    pub filter: Option<(Extent, u8)>,
     pub keys: u64,
+    pub filtered_keys: u64,
     pub stored_bytes: u64,
-    /// The largest data block and the largest index block together: what a cursor holds.
+    /// What a cursor holds at most.
     pub cursor_bytes: usize,
 }
 
-/// A block being filled, and what its parent will say about it.
-#[derive(Default)]
-struct Level {
-    block: BlockBuilder,
-    separator: Vec<u8>,
-    separator_age: u64,
-    first_data_block: u64,
-    largest_bytes: usize,
+/// A lookup's time goes to loading and decrypting a block, and a scan's to starting on each.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum BlockSize {
+    ForLookups,
+    ForScans,
+}
+
+/// The part of the filter that is being filled.
+struct FilterParts {
+    part: Option<FilterBuilder>,
+    /// Says where the part begins. Its block stays empty.
+    leaf: Level,
+    index: IndexBuilder,
+    expected_keys: u64,
+    part_keys: u64,
 }
 
 pub(crate) struct RunBuilder {
     data: Level,
-    index: Vec<Level>,
-    filter: Option<FilterBuilder>,
-    last_hash: Option<KeyHash>,
+    index: IndexBuilder,
+    /// `None` for a published result, whose keys share no prefixes either.
+    filter: Option<FilterParts>,
     /// The block that was written last.
     written: Block,
-    /// The last key of the last data block that was written.
+    /// The last key of that block.
     last_key: Vec<u8>,
     layout: RunLayout,
-    start_offset: u64,
-    /// Blocks are this many times smaller than the frame writer suggests.
-    fineness: usize,
-    /// How many index levels, from the lowest, have narrow blocks.
-    narrow_levels: usize,
+    block_size: BlockSize,
     block_bytes: usize,
-    scratch: Vec<u8>,
 }
 
 impl RunBuilder {
-    pub(crate) fn new(out: &FrameWriter<impl Sink>, filter: Option<FilterBuilder>) -> Self {
-        Self {
-            data: Level::default(),
-            index: Vec::new(),
-            filter,
-            last_hash: None,
-            written: Block::default(),
-            last_key: Vec::new(),
-            layout: RunLayout::default(),
-            start_offset: out.offset(),
-            fineness: 1,
-            narrow_levels: 1,
-            block_bytes: out.block_bytes(),
-            scratch: Vec::new(),
-        }
+    /// In the format of published results.
+    #[cfg(any(test, fuzzing, feature = "publish"))]
+    pub(crate) fn published() -> Self {
+        Self::new(IndexBuilder::new(1, 2 << 10, false), None)
     }
 
-    /// Halves the blocks. A lookup's time goes to loading two of them from memory, and a scan pays a little more.
-    ///
-    /// In a larger run the second level is not the root, so each lookup decrypts one of its blocks too.
-    pub(crate) fn for_lookups(self, expected_bytes: u64) -> Self {
-        let narrow_levels = if expected_bytes > TWO_LEVELS_BYTES { 2 } else { 1 };
-        Self { fineness: 2, narrow_levels, block_bytes: self.block_bytes / 2, ..self }
+    /// For about `bytes` in all, with up to `filtered_keys` in a filter whose parts take up to `filter_bytes`.
+    pub(crate) fn spilled(bytes: u64, filtered_keys: u64, filter_bytes: usize) -> Self {
+        let filter = FilterParts {
+            part: None,
+            leaf: Level::default(),
+            index: IndexBuilder::new(0, 0, true),
+            expected_keys: filtered_keys,
+            part_keys: FilterBuilder::capacity_of(filter_bytes),
+        };
+        // In a large run the second level is not the root, so each lookup decrypts one of its blocks too.
+        let narrow_levels = if bytes > TWO_LEVELS_BYTES { 2 } else { 1 };
+        Self::new(IndexBuilder::new(narrow_levels, 1 << 10, true), Some(filter))
     }
 
-    #[inline]
+    fn new(index: IndexBuilder, filter: Option<FilterParts>) -> Self {
+        let (data, written, last_key, layout) = Default::default();
+        Self { data, index, filter, written, last_key, layout, block_size: BlockSize::ForScans, block_bytes: 0 }
+    }
+
+    /// Applies from the next block on.
+    pub(crate) fn set_block_size(&mut self, block_size: BlockSize) {
+        self.block_size = block_size;
+    }
+
+    #[cfg(feature = "publish")]
     pub(crate) fn keys(&self) -> u64 {
         self.layout.keys
     }
 
-    /// The filter's hash of the key that was just added, once.
-    #[inline]
-    pub(crate) fn take_hash(&mut self) -> Option<KeyHash> {
-        self.last_hash.take()
-    }
-
-    /// The number of index levels so far. Very long keys make it grow quickly, and each level takes memory.
-    #[inline]
+    #[cfg(feature = "publish")]
     pub(crate) fn height(&self) -> usize {
-        self.index.len()
+        self.index.height()
     }
 
     /// Adds a value or a deletion. Keys rise; a key's versions come newest first, starting from age 0.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(
         &mut self,
         out: &mut FrameWriter<impl Sink>,
@@ -126,47 +118,55 @@ impl RunBuilder {
         value: Option<&[u8]>,
     ) -> Result<()> {
         match value {
-            Some(value) if value.len() <= INLINE_VALUE_BYTES => {
-                self.add_entry(out, key, lifetime, ValueKind::Inline, value)
+            Some(value) if value.len() > INLINE_VALUE_BYTES => {
+                let write_pieces = |write: &mut dyn FnMut(&[u8]) -> Result<()>| {
+                    value.chunks(PIECE_BYTES).try_for_each(write).map(|()| value.len())
+                };
+                self.add_large(out, key, lifetime, write_pieces)
             }
-            None => self.add_entry(out, key, lifetime, ValueKind::Deleted, &[]),
-            Some(value) => {
-                let offset = out.offset();
-                value.chunks(PIECE_BYTES).try_for_each(|piece| out.write_piece(piece))?;
-                self.add_large(out, key, lifetime, value.len(), offset)
+            _ => {
+                let kind = if value.is_some() { ValueKind::Inline } else { ValueKind::Deleted };
+                self.add_entry(out, key, lifetime, kind, value.unwrap_or_default())
             }
         }
     }
 
-    /// Adds the large value that `reference` points to in `source`, a piece at a time.
-    pub(crate) fn copy_large(
+    /// Adds a large value, whose pieces `write_pieces` gives to its argument before it returns their length.
+    #[cold]
+    pub(crate) fn add_large(
         &mut self,
         out: &mut FrameWriter<impl Sink>,
         key: &[u8],
         lifetime: Lifetime,
-        source: &Run,
-        reference: &[u8],
+        write_pieces: impl FnOnce(&mut dyn FnMut(&[u8]) -> Result<()>) -> Result<usize>,
     ) -> Result<()> {
-        let offset = out.offset();
-        let len = source.for_each_piece(reference, |piece| out.write_piece(piece))?;
-        self.add_large(out, key, lifetime, len, offset)
-    }
-
-    fn add_large(
-        &mut self,
-        out: &mut FrameWriter<impl Sink>,
-        key: &[u8],
-        lifetime: Lifetime,
-        len: usize,
-        offset: u64,
-    ) -> Result<()> {
-        let mut reference = Vec::new();
-        put_varint(&mut reference, len as u64);
+        // A value lies between the block that names it and the one before, which is how a sample of bytes finds it.
+        self.end_full_block(out)?;
+        let (offset, mut reference) = (out.offset(), Vec::new());
+        put_varint(&mut reference, write_pieces(&mut |piece| out.write_piece(piece))? as u64);
         put_varint(&mut reference, offset);
         self.add_entry(out, key, lifetime, ValueKind::Large, &reference)
     }
 
+    /// Says that the version just added is its key's oldest, and hides nothing.
     #[inline]
+    pub(crate) fn mark_fresh(&mut self) {
+        self.data.block.mark_last_fresh();
+    }
+
+    /// Puts the key that was just added in the filter, and returns its hash.
+    #[inline]
+    pub(crate) fn add_to_filter(&mut self, out: &mut FrameWriter<impl Sink>, key: &[u8]) -> Result<KeyHash> {
+        let (filter, hash) = (self.filter.as_mut().expect("only spilled runs have filters"), KeyHash::of(key));
+        match &mut filter.part {
+            Some(part) if part.keys() < filter.part_keys => part.add(hash),
+            _ => filter.begin_part(out, key, self.layout.filtered_keys)?.add(hash),
+        }
+        self.layout.filtered_keys += 1;
+        Ok(hash)
+    }
+
+    #[inline(always)]
     fn add_entry(
         &mut self,
         out: &mut FrameWriter<impl Sink>,
@@ -175,103 +175,89 @@ impl RunBuilder {
         kind: ValueKind,
         value: &[u8],
     ) -> Result<()> {
+        self.end_full_block(out)?;
         if self.data.block.len() == 0 {
-            self.begin_data_block(key, lifetime);
+            self.begin_block(out, key, lifetime);
         }
-        if lifetime.from == 0 {
-            self.layout.keys += 1;
-            if let Some(filter) = &mut self.filter {
-                let hash = out.seal().filter_key().hash(key);
-                filter.add(hash);
-                self.last_hash = Some(hash);
-            }
-        }
-        self.data.block.add(key, lifetime, kind, value);
-        if self.data.block.size_bytes() >= self.block_bytes { self.write_data_block(out) } else { Ok(()) }
+        self.layout.keys += u64::from(lifetime.from == 0);
+        self.data.child.lifetimes = self.data.child.lifetimes.spanning(lifetime);
+        let shared = if self.filter.is_some() { self.data.block.shared_len(key) } else { 0 };
+        self.data.block.add(shared, &key[shared..], lifetime, kind, value);
+        Ok(())
     }
 
-    fn begin_data_block(&mut self, key: &[u8], lifetime: Lifetime) {
-        let separator_len = if self.layout.data_blocks == 0 {
-            self.layout.first_key = key.into();
-            0
-        } else {
-            let shared = key.iter().zip(&self.last_key).take_while(|(next, last)| next == last).count();
-            key.len().min(shared + 1)
+    #[inline(always)]
+    fn end_full_block(&mut self, out: &mut FrameWriter<impl Sink>) -> Result<()> {
+        if self.data.block.size_bytes() > self.block_bytes { self.end_block(out) } else { Ok(()) }
+    }
+
+    fn begin_block(&mut self, out: &FrameWriter<impl Sink>, key: &[u8], lifetime: Lifetime) {
+        let separator_len = match self.layout.data_blocks {
+            // The keys of an index block share what they have in common with its first.
+            0 if self.filter.is_some() => key.len(),
+            0 => 0,
+            _ => key.len().min(common_prefix_len(key, &self.last_key) + 1),
         };
-        self.data.separator.clear();
-        self.data.separator.extend_from_slice(&key[..separator_len]);
+        key[..separator_len].clone_into(&mut self.data.separator);
         self.data.separator_age = lifetime.from;
-        self.data.first_data_block = self.layout.data_blocks;
+        (self.data.child.first_leaf, self.data.child.lifetimes) = (self.layout.data_blocks, lifetime);
+        // Larger blocks compress better.
+        self.block_bytes = match (self.block_size, out.is_compressing()) {
+            (BlockSize::ForLookups, false) => 900,
+            (BlockSize::ForLookups, true) | (BlockSize::ForScans, false) => 4000,
+            (BlockSize::ForScans, true) => 8 << 10,
+        };
     }
 
-    fn write_data_block(&mut self, out: &mut FrameWriter<impl Sink>) -> Result<()> {
-        let extent = self.data.write(out, &mut self.written)?;
-        self.last_key.clear();
-        self.last_key.extend_from_slice(self.written.key(&self.written.entry(self.written.len() - 1)?));
+    fn end_block(&mut self, out: &mut FrameWriter<impl Sink>) -> Result<()> {
+        self.data.block.finish_into(&mut self.written);
+        self.written.read_key(&self.written.entry(self.written.len() - 1)?, &mut self.last_key);
+        // With room for a key, which is no longer than its block.
+        let block_bytes = self.written.bytes().len();
+        let key_bytes = if block_bytes > 2 * INLINE_VALUE_BYTES { block_bytes } else { self.last_key.len() };
+        self.layout.cursor_bytes = self.layout.cursor_bytes.max(block_bytes + key_bytes);
         self.layout.data_blocks += 1;
-        self.block_bytes = out.block_bytes() / self.fineness;
-        self.link(out, 0, extent)
+        self.data.child.extent = out.write(self.written.bytes())?;
+        self.index.add(out, &self.data)
     }
 
-    /// Tells index level `parent` about the block just written below it.
-    fn link(&mut self, out: &mut FrameWriter<impl Sink>, parent: usize, extent: Extent) -> Result<()> {
-        if parent == self.index.len() {
-            self.index.push(Level::default());
-        }
-        let (below, above) = self.index.split_at_mut(parent);
-        let (child, level) = (below.last().unwrap_or(&self.data), &mut above[0]);
-        if level.block.len() == 0 {
-            level.separator.clone_from(&child.separator);
-            (level.separator_age, level.first_data_block) = (child.separator_age, child.first_data_block);
-        }
-        self.scratch.clear();
-        extent.encode(&mut self.scratch);
-        put_varint(&mut self.scratch, child.first_data_block);
-        let lifetime = Lifetime { from: 0, to: child.separator_age };
-        level.block.add(&child.separator, lifetime, ValueKind::Inline, &self.scratch);
-
-        let full_bytes =
-            if parent < self.narrow_levels { INDEX_BLOCK_BYTES / self.fineness } else { UPPER_INDEX_BLOCK_BYTES };
-        if level.block.size_bytes() < full_bytes || level.block.len() < 2 {
-            return Ok(());
-        }
-        let extent = level.write(out, &mut self.written)?;
-        self.link(out, parent + 1, extent)
-    }
-
-    /// At least one entry must have been added.
-    pub(crate) fn finish(mut self, out: &mut FrameWriter<impl Sink>) -> Result<RunLayout> {
-        if self.data.block.len() > 0 {
-            self.write_data_block(out)?;
-        }
-        let mut level = 0;
-        while level + 1 < self.index.len() {
-            if self.index[level].block.len() > 0 {
-                let extent = self.index[level].write(out, &mut self.written)?;
-                self.link(out, level + 1, extent)?;
-            }
-            level += 1;
-        }
-        self.layout.root = self.index[level].write(out, &mut self.written)?;
-        self.layout.height = self.index.len() as u8;
-        if let Some(filter) = self.filter {
-            self.layout.filter_offset = out.offset().next_multiple_of(LINE_BYTES as u64);
-            out.write_raw(&[0; LINE_BYTES][..(self.layout.filter_offset - out.offset()) as usize])?;
-            let bytes = filter.finish(&out.seal(), self.layout.filter_offset);
-            out.write_raw(&bytes)?;
-            self.layout.filter_lines = (bytes.len() / LINE_BYTES) as u32;
-        }
-        self.layout.last_key = self.last_key.into();
-        self.layout.stored_bytes = out.offset() - self.start_offset;
-        self.layout.cursor_bytes = self.data.largest_bytes + self.index[0].largest_bytes;
-        Ok(self.layout)
+    /// Returns the last key too. At least one entry must have been added.
+    pub(crate) fn finish(mut self, out: &mut FrameWriter<impl Sink>) -> Result<(RunLayout, Vec<u8>)> {
+        self.end_block(out)?;
+        (self.layout.root, self.layout.height) = self.index.finish(out)?;
+        self.layout.filter = self.filter.map_or(Ok(None), |filter| filter.finish(out))?;
+        self.layout.stored_bytes = out.offset();
+        self.layout.cursor_bytes += self.index.largest_block_bytes;
+        Ok((self.layout, self.last_key))
     }
 }
 
-impl Level {
-    fn write(&mut self, out: &mut FrameWriter<impl Sink>, written: &mut Block) -> Result<Extent> {
-        self.block.finish_into(written);
-        self.largest_bytes = self.largest_bytes.max(written.bytes().len());
-        out.write(written.bytes())
+impl FilterParts {
+    #[cold]
+    fn begin_part(&mut self, out: &mut FrameWriter<impl Sink>, key: &[u8], done: u64) -> Result<&mut FilterBuilder> {
+        if self.write_part(out)? {
+            self.index.add(out, &self.leaf)?;
+            self.leaf.child.first_leaf += 1;
+        }
+        key.clone_into(&mut self.leaf.separator);
+        Ok(self.part.insert(FilterBuilder::new(self.expected_keys.saturating_sub(done).min(self.part_keys))))
+    }
+
+    /// False if there is none.
+    fn write_part(&mut self, out: &mut FrameWriter<impl Sink>) -> Result<bool> {
+        let Some(mut part) = self.part.take() else { return Ok(false) };
+        let offset = out.offset().next_multiple_of(LINE_BYTES as u64);
+        out.write_raw(&[0; LINE_BYTES][..(offset - out.offset()) as usize])?;
+        let bytes = part.finish(out.cipher(), offset);
+        self.leaf.child.extent = Extent::raw(offset, bytes.len() as u32);
+        out.write_raw(bytes).map(|()| true)
+    }
+
+    fn finish(mut self, out: &mut FrameWriter<impl Sink>) -> Result<Option<(Extent, u8)>> {
+        match self.write_part(out)? {
+            false => Ok(None),
+            true if self.leaf.child.first_leaf == 0 => Ok(Some((self.leaf.child.extent, 0))),
+            true => self.index.add(out, &self.leaf).and_then(|()| self.index.finish(out)).map(Some),
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use zstd::zstd_safe::{CCtx, DCtx};
 
-use crate::budget::{Budget, Compression};
+use crate::budget::{Budget, Compression, TempUse};
 use crate::error::{Error, Result};
 
 const AUTO_LEVEL: i32 = -1;
@@ -85,29 +85,29 @@ impl Compressor {
         if self.setting != Compression::Auto {
             return;
         }
-        let counters = self.budget.counters();
+        let speeds = self.budget.speeds();
         if bytes >= LEAST_TIMED_BYTES {
             // Averaged as time for each byte: a disk that stalls now and then is a slow disk.
-            blend(&counters.disk_bytes_per_second, per_second(bytes, took), |old, new| 8.0 / (7.0 / old + 1.0 / new));
+            blend(&speeds.disk_bytes_per_second, per_second(bytes, took), |old, new| 8.0 / (7.0 / old + 1.0 / new));
         }
         if !self.spent.is_zero() {
             let speed = per_second(std::mem::take(&mut self.saved_bytes), std::mem::take(&mut self.spent));
-            blend(&counters.zstd_saved_bytes_per_second, speed, |old, new| (3.0 * old + new) / 4.0);
+            blend(&speeds.zstd_saved_bytes_per_second, speed, |old, new| (3.0 * old + new) / 4.0);
         }
         self.decide();
     }
 
     fn decide(&mut self) {
-        let counters = self.budget.counters();
-        let disk = counters.disk_bytes_per_second.load(Relaxed);
-        let quota = self.budget.settings().temp_limit_bytes;
-        let is_short_of_room = || quota.is_some_and(|quota| self.budget.temp_room_bytes() <= quota / 2);
+        let speeds = self.budget.speeds();
+        let disk = speeds.disk_bytes_per_second.load(Relaxed);
+        let quota = self.budget.quota_bytes();
+        let is_short_of_room = || quota.is_some_and(|quota| self.budget.temp_room_bytes(TempUse::Merge) <= quota / 2);
         self.usage = match self.setting {
             Compression::None => Usage::Never,
             Compression::Zstd(_) => Usage::Always,
             Compression::Auto if is_short_of_room() => Usage::Always,
             Compression::Auto if !(1..FAST_DISK_BYTES_PER_SECOND).contains(&disk) => Usage::Never,
-            Compression::Auto if disk < counters.zstd_saved_bytes_per_second.load(Relaxed) => Usage::Always,
+            Compression::Auto if disk < speeds.zstd_saved_bytes_per_second.load(Relaxed) => Usage::Always,
             Compression::Auto => Usage::InTrials,
         };
     }

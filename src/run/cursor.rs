@@ -1,8 +1,15 @@
 //! Walking the data blocks of a run.
 
-use super::reader::{Child, Target};
-use super::{Block, Direction, Run};
+use std::ops::Range;
+
+use super::frame::Extent;
+use super::index::{Child, Target};
+use super::{Block, Direction, Run, Sight};
 use crate::error::{Error, Result};
+
+/// A walk asks the system for what lies ahead only once it has come this far, and then for more each time.
+const LEAST_AHEAD_BYTES: u64 = 16 << 10;
+const MOST_AHEAD_BYTES: u64 = 1 << 20;
 
 /// A position among a run's data blocks. It holds one index block, and the caller holds the data block.
 #[derive(Default)]
@@ -10,6 +17,14 @@ pub(crate) struct BlockCursor {
     index: Block,
     position: usize,
     number: u64,
+    /// The part of the file in which the walk need not ask for more.
+    provided: Range<u64>,
+    ahead_bytes: u64,
+}
+
+#[cold]
+fn skips() -> Error {
+    Error::corrupt("a block index skips a block")
 }
 
 impl BlockCursor {
@@ -19,40 +34,105 @@ impl BlockCursor {
     }
 
     /// Reads the block at which a walk of the whole run begins.
+    #[cfg(any(test, fuzzing, feature = "publish"))]
     pub(crate) fn rewind(&mut self, run: &Run, direction: Direction, block: &mut Block) -> Result<()> {
         self.descend(run, Target::Number(if direction == Direction::Forward { 0 } else { u64::MAX }), block)
     }
 
-    /// Reads the next block, or returns false at the end of the run.
-    pub(crate) fn step(&mut self, run: &Run, direction: Direction, block: &mut Block) -> Result<bool> {
+    fn descend(&mut self, run: &Run, target: Target<'_>, block: &mut Block) -> Result<()> {
+        if run.index.height == 1 {
+            self.load_root(run)?;
+        } else {
+            run.read_block(run.with_root(|root| target.child_in(root))?, &mut self.index)?;
+        }
+        (2..run.index.height).try_for_each(|_| run.read_block(target.child_in(&self.index)?, &mut self.index))?;
+        self.position = target.position_in(&self.index)?;
+        let child = Child::at(&self.index, self.position)?;
+        let offset = child.extent.offset();
+        (self.number, self.ahead_bytes) = (child.first_leaf, LEAST_AHEAD_BYTES);
+        self.provided = offset.saturating_sub(LEAST_AHEAD_BYTES)..offset.saturating_add(LEAST_AHEAD_BYTES);
+        run.read_block(child.extent, block)
+    }
+
+    fn load_root(&mut self, run: &Run) -> Result<()> {
+        run.with_root(|root| {
+            self.index.clone_from(root);
+            Ok(())
+        })
+    }
+
+    /// Reads the next block in which `sight` may see something, or returns false at the end of the run.
+    pub(crate) fn step(&mut self, run: &Run, direction: Direction, sight: Sight, block: &mut Block) -> Result<bool> {
         let step = if direction == Direction::Forward { 1 } else { -1 };
-        let next = self.number.checked_add_signed(step).filter(|&number| number < run.layout().data_blocks);
-        let Some(next) = next else { return Ok(false) };
-        match self.neighbour(step) {
-            Some(position) => self.read_child(run, position, block)?,
-            None => self.descend(run, Target::Number(next), block)?,
+        loop {
+            let next = self.number.checked_add_signed(step).filter(|&number| number < run.layout().data_blocks);
+            let Some(next) = next else { return Ok(false) };
+            self.number = next;
+            match self.neighbour(step) {
+                Some(position) => self.position = position,
+                None if self.descend_in_sight(run, direction, sight)? => {}
+                None => continue,
+            }
+            let child = Child::at(&self.index, self.position)?;
+            if child.first_leaf != next {
+                return Err(skips());
+            }
+            if sight.sees(child.lifetimes) {
+                self.provide(run, child.extent, direction);
+                if let Some(after) = self.neighbour(step) {
+                    run.prefetch_block(Child::at(&self.index, after)?.extent);
+                }
+                return run.read_block(child.extent, block).map(|()| true);
+            }
         }
-        if self.number != next {
-            return Err(Error::corrupt("a block index skips a block"));
-        }
-        if let Some(after) = self.neighbour(step) {
-            run.prefetch_block(Child::of(&self.index, &self.index.entry(after)?)?.extent);
-        }
-        Ok(true)
+    }
+
+    /// The number of the block that was read last.
+    pub(crate) fn block_number(&self) -> u64 {
+        self.number
     }
 
     fn neighbour(&self, step: i64) -> Option<usize> {
         self.position.checked_add_signed(step as isize).filter(|&position| position < self.index.len())
     }
 
-    fn descend(&mut self, run: &Run, target: Target<'_>, block: &mut Block) -> Result<()> {
-        run.read_lowest_index(target, &mut self.index)?;
-        self.read_child(run, target.position_in(&self.index)?, block)
+    /// Descends to the block `self.number`. If a subtree on the way is out of sight, stops at its far end instead, and
+    /// returns false.
+    fn descend_in_sight(&mut self, run: &Run, direction: Direction, sight: Sight) -> Result<bool> {
+        let (target, mut end) = (Target::Number(self.number), run.layout().data_blocks);
+        self.load_root(run)?;
+        for _ in 1..run.index.height {
+            let position = target.position_in(&self.index)?;
+            let child = Child::at(&self.index, position)?;
+            if position + 1 < self.index.len() {
+                end = Child::at(&self.index, position + 1)?.first_leaf;
+            }
+            if !(child.first_leaf..end).contains(&self.number) {
+                return Err(skips());
+            }
+            if !sight.sees(child.lifetimes) {
+                self.number = if direction == Direction::Forward { end - 1 } else { child.first_leaf };
+                self.position = usize::MAX / 2;
+                return Ok(false);
+            }
+            run.read_block(child.extent, &mut self.index)?;
+        }
+        self.position = target.position_in(&self.index)?;
+        Ok(true)
     }
 
-    fn read_child(&mut self, run: &Run, position: usize, block: &mut Block) -> Result<()> {
-        let child = Child::of(&self.index, &self.index.entry(position)?)?;
-        (self.position, self.number) = (position, child.first_data_block);
-        run.read_block(child.extent, block)
+    /// Keeps the system reading ahead of a long walk, in case the file is no longer cached.
+    fn provide(&mut self, run: &Run, next: Extent, direction: Direction) {
+        let offset = next.offset();
+        if self.provided.contains(&offset) {
+            return;
+        }
+        self.ahead_bytes = (4 * self.ahead_bytes).min(MOST_AHEAD_BYTES);
+        let around = |bytes: u64| match direction {
+            Direction::Forward => offset..offset.saturating_add(bytes),
+            Direction::Reverse => offset.saturating_sub(bytes)..offset.saturating_add(next.plain_len() as u64),
+        };
+        run.read_ahead(around(self.ahead_bytes));
+        self.provided = around(self.ahead_bytes / 2);
     }
 }

@@ -1,16 +1,17 @@
-//! A Bloom filter that answers from one cache line, in memory or straight from its file.
+//! A Bloom filter that answers from one cache line, straight from its file.
 //!
 //! ```text
 //! filter = line*                          aligned to 64 bytes in the file
 //! line   = word:u64le * 7  check:u64le    a key sets one bit in each word
 //! ```
 //!
-//! Decrypting a line would cost more than the rest of a lookup, so lines are not sealed. Their bits come from a
+//! Decrypting a line would cost more than the rest of a lookup, so lines are not encrypted. Their bits come from a
 //! keyed SipHash and say nothing about keys without that key, and the check catches a damaged or misplaced line.
 
 use siphasher::sip::SipHasher13;
 
-use super::Seal;
+use super::Cipher;
+use super::cipher::filter_key;
 use crate::budget::{Slab, prefetch};
 use crate::error::{Error, Result};
 
@@ -23,26 +24,17 @@ const SET_TOGETHER: usize = 32;
 
 pub(super) type Line = [u8; LINE_BYTES];
 
-/// The key of the hash that a filter is built from.
-#[derive(Clone, Copy)]
-pub(crate) struct FilterKey([u64; 2]);
-
-impl FilterKey {
-    pub(crate) fn new(bytes: [u8; 16]) -> Self {
-        let wide = u128::from_le_bytes(bytes);
-        Self([wide as u64, (wide >> 64) as u64])
-    }
-
-    #[inline]
-    pub(crate) fn hash(&self, key: &[u8]) -> KeyHash {
-        KeyHash(SipHasher13::new_with_keys(self.0[0], self.0[1]).hash(key))
-    }
-}
-
 #[derive(Clone, Copy)]
 pub(crate) struct KeyHash(u64);
 
 impl KeyHash {
+    /// All spill files share the secret of this hash, so that a lookup hashes its key once.
+    #[inline]
+    pub(crate) fn of(key: &[u8]) -> Self {
+        let [low, high] = filter_key();
+        Self(SipHasher13::new_with_keys(low, high).hash(key))
+    }
+
     /// The top bits choose the line, and the low 42 its bits.
     #[inline]
     pub(crate) fn line(self, lines: u32) -> usize {
@@ -67,39 +59,47 @@ fn word(line: &Line, at: usize) -> u64 {
 
 /// Each step is a bijection, so a change to any one word changes the result.
 #[inline]
-fn check_of(line: &Line, seal: &Seal, offset: u64) -> u64 {
+fn check_of(line: &Line, cipher: &Cipher, offset: u64) -> u64 {
     const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
     let mix = |state: u64, word: u64| (state ^ word).wrapping_mul(ODD).rotate_left(29);
-    (0..WORDS).fold(mix(mix(ODD, seal.file_id()), offset), |state, at| mix(state, word(line, at)))
+    (0..WORDS).fold(mix(mix(ODD, cipher.file_id()), offset), |state, at| mix(state, word(line, at)))
 }
 
 /// Checks a line that was read at `offset`.
 #[inline]
-pub(super) fn verify(line: &Line, seal: &Seal, offset: u64) -> Result<()> {
-    if word(line, WORDS) == check_of(line, seal, offset) {
+pub(super) fn verify(line: &Line, cipher: &Cipher, offset: u64) -> Result<()> {
+    if word(line, WORDS) == check_of(line, cipher, offset) {
         Ok(())
     } else {
         Err(Error::corrupt("a filter fails its check"))
     }
 }
 
-pub(crate) struct FilterBuilder {
+pub(super) struct FilterBuilder {
     bytes: Slab<u8>,
     lines: u32,
+    keys: u64,
     /// Added, but not yet set, while their lines reach the cache.
     waiting: Vec<KeyHash>,
 }
 
 impl FilterBuilder {
     /// How many keys a filter of `bytes` holds.
-    pub(crate) fn capacity_of(bytes: usize) -> u64 {
-        (bytes / LINE_BYTES) as u64 * KEYS_PER_LINE
+    pub(super) fn capacity_of(bytes: usize) -> u64 {
+        (bytes / LINE_BYTES / 8 * 7) as u64 * KEYS_PER_LINE
     }
 
     /// A filter for up to `keys` keys. More are harmless, but raise the rate of false positives.
-    pub(crate) fn new(keys: u64) -> Self {
+    pub(super) fn new(keys: u64) -> Self {
         let lines = u32::try_from(keys.div_ceil(KEYS_PER_LINE).max(1)).expect("a filter fits in a workspace");
-        Self { bytes: Slab::populated(lines as usize * LINE_BYTES), lines, waiting: Vec::with_capacity(SET_TOGETHER) }
+        // A number that halves many times, in case far fewer keys come.
+        let lines = lines.next_multiple_of((lines / 16).max(1).next_power_of_two());
+        Self {
+            bytes: Slab::populated(lines as usize * LINE_BYTES),
+            lines,
+            keys: 0,
+            waiting: Vec::with_capacity(SET_TOGETHER),
+        }
     }
 
     #[inline]
@@ -109,6 +109,12 @@ impl FilterBuilder {
         }
         prefetch(self.bytes.get(hash.line(self.lines) * LINE_BYTES));
         self.waiting.push(hash);
+        self.keys += 1;
+    }
+
+    #[inline]
+    pub(super) fn keys(&self) -> u64 {
+        self.keys
     }
 
     fn set_waiting(&mut self) {
@@ -120,12 +126,25 @@ impl FilterBuilder {
         }
     }
 
-    /// The bytes to store at `offset`.
-    pub(super) fn finish(mut self, seal: &Seal, offset: u64) -> Slab<u8> {
-        self.set_waiting();
-        for (line, offset) in self.bytes.as_chunks_mut().0.iter_mut().zip((offset..).step_by(LINE_BYTES)) {
-            line.as_chunks_mut().0[WORDS] = check_of(line, seal, offset).to_le_bytes();
+    /// A key's line is a fraction of their number, so with half as many, each takes the keys of two neighbours.
+    fn halve(&mut self) {
+        self.lines /= 2;
+        let lines: &mut [Line] = self.bytes.as_chunks_mut().0;
+        for number in 0..self.lines as usize {
+            lines[number] = std::array::from_fn(|at| lines[2 * number][at] | lines[2 * number + 1][at]);
         }
-        self.bytes
+    }
+
+    /// The bytes to store at `offset`.
+    pub(super) fn finish(&mut self, cipher: &Cipher, offset: u64) -> &[u8] {
+        self.set_waiting();
+        while self.lines.is_multiple_of(2) && self.keys <= u64::from(self.lines / 2) * KEYS_PER_LINE {
+            self.halve();
+        }
+        let bytes = &mut self.bytes[..self.lines as usize * LINE_BYTES];
+        for (line, offset) in bytes.as_chunks_mut().0.iter_mut().zip((offset..).step_by(LINE_BYTES)) {
+            line.as_chunks_mut().0[WORDS] = check_of(line, cipher, offset).to_le_bytes();
+        }
+        bytes
     }
 }

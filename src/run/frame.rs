@@ -1,4 +1,4 @@
-//! Frames: the unit that is compressed, sealed, written and read.
+//! Frames: the unit that is compressed, protected, written and read.
 //!
 //! ```text
 //! frame       = payload  trailer          a 16-byte GCM tag over the encrypted payload, or a CRC-32
@@ -11,7 +11,7 @@
 
 use std::time::Instant;
 
-use super::Seal;
+use super::Cipher;
 use super::compression::{Compressor, decompress};
 use crate::budget::{Budget, Compression, Slab, prefetch};
 use crate::codec::{Reader, put_varint};
@@ -21,6 +21,8 @@ use crate::io::{Sink, Source};
 /// No frame holds more. The largest is an index block with two of the longest keys.
 const MOST_PLAIN_BYTES: usize = 96 << 10;
 pub(super) const PIECE_BYTES: usize = 32 << 10;
+/// The processor follows a longer frame by itself.
+const PREFETCHED_LINES: usize = 40;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Extent {
@@ -41,15 +43,26 @@ impl Extent {
         Ok(Self { offset: reader.varint()?, payload_len: reader.varint()?, plain_len: reader.varint()? })
     }
 
+    /// For bytes that are no frame.
+    pub(super) fn raw(offset: u64, len: u32) -> Self {
+        Self { offset, payload_len: len, plain_len: len }
+    }
+
+    #[inline]
+    pub(crate) fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    #[inline]
     pub(crate) fn plain_len(&self) -> usize {
         self.plain_len as usize
     }
 }
 
-/// Writes the frames of one file after another, through one buffer.
+/// Writes the frames of one file.
 pub(crate) struct FrameWriter<S> {
     sink: S,
-    seal: Seal,
+    cipher: Cipher,
     compressor: Compressor,
     buffer: Slab<u8>,
     buffered: usize,
@@ -60,20 +73,28 @@ pub(crate) struct FrameWriter<S> {
 
 impl<S: Sink> FrameWriter<S> {
     /// The caller has reserved a workspace, or as much memory.
-    pub(crate) fn new(sink: S, seal: Seal, budget: &Budget, compression: Compression) -> Self {
-        let write_bytes = budget.settings().write_buffer_bytes();
-        let buffer = Slab::zeroed(write_bytes + MOST_PLAIN_BYTES + 32);
-        let compressor = Compressor::new(budget, compression);
-        Self { sink, seal, compressor, buffer, buffered: 0, write_bytes, flushed_bytes: 0 }
+    #[cfg(any(test, fuzzing, feature = "publish"))]
+    pub(crate) fn new(sink: S, cipher: Cipher, budget: &Budget, compression: Compression) -> Self {
+        Self::reusing(Slab::default(), sink, cipher, budget, compression)
     }
 
     /// Takes the buffer of an earlier writer, if it had one, whose pages need not be faulted in again.
-    pub(crate) fn reusing(self, buffer: Slab<u8>) -> Self {
-        if buffer.len() == self.buffer.len() { Self { buffer, ..self } } else { self }
+    pub(crate) fn reusing(
+        buffer: Slab<u8>,
+        sink: S,
+        cipher: Cipher,
+        budget: &Budget,
+        compression: Compression,
+    ) -> Self {
+        let write_bytes = budget.settings().write_buffer_bytes();
+        let buffer_bytes = write_bytes + MOST_PLAIN_BYTES + 32;
+        let buffer = if buffer.len() == buffer_bytes { buffer } else { Slab::zeroed(buffer_bytes) };
+        let compressor = Compressor::new(budget, compression);
+        Self { sink, cipher, compressor, buffer, buffered: 0, write_bytes, flushed_bytes: 0 }
     }
 
-    pub(crate) fn seal(&self) -> Seal {
-        self.seal
+    pub(crate) fn cipher(&self) -> &Cipher {
+        &self.cipher
     }
 
     /// The length of the file so far.
@@ -82,9 +103,8 @@ impl<S: Sink> FrameWriter<S> {
         self.flushed_bytes + self.buffered as u64
     }
 
-    /// Small blocks are quick to look up in; larger ones compress better.
-    pub(super) fn block_bytes(&self) -> usize {
-        if self.compressor.is_active() { 8 << 10 } else { 2 << 10 }
+    pub(super) fn is_compressing(&self) -> bool {
+        self.compressor.is_active()
     }
 
     pub(crate) fn write(&mut self, plain: &[u8]) -> Result<Extent> {
@@ -102,10 +122,10 @@ impl<S: Sink> FrameWriter<S> {
         let offset = self.offset() + header_len as u64;
         let payload = self.compressor.shrink(plain);
         let extent = Extent { offset, payload_len: payload.len() as u32, plain_len: plain.len() as u32 };
-        let total = header_len + payload.len() + self.seal.trailer_bytes();
+        let total = header_len + payload.len() + self.cipher.trailer_bytes();
         let (header, frame) = self.buffer[self.buffered..][..total].split_at_mut(header_len);
         header.copy_from_slice(&extent.payload_len.to_le_bytes()[..header_len]);
-        self.seal.close(offset, payload, frame)?;
+        self.cipher.protect(offset, payload, frame)?;
         self.advance(total)?;
         Ok(extent)
     }
@@ -133,13 +153,6 @@ impl<S: Sink> FrameWriter<S> {
         Ok(())
     }
 
-    /// Finishes this file, and goes on with another.
-    pub(crate) fn switch(&mut self, sink: S, seal: Seal) -> Result<S> {
-        self.flush(self.buffered)?;
-        (self.seal, self.flushed_bytes) = (seal, 0);
-        Ok(std::mem::replace(&mut self.sink, sink))
-    }
-
     #[cfg(any(test, fuzzing, feature = "publish"))]
     pub(crate) fn finish(self) -> Result<S> {
         self.finish_with_buffer().map(|(sink, _)| sink)
@@ -154,17 +167,17 @@ impl<S: Sink> FrameWriter<S> {
 /// Reads the frames of one file.
 pub(crate) struct FrameReader {
     source: Box<dyn Source>,
-    seal: Seal,
+    cipher: Cipher,
 }
 
 impl FrameReader {
-    pub(crate) fn new(source: Box<dyn Source>, seal: Seal) -> Self {
-        Self { source, seal }
+    pub(crate) fn new(source: Box<dyn Source>, cipher: Cipher) -> Self {
+        Self { source, cipher }
     }
 
     #[inline]
-    pub(super) fn seal(&self) -> &Seal {
-        &self.seal
+    pub(super) fn cipher(&self) -> &Cipher {
+        &self.cipher
     }
 
     #[inline]
@@ -175,7 +188,7 @@ impl FrameReader {
     /// Starts loading the beginning of a frame, if the file is mapped.
     pub(super) fn prefetch(&self, extent: Extent) {
         let rest = self.source.as_slice().and_then(|file| file.get(usize::try_from(extent.offset).ok()?..));
-        let lines = (extent.payload_len as usize).min(2 << 10) / 64 + 2;
+        let lines = (extent.payload_len as usize / 64 + 2).min(PREFETCHED_LINES);
         rest.unwrap_or_default().chunks(64).take(lines).for_each(|line| prefetch(line.first()));
     }
 
@@ -197,7 +210,7 @@ impl FrameReader {
         let payload_len = u32::from_le_bytes(Reader::new(header, "a large value").array()?);
         let offset = offset + size_of::<u32>() as u64;
         self.read_exact(offset, payload_len as usize, plain)?;
-        Ok(offset + u64::from(payload_len) + self.seal.trailer_bytes() as u64)
+        Ok(offset + u64::from(payload_len) + self.cipher.trailer_bytes() as u64)
     }
 
     fn read_exact(&self, offset: u64, payload_len: usize, plain: &mut [u8]) -> Result<()> {
@@ -205,12 +218,12 @@ impl FrameReader {
             return Err(Error::corrupt("a block is longer than its contents"));
         }
         let mut scratch = Vec::new();
-        let frame = self.source.read(offset, payload_len + self.seal.trailer_bytes(), &mut scratch)?;
-        frame.chunks(64).for_each(|line| prefetch(line.first()));
+        let frame = self.source.read(offset, payload_len + self.cipher.trailer_bytes(), &mut scratch)?;
+        frame.chunks(64).take(PREFETCHED_LINES).for_each(|line| prefetch(line.first()));
         if payload_len == plain.len() {
-            self.seal.open(offset, frame, plain)
+            self.cipher.recover(offset, frame, plain)
         } else {
-            decompress(payload_len, |packed| self.seal.open(offset, frame, packed), plain)
+            decompress(payload_len, |packed| self.cipher.recover(offset, frame, packed), plain)
         }
     }
 }

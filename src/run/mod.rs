@@ -1,27 +1,38 @@
-//! A run: immutable records in key order, in a file.
+//! A run: immutable records in key order, in a file. Elsewhere it is called an SSTable.
 //!
-//! A run is a tree of [blocks](block), each stored as a [frame](frame), and an optional [filter](filter). It is
-//! written in one pass with bounded memory, and read with none beyond the blocks in hand. A run may hold several
-//! versions of a key, each with a [`Lifetime`]; what the numbers in it mean is the caller's business.
+//! A run is a tree of [blocks](block), each stored as a [frame](frame), with an optional [filter](filter). It is
+//! written in one pass, and read with no memory beyond the blocks in hand. To find `dog`, ask the filter, and then:
+//!
+//! ```text
+//! root index   [ "" | "m" ]                     kept in memory while there is room
+//! index        [ "" | "d" | "f" ]               one frame, decrypted
+//! data         [ deer | dog | eel ]             another
+//! ```
+//!
+//! A run may hold several versions of a key, each with a [`Lifetime`]. The index knows the lifetimes below each of its
+//! entries, so a reader passes over whole subtrees that it cannot see.
 
 mod block;
 mod builder;
+mod cipher;
 mod compression;
 mod cursor;
 mod filter;
 mod frame;
+mod index;
 mod reader;
-mod seal;
+mod spill_file;
 
-pub(crate) use block::{Block, BlockBuilder, Entry, Lifetime, ValueKind};
-pub(crate) use builder::{INLINE_VALUE_BYTES, RunBuilder, RunLayout};
+pub(crate) use block::{Block, BlockBuilder, BlockWalk, Entry, Lifetime, Sight, ValueKind};
+pub(crate) use builder::{BlockSize, INLINE_VALUE_BYTES, RunBuilder, RunLayout};
+pub(crate) use cipher::Cipher;
 pub(crate) use cursor::BlockCursor;
-pub(crate) use filter::{FilterBuilder, FilterKey, KeyHash};
+pub(crate) use filter::KeyHash;
 #[cfg(feature = "publish")]
 pub(crate) use frame::Extent;
 pub(crate) use frame::{FrameReader, FrameWriter};
-pub(crate) use reader::{FilterHint, Run};
-pub(crate) use seal::{Seal, spill_filter_key};
+pub(crate) use reader::{Descent, FilterLine, Run};
+pub use spill_file::{SpillFile, SpillFileReader, SpillFileWriter};
 
 /// The order in which keys are visited.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -60,4 +71,18 @@ pub(crate) fn wide_key_prefix(key: &[u8]) -> u128 {
 #[inline]
 pub(crate) fn compare_keys(left: &[u8], right: &[u8]) -> std::cmp::Ordering {
     key_prefix(left).cmp(&key_prefix(right)).then_with(|| left.cmp(right))
+}
+
+/// How many bytes the two begin with alike.
+#[inline]
+fn common_prefix_len(left: &[u8], right: &[u8]) -> usize {
+    let words = left.as_chunks().0.iter().zip(right.as_chunks().0);
+    let mut len = 0;
+    for (left, right) in words {
+        match u64::from_be_bytes(*left) ^ u64::from_be_bytes(*right) {
+            0 => len += 8,
+            different => return len + different.leading_zeros() as usize / 8,
+        }
+    }
+    len + left[len..].iter().zip(&right[len..]).take_while(|(left, right)| left == right).count()
 }

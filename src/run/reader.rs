@@ -1,110 +1,48 @@
 //! Looking keys up in a run.
+//!
+//! A lookup waits for memory at the filter and at each block. Every step therefore starts loading what the next one
+//! needs and returns, so that a caller with many keys or runs can overlap their waits.
 
-use std::sync::{Arc, OnceLock};
+use std::cmp::Ordering;
+use std::ops::ControlFlow;
 
 use super::filter::{self, LINE_BYTES, Line};
 use super::frame::{Extent, PIECE_BYTES};
+use super::index::{Index, Target};
 use super::{Block, Entry, FrameReader, KeyHash, RunLayout, ValueKind};
-use crate::budget::{Budget, CacheReservation, CacheUse, Slab, prefetch_address};
+use crate::budget::{Budget, prefetch};
 use crate::codec::Reader;
 use crate::error::{Error, Result};
 
 const MOST_VALUE_BYTES: usize = 2 << 30;
 
 pub(crate) struct Run {
-    /// Copied at the first lookup, since many runs never see one.
-    filter: OnceLock<Option<(Slab<u8>, CacheReservation)>>,
-    file: Arc<FrameReader>,
+    file: FrameReader,
     layout: RunLayout,
-    root: Option<(Block, CacheReservation)>,
+    pub(super) index: Index,
+    /// Leads to the parts of the filter, if it has several.
+    filter_index: Option<Box<Index>>,
     budget: Budget,
 }
 
-/// The address of a filter and its number of lines, so that one can be prefetched without touching the run.
-pub(crate) struct FilterHint(Option<(usize, u32)>);
-
-impl FilterHint {
-    #[inline]
-    pub(crate) fn prefetch(&self, hash: KeyHash) {
-        if let Some((address, lines)) = self.0 {
-            prefetch_address(address + LINE_BYTES * hash.line(lines));
-        }
-    }
-}
-
-/// Which data block a descent through the index is after.
+/// The line of a run's filter that answers for one key. A run without a filter has none.
 #[derive(Clone, Copy)]
-pub(super) enum Target<'a> {
-    Key { key: &'a [u8], age: u64 },
-    Number(u64),
-}
+pub(crate) struct FilterLine(Option<u64>);
 
-/// An index entry's value.
-pub(super) struct Child {
-    pub extent: Extent,
-    pub first_data_block: u64,
-}
-
-impl Child {
-    #[inline]
-    pub(super) fn of(index: &Block, entry: &Entry) -> Result<Self> {
-        let mut reader = Reader::new(index.value(entry), "a block index");
-        Ok(Self { extent: Extent::decode(&mut reader)?, first_data_block: reader.varint()? })
-    }
-}
-
-impl Target<'_> {
-    /// The position of the last child that begins at or before the target.
-    pub(super) fn position_in(self, index: &Block) -> Result<usize> {
-        let passed = match self {
-            Self::Key { key, age } => index.partition_point(|entry| Ok(index.compare(entry, key, age).is_le())),
-            Self::Number(number) => {
-                index.partition_point(|entry| Ok(Child::of(index, entry)?.first_data_block <= number))
-            }
-        };
-        Ok(passed?.saturating_sub(1))
-    }
-
-    fn child_in(self, index: &Block) -> Result<Extent> {
-        Ok(Child::of(index, &index.entry(self.position_in(index)?)?)?.extent)
-    }
+/// A lookup on its way down a run.
+pub(crate) struct Descent<'a> {
+    pub run: &'a Run,
+    age: u64,
+    next: Extent,
+    /// How many of the blocks still to be read are index blocks.
+    levels: u8,
 }
 
 impl Run {
-    /// Keeps the root and the filter in memory if the budget has room to spare. Otherwise they are read each time.
-    pub(crate) fn open(file: Arc<FrameReader>, layout: RunLayout, budget: &Budget) -> Result<Self> {
-        let mut run = Self { filter: OnceLock::new(), file, layout, root: None, budget: budget.clone() };
-        if let Some(charge) = budget.try_reserve_cache(run.layout.root.plain_len(), CacheUse::BlockIndex) {
-            let mut root = Block::default();
-            run.read_block(run.layout.root, &mut root)?;
-            run.root = Some((root, charge));
-        }
-        Ok(run)
-    }
-
-    /// A filter that cannot be read stays on disk, where each lookup meets the error itself.
-    #[cold]
-    fn cache_filter(&self) -> Option<(Slab<u8>, CacheReservation)> {
-        // A mapped filter is as quick to ask as a copy.
-        if self.file.source().as_slice().is_some() {
-            return None;
-        }
-        let len = self.layout.filter_lines as usize * LINE_BYTES;
-        let charge = self.budget.try_reserve_cache(Slab::<u8>::cost(len), CacheUse::Filter)?;
-        Some((self.read_filter(len).ok()?, charge))
-    }
-
-    fn read_filter(&self, len: usize) -> Result<Slab<u8>> {
-        let (mut bytes, mut scratch) = (Slab::populated(len), Vec::new());
-        let mut offset = self.layout.filter_offset;
-        for piece in bytes.chunks_mut(PIECE_BYTES) {
-            piece.copy_from_slice(self.file.source().read(offset, piece.len(), &mut scratch)?);
-            for line in piece.as_chunks().0 {
-                filter::verify(line, self.file.seal(), offset)?;
-                offset += LINE_BYTES as u64;
-            }
-        }
-        Ok(bytes)
+    pub(crate) fn open(file: FrameReader, layout: RunLayout, budget: &Budget) -> Self {
+        let parts = layout.filter.filter(|(_, height)| *height > 0);
+        let filter_index = parts.map(|(root, height)| Box::new(Index::new(root, height)));
+        Self { file, index: Index::new(layout.root, layout.height), layout, filter_index, budget: budget.clone() }
     }
 
     #[inline]
@@ -112,50 +50,107 @@ impl Run {
         &self.layout
     }
 
-    #[cfg(any(test, fuzzing))]
-    pub(crate) fn filter_key(&self) -> super::FilterKey {
-        self.file.seal().filter_key()
+    fn indexes(&self) -> impl Iterator<Item = &Index> {
+        std::iter::once(&self.index).chain(self.filter_index.as_deref())
     }
 
-    pub(crate) fn filter_hint(&self) -> FilterHint {
-        let stored = self.file.source().as_slice().and_then(|file| file.get(self.layout.filter_offset as usize..));
-        let copy = self.filter.get().and_then(Option::as_ref).map(|(bytes, _)| &bytes[..]);
-        FilterHint(stored.or(copy).map(|bytes| (bytes.as_ptr().addr(), self.layout.filter_lines)))
+    /// What [`Run::evict`] would free.
+    pub(crate) fn cached_bytes(&self) -> usize {
+        self.indexes().map(Index::cached_bytes).sum()
     }
 
-    /// False only if the key is not in this run.
+    pub(crate) fn evict(&self) {
+        self.indexes().for_each(Index::evict);
+    }
+
     #[inline]
-    pub(crate) fn may_contain(&self, hash: KeyHash) -> Result<bool> {
-        if self.layout.filter_lines == 0 {
-            return Ok(true);
+    pub(super) fn with_root<T>(&self, read: impl FnOnce(&Block) -> Result<T>) -> Result<T> {
+        self.index.with_root(&self.file, &self.budget, read)
+    }
+
+    /// The leaf of `index` that holds the target.
+    fn leaf(&self, index: &Index, target: Target<'_>) -> Result<Extent> {
+        let mut extent = index.with_root(&self.file, &self.budget, |root| target.child_in(root))?;
+        let mut block = Block::default();
+        for _ in 1..index.height {
+            self.read_block(extent, &mut block)?;
+            extent = target.child_in(&block)?;
         }
-        let number = hash.line(self.layout.filter_lines);
-        if let Some((bytes, _)) = self.filter.get_or_init(|| self.cache_filter()) {
-            return Ok(hash.may_be_in(&bytes.as_chunks().0[number]));
-        }
-        let offset = self.layout.filter_offset.saturating_add((number * LINE_BYTES) as u64);
-        let check = |line: &Line| filter::verify(line, self.file.seal(), offset).map(|()| hash.may_be_in(line));
-        let source = self.file.source();
-        match source.as_slice().and_then(|file| file.get(usize::try_from(offset).ok()?..)?.first_chunk()) {
+        Ok(extent)
+    }
+
+    /// Finds the key's line, and starts loading it.
+    #[inline]
+    pub(crate) fn filter_line(&self, key: &[u8], hash: KeyHash) -> Result<FilterLine> {
+        let part = match (&self.filter_index, self.layout.filter) {
+            (Some(index), _) => self.leaf(index, Target::Key { key, age: 0 })?,
+            (None, Some((whole, _))) => whole,
+            (None, None) => return Ok(FilterLine(None)),
+        };
+        let number = hash.line((part.plain_len() / LINE_BYTES) as u32);
+        let offset = part.offset().saturating_add((number * LINE_BYTES) as u64);
+        prefetch(self.mapped_line(offset));
+        Ok(FilterLine(Some(offset)))
+    }
+
+    #[inline]
+    fn mapped_line(&self, offset: u64) -> Option<&Line> {
+        self.file.source().as_slice()?.get(usize::try_from(offset).ok()?..)?.first_chunk()
+    }
+
+    /// False only if the key was not put in this run's filter.
+    #[inline]
+    pub(crate) fn may_contain(&self, FilterLine(offset): FilterLine, hash: KeyHash) -> Result<bool> {
+        let Some(offset) = offset else { return Ok(false) };
+        let check = |line: &Line| filter::verify(line, self.file.cipher(), offset).map(|()| hash.may_be_in(line));
+        match self.mapped_line(offset) {
             Some(line) => check(line),
-            None => check(&source.read(offset, LINE_BYTES, &mut Vec::new())?.as_chunks().0[0]),
+            None => check(&self.file.source().read(offset, LINE_BYTES, &mut Vec::new())?.as_chunks().0[0]),
         }
     }
 
-    /// The version of `key` that a reader at `age` sees, in the block that this leaves in `block`.
+    /// Starts to look for the version of `key` that a reader at `age` sees.
+    #[inline]
+    pub(crate) fn descend(&self, key: &[u8], age: u64) -> Result<Descent<'_>> {
+        let next = self.with_root(|root| Target::Key { key, age }.child_in(root))?;
+        self.file.prefetch(next);
+        Ok(Descent { run: self, age, next, levels: self.index.height - 1 })
+    }
+
+    /// That version, in the block that this leaves in `block`.
+    #[cfg(any(test, fuzzing, feature = "publish"))]
     pub(crate) fn find(&self, key: &[u8], age: u64, block: &mut Block) -> Result<Option<Entry>> {
-        let target = Target::Key { key, age };
-        self.read_lowest_index(target, block)?;
-        self.read_block(target.child_in(block)?, block)?;
-        let position = block.seek(key, age)?;
-        if position == block.len() {
-            return Ok(None);
+        let mut descent = self.descend(key, age)?;
+        loop {
+            if let ControlFlow::Break(entry) = descent.step(key, block)? {
+                return Ok(entry);
+            }
         }
-        let entry = block.entry(position)?;
-        Ok((block.key(&entry) == key).then_some(entry))
+    }
+
+    /// An entry near the byte at `fraction` of the run, in the block that this leaves in `block`.
+    ///
+    /// Evenly spread fractions find each entry about as often as its share of the run's bytes.
+    pub(crate) fn sample(&self, fraction: f64, block: &mut Block) -> Result<Entry> {
+        let place = fraction * self.layout.stored_bytes as f64;
+        self.read_block(self.leaf(&self.index, Target::Offset(place as u64))?, block)?;
+        let weight = |entry: &Entry| match entry.kind {
+            ValueKind::Large => large_value(block.value(entry)).map(|(len, _)| len as u64),
+            _ => Ok(entry.stored_bytes() as u64),
+        };
+        let total: u64 = (0..block.len()).map(|position| weight(&block.entry(position)?)).sum::<Result<_>>()?;
+        // Any bits of the place that are unrelated to the choice of the block will do.
+        let mut rest = place.to_bits().wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(32) % total;
+        for position in 0..block.len() - 1 {
+            let entry = block.entry(position)?;
+            let Some(after) = rest.checked_sub(weight(&entry)?) else { return Ok(entry) };
+            rest = after;
+        }
+        block.entry(block.len() - 1)
     }
 
     /// Appends the value of an entry that is no deletion.
+    #[inline]
     pub(crate) fn append_value(&self, block: &Block, entry: &Entry, out: &mut Vec<u8>) -> Result<()> {
         if entry.kind != ValueKind::Large {
             out.extend_from_slice(block.value(entry));
@@ -163,18 +158,21 @@ impl Run {
         }
         // Only a hint, since the length is not proven until its pieces have been read.
         let _ = out.try_reserve_exact(large_value(block.value(entry))?.0);
-        let append = |piece: &[u8]| {
+        let mut append = |piece: &[u8]| {
             out.extend_from_slice(piece);
             Ok(())
         };
-        self.for_each_piece(block.value(entry), append).map(drop)
+        self.for_each_piece(block.value(entry), &mut append).map(drop)
     }
 
     /// Visits the pieces of a large value, and returns its length.
-    pub(super) fn for_each_piece(&self, reference: &[u8], mut visit: impl FnMut(&[u8]) -> Result<()>) -> Result<usize> {
+    pub(crate) fn for_each_piece(&self, reference: &[u8], visit: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<usize> {
         let (len, mut offset) = large_value(reference)?;
         let mut buffer = vec![0; len.min(PIECE_BYTES)];
         for start in (0..len).step_by(PIECE_BYTES) {
+            if start.is_multiple_of(8 * PIECE_BYTES) {
+                self.read_ahead(offset..offset.saturating_add((len - start).min(16 * PIECE_BYTES) as u64));
+            }
             let piece = &mut buffer[..PIECE_BYTES.min(len - start)];
             offset = self.file.read_piece(offset, piece)?;
             visit(piece)?;
@@ -182,26 +180,33 @@ impl Run {
         Ok(len)
     }
 
-    /// Leaves in `block` the index block whose children are data blocks, one of them the target.
-    pub(super) fn read_lowest_index(&self, target: Target<'_>, block: &mut Block) -> Result<()> {
-        let mut levels_below = self.layout.height.saturating_sub(1);
-        match &self.root {
-            Some((root, _)) if levels_below == 0 => block.clone_from(root),
-            Some((root, _)) => {
-                self.read_block(target.child_in(root)?, block)?;
-                levels_below -= 1;
-            }
-            None => self.read_block(self.layout.root, block)?,
-        }
-        (0..levels_below).try_for_each(|_| self.read_block(target.child_in(block)?, block))
-    }
-
     pub(super) fn prefetch_block(&self, extent: Extent) {
         self.file.prefetch(extent);
     }
 
+    pub(super) fn read_ahead(&self, range: std::ops::Range<u64>) {
+        self.file.source().read_ahead(range);
+    }
+
+    #[inline]
     pub(super) fn read_block(&self, extent: Extent, block: &mut Block) -> Result<()> {
         block.load(|bytes| self.file.read(extent, bytes))
+    }
+}
+
+impl Descent<'_> {
+    /// Reads one block into `block`. After the last, gives the key's entry there if it has one.
+    #[inline]
+    pub(crate) fn step(&mut self, key: &[u8], block: &mut Block) -> Result<ControlFlow<Option<Entry>>> {
+        self.run.read_block(self.next, block)?;
+        if let Some(levels) = self.levels.checked_sub(1) {
+            (self.next, self.levels) = (Target::Key { key, age: self.age }.child_in(block)?, levels);
+            self.run.prefetch_block(self.next);
+            return Ok(ControlFlow::Continue(()));
+        }
+        let position = block.position(key, self.age, Ordering::is_lt)?;
+        let entry = (position < block.len()).then(|| block.entry(position)).transpose()?;
+        Ok(ControlFlow::Break(entry.filter(|entry| block.has_key(entry, key))))
     }
 }
 
@@ -210,5 +215,8 @@ fn large_value(reference: &[u8]) -> Result<(usize, u64)> {
     let mut reader = Reader::new(reference, "a large value");
     let (len, offset) = (reader.varint()?, reader.varint()?);
     reader.finish()?;
-    if len <= MOST_VALUE_BYTES { Ok((len, offset)) } else { Err(Error::corrupt("a large value is too long")) }
+    if !(1..=MOST_VALUE_BYTES).contains(&len) {
+        return Err(Error::corrupt("a large value's length is out of range"));
+    }
+    Ok((len, offset))
 }

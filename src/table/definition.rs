@@ -8,13 +8,14 @@
 //!
 //! Text is a varint length and UTF-8. Clearing a table gives it new serials, and so new, empty spaces.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Index, IndexInfo, Uniqueness};
 use crate::codec::{Reader, put_bytes, put_varint};
 use crate::document::FieldPath;
 use crate::error::{Error, ErrorKind, Result};
-use crate::records::{HasView, MAX_KEY_BYTES, OwnerId, Records, Space, SpaceKind, StoreId, View};
+use crate::records::{Change, HasView, MAX_KEY_BYTES, Memo, OwnerId, Parts, Records, Space, SpaceKind, StoreId, View};
 
 const MOST_INDEXES: usize = 256;
 /// The serials below this are an owner's for life: its properties, and a collection's two mappings.
@@ -88,7 +89,7 @@ impl Handle {
         let old = self.definition(records.view())?;
         let mut new = Definition::clone(&old);
         let result = change(&mut new)?;
-        let kept: Vec<_> = new.spaces().collect();
+        let kept: BTreeSet<_> = new.spaces().collect();
         records.transact(|records| {
             new.store(records)?;
             old.spaces().filter(|space| !kept.contains(space)).try_for_each(|space| records.retire(space))
@@ -127,6 +128,17 @@ impl IndexDefinition {
     #[inline]
     pub(crate) fn counts(&self) -> Space {
         Space::new(self.info.index.table.owner, self.serial, SpaceKind::Counts)
+    }
+}
+
+impl Memo for Definition {
+    fn memory_bytes(&self) -> usize {
+        let path_bytes = |path: &FieldPath| size_of::<FieldPath>() + 2 * path.as_str().len();
+        let index_bytes = |IndexDefinition { info, .. }: &IndexDefinition| {
+            32 + info.name.len() + info.fields.iter().map(path_bytes).sum::<usize>()
+        };
+        let own_bytes = size_of::<Self>() + self.name.len() + self.indexes.capacity() * size_of::<IndexDefinition>();
+        own_bytes + self.indexes.iter().map(index_bytes).sum::<usize>()
     }
 }
 
@@ -181,9 +193,15 @@ impl Definition {
 
     #[inline]
     pub(crate) fn index(&self, index: Index) -> Result<&IndexDefinition> {
-        self.indexes.iter().find(|known| known.info.index == index).ok_or_else(|| {
+        self.index_numbered(index.ordinal).filter(|known| known.info.index == index).ok_or_else(|| {
             Error::new(ErrorKind::InvalidHandle, "the index was dropped or rolled back, or belongs to another table")
         })
+    }
+
+    /// Ordinals rise with time, and so in the list.
+    #[inline]
+    pub(super) fn index_numbered(&self, ordinal: u32) -> Option<&IndexDefinition> {
+        self.indexes.binary_search_by_key(&ordinal, |known| known.info.index.ordinal).ok().map(|at| &self.indexes[at])
     }
 
     pub(crate) fn index_named(&self, name: &str) -> Result<Index> {
@@ -258,6 +276,12 @@ impl Definition {
         records.set(Space::DEFINITIONS, &self.handle.owner.0.to_be_bytes(), Some(&self.encode()))?;
         records.forget_memos();
         Ok(())
+    }
+
+    /// Stores a new staged table, which leaves no trace once it is removed.
+    pub(super) fn stage(&self, records: &mut Records) -> Result<()> {
+        let (key, bytes) = (self.handle.owner.0.to_be_bytes(), self.encode());
+        records.write_one(Space::DEFINITIONS, &key, Change::Insert(Parts(&[], &bytes))).map(|()| records.forget_memos())
     }
 
     /// Removes the definition and retires all its spaces. All or nothing.

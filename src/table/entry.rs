@@ -17,7 +17,7 @@ use super::definition::IndexDefinition;
 use super::{Definition, Index, IndexKey, RowId, Uniqueness};
 use crate::codec::Reader;
 use crate::error::{Error, ErrorKind, Result};
-use crate::records::{Action, KeyRange, View, WriteSet};
+use crate::records::{Action, KeyRange, Record, View, WriteSet};
 
 const TERMINATOR: [u8; 2] = [0, 1];
 
@@ -72,6 +72,11 @@ pub(crate) fn decode(escaped: &[u8], value: &[u8], key: &mut Vec<u8>) -> Result<
     Ok((RowId::decode(id.rest())?, complete))
 }
 
+/// Tells a unique key from a plain entry, whose row is not in its value.
+pub(super) fn is_unique_key(entry: &Record<'_>) -> bool {
+    entry.value().is_some_and(|value| value.len() > size_of::<RowId>())
+}
+
 /// The row that holds a unique key.
 #[inline]
 pub(super) fn holder(view: &View, index: &IndexDefinition, escaped: &[u8]) -> Result<Option<RowId>> {
@@ -104,18 +109,20 @@ pub(crate) fn stage<'a>(
     set: &mut WriteSet,
     push_row: impl FnOnce(&mut WriteSet),
 ) -> Result<()> {
-    for index in &definition.indexes {
+    for (position, index) in definition.indexes.iter().enumerate() {
+        // Keys nearly always come in the order of their indexes.
         let is_its_key = |key: &&IndexKey<'a>| key.index == index.info.index;
-        let (old, new) = (old.iter().find(is_its_key), new.iter().find(is_its_key));
+        let [old, new] =
+            [old, new].map(|keys| keys.get(position).filter(is_its_key).or_else(|| keys.iter().find(is_its_key)));
         if old == new {
             continue;
         }
         old.into_iter().for_each(|key| push(index, id, key, Action::Delete, set));
         let Some(key) = new else { continue };
         Error::check_size("index key size", key.bytes.len(), crate::MAX_KEY_BYTES)?;
-        push(index, id, key, Action::Put, set);
+        push(index, id, key, Action::Insert, set);
         if must_be_unique(index, key) {
-            set.ask_about_last(view);
+            set.ask_about_last();
         }
     }
     push_row(set);

@@ -84,6 +84,16 @@ impl Index {
         })
     }
 
+    /// How many rows have a key within the bounds of `scan`, up to its limit. It visits each distinct key once.
+    ///
+    /// A count cannot be resumed, so a scan with [`Scan::after`] is [`InvalidInput`](crate::ErrorKind::InvalidInput).
+    pub fn count_in(self, store: &impl Readable, scan: Scan) -> Result<u64> {
+        if scan.after.is_some() {
+            return Err(Error::invalid("a count takes bounds, but no key to resume after"));
+        }
+        self.table.definition(store.view())?.index(self)?.count_in(store.view(), scan.range, scan.limit)
+    }
+
     /// The lowest row that has `key`. In a unique index that is the key's holder, and it costs one lookup.
     pub fn first(self, store: &impl Readable, key: impl AsRef<[u8]>) -> Result<Option<RowId>> {
         let definition = self.table.definition(store.view())?;
@@ -109,15 +119,17 @@ impl Index {
         let open = || {
             let definition = self.table.definition(view)?;
             let (index, rows) = (definition.index(self)?, scan.remaining_range());
-            let range = match index.probe(view, key.as_ref())? {
+            let (holders, escaped) = (index.probe(view, key.as_ref())?, escaped.clone());
+            let entries_of = move |rows: &KeyRange| match holders {
                 Holders::Unique(holder) if rows.contains(holder.as_ref()) => KeyRange::only(&escaped),
                 Holders::Unique(_) | Holders::Plain(0) => KeyRange::EMPTY,
                 Holders::Plain(_) => KeyRange {
                     start: [&escaped[..], &rows.start].concat(),
-                    end: rows.end.map(|end| [&escaped[..], &end].concat()).or(KeyRange::prefix(&escaped).end),
+                    end: rows.end.as_ref().map(|end| [&escaped[..], end].concat()).or(KeyRange::prefix(&escaped).end),
                 },
             };
-            view.pager(index.entries(), Scan { range, after: None, ..scan }, Deletions::Hidden, Values::Copied)
+            let scan = Scan { range: entries_of(&rows), after: None, ..scan };
+            Ok(view.pager(index.entries(), scan, Deletions::Hidden, Values::Copied)?.translating(entries_of))
         };
         let (pager, key_len) = (open(), escaped.len());
         Pages::new(pager, move |page| {
@@ -141,6 +153,7 @@ impl Index {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(crate) enum Holders {
     Unique(RowId),
     Plain(u64),
@@ -163,21 +176,41 @@ impl IndexDefinition {
 
     /// The bounds of `scan` are index keys, and its `after` is an entry's key.
     pub(crate) fn pager(&self, view: &View, scan: Scan, values: Values) -> Result<Pager> {
-        view.pager(self.entries(), Scan { range: entry::entry_range(&scan.range), ..scan }, Deletions::Hidden, values)
+        let scan = Scan { range: entry::entry_range(&scan.range), ..scan };
+        Ok(view.pager(self.entries(), scan, Deletions::Hidden, values)?.translating(entry::entry_range))
     }
 
-    /// The number of entries whose keys begin with `prefix`, in time that follows the number of those keys.
-    pub(crate) fn count_prefix(&self, view: &View, prefix: &[u8]) -> Result<u64> {
-        if self.info.uniqueness != Uniqueness::Plain {
-            let pages = Pages::new(self.pager(view, Scan::prefix(prefix), Values::Skipped), Ok);
-            return pages.map(|page| Ok(page?.len() as u64)).sum();
-        }
-        let mut sum = 0_u64;
-        for page in view.scan(self.counts(), Scan::prefix(prefix), Deletions::Hidden) {
+    /// The number of entries whose keys are in `range`, up to `limit`, in time that follows the number of those keys.
+    pub(crate) fn count_in(&self, view: &View, range: KeyRange, limit: Option<u64>) -> Result<u64> {
+        let (scan, limit) = (Scan { range, limit, ..Scan::all() }, limit.unwrap_or(u64::MAX));
+        let mut sum = if self.info.uniqueness == Uniqueness::Plain {
+            0
+        } else {
+            self.count_unique_keys(view, scan.clone(), limit)?
+        };
+        // A key that several rows may have is counted as they come and go.
+        for page in view.scan(self.counts(), scan, Deletions::Hidden) {
             for record in page?.iter() {
                 let count = u64::try_from(decode_count(record.value().unwrap_or_default())?).ok();
                 let total = count.and_then(|count| sum.checked_add(count));
                 sum = total.ok_or_else(|| Error::corrupt("an index's counts are out of range"))?;
+            }
+        }
+        Ok(sum.min(limit))
+    }
+
+    /// At least `limit` of them, if there are so many.
+    fn count_unique_keys(&self, view: &View, scan: Scan, limit: u64) -> Result<u64> {
+        let (mut pages, mut sum) = (Pages::new(self.pager(view, Scan { limit: None, ..scan }, Values::Copied), Ok), 0);
+        while let Some(page) = pages.next().transpose()?.filter(|_| sum < limit) {
+            sum += page.iter().filter(entry::is_unique_key).count() as u64;
+            // Any number of rows can share a key that holds a null.
+            if let Some(last) =
+                page.iter().next_back().filter(|last| page.resume() == Some(last.key()) && !entry::is_unique_key(last))
+            {
+                let mut key = Vec::new();
+                entry::decode(last.key(), last.value().unwrap_or_default(), &mut key)?;
+                pages.seek([&key[..], &[0]].concat());
             }
         }
         Ok(sum)
@@ -271,8 +304,8 @@ mod tests {
         for (key, count) in [("a1", 2), ("a2", 3), ("b1", i64::MAX), ("b2", i64::MAX), ("b3", 2), ("c", -1)] {
             records.write_one(index.counts(), key.as_bytes(), Change::Add(count)).unwrap();
         }
-        let counts =
-            [b"a", b"b", b"c"].map(|key| index.count_prefix(records.view(), key).map_err(|error| error.kind()));
+        let counts = [b"a", b"b", b"c"]
+            .map(|key| index.count_in(records.view(), KeyRange::prefix(key), None).map_err(|error| error.kind()));
         assert_eq!(counts, [Ok(5), Err(ErrorKind::Corrupt), Err(ErrorKind::Corrupt)]);
     }
 }

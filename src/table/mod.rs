@@ -59,7 +59,7 @@ impl Table {
     /// Makes an empty staged table, with one write. The handle is valid in `records` and its later snapshots and forks.
     pub fn stage(records: &mut Records) -> Result<Self> {
         let definition = Definition::new(records.view(), Kind::Table, "")?;
-        definition.store(records)?;
+        definition.stage(records)?;
         Ok(Self(definition.handle))
     }
 
@@ -126,11 +126,14 @@ impl Table {
     /// Reads a row, with one lookup.
     pub fn get(self, store: &impl Readable, id: RowId) -> Result<Lookup<OwnedRow>> {
         let definition = self.0.definition(store.view())?;
-        Ok(match store.view().value(definition.rows(), id.as_ref())? {
-            Lookup::Found(bytes) => Lookup::Found(OwnedRow::decode(bytes, definition)?),
-            Lookup::Deleted => Lookup::Deleted,
-            Lookup::Absent => Lookup::Absent,
-        })
+        OwnedRow::decode(store.view().value(definition.rows(), id.as_ref())?, definition)
+    }
+
+    /// Reads many rows, and answers in the order of `ids`. Their lookups overlap, which makes it faster.
+    pub fn get_many(self, store: &impl Readable, ids: &[RowId]) -> Result<Vec<Lookup<OwnedRow>>> {
+        let definition = self.0.definition(store.view())?;
+        let rows = store.view().values(definition.rows(), ids)?;
+        rows.into_iter().map(|row| OwnedRow::decode(row, definition.clone())).collect()
     }
 
     /// Whether the row is present or deleted here, and so hides the executor's own copy. It costs one lookup, and

@@ -38,4 +38,9 @@ impl PresencePage {
     pub fn resume(&self) -> Option<&[u8]> {
         self.resume.as_deref()
     }
+
+    /// [`PresencePage::resume`] as the ID that it is.
+    pub fn resume_id(&self) -> Option<RowId> {
+        RowId::decode(self.resume()?).ok()
+    }
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use super::{Definition, Index};
 use crate::codec::{Reader, put_bytes, put_varint};
 use crate::error::{Error, Result};
-use crate::records::Page;
+use crate::records::{Lookup, Page};
 
 const HAS_XMIN: u8 = 1;
 const PUBLISHED: u8 = 2;
@@ -177,7 +177,7 @@ impl<'a> Row<'a> {
             let keys = std::iter::from_fn(move || {
                 (!reader.rest().is_empty()).then(|| read_key(&mut reader, definition))?.ok()
             });
-            keys.filter(|key| definition.indexes.iter().any(|known| known.info.index == key.index))
+            keys.filter(|key| definition.index_numbered(key.index.ordinal).is_some())
         });
         given.chain(stored)
     }
@@ -256,9 +256,11 @@ pub struct OwnedRow {
 }
 
 impl OwnedRow {
-    pub(super) fn decode(bytes: Vec<u8>, definition: Arc<Definition>) -> Result<Self> {
-        let _ = Row::decode(&bytes, &definition)?;
-        Ok(Self { bytes, definition })
+    pub(super) fn decode(stored: Lookup, definition: Arc<Definition>) -> Result<Lookup<Self>> {
+        if let Lookup::Found(bytes) = &stored {
+            let _ = Row::decode(bytes, &definition)?;
+        }
+        Ok(stored.map(|bytes| Self { bytes, definition }))
     }
 
     /// The whole row, which can be written back as it is or with changes.
@@ -315,6 +317,11 @@ impl RowPage {
     /// As [`Page::resume`].
     pub fn resume(&self) -> Option<&[u8]> {
         self.page.resume()
+    }
+
+    /// [`RowPage::resume`] as the ID that it is.
+    pub fn resume_id(&self) -> Option<RowId> {
+        RowId::decode(self.resume()?).ok()
     }
 }
 

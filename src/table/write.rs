@@ -38,7 +38,9 @@ pub(super) fn write_row(
     row: Option<Row<'_>>,
 ) -> Result<bool> {
     let keys = row.map(|row| row.key_list()).unwrap_or_default();
-    for (position, key) in keys.iter().enumerate() {
+    let is_in_order = keys.len() <= definition.indexes.len()
+        && keys.iter().zip(&definition.indexes).all(|(key, index)| key.index == index.info.index);
+    for (position, key) in keys.iter().enumerate().filter(|_| !is_in_order) {
         let index = definition.index(key.index)?;
         if keys[..position].iter().any(|earlier| earlier.index == key.index) {
             return Err(Error::invalid(format!("row {id} has two keys for the index {:?}", index.info.name)));

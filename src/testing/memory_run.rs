@@ -1,13 +1,11 @@
 //! Runs whose bytes are in a vector, where a test can damage them.
 
-use std::sync::Arc;
-
-use crate::budget::{Budget, Compression};
+use crate::budget::{Budget, Compression, Share};
 use crate::error::Result;
 use crate::io::{Sink, Source, slice_at};
 use crate::run::{
-    Block, BlockCursor, Direction, Entry, FilterBuilder, FilterKey, FrameReader, FrameWriter, Lifetime, Run,
-    RunBuilder, RunLayout, Seal, ValueKind,
+    Block, BlockCursor, BlockSize, Cipher, Direction, Entry, FrameReader, FrameWriter, KeyHash, Lifetime, Run,
+    RunBuilder, RunLayout, Sight, ValueKind,
 };
 
 /// A key, when this version of it is seen, and its value or deletion.
@@ -29,7 +27,7 @@ impl Source for MemoryFile {
     }
 }
 
-/// Whether an open run keeps its root and filter in memory.
+/// Whether an open run keeps its root in memory.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Caching {
     On,
@@ -38,8 +36,8 @@ pub(crate) enum Caching {
 
 pub(crate) const FILE_ID: u64 = 7;
 
-pub(crate) fn fixed_seal() -> Seal {
-    Seal::checksummed(FILE_ID, FilterKey::new([1; 16]))
+pub(crate) fn fixed_cipher() -> Cipher {
+    Cipher::checksummed(FILE_ID)
 }
 
 /// `keys` keys of `key_len` bytes that differ only at the end, with deletions, older versions and one large value.
@@ -58,41 +56,53 @@ pub(crate) fn sample_versions(keys: u16, key_len: usize) -> Vec<Version> {
 
 pub(crate) struct MemoryRun {
     pub file: MemoryFile,
-    pub seal: Seal,
+    pub cipher: Cipher,
     pub layout: RunLayout,
+    pub end_keys: [Vec<u8>; 2],
 }
 
 impl MemoryRun {
-    pub(crate) fn write(versions: &[Version], seal: Seal, compression: Compression) -> Self {
-        let mut out = FrameWriter::new(MemoryFile::default(), seal, &Budget::default(), compression);
-        let mut builder = RunBuilder::new(&out, Some(FilterBuilder::new(versions.len() as u64)));
+    pub(crate) fn write(versions: &[Version], cipher: Cipher, compression: Compression) -> Self {
+        let mut out = FrameWriter::new(MemoryFile::default(), cipher.clone(), &Budget::default(), compression);
+        let mut builder = RunBuilder::spilled(0, versions.len() as u64, 1 << 20);
+        builder.set_block_size(BlockSize::ForLookups);
         for (key, lifetime, value) in versions {
             builder.add(&mut out, key, *lifetime, value.as_deref()).unwrap();
+            if lifetime.from == 0 {
+                builder.add_to_filter(&mut out, key).unwrap();
+            }
         }
-        let layout = builder.finish(&mut out).unwrap();
-        Self { file: out.finish().unwrap(), seal, layout }
+        let (layout, last_key) = builder.finish(&mut out).unwrap();
+        Self { file: out.finish().unwrap(), cipher, layout, end_keys: [versions[0].0.clone(), last_key] }
+    }
+
+    pub(crate) fn filter_offset(&self) -> usize {
+        self.layout.filter.expect("a filter").0.offset() as usize
     }
 
     /// Opens `source` in the belief that it is this run's file.
-    pub(crate) fn open(&self, source: impl Source + 'static, caching: Caching) -> Result<Run> {
+    pub(crate) fn open(&self, source: impl Source + 'static, caching: Caching) -> Run {
         let budget = Budget::builder().build_with(|settings| {
             if let Caching::Off = caching {
-                settings.cache_bytes = 0;
+                settings.usable_bytes = 0;
             }
-        })?;
-        Run::open(Arc::new(FrameReader::new(Box::new(source), self.seal)), self.layout.clone(), &budget)
+        });
+        let budget = budget.unwrap();
+        assert_eq!(budget.room_in(Share::Roots) > 0, matches!(caching, Caching::On));
+        Run::open(FrameReader::new(Box::new(source), self.cipher.clone()), self.layout.clone(), &budget)
     }
 }
 
 fn version_at(run: &Run, block: &Block, entry: &Entry) -> Result<Version> {
-    let mut value = (entry.kind != ValueKind::Deleted).then(Vec::new);
+    let (mut key, mut value) = (Vec::new(), (entry.kind != ValueKind::Deleted).then(Vec::new));
+    block.read_key(entry, &mut key);
     value.iter_mut().try_for_each(|value| run.append_value(block, entry, value))?;
-    Ok((block.key(entry).to_vec(), entry.lifetime, value))
+    Ok((key, entry.lifetime, value))
 }
 
 /// Looks a key up as a store does: filter first.
 pub(crate) fn find(run: &Run, key: &[u8], age: u64) -> Result<Option<Version>> {
-    if !run.may_contain(run.filter_key().hash(key))? {
+    if !run.may_contain(run.filter_line(key, KeyHash::of(key))?, KeyHash::of(key))? {
         return Ok(None);
     }
     let mut block = Block::default();
@@ -106,7 +116,7 @@ pub(crate) fn read_all(run: &Run, direction: Direction) -> Result<Vec<Version>> 
     loop {
         let versions = (0..block.len()).map(|position| version_at(run, &block, &block.entry(position)?));
         blocks.push(versions.collect::<Result<Vec<_>>>()?);
-        if !cursor.step(run, direction, &mut block)? {
+        if !cursor.step(run, direction, Sight::EVERYTHING, &mut block)? {
             break;
         }
     }

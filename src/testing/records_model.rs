@@ -53,6 +53,7 @@ pub fn check_records(choices: &mut Choices<'_>) -> Usage {
             39 if budget.settings().spills_without_pressure => store.records.spill().unwrap(),
             _ => {}
         }
+        stores.iter().for_each(|store| store.records.check_invariants());
     }
     for store in &stores {
         assert_eq!(read_all(store.records.scan(Scan::all())), list(store.model.iter()));

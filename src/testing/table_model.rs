@@ -233,8 +233,7 @@ impl TableModel {
             for same in entries.chunk_by(|left, right| left.0 == right.0) {
                 assert_eq!(index.count(store, &same[0].0).unwrap(), same.len() as u64);
             }
-            let definition = self.table.0.definition(store.view()).unwrap();
-            let counted = definition.index(*index).unwrap().count_prefix(store.view(), &[]).unwrap();
+            let counted = index.count_in(store, Scan::all()).unwrap();
             assert_eq!(counted, entries.len() as u64, "a key with no entries has a count");
         }
     }

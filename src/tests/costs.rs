@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::support::{scattered, total};
 use crate::budget::steps_of;
 use crate::io::Source;
-use crate::run::{Block, FrameReader, FrameWriter, Lifetime, Run, RunBuilder};
-use crate::testing::memory_run::{MemoryFile, fixed_seal};
+use crate::run::{Block, BlockSize, FrameReader, FrameWriter, Lifetime, Run, RunBuilder};
+use crate::testing::memory_run::{MemoryFile, fixed_cipher};
 use crate::testing::{Operation, churning_budget, count};
 use crate::{Budget, Compression, IndexKey, Lookup, Records, Result, Row, RowId, Scan, Table, Uniqueness};
 
@@ -60,14 +60,16 @@ fn a_hit_in_a_large_run_reads_three_small_blocks() {
 
     const KEYS: u32 = 40_000;
     let (budget, read_bytes) = (Budget::default(), Arc::<AtomicUsize>::default());
-    let mut out = FrameWriter::new(MemoryFile::default(), fixed_seal(), &budget, Compression::None);
-    let mut builder = RunBuilder::new(&out, None).for_lookups(u64::from(KEYS) * 1024);
+    let mut out = FrameWriter::new(MemoryFile::default(), fixed_cipher(), &budget, Compression::None);
+    let mut builder = RunBuilder::spilled(u64::from(KEYS) * 1024, 0, 0);
+    builder.set_block_size(BlockSize::ForLookups);
     for key in 0..KEYS {
         builder.add(&mut out, &key.to_be_bytes(), Lifetime::default(), Some(&[7; 1020])).unwrap();
     }
-    let layout = builder.finish(&mut out).unwrap();
-    let file = FrameReader::new(Box::new(Metered(out.finish().unwrap(), read_bytes.clone())), fixed_seal());
-    let run = Run::open(Arc::new(file), layout, &budget).unwrap();
+    let (layout, _) = builder.finish(&mut out).unwrap();
+    let file = FrameReader::new(Box::new(Metered(out.finish().unwrap(), read_bytes.clone())), fixed_cipher());
+    let run = Run::open(file, layout, &budget);
+    run.find(&[], 0, &mut Block::default()).unwrap();
     for key in (0..KEYS).step_by(97) {
         read_bytes.store(0, Relaxed);
         assert!(run.find(&key.to_be_bytes(), 0, &mut Block::default()).unwrap().is_some());

@@ -1,6 +1,6 @@
 //! A damaged run gives an error or the right answer, with encryption on and off.
 
-use crate::run::{Direction, Lifetime, Seal};
+use crate::run::{Cipher, Direction, Lifetime};
 use crate::testing::fuzz::unless_damaged;
 use crate::testing::memory_run::{Caching, MemoryFile, MemoryRun, Version, find, read_all, sample_versions};
 use crate::{Compression, Encryption};
@@ -8,12 +8,12 @@ use crate::{Compression, Encryption};
 const ENCRYPTIONS: [Encryption; 2] = [Encryption::Aes256Gcm, Encryption::None];
 
 fn write(versions: &[Version], encryption: Encryption, compression: Compression) -> MemoryRun {
-    MemoryRun::write(versions, Seal::for_spill(encryption).unwrap(), compression)
+    MemoryRun::write(versions, Cipher::for_spill(encryption).unwrap(), compression)
 }
 
 /// Reads `bytes` as the file of `run`. Panics on a wrong answer, and says whether any read failed.
 fn is_noticed(run: &MemoryRun, versions: &[Version], bytes: &[u8], caching: Caching) -> bool {
-    let Some(run) = unless_damaged(run.open(MemoryFile(bytes.to_vec()), caching)) else { return true };
+    let run = run.open(MemoryFile(bytes.to_vec()), caching);
     let mut failures = 0;
     for direction in [Direction::Forward, Direction::Reverse] {
         let read = unless_damaged(read_all(&run, direction));
@@ -41,7 +41,7 @@ fn for_each_small_run(check: impl Fn(&MemoryRun, &[Version])) {
 #[test]
 fn a_flipped_bit_in_any_byte_of_a_run_is_an_error() {
     for_each_small_run(|run, versions| {
-        let (mut bytes, filter) = (run.file.0.clone(), run.layout.filter_offset as usize);
+        let (mut bytes, filter) = (run.file.0.clone(), run.filter_offset());
         for at in 0..bytes.len() {
             let is_padding = (filter - 63..filter).contains(&at) && bytes[at..filter].iter().all(|&byte| byte == 0);
             bytes[at] ^= 1 << (at % 8);
@@ -82,7 +82,7 @@ fn a_sound_block_in_the_wrong_place_or_the_wrong_file_is_an_error() {
         run.layout.root.encode(&mut root);
         assert_eq!(crate::codec::Reader::new(&root, "").varint::<usize>().unwrap(), 4 * frame_bytes);
         let frame = |number: usize| number * frame_bytes..(number + 1) * frame_bytes;
-        let filter = run.layout.filter_offset as usize..run.file.0.len();
+        let filter = run.filter_offset()..run.file.0.len();
         for caching in [Caching::On, Caching::Off] {
             for (left, right) in (0..4).flat_map(|right| (0..right).map(move |left| (left, right))) {
                 let mut bytes = run.file.0.clone();

@@ -125,7 +125,7 @@ fn fail_each_call(budget: Budget, row_bytes: usize, operation: Operation, burst:
 }
 
 fn churning(threads: usize) -> Budget {
-    churning_budget(small(threads), 6 << 10, 3)
+    churning_budget(small(threads), 3 << 10, 3)
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! The exact bytes of blocks and of a table's records. Both are stored, so they must never change.
 
 use crate::records::{Deletions, HasView, Space, SpaceKind};
-use crate::run::{Block, BlockBuilder, Lifetime, ValueKind};
-use crate::testing::memory_run::{MemoryRun, fixed_seal};
+use crate::run::{Block, BlockBuilder, FrameWriter, Lifetime, RunBuilder, ValueKind};
+use crate::testing::memory_run::{MemoryFile, fixed_cipher};
 use crate::testing::{Listed, read_all};
 use crate::{Budget, Compression, IndexKey, Records, Row, RowId, Scan, Table, Uniqueness};
 
@@ -15,7 +15,7 @@ fn a_block_has_exact_bytes() {
         (b"c", Lifetime::default(), ValueKind::Large, &[9, 8]),
     ];
     let (mut builder, mut block) = (BlockBuilder::default(), Block::default());
-    entries.iter().for_each(|&(key, lifetime, kind, value)| builder.add(key, lifetime, kind, value));
+    entries.iter().for_each(|&(key, lifetime, kind, value)| builder.add(0, key, lifetime, kind, value));
     builder.finish_into(&mut block);
     let expected: [&[u8]; 5] = [
         b"\0\0\0v",
@@ -25,20 +25,24 @@ fn a_block_has_exact_bytes() {
         &[0, 0, 4, 0, 10, 0, 21, 0, 4, 0],
     ];
     assert_eq!(block.bytes(), expected.concat());
+    let mut key = Vec::new();
     for (position, expected) in entries.into_iter().enumerate() {
         let entry = block.entry(position).unwrap();
-        assert_eq!((block.key(&entry), entry.lifetime, entry.kind, block.value(&entry)), expected);
+        block.read_key(&entry, &mut key);
+        assert_eq!((&key[..], entry.lifetime, entry.kind, block.value(&entry)), expected);
     }
 }
 
 #[test]
 fn frames_and_the_block_index_have_exact_bytes() {
-    let run =
-        MemoryRun::write(&[(b"k".into(), Lifetime::default(), Some(b"v".into()))], fixed_seal(), Compression::None);
+    let mut out = FrameWriter::new(MemoryFile::default(), fixed_cipher(), &Budget::default(), Compression::None);
+    let mut builder = RunBuilder::published();
+    builder.add(&mut out, b"k", Lifetime::default(), Some(b"v")).unwrap();
+    builder.finish(&mut out).unwrap();
     let data: &[u8] = b"\x01\0\0kv\0\0\x01\0";
     let index: &[u8] = &[0, 0, 0, 0, 9, 9, 0, 0, 0, 1, 0];
-    let expected = [data, &[0x30, 0xbd, 0x9c, 0xd3], index, &[0x2c, 0x5a, 0x87, 0x36], &[0; 36]].concat();
-    assert_eq!((&run.file.0[..64], run.file.0.len()), (&expected[..], 128));
+    let expected = [data, &[0x30, 0xbd, 0x9c, 0xd3], index, &[0x2c, 0x5a, 0x87, 0x36]].concat();
+    assert_eq!(out.finish().unwrap().0, expected);
 }
 
 #[test]

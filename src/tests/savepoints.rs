@@ -107,7 +107,8 @@ fn thousands_of_open_savepoints_add_no_reads_to_a_lookup() {
             records.rollback_to(savepoint).unwrap();
             let reads = count(budget, Operation::Read);
             assert_eq!(records.get("hot").unwrap(), found(scattered(number as u64 - 1)));
-            assert!(count(budget, Operation::Read) - reads <= 3);
+            let reads = count(budget, Operation::Read) - reads;
+            assert!(reads <= 3, "{reads} reads at savepoint {number}");
         }
     });
 }

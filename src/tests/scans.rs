@@ -82,10 +82,10 @@ fn pages_join_up_at_every_bound_in_every_tier_and_both_ways() {
     in_both_tiers(|budget, tier| {
         for shift in [0, 1, 2, 6, 7, 8] {
             let (mut records, mut model) = (Records::new(budget).unwrap(), BTreeMap::new());
-            for round in rounds(shift) {
+            for changes in rounds(shift).iter().flat_map(|round| round.chunks(400)) {
                 tier.settle(&mut records);
-                records.batch(round.clone()).unwrap();
-                model.extend(round);
+                records.batch(changes.to_vec()).unwrap();
+                model.extend(changes.to_vec());
             }
             check_every_bound(&model, |scan| records.scan(scan));
         }

@@ -31,7 +31,7 @@ pub(super) struct Changes {
 
 pub(super) struct Written {
     pub space: Space,
-    /// At least as many as there are.
+    /// About how many there are.
     pub records: u64,
     /// All the records of a small transaction are read before it waits, so that a group's leader has less to do.
     page: Option<Page>,
@@ -63,7 +63,7 @@ impl Changes {
     pub(super) fn of(view: &View, snapshot: &Arc<Committed>) -> Result<Self> {
         let seen = snapshot.database.engine.guard(|| history::last_commit(&snapshot.reading))?;
         let staged = view.freeze_without_base()?;
-        let written = staged.written_spaces();
+        let written = staged.written_spaces()?;
         let (spaces, collections, redefined) = Default::default();
         let mut changes = Self { staged, snapshot: snapshot.clone(), seen, spaces, collections, redefined };
         if written.contains_key(&Space::DEFINITIONS) {
@@ -125,7 +125,7 @@ impl Changes {
         self.spaces.iter().all(|written| written.page.is_some())
     }
 
-    /// At least as many as there are.
+    /// About how many there are.
     pub(super) fn records(&self) -> u64 {
         self.spaces.iter().map(|written| written.records).sum()
     }

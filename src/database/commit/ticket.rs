@@ -179,7 +179,8 @@ impl Ticket {
     pub(super) fn advance(&self, records: u64) {
         let Some(total) = self.total else { return };
         self.change(|state| {
-            state.done += records;
+            // The total is an estimate for each space.
+            state.done = (state.done + records).min(total);
             if state.done > state.reported {
                 if state.reports.len() == MOST_REPORTS {
                     state.reports.pop_front();

@@ -68,7 +68,7 @@ impl Database {
         engine.check_is_in_place()?;
         let (new_file, file) = NewFile::create(path.as_ref(), Some(&engine.absolute_path))?;
         let source = self.open_verified()?;
-        let _cache = self.budget().reserve(CACHE_BYTES, cancel)?;
+        let _cache = self.budget().hold(CACHE_BYTES, cancel)?;
         backup::copy(&source.shared.engine, &Engine::unnamed(path.as_ref(), file, CACHE_BYTES)?, cancel)?;
         new_file.finish()
     }

@@ -12,7 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::description::Description;
-use crate::budget::{CancelToken, Reservation};
+use crate::budget::{CancelToken, Purpose, Reservation};
 use crate::codec::{Reader, put_bytes};
 use crate::publish::file::{FileReader, FileWriter, ResultKind, ResultPages};
 use crate::publish::names::Coordinates;
@@ -47,7 +47,7 @@ fn write(source: &impl Readable, collection: Collection, budget: &Budget, file: 
     let mut description = Description::of(source, collection)?;
     // Documents come in the order of their numbers, so their IDs have to be sorted.
     let mut numbers = Records::new(budget)?;
-    let (mut row, mut fields_charge) = (Vec::new(), budget.empty_reservation());
+    let (mut row, mut fields_charge) = (Vec::new(), Reservation::empty(budget, Purpose::Handle));
     for page in collection.scan(source, Scan::all()) {
         for stored in page?.iter() {
             row.clear();
@@ -58,7 +58,7 @@ fn write(source: &impl Readable, collection: Collection, budget: &Budget, file: 
             description.documents += 1;
         }
         let growth = description.fields.memory_bytes() - fields_charge.bytes();
-        fields_charge.absorb(budget.reserve(growth, &CancelToken::new())?);
+        fields_charge.absorb(budget.hold(growth, &CancelToken::new())?);
     }
     copy(&[ID_TAG], numbers.scan(Scan::all()), file)?;
     file.add(&DESCRIPTION_KEY, Some(&description.encode()))
@@ -109,7 +109,7 @@ impl CollectionReader {
     pub(crate) fn open(file: &FileReader) -> Result<Self> {
         let bytes = file.get(&DESCRIPTION_KEY)?.found().unwrap_or_default();
         let description = Description::decode(&bytes).map_err(|error| file.naming(error))?;
-        let charge = file.budget().reserve(bytes.len() + description.fields.memory_bytes(), &CancelToken::new())?;
+        let charge = file.budget().hold(bytes.len() + description.fields.memory_bytes(), &CancelToken::new())?;
         Ok(Self(Arc::new(Shared { description, _charge: charge, file: file.clone() })))
     }
 

@@ -10,7 +10,7 @@
 
 use crate::codec::{Reader, put_varint};
 use crate::error::{Error, ErrorKind, Result};
-use crate::run::{Extent, FilterKey, RunLayout, Seal};
+use crate::run::{Cipher, Extent, RunLayout};
 
 const MAGIC: &[u8; 8] = b"OVSPRSLT";
 const VERSION: u32 = 1;
@@ -38,8 +38,8 @@ pub(super) struct Footer {
     pub run: RunLayout,
 }
 
-pub(super) fn seal(file_id: [u8; 8]) -> Seal {
-    Seal::checksummed(u64::from_le_bytes(file_id), FilterKey::new([0; 16]))
+pub(super) fn cipher(file_id: [u8; 8]) -> Cipher {
+    Cipher::checksummed(u64::from_le_bytes(file_id))
 }
 
 impl Footer {

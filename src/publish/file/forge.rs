@@ -1,7 +1,7 @@
 //! Files with any blocks and the right checksums, for fuzzing.
 
 use super::ResultKind;
-use super::footer::{Footer, seal};
+use super::footer::{Footer, cipher};
 use crate::budget::{Budget, Compression};
 use crate::codec::put_varint;
 use crate::error::Result;
@@ -21,14 +21,14 @@ impl Sink for Memory {
 /// all, so they are read as data blocks at height 1 and as index blocks above.
 pub(crate) fn sealed_blocks(input: &[u8], budget: &Budget) -> Vec<u8> {
     let Some((&height, mut rest)) = input.split_first() else { return Vec::new() };
-    let mut out = FrameWriter::new(Memory(Vec::new()), seal([0; 8]), budget, Compression::None);
+    let mut out = FrameWriter::new(Memory(Vec::new()), cipher([0; 8]), budget, Compression::None);
     let (mut root, mut block) = (BlockBuilder::default(), Block::default());
     while let Some((&len, tail)) = rest.split_first().filter(|_| root.len() < 200) {
         let (bytes, tail) = tail.split_at(tail.len().min(len.into()));
         let (mut child, number) = (Vec::new(), root.len());
         out.write(bytes).unwrap().encode(&mut child);
         put_varint(&mut child, number as u64);
-        root.add(&[number as u8], Lifetime::default(), ValueKind::Inline, &child);
+        root.add(0, &[number as u8], Lifetime::default(), ValueKind::Inline, &child);
         rest = tail;
     }
     let data_blocks = root.len() as u64;

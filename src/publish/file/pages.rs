@@ -10,7 +10,7 @@ use super::FileReader;
 use crate::budget::{CancelToken, Offer, Reclaim, Reservation, Urgency};
 use crate::error::{Error, Result};
 use crate::records::{KeyRange, Page, Scan};
-use crate::run::{Block, BlockCursor, Direction, Entry, Run, ValueKind};
+use crate::run::{BlockCursor, BlockWalk, Direction, Run, Sight, ValueKind};
 
 /// The pages of one scan of a published result, with the same bounds and resume keys as [`Pages`](crate::Pages).
 ///
@@ -100,8 +100,8 @@ impl Pager {
         }
         let parked = self.parked.0.lock().take();
         let mut cursor = parked.map_or_else(|| Cursor::seek(self), Ok)?;
-        while let Some(entry) = cursor.advance(self.direction)? {
-            let key = cursor.block.key(&entry);
+        while cursor.advance(self.direction)? {
+            let (key, entry) = (cursor.walk.key(), cursor.walk.entry);
             if self.range.is_left_at(key, self.direction) {
                 break;
             } else if !self.range.contains(key) {
@@ -110,7 +110,7 @@ impl Pager {
             page.bytes.extend_from_slice(key);
             let (key_end, deleted) = (page.bytes.len(), entry.kind == ValueKind::Deleted);
             if !deleted {
-                cursor.run.append_value(&cursor.block, &entry, &mut page.bytes)?;
+                cursor.run.append_value(&cursor.walk.block, &entry, &mut page.bytes)?;
             }
             page.close_record(key_end, deleted);
             self.remaining -= 1;
@@ -128,9 +128,7 @@ impl Pager {
 struct Cursor {
     run: Run,
     blocks: BlockCursor,
-    block: Block,
-    /// The gap between two entries of the block: as many entries lie before it.
-    gap: usize,
+    walk: BlockWalk,
     charge: Reservation,
 }
 
@@ -138,26 +136,23 @@ impl Cursor {
     fn seek(Pager { file, range, direction, cancel, .. }: &Pager) -> Result<Self> {
         let window_bytes = (file.budget().settings().memory_bytes / 32).min(2 << 20);
         let (run, charge) = file.open_run(window_bytes, cancel)?;
-        let (mut blocks, mut block) = (BlockCursor::default(), Block::default());
-        let edge = if *direction == Direction::Forward { Some(&range.start) } else { range.end.as_ref() };
-        let gap = match edge {
-            Some(key) => blocks.seek(&run, key, &mut block).and_then(|()| block.seek(key, 0))?,
-            None => blocks.rewind(&run, *direction, &mut block).map(|()| block.len())?,
-        };
-        Ok(Self { run, blocks, block, gap, charge })
+        let (mut blocks, mut walk) = (BlockCursor::default(), BlockWalk::default());
+        match if *direction == Direction::Forward { Some(&range.start) } else { range.end.as_ref() } {
+            Some(key) => blocks.seek(&run, key, &mut walk.block).and_then(|()| walk.seek(key, *direction))?,
+            None => blocks.rewind(&run, *direction, &mut walk.block).map(|()| walk.rewind(*direction))?,
+        }
+        Ok(Self { run, blocks, walk, charge })
     }
 
-    fn advance(&mut self, direction: Direction) -> Result<Option<Entry>> {
-        let forward = direction == Direction::Forward;
-        if self.gap == if forward { self.block.len() } else { 0 } {
-            if !self.blocks.step(&self.run, direction, &mut self.block)? {
-                return Ok(None);
+    /// False at the end of the file.
+    fn advance(&mut self, direction: Direction) -> Result<bool> {
+        while !self.walk.advance(Sight::default())? {
+            if !self.blocks.step(&self.run, direction, Sight::default(), &mut self.walk.block)? {
+                return Ok(false);
             }
-            self.gap = if forward { 0 } else { self.block.len() };
+            self.walk.rewind(direction);
         }
-        let position = if forward { self.gap } else { self.gap - 1 };
-        self.gap = if forward { position + 1 } else { position };
-        self.block.entry(position).map(Some)
+        Ok(true)
     }
 }
 
@@ -168,7 +163,10 @@ struct Parked(Mutex<Option<Cursor>>);
 impl Reclaim for Parked {
     fn offer(&self) -> Option<Offer> {
         // The least urgent, because getting it back costs requests.
-        self.0.try_lock()?.as_ref().map(|cursor| Offer { urgency: Urgency::Spill, bytes: cursor.charge.bytes() })
+        self.0
+            .try_lock()?
+            .as_ref()
+            .map(|cursor| Offer { urgency: Urgency::Spill, bytes: cursor.charge.bytes() + cursor.run.cached_bytes() })
     }
 
     fn reclaim(self: Arc<Self>, _: &CancelToken) -> Result<()> {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::footer::{Footer, seal};
+use super::footer::{Footer, cipher};
 use super::ranges::{ReadAhead, Remote, WINDOWS};
 use super::{ResultKind, ResultPages};
-use crate::budget::{Budget, CancelToken, Reservation, Tenancy};
+use crate::budget::{Budget, CancelToken, Purpose, Reservation, Tenancy};
 use crate::error::{Error, ErrorKind, Result};
 use crate::publish::objects::ObjectStore;
 use crate::records::{Lookup, Scan};
@@ -52,7 +52,7 @@ impl FileReader {
     ) -> Result<Self> {
         let tenancy = Tenancy::new(budget);
         let remote = Arc::new(Remote::open(size_bytes, Box::new(fetch))?);
-        let _charge = budget.reserve(size_of::<Shared>() + remote.tail().len(), &CancelToken::new())?;
+        let _charge = budget.hold(size_of::<Shared>() + remote.tail().len(), &CancelToken::new())?;
         let footer = Footer::decode(remote.tail(), size_bytes).map_err(|error| naming(&url, error))?;
         Ok(Self(Arc::new(Shared { url, remote, footer, _charge, tenancy })))
     }
@@ -111,10 +111,10 @@ impl FileReader {
 
     /// A view of the run for one lookup or scan, and the memory that this needs.
     pub(super) fn open_run(&self, window_bytes: usize, cancel: &CancelToken) -> Result<(Run, Reservation)> {
-        let charge = self.budget().reserve(WINDOWS * window_bytes + CURSOR_BYTES, cancel)?;
+        let charge = self.budget().reserve_for(Purpose::Passing, WINDOWS * window_bytes + CURSOR_BYTES, cancel)?;
         let source = ReadAhead::new(self.0.remote.clone(), window_bytes);
-        let frames = FrameReader::new(Box::new(source), seal(self.0.footer.file_id));
-        Ok((Run::open(Arc::new(frames), self.0.footer.run.clone(), self.budget())?, charge))
+        let frames = FrameReader::new(Box::new(source), cipher(self.0.footer.file_id));
+        Ok((Run::open(frames, self.0.footer.run.clone(), self.budget()), charge))
     }
 
     pub(crate) fn naming(&self, error: Error) -> Error {

@@ -2,7 +2,7 @@
 
 use aws_lc_rs::digest::{Context, SHA256};
 
-use super::footer::{Footer, seal};
+use super::footer::{Footer, cipher};
 use super::{FileReader, ResultKind};
 use crate::budget::{Budget, CancelToken, Compression, Reservation, Tenancy};
 use crate::error::{Error, Result};
@@ -35,8 +35,8 @@ pub(crate) struct FileWriter {
 impl FileWriter {
     pub(crate) fn create(store: &ObjectStore, key: &str, kind: ResultKind, budget: &Budget) -> Result<Self> {
         let (tenancy, file_id) = (Tenancy::new(budget), random_bytes()?);
-        let charge = budget.reserve(budget.settings().write_buffer_bytes() + FIXED_BYTES, &CancelToken::new())?;
-        let out = FrameWriter::new(store.upload(key, budget)?, seal(file_id), budget, Compression::Zstd(ZSTD_LEVEL));
+        let charge = budget.hold(budget.settings().write_buffer_bytes() + FIXED_BYTES, &CancelToken::new())?;
+        let out = FrameWriter::new(store.upload(key, budget)?, cipher(file_id), budget, Compression::Zstd(ZSTD_LEVEL));
         let mut digest = Context::new(&SHA256);
         digest.update(&[kind as u8]);
         Ok(Self {
@@ -44,7 +44,7 @@ impl FileWriter {
             key: key.to_owned(),
             kind,
             file_id,
-            run: RunBuilder::new(&out, None),
+            run: RunBuilder::published(),
             out,
             digest,
             last_key: Vec::new(),
@@ -62,7 +62,7 @@ impl FileWriter {
         }
         key.clone_into(&mut self.last_key);
         if self.run.height() > self.levels_charged {
-            self.charge.absorb(self.tenancy.budget().reserve(LEVEL_BYTES, &CancelToken::new())?);
+            self.charge.absorb(self.tenancy.budget().hold(LEVEL_BYTES, &CancelToken::new())?);
             self.levels_charged += 1;
         }
         let lengths = (key.len() as u64) << 32 | value.map_or(0, |value| value.len() as u64 + 1);
@@ -76,7 +76,7 @@ impl FileWriter {
     /// if it has the same kind and records, and otherwise the error is `AlreadyExists`.
     pub(crate) fn finish(self) -> Result<u64> {
         let Self { store, key, kind, file_id, mut out, run, digest, charge, tenancy, .. } = self;
-        let run = if run.keys() == 0 { RunLayout::default() } else { run.finish(&mut out)? };
+        let run = if run.keys() == 0 { RunLayout::default() } else { run.finish(&mut out)?.0 };
         let digest = digest.finish().as_ref().try_into().expect("SHA-256 has 32 bytes");
         let mut upload = out.finish()?;
         upload.write(&Footer { kind, file_id, digest, run }.encode())?;

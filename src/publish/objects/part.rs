@@ -7,7 +7,7 @@
 use bytes::Bytes;
 use object_store::PutPayload;
 
-use crate::budget::{Budget, CacheReservation, CacheUse, CancelToken, Encryption, Reservation, SpillReads};
+use crate::budget::{Budget, CancelToken, Encryption, Purpose, Reservation, Share, SpillReads, TempUse};
 use crate::error::Result;
 use crate::io::{Sink, Source, TempWriter};
 
@@ -15,7 +15,7 @@ const CHUNK_BYTES: usize = 64 << 10;
 
 pub(super) struct Part {
     chunks: Vec<Vec<u8>>,
-    spare: Vec<CacheReservation>,
+    spare: Vec<Reservation>,
     /// For chunks that must be in memory, even if others have to spill for them.
     charge: Reservation,
     overflow: Option<TempWriter>,
@@ -24,7 +24,13 @@ pub(super) struct Part {
 
 impl Part {
     pub(super) fn new(budget: &Budget) -> Self {
-        Self { chunks: Vec::new(), spare: Vec::new(), charge: budget.empty_reservation(), overflow: None, len: 0 }
+        Self {
+            chunks: Vec::new(),
+            spare: Vec::new(),
+            charge: Reservation::empty(budget, Purpose::Handle),
+            overflow: None,
+            len: 0,
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -54,13 +60,13 @@ impl Part {
         let budget = self.charge.budget().clone();
         let settings = budget.settings();
         let is_kept_off_disk = settings.encryption != Encryption::None && full_bytes <= settings.memory_bytes / 3;
-        if let Some(charge) = budget.try_reserve_cache(CHUNK_BYTES, CacheUse::BlockIndex) {
+        if let Some(charge) = budget.try_reserve_within(CHUNK_BYTES, Share::Uploads) {
             self.spare.push(charge);
         } else if settings.spill_reads == SpillReads::Mapped && !is_kept_off_disk {
-            self.overflow = Some(TempWriter::create(&budget)?);
+            self.overflow = Some(TempWriter::create(&budget, TempUse::Spill)?);
             return Ok(());
         } else {
-            self.charge.absorb(budget.reserve(CHUNK_BYTES, &CancelToken::new())?);
+            self.charge.absorb(budget.hold(CHUNK_BYTES, &CancelToken::new())?);
         }
         self.chunks.push(Vec::with_capacity(CHUNK_BYTES));
         Ok(())

@@ -19,7 +19,7 @@ impl ResultStore {
     pub fn read_file(&self, location: &Location) -> Result<impl Read + Send + use<>> {
         let range_bytes = (self.budget().settings().memory_bytes / 16).min(MAX_RANGE_BYTES);
         // A range is in memory twice while its pieces are joined.
-        let _charge = self.budget().reserve(2 * range_bytes, &CancelToken::new())?;
+        let _charge = self.budget().hold(2 * range_bytes, &CancelToken::new())?;
         Ok(Download {
             location: location.clone(),
             range_bytes: range_bytes as u64,

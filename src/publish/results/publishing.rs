@@ -43,7 +43,7 @@ impl ResultStore {
     pub fn publish_file(&self, name: &Coordinates, extension: &str, mut file: impl Read) -> Result<Location> {
         check_extension(extension)?;
         self.publish_with(name, extension, |objects, key, fix_extension| {
-            let _charge = self.budget().reserve(COPY_BYTES, &CancelToken::new())?;
+            let _charge = self.budget().hold(COPY_BYTES, &CancelToken::new())?;
             let (mut upload, mut buffer) = (objects.upload(key, self.budget())?, vec![0; COPY_BYTES]);
             loop {
                 match file.read(&mut buffer) {

@@ -1,56 +1,66 @@
 //! A buffer's records, in the order they were written.
 //!
 //! ```text
-//! record = previous:u32  value_len:u32  key_len:u16  lane:u15 replaced:u1  key  value
+//! record = value_len:u16  key_len:u16  lane:u29 flags:u3  [previous:u32  jump:u32  depth:u32]  key  value
 //! ```
 //!
-//! `previous` is the key's record before this one, or else this one itself. A deletion has the length
-//! `u32::MAX`. A value too long for a chunk lives in a slab of its own, and the record holds that slab's number.
+//! Two lengths stand for a deletion, and for a value that is too long for a chunk: that lives in a slab of its own,
+//! and the record holds the slab's number. Only a key's later versions have [`Links`].
 
 use crate::budget::{Reservation, Slab, note_steps, prefetch};
+use crate::records::change::Parts;
 
 /// Where a record begins. Chunks are spaced evenly, so the gap at the end of each is skipped.
 pub(super) type Offset = u32;
 /// A buffer's number for a space.
-pub(super) type LaneId = u16;
+pub(in crate::records) type LaneId = u32;
 
-const HEADER_BYTES: usize = 12;
-const DELETION: u32 = u32::MAX;
-const REPLACED: u16 = 1 << 15;
-pub(super) const MOST_LANES: usize = REPLACED as usize;
+const HEADER_BYTES: usize = 8;
+const LINKS_BYTES: usize = 12;
+const DELETION: u16 = u16::MAX;
+const LONG: u16 = u16::MAX - 1;
+const REPLACED: u32 = 1 << 31;
+const LINKED: u32 = 1 << 30;
+const FRESH: u32 = 1 << 29;
 /// With the longest key, this still fits in the smallest chunk.
 const IN_CHUNK_VALUE_BYTES: usize = 24 << 10;
 /// A small store's only chunk starts at this size and doubles.
 const SMALLEST_CHUNK_BYTES: usize = 512;
 
-/// A value in two parts, so that a row's header and its data need not be joined first.
+/// The way from a version of a key to older ones.
 #[derive(Clone, Copy)]
-pub(crate) struct Parts<'a>(pub &'a [u8], pub &'a [u8]);
+pub(super) struct Links {
+    pub previous: Offset,
+    /// The version whose depth is this one's without its last hexadecimal digit that is not 0: from 0x230, 0x200.
+    /// Any version is thus a few dozen steps away.
+    pub jump: Offset,
+    /// How many versions came before.
+    pub depth: u32,
+}
 
-impl Parts<'_> {
-    #[inline]
-    pub(crate) fn len(self) -> usize {
-        self.0.len() + self.1.len()
-    }
-
-    #[inline]
-    fn copy_to(self, out: &mut [u8]) {
-        let (head, tail) = out.split_at_mut(self.0.len());
-        if !head.is_empty() {
-            head.copy_from_slice(self.0);
-        }
-        tail.copy_from_slice(self.1);
-    }
+/// What a record says about its key.
+#[derive(Clone, Copy)]
+pub(super) struct Head {
+    pub lane: LaneId,
+    pub links: Option<Links>,
+    /// Whether nothing below this buffer has a value for the key.
+    pub is_fresh: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::records) struct Stored<'a> {
+pub(super) struct Stored<'a> {
     pub offset: Offset,
-    pub previous: Option<Offset>,
-    pub lane: LaneId,
+    pub head: Head,
     pub is_replaced: bool,
     pub key: &'a [u8],
     pub value: Option<&'a [u8]>,
+}
+
+impl Head {
+    #[inline]
+    fn bytes(&self) -> usize {
+        HEADER_BYTES + self.links.map_or(0, |_| LINKS_BYTES)
+    }
 }
 
 struct Chunk {
@@ -66,10 +76,15 @@ pub(super) struct Arena {
     long_values: Vec<(Offset, Slab<u8>)>,
 }
 
-/// The room that a record takes in a chunk.
+#[inline]
+fn body_bytes(key_len: usize, value_len: usize) -> usize {
+    key_len + if value_len > IN_CHUNK_VALUE_BYTES { size_of::<u32>() } else { value_len }
+}
+
+/// The most room that a record takes in a chunk.
 #[inline]
 pub(super) fn record_bytes(key_len: usize, value_len: usize) -> usize {
-    HEADER_BYTES + key_len + if value_len > IN_CHUNK_VALUE_BYTES { size_of::<u32>() } else { value_len }
+    HEADER_BYTES + LINKS_BYTES + body_bytes(key_len, value_len)
 }
 
 /// The memory that a value takes outside any chunk.
@@ -122,6 +137,10 @@ impl Arena {
         }
     }
 
+    pub(super) fn has_long_values(&self) -> bool {
+        !self.long_values.is_empty()
+    }
+
     /// The memory that appending records of these sizes would allocate.
     pub(super) fn growth(&self, sizes: impl Iterator<Item = usize>) -> usize {
         let (mut count, mut used, mut room) =
@@ -142,12 +161,16 @@ impl Arena {
     fn grow(&mut self, bytes: usize, funds: &mut Funds) {
         let used = self.chunks.last().map_or(0, |last| last.used);
         let (size, replaces) = self.next_chunk(self.chunks.len(), used, bytes);
-        let budget = funds.charge.budget().clone();
-        let pooled = (size == self.chunk_bytes()).then(|| budget.take_pooled_chunk(&mut funds.charge)).flatten();
-        let slab = pooled.unwrap_or_else(|| {
-            funds.spend(size);
-            Slab::populated(size)
-        });
+        let slab = match (size == self.chunk_bytes()).then(|| funds.charge.budget().take_spare_chunk()).flatten() {
+            Some((spare, charge)) => {
+                funds.charge.absorb(charge);
+                spare
+            }
+            None => {
+                funds.spend(size);
+                Slab::populated(size)
+            }
+        };
         let mut chunk = Chunk { bytes: slab, used: 0 };
         if let Some(old) = self.chunks.pop_if(|_| replaces) {
             chunk.bytes[..used].copy_from_slice(&old.bytes[..used]);
@@ -157,36 +180,31 @@ impl Arena {
         self.chunks.push(chunk);
     }
 
-    /// Appends a key's first record, or else one that follows the record at `previous`.
-    #[inline]
-    pub(super) fn push(
-        &mut self,
-        lane: LaneId,
-        key: &[u8],
-        value: Option<Parts<'_>>,
-        previous: Option<Offset>,
-        funds: &mut Funds,
-    ) -> Offset {
+    #[inline(always)]
+    pub(super) fn push(&mut self, head: Head, key: &[u8], value: Option<Parts<'_>>, funds: &mut Funds) -> Offset {
         let value_len = value.map_or(0, Parts::len);
-        let bytes = record_bytes(key.len(), value_len);
-        if bytes > self.room() {
-            self.grow(bytes, funds);
+        // By the size that was paid for, so that no chunk is needed sooner than the payment assumed.
+        if record_bytes(key.len(), value_len) > self.room() {
+            self.grow(record_bytes(key.len(), value_len), funds);
         }
-        let offset = self.end();
+        let (offset, bytes) = (self.end(), head.bytes() + body_bytes(key.len(), value_len));
         let chunk = self.chunks.last_mut().expect("just grown");
         let free = &mut chunk.bytes[chunk.used..];
         // The lock's release waits for these stores, so their lines must be at hand by the next write.
         (0..bytes.min(512)).step_by(64).for_each(|at| prefetch(free.get(1024 + at)));
-        let (header, body) = free[..bytes].split_at_mut(HEADER_BYTES);
+        let (header, body) = free[..bytes].split_at_mut(head.bytes());
         chunk.used += bytes;
-        header[..4].copy_from_slice(&previous.unwrap_or(offset).to_le_bytes());
-        header[4..8].copy_from_slice(&value.map_or(DELETION, |_| value_len as u32).to_le_bytes());
-        header[8..10].copy_from_slice(&(key.len() as u16).to_le_bytes());
-        header[10..].copy_from_slice(&lane.to_le_bytes());
+        let length = value.map_or(DELETION, |_| if value_len > IN_CHUNK_VALUE_BYTES { LONG } else { value_len as u16 });
+        let words = header.as_chunks_mut().0;
+        words[0] = (u32::from(length) | (key.len() as u32) << 16).to_le_bytes();
+        words[1] = (head.lane | head.links.map_or(0, |_| LINKED) | if head.is_fresh { FRESH } else { 0 }).to_le_bytes();
+        if let Some(Links { previous, jump, depth }) = head.links {
+            words[2..].copy_from_slice(&[previous, jump, depth].map(u32::to_le_bytes));
+        }
         let (key_out, value_out) = body.split_at_mut(key.len());
         key_out.copy_from_slice(key);
         match value {
-            Some(value) if value_len > IN_CHUNK_VALUE_BYTES => {
+            Some(value) if length == LONG => {
                 funds.spend(long_value_bytes(value_len));
                 let mut slab = Slab::populated(value_len);
                 value.copy_to(&mut slab);
@@ -197,6 +215,29 @@ impl Arena {
             None => {}
         }
         offset
+    }
+
+    /// The links of a version that follows `latest`.
+    #[inline]
+    pub(super) fn links_after(&self, latest: &Stored<'_>) -> Links {
+        let depth_of_jump = |depth: u32| depth & !(0xf << (depth.trailing_zeros() & !3));
+        let (mut links, mut jump) = (latest.head.links, latest.offset);
+        let depth = links.map_or(1, |links| links.depth + 1);
+        while let Some(from) = links.filter(|links| links.depth > depth_of_jump(depth)) {
+            jump = from.jump;
+            links = (depth_of_jump(from.depth) > depth_of_jump(depth)).then(|| self.get(jump).head.links).flatten();
+        }
+        Links { previous: latest.offset, jump, depth }
+    }
+
+    /// The last version before `end`, among `version` and those before it.
+    #[inline(always)]
+    pub(super) fn version_before<'a>(&'a self, mut version: Stored<'a>, end: Offset) -> Option<Stored<'a>> {
+        while version.offset >= end {
+            let links = version.head.links?;
+            version = self.get(if links.jump >= end { links.jump } else { links.previous });
+        }
+        Some(version)
     }
 
     #[inline]
@@ -214,23 +255,28 @@ impl Arena {
     #[inline(always)]
     pub(super) fn get(&self, offset: Offset) -> Stored<'_> {
         note_steps(1);
-        let (header, body) = self.bytes_at(offset).split_at(HEADER_BYTES);
-        let word = |bytes: &[u8], at: usize| u32::from_le_bytes(bytes.as_chunks().0[at]);
-        let (key_len, lane) = (word(header, 2) as u16, (word(header, 2) >> 16) as u16);
-        let (key, rest) = body.split_at(usize::from(key_len));
-        let value = match word(header, 1) {
-            len if len as usize <= IN_CHUNK_VALUE_BYTES => Some(&rest[..len as usize]),
+        let word = |bytes: &[u8], at: usize| u32::from_le_bytes(bytes[4 * at..4 * at + 4].as_chunks().0[0]);
+        let (header, mut body) = self.bytes_at(offset).split_at(HEADER_BYTES);
+        let (lengths, flags) = (word(header, 0), word(header, 1));
+        let links = (flags & LINKED != 0).then(|| {
+            let links;
+            (links, body) = body.split_at(LINKS_BYTES);
+            Links { previous: word(links, 0), jump: word(links, 1), depth: word(links, 2) }
+        });
+        let (key, rest) = body.split_at((lengths >> 16) as usize);
+        let value = match lengths as u16 {
             DELETION => None,
-            _ => Some(&*self.long_values[word(rest, 0) as usize].1),
+            LONG => Some(&*self.long_values[word(rest, 0) as usize].1),
+            len => Some(&rest[..len.into()]),
         };
-        let previous = Some(word(header, 0)).filter(|&previous| previous != offset);
-        Stored { offset, previous, lane: lane & !REPLACED, is_replaced: lane & REPLACED != 0, key, value }
+        let head = Head { lane: flags & (FRESH - 1), links, is_fresh: flags & FRESH != 0 };
+        Stored { offset, head, is_replaced: flags & REPLACED != 0, key, value }
     }
 
     #[inline]
-    pub(super) fn set_replaced(&mut self, offset: Offset, lane: LaneId, is_replaced: bool) {
-        let word = lane | if is_replaced { REPLACED } else { 0 };
-        self.bytes_at_mut(offset)[10..HEADER_BYTES].copy_from_slice(&word.to_le_bytes());
+    pub(super) fn set_replaced(&mut self, offset: Offset, is_replaced: bool) {
+        let top_byte = &mut self.bytes_at_mut(offset)[HEADER_BYTES - 1];
+        *top_byte = *top_byte & 0x7f | u8::from(is_replaced) << 7;
     }
 
     /// Starts loading `lines` cache lines from `offset` on.
@@ -245,9 +291,9 @@ impl Arena {
 
     /// Replaces a value with one of the same length.
     #[inline]
-    pub(super) fn overwrite(&mut self, offset: Offset, key_len: usize, value: Parts<'_>) {
+    pub(super) fn overwrite(&mut self, offset: Offset, head: Head, key_len: usize, value: Parts<'_>) {
         if value.len() <= IN_CHUNK_VALUE_BYTES {
-            return value.copy_to(&mut self.bytes_at_mut(offset)[HEADER_BYTES + key_len..][..value.len()]);
+            return value.copy_to(&mut self.bytes_at_mut(offset)[head.bytes() + key_len..][..value.len()]);
         }
         let position = self.long_values.partition_point(|(at, _)| *at < offset);
         value.copy_to(&mut self.long_values[position].1);
@@ -262,7 +308,7 @@ impl Arena {
             *offset = ((chunk + 1) << self.chunk_shift) as Offset;
         }
         let record = self.get(*offset);
-        *offset += record_bytes(record.key.len(), record.value.map_or(0, <[u8]>::len)) as Offset;
+        *offset += (record.head.bytes() + body_bytes(record.key.len(), record.value.map_or(0, <[u8]>::len))) as Offset;
         Some(record)
     }
 

@@ -1,34 +1,32 @@
 //! One space's share of a buffer.
 
-use crate::records::{Space, SpaceKind};
+use crate::records::space::{Space, SpaceKind};
 
 pub(in crate::records) struct Lane {
     pub space: Space,
-    pub keys: u64,
-    pub bytes: u64,
+    pub keys: u32,
     /// How many were not above all that came before.
-    pub(super) unordered_keys: u64,
+    pub(super) unordered_keys: u32,
+    pub bytes: u64,
     /// Every key's wide prefix is within these two, so a key whose prefix is higher is new.
     pub(super) lowest: u128,
     pub(super) highest: u128,
+    /// Until it has, a key that the writer knows to have no value is new to the lane.
+    pub(super) has_had_deletions: bool,
 }
 
 impl Lane {
     pub(super) fn new(space: Space) -> Self {
-        Self { space, keys: 0, bytes: 0, unordered_keys: 0, lowest: u128::MAX, highest: 0 }
+        Self { space, keys: 0, bytes: 0, unordered_keys: 0, lowest: u128::MAX, highest: 0, has_had_deletions: false }
     }
 
-    pub(in crate::records) fn is_ascending(&self) -> bool {
-        self.unordered_keys <= 1
+    /// Such a lane's run overlaps few others, so a lookup passes over it by its range, and a merge may keep it.
+    pub(in crate::records) fn is_rising(&self) -> bool {
+        self.unordered_keys <= 1 + self.keys / 8
     }
 
-    /// Runs of ascending keys seldom overlap, so a lookup passes over them by their ranges.
-    pub(in crate::records) fn needs_gate(&self) -> bool {
-        self.space.kind() != SpaceKind::Entries && !self.is_ascending()
-    }
-
-    pub(in crate::records) fn highest_prefix(&self) -> u64 {
-        (self.highest >> 64) as u64
+    pub(in crate::records) fn filtered_keys(&self) -> u64 {
+        if self.space.kind() == SpaceKind::Entries { 0 } else { self.keys.into() }
     }
 
     /// How many bytes, up to 16, all keys begin with alike if they are padded with zeros.
@@ -38,6 +36,6 @@ impl Lane {
 
     /// How many cache lines of a record are worth prefetching.
     pub(super) fn lines_per_record(&self) -> usize {
-        (self.bytes / self.keys.max(1) / 64 + 2).min(6) as usize
+        (self.bytes / u64::from(self.keys.max(1)) / 64 + 2).min(6) as usize
     }
 }

@@ -1,50 +1,59 @@
-//! The memory tier: an append-only arena of records, a hash table to find them, and a lazy order to scan them.
+//! The memory tier, elsewhere called a memtable: an append-only arena of records, a hash table to find them, and a
+//! lazy order to scan them.
 //!
 //! A record's place in the arena is also its moment in the store's history, so a reader with a bound simply ignores
-//! what lies past it. Nothing here reserves memory: a write says what it lacks, and is tried again once that is paid.
+//! what lies past it. After `put a=1`, `put b=2`, a savepoint and `put a=3`:
+//!
+//! ```text
+//! arena   [ a=1 ][ b=2 ]|[ a=3, previous → a=1 ]        table   a → a=3, b → b=2
+//!                       ^ the savepoint's moment         order   a=1, b=2
+//! ```
+//!
+//! Without the savepoint, `a=3` would have replaced `a=1` in place. Nothing here reserves memory: a write says what it
+//! lacks, and is tried again once that is paid.
 
 mod arena;
 mod lane;
 mod order;
+mod sort;
 mod table;
 
-use std::sync::{Arc, OnceLock};
+use std::ops::ControlFlow;
 
 use foldhash::HashMap;
-use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-pub(crate) use self::arena::Parts;
-use self::arena::{Arena, Funds, LaneId, MOST_LANES, Offset, Stored, long_value_bytes, record_bytes};
-use self::lane::Lane;
-use self::order::Order;
+pub(super) use self::arena::LaneId;
+use self::arena::{Arena, Funds, Head, Offset, Stored, long_value_bytes, record_bytes};
+pub(super) use self::lane::Lane;
+use self::order::{Edge, Order, Walk};
+use self::sort::AHEAD;
 pub(super) use self::table::TableHint;
 use self::table::{HashTable, Position};
-use super::batch::Batch;
-use super::gate::{GateColumn, Gatekeeper};
-use super::probe::table_hash;
-use super::runs::RUN_BYTES;
-use super::{Change, KeyRange, Lookup, Probe, Seq, Space, Write};
-use crate::budget::{Budget, Passing, Reservation, Slab};
-use crate::run::{Direction, INLINE_VALUE_BYTES, ValueKind, key_prefix, wide_key_prefix};
+use super::change::{Change, Lookup, Parts, Write, Writes, table_hash};
+use super::range::KeyRange;
+use super::space::{Moment, Space, SpaceKind};
+use crate::budget::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use crate::budget::{Budget, Purpose, Reservation, Slab};
+use crate::error::Result;
+use crate::run::{Direction, key_prefix, wide_key_prefix};
 
 /// The buffer itself, with its slot.
-const FIXED_BYTES: usize = 1024;
-/// A lane, and the run that it will become.
-const LANE_BYTES: usize = 160 + RUN_BYTES;
-
-const SMALL_BUFFER_BYTES: usize = 4 << 20;
+const FIXED_BYTES: usize = 768;
+/// A lane, in two collections that grow by doubling.
+const LANE_BYTES: usize = 128;
 
 /// What one buffer learned for the next.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Forecast {
-    keys: usize,
-    full_bytes: Option<usize>,
+    /// How many keys it held for each MiB.
+    pub keys_per_mib: usize,
+    pub is_rising: bool,
 }
 
-/// Aligned so that its lock, which a lookup writes to, shares no cache line with what a spill reads meanwhile.
+/// Aligned so that a lock which a lookup writes to shares no cache line with what a spill reads meanwhile.
 #[repr(align(64))]
 pub(super) struct Buffer {
-    start: Seq,
+    start: Moment,
     arena: Arena,
     table: HashTable,
     /// The table is first made large enough for this many keys.
@@ -54,31 +63,55 @@ pub(super) struct Buffer {
     lanes: Vec<Lane>,
     lane_ids: HashMap<Space, LaneId>,
     order: RwLock<Order>,
-    gatekeeper: Arc<Gatekeeper>,
-    gate: OnceLock<GateColumn>,
     funds: Funds,
-    /// Set aside for the runs that a spill makes.
-    run_funds: parking_lot::Mutex<Reservation>,
-    /// Set when the buffer is dropped, and last, so that it covers the freeing of the rest.
-    dying: Option<Passing>,
+}
+
+/// A key's value or deletion, and the moment at which it took effect.
+#[derive(Clone, Copy)]
+pub(super) struct Version<'a> {
+    pub moment: Moment,
+    pub value: Option<&'a [u8]>,
+}
+
+/// A key with all its versions in one buffer.
+pub(super) struct Versions<'a> {
+    buffer: &'a Buffer,
+    version: Stored<'a>,
+}
+
+impl<'a> Versions<'a> {
+    #[inline]
+    pub(super) fn key(&self) -> &'a [u8] {
+        self.version.key
+    }
+
+    /// Whether nothing below the buffer has a value for the key.
+    #[inline]
+    pub(super) fn is_fresh(&self) -> bool {
+        self.version.head.is_fresh
+    }
+
+    /// The one that is visible at `bound`, which must not rise from call to call.
+    #[inline(always)]
+    pub(super) fn at(&mut self, bound: Moment) -> Option<Version<'a>> {
+        self.version = self.buffer.arena.version_before(self.version, self.buffer.offset_of(bound))?;
+        Some(Version { moment: self.buffer.moment_of(&self.version), value: self.version.value })
+    }
 }
 
 impl Buffer {
-    pub(super) fn new(budget: &Budget, start: Seq, forecast: Forecast, gatekeeper: Arc<Gatekeeper>) -> Self {
+    /// With a forecast, it is expected to fill.
+    pub(super) fn new(budget: &Budget, start: Moment, full_bytes: usize, forecast: Option<Forecast>) -> Self {
         Self {
-            gatekeeper,
-            gate: OnceLock::new(),
             start,
-            arena: Arena::new(budget.settings().chunk_bytes, forecast.full_bytes.unwrap_or(0)),
+            arena: Arena::new(budget.settings().chunk_bytes, forecast.map_or(0, |_| full_bytes)),
             table: HashTable::default(),
-            expected_keys: forecast.keys,
-            full_bytes: forecast.full_bytes.unwrap_or(budget.settings().buffer_bytes),
+            expected_keys: forecast.map_or(0, |forecast| (forecast.keys_per_mib * (full_bytes >> 10)) >> 10),
+            full_bytes,
             lanes: Vec::new(),
             lane_ids: HashMap::default(),
             order: RwLock::default(),
-            funds: Funds { charge: budget.empty_reservation(), credit: 0 },
-            run_funds: budget.empty_reservation().into(),
-            dying: None,
+            funds: Funds { charge: Reservation::empty(budget, Purpose::Buffer), credit: 0 },
         }
     }
 
@@ -86,36 +119,29 @@ impl Buffer {
         self.funds.charge.budget()
     }
 
-    pub(super) fn start(&self) -> Seq {
+    pub(super) fn start(&self) -> Moment {
         self.start
     }
 
     #[inline]
-    pub(super) fn end(&self) -> Seq {
-        self.start + Seq::from(self.arena.end())
+    pub(super) fn end(&self) -> Moment {
+        self.start + Moment::from(self.arena.end())
     }
 
     /// A record is visible at every bound past its first byte.
     #[inline]
-    fn seq_of(&self, record: &Stored<'_>) -> Seq {
-        self.start + Seq::from(record.offset) + 1
+    fn moment_of(&self, record: &Stored<'_>) -> Moment {
+        self.start + Moment::from(record.offset) + 1
+    }
+
+    #[inline]
+    fn offset_of(&self, bound: Moment) -> Offset {
+        Offset::try_from(bound.saturating_sub(self.start)).unwrap_or(Offset::MAX)
     }
 
     #[inline]
     pub(super) fn memory_bytes(&self) -> usize {
-        self.funds.charge.bytes() + self.lanes.len() * RUN_BYTES
-    }
-
-    /// What the next buffer should expect, now that this one is full.
-    ///
-    /// Large buffers make few runs, which matters only if runs overlap. So keys that come in order go to small ones,
-    /// which are still in the cache when they spill, and which several threads can share out.
-    pub(super) fn forecast(&self, is_spilling: bool) -> Forecast {
-        let most_bytes = self.budget().settings().buffer_bytes;
-        let is_small = is_spilling && self.lanes.iter().all(Lane::is_ascending);
-        let full_bytes = if is_small { most_bytes.min(SMALL_BUFFER_BYTES) } else { most_bytes };
-        let keys = self.table.len() as u64 * full_bytes as u64 / self.used_bytes().max(full_bytes / 16).max(1) as u64;
-        Forecast { keys: keys as usize, full_bytes: Some(full_bytes) }
+        self.funds.charge.bytes()
     }
 
     #[inline]
@@ -123,24 +149,24 @@ impl Buffer {
         self.funds.charge.bytes() - self.funds.credit - self.arena.room()
     }
 
+    /// Whether more should go to another buffer.
+    #[inline]
+    pub(super) fn is_full(&self) -> bool {
+        self.used_bytes() + self.arena.coming_bytes() >= self.full_bytes
+    }
+
+    pub(super) fn forecast(&self) -> Forecast {
+        let keys_per_mib = (self.table.len() << 10) / (self.used_bytes() >> 10).max(1);
+        Forecast { keys_per_mib, is_rising: self.lanes.iter().all(Lane::is_rising) }
+    }
+
     pub(super) fn lanes(&self) -> impl Iterator<Item = (LaneId, &Lane)> {
         (0..).zip(&self.lanes).filter(|(_, lane)| lane.keys > 0)
     }
 
-    /// The gate that its runs will be behind, if they need one and there is room for it.
-    pub(super) fn gate(&self) -> Option<&GateColumn> {
-        let keys: u64 = self.lanes.iter().filter(|lane| lane.needs_gate()).map(|lane| lane.keys).sum();
-        if self.gate.get().is_none() && keys > 0 {
-            let gate = self.gatekeeper.column_for(keys, self.budget())?;
-            return Some(self.gate.get_or_init(|| gate));
-        }
-        self.gate.get()
-    }
-
-    /// Whether more should go to another buffer.
-    #[inline]
-    pub(super) fn is_full(&self) -> bool {
-        self.used_bytes() + self.arena.coming_bytes() >= self.full_bytes || self.lanes.len() >= MOST_LANES / 2
+    /// Whether its moments understate its size.
+    pub(super) fn has_long_values(&self) -> bool {
+        self.arena.has_long_values()
     }
 
     pub(super) fn deposit(&mut self, reservation: Reservation) {
@@ -148,19 +174,11 @@ impl Buffer {
         self.funds.charge.absorb(reservation);
     }
 
-    pub(super) fn take_run_funds(&self) -> Reservation {
-        self.run_funds.lock().split(usize::MAX)
-    }
-
     /// Applies all of `writes`, or none and returns how many more bytes must be deposited first.
     ///
     /// A version that came after `highest_pin` may be replaced in place.
     #[inline]
-    pub(super) fn write<'a>(
-        &mut self,
-        writes: impl ExactSizeIterator<Item = Write<'a>> + Clone,
-        highest_pin: Seq,
-    ) -> Result<(), usize> {
+    pub(super) fn write<'a>(&mut self, writes: impl Writes<'a>, highest_pin: Moment) -> Result<(), usize> {
         let (mut chunk_bytes, mut long_bytes) = (0, 0);
         for write in writes.clone() {
             chunk_bytes += record_bytes(write.key.len(), write.change.value_len());
@@ -171,8 +189,8 @@ impl Buffer {
         let mut needed = writes.len() * (order::BYTES_PER_KEY + LANE_BYTES) + usize::from(is_new) * FIXED_BYTES;
         needed += long_bytes + capacity.map_or(0, Slab::<u64>::cost);
         if chunk_bytes > self.arena.room() {
-            needed +=
-                self.arena.growth(writes.clone().map(|write| record_bytes(write.key.len(), write.change.value_len())));
+            let sizes = writes.clone().map(|write| record_bytes(write.key.len(), write.change.value_len()));
+            needed += self.arena.growth(sizes);
         }
         if needed > self.funds.credit {
             return Err(needed - self.funds.credit);
@@ -182,46 +200,54 @@ impl Buffer {
             self.funds.refund(self.table.memory_bytes());
             self.table.grow(capacity);
         }
+        // Counts are written last, so their latest versions load while the other records are copied.
+        writes
+            .clone()
+            .filter(|write| matches!(write.change, Change::Add(_)))
+            .for_each(|write| self.prefetch_latest(write.hash));
         for write in writes {
             self.apply(write, highest_pin);
         }
         Ok(())
     }
 
-    #[inline]
-    fn apply(&mut self, Write { space, key, change, hash }: Write<'_>, highest_pin: Seq) {
-        let lane = self.lane_of(space).unwrap_or_else(|| self.add_lane(space));
-        let (Lane { lowest, highest, .. }, prefix) = (&mut self.lanes[usize::from(lane)], wide_key_prefix(key));
-        let highest_before = *highest;
-        (*lowest, *highest) = (prefix.min(*lowest), prefix.max(highest_before));
-        let found = (prefix <= highest_before).then(|| self.find(hash, lane, key));
+    #[inline(always)]
+    fn apply(&mut self, Write { space, key, change, hash }: Write<'_>, highest_pin: Moment) {
+        let id = self.lane_of(space).unwrap_or_else(|| self.add_lane(space));
+        let (lane, prefix) = (&mut self.lanes[id as usize], wide_key_prefix(key));
+        let (is_unordered, is_insert) = (prefix <= lane.highest, matches!(change, Change::Insert(_)));
+        (lane.lowest, lane.highest) = (prefix.min(lane.lowest), prefix.max(lane.highest));
+        lane.has_had_deletions |= change.is_deletion();
+        let may_be_here = is_unordered && (lane.has_had_deletions || !is_insert);
+        let found = may_be_here.then(|| self.find(hash, id, key));
         let (position, latest) = found.map_or((None, None), |(position, latest)| (Some(position), latest));
         let count_bytes;
         let value = match change {
-            Change::Put(value) => Some(value),
+            Change::Put(value) | Change::Insert(value) => Some(value),
             Change::Delete => None,
             // Each version holds this buffer's total so far, so within a buffer counts are like any other value.
             Change::Add(change) => {
-                let before = latest.and_then(|latest| latest.value?.first_chunk().copied());
-                count_bytes = before.map_or(0, i64::from_le_bytes).wrapping_add(change).to_le_bytes();
+                count_bytes = latest.map_or(0, |latest| total_of(&latest)).wrapping_add(change).to_le_bytes();
                 Some(Parts(&[], &count_bytes))
             }
         };
-        let previous = latest.map(|latest| latest.offset);
-        if let Some(latest) = latest {
-            let offset = latest.offset;
-            if self.seq_of(&latest) > highest_pin && latest.value.map(<[u8]>::len) == value.map(Parts::len) {
-                return value.into_iter().for_each(|value| self.arena.overwrite(offset, key.len(), value));
+        let head = if let Some(latest) = latest {
+            let Stored { offset, head, .. } = latest;
+            if self.moment_of(&latest) > highest_pin && latest.value.map(<[u8]>::len) == value.map(Parts::len) {
+                return value.into_iter().for_each(|value| self.arena.overwrite(offset, head, key.len(), value));
             }
-            self.arena.set_replaced(offset, lane, true);
+            let links = Some(self.arena.links_after(&latest));
+            self.arena.set_replaced(offset, true);
+            Head { links, ..head }
         } else {
             self.funds.spend(order::BYTES_PER_KEY);
-            let lane = &mut self.lanes[usize::from(lane)];
+            let lane = &mut self.lanes[id as usize];
             lane.keys += 1;
-            lane.unordered_keys += u64::from(position.is_some());
+            lane.unordered_keys = lane.unordered_keys.saturating_add(is_unordered.into());
             lane.bytes += (key.len() + change.value_len()) as u64;
-        }
-        let offset = self.arena.push(lane, key, value, previous, &mut self.funds);
+            Head { lane: id, links: None, is_fresh: is_insert }
+        };
+        let offset = self.arena.push(head, key, value, &mut self.funds);
         match position {
             Some(position) => self.table.set(position, hash, offset),
             None => self.table.add(hash, offset),
@@ -232,7 +258,7 @@ impl Buffer {
     fn lane_of(&self, space: Space) -> Option<LaneId> {
         // Most transactions write to a handful of spaces.
         match self.lanes.len() {
-            ..=8 => self.lanes.iter().position(|lane| lane.space == space).map(|lane| lane as LaneId),
+            ..=FEW_LANES => self.lanes.iter().position(|lane| lane.space == space).map(|lane| lane as LaneId),
             _ => self.lane_ids.get(&space).copied(),
         }
     }
@@ -240,46 +266,32 @@ impl Buffer {
     #[cold]
     fn add_lane(&mut self, space: Space) -> LaneId {
         self.funds.spend(LANE_BYTES);
-        self.run_funds.get_mut().absorb(self.funds.charge.split(RUN_BYTES));
-        let lane = self.lanes.len() as LaneId;
         self.lanes.push(Lane::new(space));
-        self.lane_ids.insert(space, lane);
-        lane
+        if self.lanes.len() > FEW_LANES {
+            let unlisted = (0..).zip(&self.lanes).skip(self.lane_ids.len());
+            self.lane_ids.extend(unlisted.map(|(id, lane)| (lane.space, id)));
+        }
+        self.lanes.len() as LaneId - 1
     }
 
     /// The key's latest record.
     #[inline(always)]
     fn find(&self, hash: u32, lane: LaneId, key: &[u8]) -> (Position, Option<Stored<'_>>) {
         self.table.find(hash, |offset| {
-            Some(self.arena.get(offset)).filter(|found| found.lane == lane && is_same(found.key, key))
-        })
-    }
-
-    /// The latest record of the key that `record` has.
-    #[inline]
-    fn latest<'a>(&'a self, record: Stored<'a>) -> Stored<'a> {
-        if !record.is_replaced {
-            return record;
-        }
-        let hash = table_hash(self.lanes[usize::from(record.lane)].space, record.key);
-        self.find(hash, record.lane, record.key).1.expect("every key is in the table")
-    }
-
-    /// A key's versions, newest first, each with when it took effect.
-    #[inline]
-    fn versions<'a>(&'a self, latest: Stored<'a>) -> impl Iterator<Item = (Seq, Option<&'a [u8]>)> {
-        let mut next = Some(latest.offset);
-        std::iter::from_fn(move || {
-            let record = if next? == latest.offset { latest } else { self.arena.get(next?) };
-            next = record.previous;
-            Some((self.seq_of(&record), record.value))
+            Some(self.arena.get(offset)).filter(|found| found.head.lane == lane && is_same(found.key, key))
         })
     }
 
     #[inline]
-    fn visible<'a>(&'a self, latest: Stored<'a>, bound: Seq) -> Lookup<&'a [u8]> {
-        let version = self.versions(latest).find(|(seq, _)| *seq <= bound);
-        version.map_or(Lookup::Absent, |(_, value)| value.map_or(Lookup::Deleted, Lookup::Found))
+    fn hash_of(&self, record: &Stored<'_>) -> u32 {
+        table_hash(self.lanes[record.head.lane as usize].space, record.key)
+    }
+
+    /// The versions of the key that `record` has.
+    #[inline(always)]
+    fn versions<'a>(&'a self, record: Stored<'a>) -> Versions<'a> {
+        let latest = record.is_replaced.then(|| self.find(self.hash_of(&record), record.head.lane, record.key).1);
+        Versions { buffer: self, version: latest.flatten().unwrap_or(record) }
     }
 
     #[inline]
@@ -289,17 +301,16 @@ impl Buffer {
 
     /// For a key that is probably here, and whose place in the table is probably in the cache.
     #[inline]
-    pub(super) fn prefetch_latest(&self, hash: u32) {
+    fn prefetch_latest(&self, hash: u32) {
         self.table.find(hash, Some).1.into_iter().for_each(|offset| self.arena.prefetch(offset, 2));
     }
 
     #[inline]
-    pub(super) fn get(&self, probe: &Probe<'_>, bound: Seq, out: Option<&mut Vec<u8>>) -> Lookup<()> {
-        let may_hold = |&lane: &LaneId| wide_key_prefix(probe.key) <= self.lanes[usize::from(lane)].highest;
-        match self.lane_of(probe.space).filter(may_hold).and_then(|lane| self.find(probe.hash, lane, probe.key).1) {
-            Some(latest) => self.visible(latest, bound).map(|value| out.map_or((), |out| out.extend_from_slice(value))),
-            None => Lookup::Absent,
-        }
+    pub(super) fn get(&self, space: Space, key: &[u8], hash: u32, bound: Moment) -> Lookup<&[u8]> {
+        let lane = self.lane_of(space).filter(|&lane| wide_key_prefix(key) <= self.lanes[lane as usize].highest);
+        let latest = lane.and_then(|lane| self.find(hash, lane, key).1);
+        let version = latest.and_then(|latest| self.arena.version_before(latest, self.offset_of(bound)));
+        version.map_or(Lookup::Absent, |version| version.value.map_or(Lookup::Deleted, Lookup::Found))
     }
 
     fn sorted(&self) -> RwLockReadGuard<'_, Order> {
@@ -309,91 +320,141 @@ impl Buffer {
         }
         drop(order);
         let mut order = self.order.write();
-        order.update(&self.arena, &self.lanes, self.table.len());
+        if !order.is_current(&self.arena) {
+            order.update(&self.arena, &self.lanes, self.table.len());
+        }
         RwLockWriteGuard::downgrade(order)
     }
 
-    /// Does the sorting that [`Buffer::for_each_version`] needs.
+    /// Does the sorting that a walk needs.
     pub(super) fn sort(&self) {
         drop(self.sorted());
     }
 
-    /// Copies into `batch` what is visible at `bound`, from where `range` begins.
-    pub(super) fn fill(&self, space: Space, range: &KeyRange, direction: Direction, bound: Seq, batch: &mut Batch) {
+    /// Visits the keys of `range` that are visible at `bound`, for as long as `visit` returns true.
+    pub(super) fn scan(
+        &self,
+        (space, range, direction): (Space, &KeyRange, Direction),
+        bound: Moment,
+        mut visit: impl FnMut(&[u8], Version<'_>) -> bool,
+    ) {
         let Some(lane) = self.lane_of(space) else { return };
-        let lines = self.lanes[usize::from(lane)].lines_per_record();
-        for offset in self.sorted().walk(lane, lines, range, direction, &self.arena) {
-            let first = self.arena.get(offset);
-            if batch.is_full() || range.is_left_at(first.key, direction) {
-                break;
-            }
-            match self.visible(self.latest(first), bound) {
-                Lookup::Found(value) if value.len() <= INLINE_VALUE_BYTES => {
-                    batch.push(first.key, ValueKind::Inline, value)
+        let edge = match (direction, &range.end) {
+            (Direction::Forward, _) => Edge { lane, key: &range.start },
+            (Direction::Reverse, Some(end)) => Edge { lane, key: end },
+            (Direction::Reverse, None) => Edge { lane: lane + 1, key: &[] },
+        };
+        let (walk, lines) = (self.walk(direction, bound), self.lanes[lane as usize].lines_per_record());
+        let _ = self.sorted().walk(&walk, edge, |keys| {
+            let at = |step: usize| match direction {
+                Direction::Forward => keys.get(step),
+                Direction::Reverse => keys.get(keys.len().wrapping_sub(step + 1)),
+            };
+            let prefetch = |step| at(step).into_iter().for_each(|&offset| self.arena.prefetch(offset, lines));
+            (1..AHEAD / 2).for_each(prefetch);
+            for (step, &offset) in (0..).map_while(at).enumerate().filter(|(_, offset)| **offset < walk.end) {
+                prefetch(step + AHEAD / 2);
+                let first = self.arena.get(offset);
+                let is_inside = first.head.lane == lane && !range.is_left_at(first.key, direction);
+                if !is_inside || !self.versions(first).at(bound).is_none_or(|version| visit(first.key, version)) {
+                    return ControlFlow::Break(());
                 }
-                Lookup::Found(_) => batch.push(first.key, ValueKind::Large, &[]),
-                Lookup::Deleted => batch.push(first.key, ValueKind::Deleted, &[]),
-                Lookup::Absent => {}
             }
-        }
+            ControlFlow::Continue(())
+        });
     }
 
-    /// Visits a lane's keys in order, and each key's versions from the newest, for as long as `visit` wants older ones.
+    fn walk(&self, direction: Direction, bound: Moment) -> Walk<'_> {
+        Walk { direction, end: self.offset_of(bound), arena: &self.arena }
+    }
+
+    /// Visits all of a lane's keys in order.
     #[inline]
-    pub(super) fn for_each_version(
-        &self,
-        lane: LaneId,
-        mut visit: impl FnMut(Version<'_>) -> crate::Result<Older>,
-    ) -> crate::Result<()> {
-        let (order, share) = (self.sorted(), &self.lanes[usize::from(lane)]);
-        let mut walk =
-            order.walk(lane, share.lines_per_record(), &KeyRange::default(), Direction::Forward, &self.arena);
-        let (mut firsts, mut replaced) = (Vec::new(), Vec::new());
-        loop {
-            // A key that was written again is two more cache misses away, which a group of keys can take together.
-            firsts.extend(walk.by_ref().take(order::AHEAD).map(|offset| self.arena.get(offset)));
-            if firsts.is_empty() {
-                return Ok(());
+    pub(super) fn for_each_key(&self, id: LaneId, mut visit: impl FnMut(Versions<'_>) -> Result<()>) -> Result<()> {
+        let lane = &self.lanes[id as usize];
+        let (mut keys_left, lines) = (lane.keys as usize, lane.lines_per_record());
+        let visit_keys = |keys: &[Offset]| {
+            let keys = &keys[..keys.len().min(keys_left)];
+            keys_left -= keys.len();
+            keys.iter().take(AHEAD).for_each(|&offset| self.arena.prefetch(offset, lines));
+            if lane.space.kind() == SpaceKind::Counts {
+                self.prefetch_replacements(keys);
             }
-            let hashes =
-                firsts.iter().filter(|first| first.is_replaced).map(|first| table_hash(share.space, first.key));
-            replaced.extend(hashes.inspect(|&hash| self.table.hint().prefetch(hash)));
-            replaced.drain(..).for_each(|hash| self.prefetch_latest(hash));
-            for latest in firsts.drain(..).map(|first| self.latest(first)) {
-                for (position, (seq, value)) in self.versions(latest).enumerate() {
-                    if visit(Version { key: latest.key, is_newest: position == 0, seq, value })? == Older::Unwanted {
-                        break;
-                    }
+            for (position, &offset) in keys.iter().enumerate() {
+                keys.get(position + AHEAD).into_iter().for_each(|&offset| self.arena.prefetch(offset, lines));
+                if let Err(error) = visit(self.versions(self.arena.get(offset))) {
+                    return ControlFlow::Break(Err(error));
                 }
             }
-        }
+            if keys_left == 0 { ControlFlow::Break(Ok(())) } else { ControlFlow::Continue(()) }
+        };
+        let walked =
+            self.sorted().walk(&self.walk(Direction::Forward, Moment::MAX), Edge { lane: id, key: &[] }, visit_keys);
+        walked.break_value().unwrap_or(Ok(()))
+    }
+
+    /// A key that was written again is two more cache misses away, which many keys can take together.
+    fn prefetch_replacements(&self, keys: &[Offset]) {
+        keys.iter().for_each(|&offset| self.arena.prefetch(offset, 1));
+        let replaced = keys.iter().map(|&offset| self.arena.get(offset)).filter(|first| first.is_replaced);
+        let hashes: Vec<_> = replaced.map(|first| self.hash_of(&first)).collect();
+        hashes.iter().for_each(|&hash| self.table.hint().prefetch(hash));
+        hashes.iter().for_each(|&hash| self.prefetch_latest(hash));
+    }
+
+    /// The writes that took effect after `after` and up to `bound`, each with its moment.
+    pub(super) fn writes(&self, after: Moment, bound: Moment) -> impl Iterator<Item = (Moment, Write<'_>)> {
+        let (mut offset, end) = (self.offset_of(after), self.offset_of(bound));
+        let records = std::iter::from_fn(move || self.arena.next(&mut offset));
+        records.take_while(move |record| record.offset < end).map(|record| {
+            let (space, Head { links, is_fresh, .. }) = (self.lanes[record.head.lane as usize].space, record.head);
+            let change = match record.value {
+                Some(_) if space.kind() == SpaceKind::Counts => {
+                    let before = links.map_or(0, |links| total_of(&self.arena.get(links.previous)));
+                    Change::Add(total_of(&record).wrapping_sub(before))
+                }
+                Some(value) if is_fresh && links.is_none() => Change::Insert(Parts(&[], value)),
+                value => Change::to(value),
+            };
+            (self.moment_of(&record), Write { space, key: record.key, change, hash: self.hash_of(&record) })
+        })
     }
 
     /// Drops what was written after `bound`, in time that follows how much that is.
-    pub(super) fn truncate(&mut self, bound: Seq) {
-        let end = (bound - self.start) as Offset;
+    pub(super) fn truncate(&mut self, bound: Moment) {
+        let end = self.offset_of(bound);
         let mut offset = end;
         while let Some(record) = self.arena.next(&mut offset) {
+            let (Head { lane, links, .. }, hash) = (record.head, self.hash_of(&record));
             // Each key has one record that is the first to go.
-            if record.previous >= Some(end) {
+            if links.is_some_and(|links| links.previous >= end) {
                 continue;
             }
-            let (lane, bytes) = (record.lane, record.key.len() + record.value.map_or(0, <[u8]>::len));
-            let hash = table_hash(self.lanes[usize::from(lane)].space, record.key);
-            let position = self.find(hash, lane, record.key).0;
-            if let Some(previous) = record.previous {
-                self.table.set(position, hash, previous);
-                self.arena.set_replaced(previous, lane, false);
+            let (position, bytes) =
+                (self.find(hash, lane, record.key).0, record.key.len() + record.value.map_or(0, <[u8]>::len));
+            if let Some(links) = links {
+                self.table.set(position, hash, links.previous);
+                self.arena.set_replaced(links.previous, false);
             } else {
                 self.table.remove(position);
                 self.funds.refund(order::BYTES_PER_KEY);
-                let lane = &mut self.lanes[usize::from(lane)];
+                let lane = &mut self.lanes[lane as usize];
                 (lane.keys, lane.bytes) = (lane.keys - 1, lane.bytes.saturating_sub(bytes as u64));
             }
         }
-        self.order.get_mut().truncate(end);
+        self.order.get_mut().truncate(end, self.table.len(), &self.arena);
         self.arena.truncate(end, &mut self.funds);
+        // What a large statement no longer needs is for others to use.
+        let surplus = self.funds.credit.saturating_sub(2 * self.budget().settings().chunk_bytes);
+        self.funds.credit -= self.funds.charge.split(surplus).bytes();
     }
+}
+
+const FEW_LANES: usize = 8;
+
+#[inline]
+fn total_of(count: &Stored<'_>) -> i64 {
+    count.value.and_then(<[u8]>::first_chunk).map_or(0, |bytes| i64::from_le_bytes(*bytes))
 }
 
 /// Most keys are short enough to compare without a call.
@@ -402,22 +463,8 @@ fn is_same(left: &[u8], right: &[u8]) -> bool {
     left.len() == right.len() && if left.len() <= 8 { key_prefix(left) == key_prefix(right) } else { left == right }
 }
 
-#[derive(PartialEq, Eq)]
-pub(super) enum Older {
-    Wanted,
-    Unwanted,
-}
-
-pub(super) struct Version<'a> {
-    pub key: &'a [u8],
-    pub is_newest: bool,
-    pub seq: Seq,
-    pub value: Option<&'a [u8]>,
-}
-
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.dying = Some(self.budget().passing());
         self.arena.truncate(0, &mut self.funds);
     }
 }

@@ -1,124 +1,163 @@
-//! A buffer's keys in order, sorted only when a scan or a spill asks.
+//! A buffer's keys in order: a B-tree of their first records, brought up to date only when a scan or a spill asks.
 //!
-//! There are two sorted lists: a long one, and a short one for recent keys that is folded in when it fills. A scan
-//! after each write therefore costs an insertion into the short list, and not a pass over the long one.
+//! Many new keys are sorted together, and a few are inserted. Each node knows its oldest record, so a reader of an
+//! earlier moment passes over whole subtrees of newer keys.
 
-use std::cmp::Ordering;
+use std::ops::ControlFlow;
 
-use super::arena::{Arena, LaneId, Offset, Stored};
+use super::arena::{Arena, LaneId, Offset};
 use super::lane::Lane;
-use crate::budget::{Slab, note_steps};
-use crate::records::KeyRange;
-use crate::run::{Direction, wide_key_prefix};
+use super::sort::{Place, first_records, sort_all};
+use crate::budget::note_steps;
+use crate::run::{Direction, compare_keys};
 
-/// What every key pays in advance, so that sorting never has to reserve: its place, and a share of the short list.
-pub(super) const BYTES_PER_KEY: usize = 20;
+/// What every key pays in advance, so that sorting never has to reserve: its [`Place`], and its share of the tree.
+pub(super) const BYTES_PER_KEY: usize = size_of::<Place>() + 5;
 
-/// `lane:16  key_head:80  offset:32`. Where two of these differ above the offset, they order their keys.
-type Place = u128;
+const LEAF_KEYS: usize = 128;
+const BRANCH_NODES: usize = 32;
 
-/// How many records ahead of its use one is prefetched.
-pub(super) const AHEAD: usize = 16;
-const HEAD_BYTES: usize = 10;
-/// Once the lane is known to be equal, its bits hold key bytes too.
-const DEEPER_BYTES: usize = 12;
+/// A place between two keys: just before this one. Lanes are in the order of their numbers.
+#[derive(Clone, Copy)]
+pub(super) struct Edge<'a> {
+    pub lane: LaneId,
+    pub key: &'a [u8],
+}
+
+impl Edge<'_> {
+    #[inline]
+    fn order_of(self, offset: Offset, arena: &Arena) -> std::cmp::Ordering {
+        let record = arena.get(offset);
+        record.head.lane.cmp(&self.lane).then_with(|| compare_keys(record.key, self.key))
+    }
+
+    /// The node that holds the key, or would.
+    fn position_in(self, nodes: &[Node], arena: &Arena) -> usize {
+        nodes.partition_point(|node| self.order_of(node.first, arena).is_le()).saturating_sub(1)
+    }
+
+    fn keys_before(self, keys: &[Offset], arena: &Arena) -> usize {
+        keys.partition_point(|&offset| self.order_of(offset, arena).is_lt())
+    }
+}
+
+/// Never empty.
+struct Node {
+    first: Offset,
+    oldest: Offset,
+    items: Items,
+}
+
+enum Items {
+    Keys(Vec<Offset>),
+    Nodes(Vec<Node>),
+}
+
+impl Node {
+    fn new(items: Items) -> Self {
+        let mut node = Self { first: 0, oldest: 0, items };
+        node.summarize();
+        node
+    }
+
+    fn summarize(&mut self) {
+        (self.first, self.oldest) = match &self.items {
+            Items::Keys(keys) => (keys[0], keys.iter().fold(Offset::MAX, |oldest, &key| oldest.min(key))),
+            Items::Nodes(nodes) => {
+                (nodes[0].first, nodes.iter().fold(Offset::MAX, |oldest, node| oldest.min(node.oldest)))
+            }
+        };
+    }
+
+    /// Returns this node's upper half, if it had to split. `offset` is newer than all others.
+    fn insert(&mut self, edge: Edge<'_>, offset: Offset, arena: &Arena) -> Option<Node> {
+        let upper = match &mut self.items {
+            Items::Keys(keys) => {
+                keys.reserve_exact(if keys.len() == keys.capacity() { 16 } else { 0 });
+                keys.insert(edge.keys_before(keys, arena), offset);
+                self.first = keys[0];
+                Items::Keys(split_past(keys, 2 * LEAF_KEYS)?)
+            }
+            Items::Nodes(nodes) => {
+                let position = edge.position_in(nodes, arena);
+                let upper = nodes[position].insert(edge, offset, arena);
+                self.first = nodes[0].first;
+                nodes.insert(position + 1, upper?);
+                Items::Nodes(split_past(nodes, 2 * BRANCH_NODES)?)
+            }
+        };
+        self.summarize();
+        Some(Node::new(upper))
+    }
+
+    /// Returns false if that was this node's last key.
+    fn remove(&mut self, edge: Edge<'_>, arena: &Arena) -> bool {
+        let len = match &mut self.items {
+            Items::Keys(keys) => {
+                keys.remove(edge.keys_before(keys, arena).min(keys.len() - 1));
+                keys.len()
+            }
+            Items::Nodes(nodes) => {
+                let position = edge.position_in(nodes, arena);
+                if !nodes[position].remove(edge, arena) {
+                    nodes.remove(position);
+                }
+                nodes.len()
+            }
+        };
+        if len > 0 {
+            self.summarize();
+        }
+        len > 0
+    }
+
+    fn walk<B>(
+        &self,
+        walk: &Walk<'_>,
+        edge: Option<Edge<'_>>,
+        visit: &mut impl FnMut(&[Offset]) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        note_steps(1);
+        if self.oldest >= walk.end {
+            return ControlFlow::Continue(());
+        }
+        match (&self.items, edge, walk.direction) {
+            (Items::Keys(keys), None, _) => visit(keys),
+            (Items::Keys(keys), Some(edge), Direction::Forward) => visit(&keys[edge.keys_before(keys, walk.arena)..]),
+            (Items::Keys(keys), Some(edge), Direction::Reverse) => visit(&keys[..edge.keys_before(keys, walk.arena)]),
+            (Items::Nodes(nodes), mut edge, direction) => {
+                let start = edge.map(|edge| edge.position_in(nodes, walk.arena));
+                let enter = |node: &Node| node.walk(walk, edge.take(), visit);
+                match direction {
+                    Direction::Forward => nodes[start.unwrap_or(0)..].iter().try_for_each(enter),
+                    Direction::Reverse => nodes[..=start.unwrap_or(nodes.len() - 1)].iter().rev().try_for_each(enter),
+                }
+            }
+        }
+    }
+}
+
+fn split_past<T>(items: &mut Vec<T>, most: usize) -> Option<Vec<T>> {
+    let upper = (items.len() > most).then(|| items.split_off(most / 2))?;
+    items.shrink_to_fit();
+    Some(upper)
+}
+
+/// Which way a walk goes, and that it wants no key that came at or after `end`.
+pub(super) struct Walk<'a> {
+    pub direction: Direction,
+    pub end: Offset,
+    pub arena: &'a Arena,
+}
 
 #[derive(Default)]
 pub(super) struct Order {
-    long: Slab<Place>,
-    long_len: usize,
-    /// The long list has the keys that came before this offset.
-    long_end: Offset,
-    short: Vec<Place>,
-    /// The two lists have the keys that came before this offset.
+    root: Option<Node>,
+    keys: usize,
+    /// Removals leave room unused, so after many the tree is made anew.
+    removed_keys: usize,
+    /// The tree has the keys that came before this offset.
     end: Offset,
-}
-
-/// Up to `len` bytes of `key`, at the top of a number.
-#[inline]
-fn head(key: &[u8], len: usize) -> u128 {
-    wide_key_prefix(key) & !(u128::MAX >> (8 * len))
-}
-
-#[inline]
-fn place(lane: LaneId, key: &[u8], offset: Offset) -> Place {
-    u128::from(lane) << 112 | head(key, HEAD_BYTES) >> 16 | u128::from(offset)
-}
-
-/// A place among keys of one lane that are alike in their first `depth` bytes.
-#[inline]
-fn deeper_place(key: &[u8], depth: usize, offset: Offset) -> Place {
-    head(key.get(depth..).unwrap_or_default(), DEEPER_BYTES) | u128::from(offset)
-}
-
-#[inline]
-fn compare(left: Place, right: Place, arena: &Arena) -> Ordering {
-    note_steps(1);
-    (left >> 32).cmp(&(right >> 32)).then_with(|| arena.get(left as Offset).key.cmp(arena.get(right as Offset).key))
-}
-
-/// Sorts on the cached bytes, then sorts each tie on the bytes that follow the `depth` already known to be equal.
-fn sort(places: &mut [Place], depth: usize, arena: &Arena) {
-    note_steps(places.len());
-    places.sort_unstable();
-    for tie in places.chunk_by_mut(|left, right| left >> 32 == right >> 32).filter(|tie| tie.len() > 1) {
-        if tie.len() == 2 || depth > 128 {
-            tie.sort_unstable_by_key(|&place| arena.get(place as Offset).key);
-            continue;
-        }
-        let shared = tie[0] >> 32 << 32;
-        tie.iter().take(AHEAD).for_each(|&place| arena.prefetch(place as Offset, 1));
-        for position in 0..tie.len() {
-            tie.get(position + AHEAD).into_iter().for_each(|&place| arena.prefetch(place as Offset, 1));
-            let offset = tie[position] as Offset;
-            tie[position] = deeper_place(arena.get(offset).key, depth, offset);
-        }
-        sort(tie, depth + DEEPER_BYTES, arena);
-        for place in tie {
-            *place = shared | u128::from(*place as Offset);
-        }
-    }
-}
-
-/// Each key's first record, from `offset` on.
-#[inline]
-fn first_records(arena: &Arena, mut offset: Offset) -> impl Iterator<Item = Stored<'_>> {
-    let records = std::iter::from_fn(move || arena.next(&mut offset));
-    records.inspect(|record| arena.prefetch(record.offset + 4096, 4)).filter(|record| record.previous.is_none())
-}
-
-/// Fills `places` with all keys. Each lane is sorted alone, on the bytes after those that its keys share.
-fn sort_all(places: &mut [Place], lanes: &[Lane], arena: &Arena) {
-    let mut end = 0;
-    let start_of = |lane: &Lane| {
-        end += lane.keys as usize;
-        (end - lane.keys as usize, lane.shared_bytes())
-    };
-    let mut filling: Vec<_> = lanes.iter().map(start_of).collect();
-    for record in first_records(arena, 0) {
-        let (next, depth) = &mut filling[usize::from(record.lane)];
-        places[*next] = deeper_place(record.key, *depth, record.offset);
-        *next += 1;
-    }
-    for (id, (lane, (end, depth))) in lanes.iter().zip(filling).enumerate() {
-        let places = &mut places[end - lane.keys as usize..end];
-        sort(places, depth + DEEPER_BYTES, arena);
-        let shared = lane.highest & !u128::MAX.unbounded_shr(8 * depth as u32);
-        for sorted in places {
-            let prefix = shared | (*sorted >> 32 << 32).unbounded_shr(8 * depth as u32);
-            *sorted = place(id as LaneId, &prefix.to_be_bytes(), *sorted as Offset);
-        }
-    }
-}
-
-/// Merges `extra` into the first `len` of `places`, from the back.
-fn merge_into(places: &mut [Place], mut len: usize, extra: &[Place], arena: &Arena) {
-    for (before, &place) in extra.iter().enumerate().rev() {
-        let position = places[..len].partition_point(|&other| compare(other, place, arena).is_lt());
-        places.copy_within(position..len, position + before + 1);
-        places[position + before] = place;
-        len = position;
-    }
 }
 
 impl Order {
@@ -127,120 +166,61 @@ impl Order {
         self.end == arena.end()
     }
 
+    /// Sorting a key among all others costs about a sixteenth of finding its place alone.
+    fn is_cheaper_anew(&self, changed_keys: usize) -> bool {
+        changed_keys > 16 + self.keys / 16
+    }
+
     /// Takes in what was written since the last call. The arena now holds `keys` keys.
     pub(super) fn update(&mut self, arena: &Arena, lanes: &[Lane], keys: usize) {
-        let outside_long = keys - self.long_len;
-        let fits_short = outside_long <= (2 * keys.isqrt()).max(32);
-        if !fits_short && (keys > self.long.len() || outside_long > self.long_len / 8) {
-            // The old list goes first, and the spare half of the new one takes no memory until it is touched.
+        if self.root.is_none() || self.is_cheaper_anew(keys - self.keys) {
             *self = Self::default();
-            self.long = Slab::zeroed(if keys < 2048 { keys + keys / 8 } else { 2 * keys }).with_populated(keys);
-            sort_all(&mut self.long[..keys], lanes, arena);
+            self.root = build(&sort_all(lanes, arena));
         } else {
-            let fresh = first_records(arena, self.end).map(|record| place(record.lane, record.key, record.offset));
-            let mut fresh: Vec<Place> = fresh.collect();
-            sort(&mut fresh, HEAD_BYTES, arena);
-            let short_len = self.short.len();
-            self.short.resize(short_len + fresh.len(), 0);
-            merge_into(&mut self.short, short_len, &fresh, arena);
-            if !fits_short {
-                merge_into(&mut self.long, self.long_len, &std::mem::take(&mut self.short), arena);
+            for record in first_records(arena, self.end) {
+                let edge = Edge { lane: record.head.lane, key: record.key };
+                if let Some(upper) = self.root.as_mut().and_then(|root| root.insert(edge, record.offset, arena)) {
+                    self.root = self.root.take().map(|lower| Node::new(Items::Nodes(vec![lower, upper])));
+                }
             }
         }
-        self.end = arena.end();
-        if !fits_short {
-            (self.long_len, self.long_end) = (keys, self.end);
-        }
+        (self.keys, self.end) = (keys, arena.end());
     }
 
-    /// Forgets the keys that came at or after `end`.
-    pub(super) fn truncate(&mut self, end: Offset) {
-        if self.end > end {
-            self.end = end;
-            self.short.retain(|&place| (place as Offset) < end);
+    /// Forgets the keys that came at or after `end`, which leaves `keys`. The arena still holds them.
+    pub(super) fn truncate(&mut self, end: Offset, keys: usize, arena: &Arena) {
+        if self.end <= end {
+            return;
         }
-        if self.long_end > end {
-            let (places, mut kept) = (&mut self.long[..self.long_len], 0);
-            note_steps(places.len());
-            for position in 0..places.len() {
-                places[kept] = places[position];
-                kept += usize::from((places[kept] as Offset) < end);
-            }
-            (self.long_len, self.long_end) = (kept, end);
+        self.removed_keys += self.keys - keys;
+        if self.is_cheaper_anew(self.keys - keys) || self.removed_keys > 16 + keys {
+            *self = Self::default();
+            return;
         }
+        for record in first_records(arena, end).take(self.keys - keys) {
+            self.root.take_if(|root| !root.remove(Edge { lane: record.head.lane, key: record.key }, arena));
+        }
+        (self.keys, self.end) = (keys, end);
     }
 
-    /// The first records of the lane's keys, from where `range` begins in `direction` to the end of the lane.
-    ///
-    /// So many `lines` of each are prefetched.
-    pub(super) fn walk<'a>(
-        &'a self,
-        lane: LaneId,
-        lines: usize,
-        range: &KeyRange,
-        direction: Direction,
-        arena: &'a Arena,
-    ) -> Walk<'a> {
-        let cut = |places: &'a [Place]| {
-            let before = |key: &[u8]| {
-                let target = place(lane, key, 0) >> 32;
-                let is_before = |&other: &Place| match (other >> 32).cmp(&target) {
-                    Ordering::Equal => arena.get(other as Offset).key < key,
-                    unequal => unequal.is_lt(),
-                };
-                places.partition_point(is_before)
-            };
-            match (direction, &range.end) {
-                (Direction::Forward, _) => &places[before(&range.start)..],
-                (Direction::Reverse, Some(end)) => &places[..before(end)],
-                (Direction::Reverse, None) => &places[..places.partition_point(|place| place >> 112 <= lane.into())],
-            }
-        };
-        let walk =
-            Walk { long: cut(&self.long[..self.long_len]), short: cut(&self.short), lane, lines, direction, arena };
-        (0..AHEAD).for_each(|distance| walk.prefetch(distance));
-        walk
-    }
-}
-
-pub(super) struct Walk<'a> {
-    long: &'a [Place],
-    short: &'a [Place],
-    lane: LaneId,
-    lines: usize,
-    direction: Direction,
-    arena: &'a Arena,
-}
-
-impl Walk<'_> {
+    /// Visits stretches of first records from `edge` on. Each stretch is in rising order, whatever the direction.
     #[inline]
-    fn prefetch(&self, distance: usize) {
-        let position = match self.direction {
-            Direction::Forward => distance,
-            Direction::Reverse => self.long.len().wrapping_sub(distance + 1),
-        };
-        self.long.get(position).into_iter().for_each(|&place| self.arena.prefetch(place as Offset, self.lines));
+    pub(super) fn walk<B>(
+        &self,
+        walk: &Walk<'_>,
+        edge: Edge<'_>,
+        mut visit: impl FnMut(&[Offset]) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        self.root.as_ref().map_or(ControlFlow::Continue(()), |root| root.walk(walk, Some(edge), &mut visit))
     }
 }
 
-impl Iterator for Walk<'_> {
-    type Item = Offset;
-
-    #[inline]
-    fn next(&mut self) -> Option<Offset> {
-        self.prefetch(AHEAD);
-        let place = match self.direction {
-            Direction::Forward => match (self.long.first(), self.short.first()) {
-                (Some(&long), Some(&short)) if compare(short, long, self.arena).is_lt() => self.short.split_off_first(),
-                (Some(_), _) => self.long.split_off_first(),
-                (None, _) => self.short.split_off_first(),
-            },
-            Direction::Reverse => match (self.long.last(), self.short.last()) {
-                (Some(&long), Some(&short)) if compare(short, long, self.arena).is_gt() => self.short.split_off_last(),
-                (Some(_), _) => self.long.split_off_last(),
-                (None, _) => self.short.split_off_last(),
-            },
-        }?;
-        (place >> 112 == self.lane.into()).then_some(*place as Offset)
+fn build(places: &[Place]) -> Option<Node> {
+    let leaf = |places: &[Place]| Node::new(Items::Keys(places.iter().map(|&place| place as Offset).collect()));
+    let mut nodes: Vec<_> = places.chunks(LEAF_KEYS).map(leaf).collect();
+    while nodes.len() > 1 {
+        let (branches, mut below) = (nodes.len().div_ceil(BRANCH_NODES), nodes.into_iter());
+        nodes = (0..branches).map(|_| Node::new(Items::Nodes(below.by_ref().take(BRANCH_NODES).collect()))).collect();
     }
+    nodes.pop()
 }

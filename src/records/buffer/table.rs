@@ -21,7 +21,7 @@ pub(super) struct HashTable {
 
 /// Where a table's cells were at some time, so that they can be prefetched without its buffer's lock.
 #[derive(Clone, Copy, Default)]
-pub(in crate::records) struct TableHint {
+pub(crate) struct TableHint {
     address: usize,
     capacity: usize,
 }

@@ -6,14 +6,14 @@ use super::unless_damaged;
 use crate::budget::Compression;
 use crate::error::Result;
 use crate::io::{Source, slice_at};
-use crate::run::{Block, BlockCursor, Direction};
+use crate::run::{Block, BlockCursor, BlockWalk, Direction, Sight};
 use crate::testing::Choices;
-use crate::testing::memory_run::{Caching, FILE_ID, MemoryRun, find, fixed_seal, read_all, sample_versions};
+use crate::testing::memory_run::{Caching, FILE_ID, MemoryRun, find, fixed_cipher, read_all, sample_versions};
 
 /// A plain run, a compressed one, and one whose long keys make its index tall.
 static SAMPLES: LazyLock<[MemoryRun; 3]> = LazyLock::new(|| {
     [(40, 4, Compression::None), (160, 20, Compression::Zstd(1)), (9, 4200, Compression::None)].map(
-        |(keys, key_len, compression)| MemoryRun::write(&sample_versions(keys, key_len), fixed_seal(), compression),
+        |(keys, key_len, compression)| MemoryRun::write(&sample_versions(keys, key_len), fixed_cipher(), compression),
     )
 });
 
@@ -42,7 +42,7 @@ pub fn run(input: &[u8]) {
 
     let choices = &mut Choices::Bytes(input);
     let (sample, caching) = (&SAMPLES[choices.below(3)], choices.pick(&[Caching::On, Caching::Off]));
-    let (mut bytes, filter_offset) = (sample.file.0.clone(), sample.layout.filter_offset);
+    let (mut bytes, filter_offset) = (sample.file.0.clone(), sample.filter_offset() as u64);
     while choices.go_on() {
         // Half of the changes go near the end, where the index is.
         let reach = choices.pick(&[256, filter_offset as usize]).min(filter_offset as usize);
@@ -51,30 +51,33 @@ pub fn run(input: &[u8]) {
         bytes[start..].iter_mut().zip(choices.bytes(len)).for_each(|(old, new)| *old = new);
     }
     let is_sound = bytes == sample.file.0;
-    let Some(run) = unless_damaged(sample.open(Mending { bytes, filter_offset }, caching)) else { return };
+    let run = sample.open(Mending { bytes, filter_offset }, caching);
     for direction in [Direction::Forward, Direction::Reverse] {
         assert!(unless_damaged(read_all(&run, direction)).is_some() || !is_sound, "mending broke a sound run");
     }
-    for key in [&sample.layout.first_key, &sample.layout.last_key] {
+    for key in &sample.end_keys {
+        unless_damaged(run.sample(f64::from(key[key.len() - 1]) / 256.0, &mut Block::default()));
         unless_damaged(BlockCursor::default().seek(&run, key, &mut Block::default()));
         for age in [0, 100] {
-            assert!(unless_damaged(find(&run, key, age)).flatten().is_none_or(|(found, ..)| *found == **key));
+            assert!(unless_damaged(find(&run, key, age)).flatten().is_none_or(|(found, ..)| found == *key));
         }
     }
 }
 
 fn read_block(input: &[u8]) -> Result<()> {
-    let mut block = Block::default();
-    block.load(|bytes| {
+    let (mut walk, mut key) = (BlockWalk::default(), Vec::new());
+    walk.block.load(|bytes| {
         input.clone_into(bytes);
         Ok(())
     })?;
-    for position in 0..block.len() {
-        let entry = block.entry(position)?;
-        let key = block.key(&entry);
-        assert_eq!(block.key_and_value(&entry), [key, block.value(&entry)].concat());
-        assert_eq!(block.key_head(&entry).to_be_bytes(), [key, &[0; 16]].concat()[..16]);
-        assert!(block.seek(key, entry.lifetime.from)? <= block.len());
+    for direction in [Direction::Forward, Direction::Reverse] {
+        walk.rewind(direction);
+        while walk.advance(Sight::EVERYTHING)? {
+            walk.block.read_key(&walk.entry, &mut key);
+            assert!(walk.key() == key && walk.block.has_key(&walk.entry, &key));
+            assert_eq!(walk.key_bytes_at(0).to_be_bytes(), [&key[..], &[0; 16]].concat()[..16]);
+            assert!(walk.block.position(&key, walk.entry.lifetime.from, |order| order.is_lt())? <= walk.block.len());
+        }
     }
     Ok(())
 }

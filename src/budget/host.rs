@@ -1,0 +1,129 @@
+//! Borrowing a root budget's memory from a host's pool.
+//!
+//! The pool is called only where no lock is held, since it may wait for a thread that is inside [`Budget::trim`].
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::sync::AtomicUsize;
+use super::{Budget, Settings};
+
+const STEP_BYTES: usize = 1 << 20;
+/// Tried when a whole step is refused.
+const LEAST_STEP_BYTES: usize = 128 << 10;
+
+/// A host's account of memory, which a [`Budget`] draws on: see [`BudgetBuilder::pool`](crate::BudgetBuilder::pool).
+///
+/// The budget asks in steps of a MiB or more, from any thread, and holds none of its locks meanwhile. While anything
+/// is charged to it, it keeps about 1.5 MiB to spill with. It gives everything back when nothing is.
+pub trait MemoryPool: Send + Sync + 'static {
+    /// Grants all of `bytes` or none. A refusal makes the budget spill.
+    fn try_grow(&self, bytes: u64) -> bool;
+
+    /// Takes back `bytes` that were granted.
+    fn shrink(&self, bytes: u64);
+}
+
+#[derive(Clone)]
+pub(super) struct Pool(pub Arc<dyn MemoryPool>);
+
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("MemoryPool")
+    }
+}
+
+pub(super) struct Host {
+    pool: Arc<dyn MemoryPool>,
+    /// What the pool has granted, or is being asked for.
+    granted_bytes: AtomicUsize,
+    expected_bytes: AtomicUsize,
+}
+
+impl Host {
+    pub(super) fn new(pool: Arc<dyn MemoryPool>, settings: &Settings) -> Self {
+        Self { pool, granted_bytes: AtomicUsize::new(0), expected_bytes: AtomicUsize::new(settings.memory_bytes) }
+    }
+
+    /// About how much the pool will give.
+    pub(super) fn expected_bytes(&self) -> usize {
+        self.expected_bytes.load(Relaxed).max(self.granted_bytes.load(Relaxed))
+    }
+
+    fn borrow(&self, bytes: usize, limit_bytes: usize) -> Option<usize> {
+        let before = self.granted_bytes.fetch_update(Relaxed, Relaxed, |granted| {
+            (granted < limit_bytes).then(|| granted.saturating_add(bytes).min(limit_bytes))
+        });
+        let bytes = bytes.min(limit_bytes - before.ok()?);
+        if self.pool.try_grow(bytes as u64) {
+            return Some(bytes);
+        }
+        self.expected_bytes.store(self.granted_bytes.fetch_sub(bytes, Relaxed) - bytes, Relaxed);
+        None
+    }
+
+    fn repay(&self, bytes: usize) {
+        self.pool.shrink(bytes as u64);
+        self.granted_bytes.fetch_sub(bytes, Relaxed);
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        let granted_bytes = self.granted_bytes.load(Relaxed);
+        if granted_bytes > 0 {
+            self.repay(granted_bytes);
+        }
+    }
+}
+
+impl Budget {
+    /// Asks the pool behind this budget, if it has one, for room for `bytes`. Says whether it gave any.
+    pub(super) fn borrow_from_host(&self, bytes: usize) -> bool {
+        let Some(host) = self.0.common.host.as_ref().filter(|_| self.0.parent.is_none()) else { return false };
+        let (settings, free_bytes) = (self.settings(), &self.0.ledger.free_bytes);
+        let lacking = (bytes + settings.headroom_bytes).saturating_add_signed(-free_bytes.load(Relaxed)).max(1);
+        let step = (host.granted_bytes.load(Relaxed) / 16).next_power_of_two().max(STEP_BYTES);
+        let mut amounts = vec![lacking.next_multiple_of(step), lacking.next_multiple_of(LEAST_STEP_BYTES)];
+        amounts.dedup();
+        let borrowed = amounts.into_iter().find_map(|amount| host.borrow(amount, settings.memory_bytes));
+        borrowed.inspect(|&bytes| _ = free_bytes.fetch_add(bytes as isize, Relaxed)).is_some()
+    }
+
+    /// A pool that refused once may have room again, so each full buffer plans for a little more.
+    pub(crate) fn expect_more_from_host(&self) {
+        if let Some(host) = &self.0.common.host {
+            let expected = host.expected_bytes();
+            host.expected_bytes.store(expected.saturating_add(expected / 32), Relaxed);
+        }
+    }
+
+    /// Gives back what is clearly not needed. The caller holds no lock.
+    #[inline]
+    pub(crate) fn repay_host(&self) {
+        if self.0.common.host.is_some() {
+            let used_bytes = self.root().0.ledger.used_bytes.load(Relaxed);
+            self.repay_host_beyond(STEP_BYTES + used_bytes / 8);
+        }
+    }
+
+    /// Gives back all that is free but `spare_bytes`, or everything if nothing is charged.
+    pub(super) fn repay_host_beyond(&self, spare_bytes: usize) {
+        let (root, Some(host)) = (self.root(), &self.0.common.host) else { return };
+        let (settings, ledger) = (root.settings(), &root.0.ledger);
+        let free_bytes = ledger.free_bytes.load(Relaxed);
+        let all_bytes = settings.set_aside_bytes().saturating_add_signed(free_bytes);
+        let surplus = match all_bytes == host.granted_bytes.load(Relaxed) && ledger.used_bytes.load(Relaxed) == 0 {
+            true => all_bytes,
+            false => match (free_bytes.max(0) as usize).saturating_sub(settings.headroom_bytes + spare_bytes) {
+                surplus if surplus < spare_bytes => 0,
+                surplus => surplus,
+            },
+        };
+        let rest = free_bytes - surplus as isize;
+        if surplus > 0 && ledger.free_bytes.compare_exchange(free_bytes, rest, Relaxed, Relaxed).is_ok() {
+            host.repay(surplus);
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! The locks, atomics and threads through which writers, spills, merges and reclaim meet.
+
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64, AtomicUsize};
+pub(crate) use std::thread::{Builder as ThreadBuilder, sleep};
+
+pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use super::{CancelToken, Stop};
+use crate::error::Result;
+
+/// Waits for a lock that another thread may hold for long.
+pub(crate) fn take_turn<'a, T>(turn: &'a Mutex<T>, stop: Stop<'_>) -> Result<MutexGuard<'a, T>> {
+    loop {
+        if let Some(guard) = turn.try_lock_for(CancelToken::POLL) {
+            return Ok(guard);
+        }
+        stop()?;
+    }
+}

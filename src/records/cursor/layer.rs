@@ -1,0 +1,310 @@
+//! A position in one layer, whether that is in memory, on disk, or the database below.
+//!
+//! Every cursor reads from a block that it owns. A run's blocks are decrypted into it; a buffer or the database copies
+//! a batch into it under a short lock. So an idle cursor keeps no buffer in memory, and one whose buffer has been
+//! spilled carries on in the runs that replaced it. A run that begins further on is not read until its turn comes.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::base::Base;
+use super::batch::Batch;
+use crate::error::Result;
+use crate::records::buffer::Version;
+use crate::records::layers::{Contents, Slot};
+use crate::records::range::KeyRange;
+use crate::records::space::{FlatKey, Moment, Space, SpaceKind};
+use crate::records::spill::{RunSet, SpilledRun};
+use crate::run::{BlockCursor, BlockWalk, Direction, INLINE_VALUE_BYTES, Sight, ValueKind};
+
+/// What all the cursors of one tournament are after.
+#[derive(Clone)]
+pub(in crate::records) struct Plan {
+    pub space: Space,
+    pub range: KeyRange,
+    pub direction: Direction,
+    /// A merge goes on into the later spaces, and takes the older versions too. It reads only spilled layers.
+    pub is_merge: bool,
+}
+
+impl Plan {
+    fn flat_start(&self) -> FlatKey {
+        self.space.flatten(&self.range.start)
+    }
+
+    fn flat_end(&self) -> FlatKey {
+        match &self.range.end {
+            Some(end) => self.space.flatten(end),
+            None if self.is_merge => Space(u64::MAX).flat_end(),
+            None => self.space.flat_end(),
+        }
+    }
+
+    /// Where the walk begins: at this key going forward, and just below it going back.
+    fn flat_edge(&self) -> FlatKey {
+        if self.direction == Direction::Forward { self.flat_start() } else { self.flat_end() }
+    }
+}
+
+/// Pushes records from where a plan begins.
+pub(in crate::records) type Fill = dyn Fn(&Plan, &mut Batch) -> Result<()> + Send + Sync;
+
+#[derive(Clone)]
+pub(in crate::records) enum Origin {
+    Slot(Arc<Slot>, Moment),
+    Base(Arc<dyn Base>),
+    /// Several origins as one, seen up to a moment.
+    Folded(Arc<Fill>, Moment),
+}
+
+impl Origin {
+    /// Newest first: the layers that may hold keys of the plan, and what their cursors take together.
+    pub(in crate::records) fn of_layers<'a>(
+        layers: impl Iterator<Item = (&'a Arc<Slot>, Moment)>,
+        base: Option<&Arc<dyn Base>>,
+        plan: &Plan,
+    ) -> (Vec<Self>, usize) {
+        let (mut origins, mut bytes, ends) =
+            (Vec::new(), 0, std::cell::LazyCell::new(|| (plan.flat_start(), plan.flat_end())));
+        for (slot, bound) in layers {
+            bytes += match slot.runs() {
+                Some(runs) if runs.overlapping(&ends.0, &ends.1).is_empty() => continue,
+                Some(runs) => Cursor::bytes_over(runs),
+                None => Batch::MEMORY_BYTES.min(size_of::<Cursor>() + slot.buffer_bytes()),
+            };
+            origins.push(Self::Slot(slot.clone(), bound));
+        }
+        origins.extend(base.cloned().map(Self::Base));
+        (origins, bytes + base.map_or(0, |_| Batch::MEMORY_BYTES))
+    }
+
+    fn bound(&self) -> Moment {
+        match self {
+            Self::Slot(_, bound) | Self::Folded(_, bound) => *bound,
+            Self::Base(_) => 0,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    AtEntry,
+    /// Its key is the fence of a run that has not been opened, and no later than the first entry there.
+    BeforeRun,
+    Done,
+}
+
+enum Feed {
+    /// `more` is the size of the next batch, if there may be one.
+    Batches {
+        more: Option<usize>,
+    },
+    Runs {
+        current: Arc<SpilledRun>,
+        rest: Range<usize>,
+        blocks: BlockCursor,
+    },
+}
+
+pub(in crate::records) struct Cursor {
+    walk: BlockWalk,
+    sight: Sight,
+    state: State,
+    feed: Feed,
+    origin: Origin,
+}
+
+impl Cursor {
+    pub(in crate::records) fn bytes_over(runs: &RunSet) -> usize {
+        size_of::<Self>() + 256 + runs.cursor_bytes
+    }
+
+    /// Positions at or before the first entry of the plan. About `expected` will be read.
+    pub(in crate::records) fn open(origin: Origin, plan: &Plan, expected: usize) -> Result<Self> {
+        let (walk, sight, feed) = (BlockWalk::default(), Sight::default(), Feed::Batches { more: None });
+        let mut cursor = Self { walk, sight, state: State::Done, feed, origin };
+        cursor.start(plan, expected).map(|()| cursor)
+    }
+
+    #[inline]
+    pub(in crate::records) fn is_done(&self) -> bool {
+        self.state == State::Done
+    }
+
+    /// The run that it stands before, which [`Cursor::enter_run`] or [`Cursor::skip_run`] must deal with.
+    #[inline]
+    pub(in crate::records) fn waiting_run(&self) -> Option<&Arc<SpilledRun>> {
+        self.run().filter(|_| self.state == State::BeforeRun)
+    }
+
+    #[inline]
+    pub(in crate::records) fn run(&self) -> Option<&Arc<SpilledRun>> {
+        if let Feed::Runs { current, .. } = &self.feed { Some(current) } else { None }
+    }
+
+    /// Its entry, with the flat key.
+    #[inline]
+    pub(in crate::records) fn at(&self) -> &BlockWalk {
+        &self.walk
+    }
+
+    #[inline]
+    pub(in crate::records) fn key(&self) -> &[u8] {
+        &self.walk.key()[Space::BYTES..]
+    }
+
+    pub(in crate::records) fn bound(&self) -> Moment {
+        self.origin.bound()
+    }
+
+    /// No earlier than when the entry took effect, and before the next savepoint after that.
+    #[inline]
+    pub(in crate::records) fn moment(&self) -> Moment {
+        self.run().map_or(self.bound(), |run| run.newest).saturating_sub(self.walk.entry.lifetime.to)
+    }
+
+    #[inline(always)]
+    pub(in crate::records) fn advance(&mut self, plan: &Plan) -> Result<()> {
+        if self.walk.advance(self.sight)? {
+            self.arrive(plan)
+        } else {
+            self.advance_past_block(plan)?
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn arrive(&mut self, plan: &Plan) {
+        let is_inside = plan.is_merge || self.walk.key().first_chunk() == Some(&plan.space.to_bytes());
+        self.state = if is_inside { State::AtEntry } else { State::Done };
+    }
+
+    #[inline(never)]
+    fn advance_past_block(&mut self, plan: &Plan) -> Result<()> {
+        loop {
+            match &mut self.feed {
+                Feed::Batches { more: None } => self.state = State::Done,
+                Feed::Batches { more: Some(size) } => {
+                    let (size, mut rest) = (*size, plan.clone());
+                    rest.range.skip_past(self.key(), plan.direction);
+                    self.start(&rest, size)?;
+                }
+                Feed::Runs { current, blocks, .. } => {
+                    if !blocks.step(&current.run, plan.direction, self.sight, &mut self.walk.block)? {
+                        return self.skip_run(plan);
+                    }
+                    self.walk.rewind(plan.direction);
+                    if !self.walk.advance(self.sight)? {
+                        continue;
+                    }
+                    self.arrive(plan);
+                }
+            }
+            return Ok(());
+        }
+    }
+
+    /// Moves to where the plan now begins, unless it is there or further already.
+    pub(in crate::records) fn catch_up(&mut self, plan: &Plan) -> Result<()> {
+        let edge = plan.flat_edge();
+        let is_behind = |key: &[u8]| (*key < *edge) == (plan.direction == Direction::Forward);
+        if self.is_done() || !is_behind(self.walk.key()) {
+            return Ok(());
+        }
+        match (&self.feed, self.state) {
+            (Feed::Batches { .. }, _) => {
+                while self.walk.advance(self.sight)? {
+                    if !is_behind(self.walk.key()) {
+                        return Ok(());
+                    }
+                }
+            }
+            (Feed::Runs { .. }, State::AtEntry) => {
+                self.walk.seek(&edge, plan.direction)?;
+                if self.walk.advance(self.sight)? {
+                    self.arrive(plan);
+                    return Ok(());
+                }
+            }
+            (Feed::Runs { .. }, _) => {}
+        }
+        self.start(plan, 4)
+    }
+
+    /// Positions where the plan begins.
+    fn start(&mut self, plan: &Plan, size: usize) -> Result<()> {
+        let mut batch = Batch::new(plan.space, size);
+        match &self.origin {
+            Origin::Base(base) => base.fill(plan.space, &plan.range, plan.direction, &mut batch)?,
+            Origin::Folded(fill, _) => fill(plan, &mut batch)?,
+            Origin::Slot(slot, bound) => {
+                let rest = match slot.contents() {
+                    Contents::Buffer(buffer) => {
+                        let push = |key: &[u8], version: Version<'_>| push(&mut batch, key, version, (plan, *bound));
+                        buffer.scan((plan.space, &plan.range, plan.direction), *bound, push);
+                        None
+                    }
+                    Contents::Runs(runs) => Some(runs.overlapping(&plan.flat_start(), &plan.flat_end())),
+                };
+                if let Some(rest) = rest {
+                    return self.go_to_next_run(rest, plan);
+                }
+            }
+        }
+        (self.feed, self.sight) = (Feed::Batches { more: batch.finish_into(&mut self.walk.block) }, Sight::default());
+        self.walk.rewind(Direction::Forward);
+        self.state = if self.walk.advance(self.sight)? { State::AtEntry } else { State::Done };
+        Ok(())
+    }
+
+    /// Leaves the rest of its run unread.
+    pub(in crate::records) fn skip_run(&mut self, plan: &Plan) -> Result<()> {
+        let Feed::Runs { rest, .. } = &self.feed else { unreachable!("only a run can be skipped") };
+        self.go_to_next_run(rest.clone(), plan)
+    }
+
+    fn go_to_next_run(&mut self, mut rest: Range<usize>, plan: &Plan) -> Result<()> {
+        let Origin::Slot(slot, bound) = &self.origin else { unreachable!("only a slot has runs") };
+        let runs = slot.runs().expect("a slot that was spilled stays so").all();
+        let is_visible = |position: &usize| runs[*position].earliest <= *bound;
+        let is_forward = plan.direction == Direction::Forward;
+        let Some(position) = (if is_forward { rest.find(is_visible) } else { rest.rfind(is_visible) }) else {
+            self.state = State::Done;
+            return Ok(());
+        };
+        let (current, edge) = (runs[position].clone(), plan.flat_edge());
+        let age = current.age_at(*bound);
+        self.sight = Sight { youngest: age, oldest: if plan.is_merge { u64::MAX } else { age } };
+        // A fence that was cut short can lie before keys that this walk has passed, and then cannot stand for its run.
+        let fence = if is_forward { &current.first } else { &current.last };
+        let is_inside = plan.is_merge || Space::of(fence.bytes()) == plan.space;
+        let can_wait = is_inside && fence.is_whole_key() && (*fence.bytes() < *edge) != is_forward;
+        if can_wait {
+            self.walk.pretend(fence.bytes());
+        }
+        (self.feed, self.state) = (Feed::Runs { current, rest, blocks: BlockCursor::default() }, State::BeforeRun);
+        if can_wait { Ok(()) } else { self.enter_run(plan) }
+    }
+
+    /// Moves to the first entry of the plan in the run that it stands before.
+    pub(in crate::records) fn enter_run(&mut self, plan: &Plan) -> Result<()> {
+        let (Feed::Runs { current, blocks, .. }, edge) = (&mut self.feed, plan.flat_edge()) else { return Ok(()) };
+        blocks.seek(&current.run, &edge, &mut self.walk.block)?;
+        self.walk.seek(&edge, plan.direction)?;
+        self.advance(plan)
+    }
+}
+
+/// Returns whether there is room for more.
+#[inline]
+fn push(batch: &mut Batch, key: &[u8], version: Version<'_>, (plan, bound): (&Plan, Moment)) -> bool {
+    // Only a key that is gone is asked since when.
+    let age = bound - version.moment;
+    match version.value {
+        None => batch.push_aged(key, age, ValueKind::Deleted, &[]),
+        Some(count) if plan.space.kind() == SpaceKind::Counts => batch.push_aged(key, age, ValueKind::Inline, count),
+        Some(value) if value.len() <= INLINE_VALUE_BYTES => batch.push(key, ValueKind::Inline, value),
+        Some(_) => batch.push(key, ValueKind::Large, &[]),
+    }
+    !batch.is_full()
+}

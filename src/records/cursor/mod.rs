@@ -1,0 +1,22 @@
+//! Reading layers in key order: the one merge that scans, commits and merges all go through.
+//!
+//! Each layer gets a [`Cursor`], and a [`Tournament`] says whose key comes next. Among equal keys the newest layer wins:
+//!
+//! ```text
+//! newer layer    b=2   d=deleted
+//! older layer    a=1   b=1   d=1          →   a=1   b=2 (b=1)   d=deleted (d=1)
+//! ```
+//!
+//! A cursor takes a few KiB. Where there is no room for one on each layer, [`fold`] reads them one at a time.
+
+mod base;
+mod batch;
+mod fold;
+mod layer;
+mod tournament;
+
+pub(crate) use self::base::Base;
+pub(crate) use self::batch::Batch;
+pub(super) use self::fold::fold;
+pub(super) use self::layer::{Cursor, Origin, Plan};
+pub(super) use self::tournament::Tournament;

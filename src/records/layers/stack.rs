@@ -1,0 +1,155 @@
+//! One reader's layers.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::slot::{Contents, Slot};
+use crate::budget::{Budget, Reservation, Share, note_steps};
+use crate::error::Result;
+use crate::records::space::{Moment, Space};
+use crate::records::spill::{Columns, Gate, SpaceSet};
+
+/// A slot as one reader sees it: up to a moment, and no further.
+pub(in crate::records) struct Layer {
+    pub slot: Arc<Slot>,
+    pub bound: Moment,
+    /// Runs never change, so they need no pin, and a spill asks a buffer's writer how far it has come.
+    is_pinned: bool,
+}
+
+impl Layer {
+    #[inline]
+    pub(in crate::records) fn pinned(slot: Arc<Slot>, bound: Moment) -> Self {
+        note_steps(1);
+        let is_pinned = slot.runs().is_none();
+        if is_pinned {
+            slot.pins.add(bound);
+        }
+        Self { slot, bound, is_pinned }
+    }
+
+    /// For the store that is appending to the slot.
+    pub(in crate::records) fn unpinned(slot: Arc<Slot>, bound: Moment) -> Self {
+        Self { slot, bound, is_pinned: false }
+    }
+
+    #[inline]
+    pub(in crate::records) fn unpin(&mut self) {
+        if std::mem::take(&mut self.is_pinned) {
+            self.slot.pins.remove(self.bound);
+        }
+    }
+
+    pub(in crate::records) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.slot, &other.slot) && self.bound == other.bound
+    }
+}
+
+impl Clone for Layer {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self::pinned(self.slot.clone(), self.bound)
+    }
+}
+
+impl Drop for Layer {
+    #[inline]
+    fn drop(&mut self) {
+        self.unpin();
+    }
+}
+
+/// Adjacent layers that are behind the same gate, or behind none.
+pub(in crate::records) struct Group {
+    pub gate: Option<Arc<Gate>>,
+    pub layers: Range<usize>,
+    /// The spaces that the gate does not answer for.
+    pub ungated: SpaceSet,
+}
+
+/// The layers that no longer take writes. The list never changes, so any number of readers share it.
+#[derive(Default)]
+pub(in crate::records) struct Closed {
+    /// Oldest first.
+    pub layers: Vec<Layer>,
+    /// For each layer, where its gate has its keys.
+    pub columns: Box<[Columns]>,
+    /// Newest first.
+    pub groups: Vec<Group>,
+    _charge: Option<Reservation>,
+}
+
+impl Closed {
+    /// It neither waits nor fails, so that a rollback can call it.
+    pub(in crate::records) fn new(mut layers: Vec<Layer>, budget: &Budget) -> Arc<Self> {
+        let (mut groups, mut columns) = (Vec::<Group>::new(), vec![Columns::ALL; layers.len()]);
+        for (position, layer) in layers.iter().enumerate().rev() {
+            let runs = layer.slot.runs();
+            let column = runs.and_then(|runs| runs.gate.as_ref());
+            let (gate, ungated) = (column.map(|column| &column.gate), runs.map_or(SpaceSet::ALL, |runs| runs.ungated));
+            columns[position] = column.map_or(Columns::ALL, |column| column.alone());
+            match groups.last_mut().filter(|group| group.gate.as_ref().map(Arc::as_ptr) == gate.map(Arc::as_ptr)) {
+                Some(group) => (group.layers.start, group.ungated) = (position, group.ungated.union(ungated)),
+                None => groups.push(Group { gate: gate.cloned(), layers: position..position + 1, ungated }),
+            }
+        }
+        layers.shrink_to_fit();
+        groups.shrink_to_fit();
+        let bytes = size_of::<Self>() + layers.len() * (size_of::<Layer>() + 1) + size_of_val(&groups[..]) + 64;
+        Arc::new(Self {
+            layers,
+            columns: columns.into(),
+            groups,
+            _charge: budget.try_reserve_within(bytes, Share::Runs),
+        })
+    }
+}
+
+#[derive(Clone, Default)]
+pub(in crate::records) struct Stack {
+    /// The newest layer, unless that is closed too. It is never empty.
+    pub top: Option<Layer>,
+    pub closed: Arc<Closed>,
+}
+
+impl Stack {
+    /// The last moment that it sees.
+    #[inline]
+    pub(in crate::records) fn moment(&self) -> Moment {
+        self.top.as_ref().or(self.closed.layers.last()).map_or(0, |layer| layer.bound)
+    }
+
+    /// Newest first.
+    pub(in crate::records) fn layers(&self) -> impl Iterator<Item = &Layer> + Clone {
+        self.top.iter().chain(self.closed.layers.iter().rev())
+    }
+
+    pub(in crate::records) fn has_spilled(&self) -> bool {
+        self.closed.layers.iter().chain(&self.top).any(|layer| layer.slot.runs().is_some())
+    }
+
+    /// Every space that may have been written, with about how many keys. Rolled-back keys may count.
+    pub(in crate::records) fn key_counts(&self) -> Result<BTreeMap<Space, u64>> {
+        let mut spaces = BTreeMap::new();
+        let mut add = |space, keys| *spaces.entry(space).or_default() += keys;
+        for layer in self.layers() {
+            match layer.slot.contents() {
+                Contents::Buffer(buffer) => buffer.lanes().for_each(|(_, lane)| add(lane.space, lane.keys.into())),
+                Contents::Runs(runs) => runs.for_each_space(&mut add)?,
+            }
+        }
+        Ok(spaces)
+    }
+
+    /// Panics unless the layers follow one another without a gap.
+    #[cfg(any(test, fuzzing, overspill_testing))]
+    pub(in crate::records) fn check_invariants(&self) {
+        let mut moment = 0;
+        for Layer { slot, bound, .. } in self.closed.layers.iter().chain(&self.top) {
+            assert!(slot.start == moment && *bound > moment, "a layer from {} to {bound} after {moment}", slot.start);
+            assert!(slot.with_buffer(|buffer| *bound <= buffer.end()).unwrap_or(true), "a layer outruns its buffer");
+            moment = *bound;
+        }
+    }
+}

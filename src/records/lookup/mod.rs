@@ -1,0 +1,20 @@
+//! Looking keys up in a stack of layers.
+//!
+//! Nearly all the time goes to cache misses, so a lookup rules out as much as it can before each of them:
+//!
+//! | Step | Rules out | Costs |
+//! |---|---|---|
+//! | The store's [`Ceilings`] | Everything, for a key above all others in its space | Nothing |
+//! | A gate | All but a few of 64 layers | One cache line |
+//! | Fences, and then filters | All but the run that has the key | A line for each run, loaded together |
+//! | The run's index | | Two blocks |
+//!
+//! A [`Search`](search::Search) takes these one wait at a time, so that the waits of many keys can overlap.
+
+mod ceilings;
+mod probe;
+mod search;
+
+pub(super) use self::ceilings::Ceilings;
+pub(super) use self::probe::{Hashes, Probe};
+pub(super) use self::search::LOOKED_UP_TOGETHER;

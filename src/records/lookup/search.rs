@@ -1,0 +1,231 @@
+//! The one way in which a key is looked up: for a get, a count, a unique key and a survey alike.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use smallvec::SmallVec;
+
+use super::probe::Probe;
+use crate::error::Result;
+use crate::records::change::Lookup;
+use crate::records::layers::{Contents, Layer, Stack};
+use crate::records::space::{Moment, Space, SpaceKind};
+use crate::records::spill::{Columns, RunKind, RunSet};
+use crate::run::{Block, Descent, FilterLine, Run, ValueKind};
+
+/// About as many waits for memory as a processor can overlap.
+pub(in crate::records) const LOOKED_UP_TOGETHER: usize = 12;
+
+/// A place where the key may be, and the moment up to which to look there.
+enum Candidate<'a> {
+    Buffer(&'a Layer, Moment),
+    /// Spaces that are only scanned have no line.
+    Run {
+        run: &'a Run,
+        age: u64,
+        line: Option<FilterLine>,
+    },
+}
+
+/// Goes through the closed layers that may hold one key, newest first.
+pub(super) struct Search<'a> {
+    /// The next is last.
+    candidates: SmallVec<[Candidate<'a>; 12]>,
+    descent: Option<Descent<'a>>,
+}
+
+#[inline]
+fn append_to(out: Option<&mut Vec<u8>>, answer: Lookup<&[u8]>) -> Lookup<()> {
+    answer.map(|value| out.map_or((), |out| out.extend_from_slice(value)))
+}
+
+impl<'a> Search<'a> {
+    #[inline]
+    fn new() -> Self {
+        Self { candidates: SmallVec::new(), descent: None }
+    }
+
+    /// Asks the gates, and starts loading the filters of the runs that they admit. Nothing after `at` is looked for.
+    #[inline]
+    fn gather(&mut self, stack: &'a Stack, probe: &Probe<'_>, at: Moment) -> Result<()> {
+        let (closed, is_filtered) = (&*stack.closed, probe.space.kind() != SpaceKind::Entries);
+        for group in closed.groups.iter().rev() {
+            let gate = group.gate.as_ref().filter(|_| is_filtered);
+            let admitted = gate.map_or(Columns::ALL, |gate| gate.admitting(probe.filter_hash()));
+            let may_be_ungated = group.ungated.may_hold(probe.space);
+            if admitted == Columns::NONE && !may_be_ungated {
+                continue;
+            }
+            for position in group.layers.clone() {
+                let (layer, is_admitted) = (&closed.layers[position], closed.columns[position].meet(admitted));
+                if (is_admitted || may_be_ungated) && layer.slot.start < at {
+                    match layer.slot.runs() {
+                        Some(runs) => self.add_runs(runs, probe, layer.bound.min(at), is_admitted)?,
+                        None => self.candidates.push(Candidate::Buffer(layer, layer.bound.min(at))),
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn add_runs(&mut self, runs: &'a RunSet, probe: &Probe<'_>, bound: Moment, is_admitted: bool) -> Result<()> {
+        for spilled in runs.candidates(probe.flat_key(), bound).filter(|run| is_admitted || run.kind == RunKind::Rising)
+        {
+            let (run, is_filtered) = (&spilled.run, probe.space.kind() != SpaceKind::Entries);
+            let line = is_filtered.then(|| run.filter_line(probe.flat_key(), probe.filter_hash())).transpose()?;
+            self.candidates.push(Candidate::Run { run, age: spilled.age_at(bound), line });
+        }
+        Ok(())
+    }
+
+    /// Goes on until it must wait for memory, or a layer holds the key, or none is left. A value is appended to `out`.
+    #[inline]
+    fn advance(
+        &mut self,
+        probe: &Probe<'_>,
+        block: &mut Block,
+        mut out: Option<&mut Vec<u8>>,
+    ) -> Result<ControlFlow<Lookup<()>>> {
+        if let Some(descent) = &mut self.descent {
+            let (Break(entry), run) = (descent.step(probe.flat_key(), block)?, descent.run) else {
+                return Ok(Continue(()));
+            };
+            self.descent = None;
+            match entry {
+                Some(entry) if entry.kind == ValueKind::Deleted => return Ok(Break(Lookup::Deleted)),
+                Some(entry) => {
+                    return Ok(Break(Lookup::Found(out.map_or(Ok(()), |out| run.append_value(block, &entry, out))?)));
+                }
+                None => {}
+            }
+        }
+        while let Some(candidate) = self.candidates.pop() {
+            match candidate {
+                Candidate::Buffer(layer, bound) => match layer.slot.contents() {
+                    Contents::Buffer(buffer) => match buffer.get(probe.space, probe.key, probe.hash, bound) {
+                        Lookup::Absent => {}
+                        answer => return Ok(Break(append_to(out.take(), answer))),
+                    },
+                    Contents::Runs(runs) => self.add_runs(runs, probe, bound, true)?,
+                },
+                Candidate::Run { run, age, line } => {
+                    if line.map_or(Ok(true), |line| run.may_contain(line, probe.filter_hash()))? {
+                        self.descent = Some(run.descend(probe.flat_key(), age)?);
+                        return Ok(Continue(()));
+                    }
+                }
+            }
+        }
+        Ok(Break(Lookup::Absent))
+    }
+
+    /// What the next layer that holds the key has.
+    #[inline]
+    fn next_answer(&mut self, probe: &Probe<'_>, mut out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+        let mut block = Block::default();
+        loop {
+            if let Break(answer) = self.advance(probe, &mut block, out.as_deref_mut())? {
+                return Ok(answer);
+            }
+        }
+    }
+}
+
+impl Layer {
+    /// What this layer alone holds at `at`.
+    #[inline]
+    pub(in crate::records) fn get(
+        &self,
+        probe: &Probe<'_>,
+        at: Moment,
+        out: Option<&mut Vec<u8>>,
+    ) -> Result<Lookup<()>> {
+        let bound = self.bound.min(at);
+        match self.slot.contents() {
+            Contents::Buffer(buffer) => Ok(append_to(out, buffer.get(probe.space, probe.key, probe.hash, bound))),
+            Contents::Runs(runs) => get_in_runs(runs, probe, bound, out),
+        }
+    }
+}
+
+#[inline(never)]
+fn get_in_runs(runs: &RunSet, probe: &Probe<'_>, bound: Moment, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+    let mut search = Search::new();
+    search.add_runs(runs, probe, bound, true)?;
+    search.next_answer(probe, out)
+}
+
+impl Stack {
+    #[inline]
+    fn prefetch_gates(&self, probe: &Probe<'_>) {
+        let gates = self.closed.groups.iter().filter_map(|group| group.gate.as_ref());
+        gates.for_each(|gate| gate.hint.prefetch(probe.filter_hash()));
+    }
+
+    #[inline]
+    fn get_in_top(&self, probe: &Probe<'_>, at: Moment, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+        self.top.as_ref().filter(|top| top.slot.start < at).map_or(Ok(Lookup::Absent), |top| top.get(probe, at, out))
+    }
+
+    /// What the newest layer that holds the key at `at` has. A value is appended to `out`.
+    #[inline]
+    pub(in crate::records) fn get(
+        &self,
+        probe: &Probe<'_>,
+        at: Moment,
+        mut out: Option<&mut Vec<u8>>,
+    ) -> Result<Lookup<()>> {
+        self.prefetch_gates(probe);
+        let answer = self.get_in_top(probe, at, out.as_deref_mut())?;
+        if answer.is_held() || self.closed.layers.is_empty() {
+            return Ok(answer);
+        }
+        let mut search = Search::new();
+        search.gather(self, probe, at)?;
+        if search.candidates.is_empty() { Ok(Lookup::Absent) } else { search.next_answer(probe, out) }
+    }
+
+    /// Appends the value that each layer has for the key.
+    pub(in crate::records) fn append_all_values(&self, probe: &Probe<'_>, out: &mut Vec<u8>) -> Result<()> {
+        self.prefetch_gates(probe);
+        self.get_in_top(probe, Moment::MAX, Some(out))?;
+        let mut search = Search::new();
+        search.gather(self, probe, Moment::MAX)?;
+        while search.next_answer(probe, Some(out))?.is_held() {}
+        Ok(())
+    }
+
+    /// As [`Stack::get`] for up to [`LOOKED_UP_TOGETHER`] keys, which take each step together.
+    pub(in crate::records) fn get_together(&self, space: Space, keys: &[&[u8]], answers: &mut [Lookup]) -> Result<()> {
+        let probes: Vec<_> = keys.iter().map(|key| Probe::new(space, key)).collect();
+        let table = self.top.as_ref().and_then(|top| top.slot.with_buffer(|buffer| buffer.table_hint()));
+        for probe in &probes {
+            table.iter().for_each(|table| table.prefetch(probe.hash));
+            self.prefetch_gates(probe);
+        }
+        let (mut searches, mut value, mut block) = (Vec::with_capacity(keys.len()), Vec::new(), Block::default());
+        for (probe, answer) in probes.iter().zip(answers) {
+            *answer = self.get_in_top(probe, Moment::MAX, Some(&mut value))?.map(|()| std::mem::take(&mut value));
+            if !answer.is_held() {
+                searches.push((Search::new(), probe, Some(answer)));
+                searches.last_mut().map(|(search, ..)| search.gather(self, probe, Moment::MAX)).transpose()?;
+            }
+        }
+        while searches.iter().any(|(.., unanswered)| unanswered.is_some()) {
+            for (search, probe, unanswered) in searches.iter_mut().filter(|(.., unanswered)| unanswered.is_some()) {
+                if let Break(found) = search.advance(probe, &mut block, Some(&mut value))?
+                    && let Some(answer) = unanswered.take()
+                {
+                    *answer = found.map(|()| std::mem::take(&mut value));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `space` had been cleared or dropped by the moment `at`.
+    pub(in crate::records) fn is_retired(&self, space: Space, at: Moment) -> Result<bool> {
+        Ok(self.get(&Probe::new(Space::RETIRED, &space.to_bytes()), at, None)?.is_found())
+    }
+}

@@ -1,0 +1,16 @@
+//! Scans: from the [`Scan`] that a caller asks for to the [`Pages`] that it gets.
+//!
+//! A scan freezes its view, opens a cursor on each layer, and cuts what they give into pages. Between two pages its
+//! cursors are parked, and any thread that needs their memory may take it: the scan then seeks again from its last key.
+//! Long stretches of deletions are jumped over, once some scan has passed them.
+
+mod page;
+mod pager;
+mod pages;
+mod request;
+mod skipping;
+
+pub use self::page::{Page, Record};
+pub(crate) use self::pager::{Deletions, Pager, Values};
+pub use self::pages::Pages;
+pub use self::request::Scan;

@@ -1,0 +1,273 @@
+//! Cutting what the cursors give into pages. Every scan, in every layer, is bounded here.
+
+use std::sync::Arc;
+
+use super::page::Page;
+use super::request::Scan;
+use super::skipping::Stretch;
+use crate::budget::sync::Mutex;
+use crate::budget::{CancelToken, Offer, Purpose, Reclaim, Reservation, Urgency};
+use crate::error::{Error, Result};
+use crate::records::cursor::{Base, Cursor, Origin, Plan, Tournament, fold};
+use crate::records::range::KeyRange;
+use crate::records::space::{Moment, Space, SpaceKind, decode_count};
+use crate::records::view::{Frozen, View};
+use crate::run::{Direction, ValueKind};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Deletions {
+    Returned,
+    Hidden,
+}
+
+/// Appends, for a record's key and value, what its page holds in place of the value.
+pub(crate) type Join = Box<dyn Fn(&View, &[u8], &[u8], &mut Vec<u8>) -> Result<()> + Send + Sync>;
+
+pub(crate) enum Values {
+    Copied,
+    Skipped,
+    Joined(Join),
+}
+
+/// Turns a range of the keys that a caller knows into the keys of the space.
+pub(crate) type Translation = Box<dyn Fn(&KeyRange) -> KeyRange + Send + Sync>;
+
+/// The cursors of a scan between two pages. Anyone may take their memory: the scan then seeks again.
+#[derive(Default)]
+struct Parked(Mutex<Option<(Tournament, Reservation)>>);
+
+impl Reclaim for Parked {
+    fn offer(&self) -> Option<Offer> {
+        self.0.try_lock()?.as_ref().map(|(_, charge)| Offer { urgency: Urgency::Free, bytes: charge.bytes() })
+    }
+
+    fn reclaim(self: Arc<Self>, _: &CancelToken) -> Result<()> {
+        drop(self.0.lock().take());
+        Ok(())
+    }
+}
+
+pub(crate) struct Pager {
+    parked: Option<Arc<Parked>>,
+    /// Its range is what no page has covered yet.
+    plan: Plan,
+    /// The bounds of the whole scan.
+    bounds: KeyRange,
+    translation: Option<Translation>,
+    /// Whether a seek has left the parked cursors behind.
+    has_sought: bool,
+    /// Whether the budget once had no room for a cursor on each layer.
+    was_refused: bool,
+    /// Whether the base is told what each page covers.
+    is_noted: bool,
+    stretch: Stretch,
+    deletions: Deletions,
+    values: Values,
+    remaining: u64,
+    /// Where the scan resumes if it returns nothing at all.
+    after: Option<Vec<u8>>,
+    last_page_bytes: usize,
+    frozen: Arc<Frozen>,
+    /// Last, since it holds the scan's tenancy.
+    pub(super) view: View,
+}
+
+impl View {
+    /// Over a database nothing lies below, so a deletion is the same as no record.
+    pub(crate) fn deletions(&self) -> Deletions {
+        if self.base().is_some() { Deletions::Hidden } else { Deletions::Returned }
+    }
+
+    pub(crate) fn pager(&self, space: Space, scan: Scan, deletions: Deletions, values: Values) -> Result<Pager> {
+        let (view, range) = (self.freeze()?, scan.remaining_range());
+        Ok(Pager {
+            parked: None,
+            plan: Plan { space, range, direction: scan.direction, is_merge: false },
+            bounds: scan.range,
+            translation: None,
+            has_sought: false,
+            was_refused: false,
+            is_noted: self.base().is_some_and(Base::notes_scans),
+            stretch: Stretch::default(),
+            deletions,
+            values,
+            remaining: scan.limit.unwrap_or(u64::MAX),
+            after: scan.after,
+            last_page_bytes: 0,
+            frozen: view.frozen(),
+            view,
+        })
+    }
+}
+
+impl Pager {
+    /// For a scan whose caller seeks by other keys than the space's.
+    pub(crate) fn translating(self, translation: impl Fn(&KeyRange) -> KeyRange + Send + Sync + 'static) -> Self {
+        Self { translation: Some(Box::new(translation)), ..self }
+    }
+
+    /// For a scan on which no answer depends.
+    pub(crate) fn unnoted(self) -> Self {
+        Self { is_noted: false, ..self }
+    }
+
+    pub(super) fn has_reached_limit(&self) -> bool {
+        self.remaining == 0
+    }
+
+    pub(super) fn seek(&mut self, key: &[u8]) {
+        let from_key = KeyRange::from_key(key, self.plan.direction);
+        let range =
+            self.bounds.within(self.translation.as_ref().map_or(from_key.clone(), |translate| translate(&from_key)));
+        let (old, new) = (&self.plan.range, &range);
+        let goes_back = match self.plan.direction {
+            Direction::Forward => new.start < old.start,
+            Direction::Reverse => old.end.as_ref().is_some_and(|end| new.ends_after(end)),
+        };
+        self.parked.take_if(|_| goes_back);
+        (self.plan.range, self.has_sought, self.stretch) = (range, true, Stretch::default());
+    }
+
+    pub(super) fn next_page(&mut self) -> Result<Page> {
+        self.view.cancel.check()?;
+        if self.remaining == 0 {
+            return Ok(Page { resume: self.after.take(), ..Page::default() });
+        }
+        if self.plan.range.is_empty() {
+            return Ok(Page::default());
+        }
+        let expected = self.remaining.min(Page::MAX_RECORDS as u64) as usize;
+        let (parked, has_sought) =
+            (self.parked.as_ref().and_then(|parked| parked.0.lock().take()), std::mem::take(&mut self.has_sought));
+        let (mut tournament, charge) = match parked {
+            Some((mut tournament, charge)) if has_sought => {
+                tournament.catch_up(&self.plan).map(|()| (tournament, Some(charge)))?
+            }
+            Some((tournament, charge)) => (tournament, Some(charge)),
+            None => self.open_cursors(expected)?,
+        };
+        // Filling moves the range past the gaps that it jumps, and those were read too.
+        let uncovered = self.is_noted.then(|| self.plan.range.clone());
+        let page = self.fill(&mut tournament, expected)?;
+        if let Some(key) = page.resume().filter(|_| self.remaining > 0) {
+            self.plan.range.skip_past(key, self.plan.direction);
+            self.last_page_bytes = page.bytes.len().min(Page::MAX_BYTES);
+            charge.into_iter().zip([tournament]).for_each(|(charge, tournament)| self.park(tournament, charge));
+        } else {
+            drop((tournament, charge));
+        }
+        if let (Some(base), Some(uncovered)) = (self.view.base(), uncovered) {
+            base.note_scanned(self.plan.space, &uncovered.as_far_as(page.resume(), self.plan.direction));
+        }
+        Ok(page)
+    }
+
+    fn park(&mut self, tournament: Tournament, charge: Reservation) {
+        let parked = self.parked.get_or_insert_with(|| {
+            let parked = Arc::new(Parked::default());
+            self.view.budget().register(Arc::downgrade(&parked) as _);
+            parked
+        });
+        *parked.0.lock() = Some((tournament, charge));
+    }
+
+    /// A cursor on each layer with their charge, or else one that folds them all and lasts for this page only.
+    fn open_cursors(&mut self, expected: usize) -> Result<(Tournament, Option<Reservation>)> {
+        let (budget, plan, stack) = (self.view.budget(), &self.plan, &self.frozen.stack);
+        let layers = stack.layers().map(|layer| (&layer.slot, layer.bound));
+        let (mut origins, bytes) = Origin::of_layers(layers, self.view.shared_base(), plan);
+        let charge = match self.was_refused || bytes > budget.capacity_bytes() / 2 {
+            true => budget.try_reserve(bytes),
+            false => budget.reserve_for(Purpose::Optional, bytes, &self.view.cancel).ok(),
+        };
+        self.view.cancel.check()?;
+        self.was_refused |= charge.is_none();
+        if charge.is_none() && origins.len() > 1 {
+            origins = vec![fold(origins, stack.moment())];
+        }
+        // One more than its share, since a cursor is always one record ahead.
+        let share = expected.div_ceil(origins.len().max(1)) + 1;
+        let cursors = origins.into_iter().map(|origin| Cursor::open(origin, plan, share)).collect::<Result<_>>()?;
+        Ok((Tournament::new(cursors, plan), charge))
+    }
+
+    fn fill(&mut self, tournament: &mut Tournament, expected: usize) -> Result<Page> {
+        let mut page = Page::default();
+        if tournament.first(&self.plan)?.is_some() {
+            page.ends.reserve_exact(expected);
+            page.bytes.reserve((self.last_page_bytes + self.last_page_bytes / 8).max(128 * expected));
+        }
+        let (mut covered_records, mut covered_bytes) = (0, 0);
+        while let Some(cursor) = tournament.first(&self.plan)? {
+            let (start, moment) = (page.bytes.len(), (self.deletions == Deletions::Hidden).then(|| cursor.moment()));
+            let key_end = start + cursor.key().len();
+            let is_deleted = self.take_record(tournament, &mut page.bytes)?;
+            covered_records += 1;
+            covered_bytes += page.bytes.len() - start;
+            let hidden_since = moment.filter(|_| is_deleted);
+            self.remaining -= u64::from(hidden_since.is_none());
+            if Page::is_full_at(covered_records, covered_bytes) || self.remaining == 0 {
+                page.resume = Some(page.bytes[start..key_end].to_vec());
+            }
+            if let Some(moment) = hidden_since {
+                self.pass_deletion(&page.bytes[start..key_end], moment, tournament)?;
+                page.bytes.truncate(start);
+            } else {
+                self.stretch.end();
+                page.close_record(key_end, is_deleted);
+            }
+            if page.resume.is_some() {
+                break;
+            }
+        }
+        Ok(page)
+    }
+
+    #[inline(never)]
+    fn pass_deletion(&mut self, key: &[u8], moment: Moment, tournament: &mut Tournament) -> Result<()> {
+        let scan = (&*self.frozen, self.view.budget(), self.plan.direction);
+        let Some(far_edge) = self.stretch.pass(&self.plan.space.flatten(key), moment, scan) else { return Ok(()) };
+        let far_edge = far_edge[Space::BYTES..].to_vec();
+        match self.plan.direction {
+            Direction::Forward => self.plan.range.start = far_edge,
+            Direction::Reverse => self.plan.range.end = Some(far_edge),
+        }
+        tournament.catch_up(&self.plan)
+    }
+
+    /// Appends the next key and its value, and moves past that key in every layer. Says whether it is deleted.
+    #[inline(always)]
+    fn take_record(&self, tournament: &mut Tournament, out: &mut Vec<u8>) -> Result<bool> {
+        let cursor = tournament.leader().expect("the caller has seen a record");
+        let (key, value, kind) = (cursor.key(), cursor.at().value(), cursor.at().entry.kind);
+        let key_range = out.len()..out.len() + key.len();
+        out.extend_from_slice(key);
+        if self.plan.space.kind() == SpaceKind::Counts {
+            let mut sum = decode_count(value)?;
+            while let Some(older) = tournament.next_of_key(&out[key_range.clone()], &self.plan)? {
+                sum = sum.wrapping_add(decode_count(older.at().value())?);
+            }
+            out.extend_from_slice(&sum.to_le_bytes());
+            return Ok(sum == 0);
+        }
+        match (&self.values, kind) {
+            (Values::Copied, ValueKind::Inline) => out.extend_from_slice(value),
+            (Values::Copied, ValueKind::Large) => self.append_large_value(cursor, out)?,
+            (Values::Joined(join), ValueKind::Inline) => join(&self.view, key, value, out)?,
+            _ => {}
+        }
+        while tournament.next_of_key(&out[key_range.clone()], &self.plan)?.is_some() {}
+        Ok(kind == ValueKind::Deleted)
+    }
+
+    #[cold]
+    fn append_large_value(&self, cursor: &Cursor, out: &mut Vec<u8>) -> Result<()> {
+        match cursor.run() {
+            Some(run) => run.run.append_value(&cursor.at().block, &cursor.at().entry, out),
+            None => {
+                let found = self.view.get(self.plan.space, cursor.key(), Some(out))?.found();
+                found.ok_or_else(|| Error::corrupt("a key is listed but cannot be found"))
+            }
+        }
+    }
+}

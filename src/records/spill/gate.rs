@@ -1,0 +1,188 @@
+//! One small filter in front of many runs, so that a lookup costs one cache line and not one for each run.
+//!
+//! A gate is eight Bloom filters side by side, its columns, with one word of each in every line. A store's spills add
+//! their keys to the columns in turn, so a line also says which few layers to ask. The store takes a new gate about as
+//! often as it merges. A gate only ever gains bits, so it stays right for every snapshot and fork, whatever is rolled
+//! back. If it is evicted, it admits everything.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::budget::sync::RwLock;
+use crate::budget::{
+    Budget, CancelToken, Offer, Purpose, Reclaim, Reservation, Share, Slab, Urgency, prefetch_address,
+};
+use crate::error::Result;
+use crate::run::KeyHash;
+
+const COLUMNS: usize = u8::BITS as usize;
+const WANTED_KEYS_PER_LINE: u64 = 40;
+/// At this load a column admits about one miss in ten.
+const MOST_KEYS_PER_LINE: u64 = 96;
+const MOST_BYTES: usize = 64 << 20;
+/// The filters of smaller spills stay in the processor's cache anyway.
+const LEAST_KEYS: u64 = 256;
+
+type Line = [AtomicU64; COLUMNS];
+
+pub(in crate::records) struct Gate {
+    lines: RwLock<Option<(Slab<Line>, Reservation)>>,
+    pub hint: GateHint,
+}
+
+/// Where a gate's lines were at some time, so that one can be prefetched without a lock.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct GateHint {
+    address: usize,
+    lines: u32,
+}
+
+impl GateHint {
+    #[inline]
+    pub(in crate::records) fn prefetch(self, hash: KeyHash) {
+        prefetch_address(self.address + size_of::<Line>() * hash.line(self.lines));
+    }
+}
+
+/// Some of a gate's columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::records) struct Columns(u8);
+
+impl Columns {
+    pub(in crate::records) const NONE: Self = Self(0);
+    pub(in crate::records) const ALL: Self = Self(u8::MAX);
+
+    #[inline]
+    pub(in crate::records) fn meet(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+}
+
+#[inline]
+fn bits_of(hash: KeyHash) -> u64 {
+    (0..5).fold(0, |bits, at| bits | hash.bit(at))
+}
+
+impl Gate {
+    /// A gate for the next `merge_width` spills of about `keys` keys each, if it is worth having and there is room.
+    ///
+    /// `reserve` is asked for its memory.
+    pub(in crate::records) fn new(
+        keys: u64,
+        budget: &Budget,
+        reserve: impl FnOnce(usize) -> Option<Reservation>,
+    ) -> Option<Arc<Self>> {
+        let most_bytes = (budget.share_bytes(Share::Filters) / 5 * 4).min(MOST_BYTES);
+        let wanted_lines = (keys * budget.settings().merge_width as u64).div_ceil(WANTED_KEYS_PER_LINE);
+        let lines = wanted_lines.min((most_bytes.min(budget.room_in(Share::Filters)) / size_of::<Line>()) as u64);
+        // One that a few spills would fill is no better than their own filters.
+        if keys < LEAST_KEYS || lines < wanted_lines.min(COLUMNS as u64 * keys / MOST_KEYS_PER_LINE) {
+            return None;
+        }
+        let mut charge = Reservation::empty(budget, Purpose::Within(Share::Filters));
+        charge.absorb(reserve(Slab::<Line>::cost(lines as usize))?);
+        let slab = Slab::<Line>::populated(lines as usize);
+        let hint = GateHint { address: slab.as_ptr().addr(), lines: lines as u32 };
+        let gate = Arc::new(Self { lines: RwLock::new(Some((slab, charge))), hint });
+        budget.register(Arc::downgrade(&gate) as _);
+        Some(gate)
+    }
+
+    /// No layer behind any other column has the key.
+    #[inline]
+    pub(in crate::records) fn admitting(&self, hash: KeyHash) -> Columns {
+        let Some((lines, _)) = &*self.lines.read() else { return Columns::ALL };
+        let (words, bits) = (lines[hash.line(self.hint.lines)].iter().rev(), bits_of(hash));
+        Columns(words.fold(0, |columns, word| columns << 1 | u8::from(bits & !word.load(Relaxed) == 0)))
+    }
+}
+
+impl Reclaim for Gate {
+    fn offer(&self) -> Option<Offer> {
+        self.lines.read().as_ref().map(|(_, charge)| Offer { urgency: Urgency::Evict, bytes: charge.bytes() })
+    }
+
+    fn reclaim(self: Arc<Self>, _: &CancelToken) -> Result<()> {
+        *self.lines.write() = None;
+        Ok(())
+    }
+}
+
+/// Where one spill's keys go.
+#[derive(Clone)]
+pub(in crate::records) struct GateColumn {
+    pub gate: Arc<Gate>,
+    number: usize,
+}
+
+impl GateColumn {
+    pub(in crate::records) fn alone(&self) -> Columns {
+        Columns(1 << self.number)
+    }
+
+    /// Readers see the bits in time, since they reach the runs through a lock that is released afterwards.
+    #[inline]
+    pub(super) fn add_all(&self, hashes: &[KeyHash]) {
+        if let Some((lines, _)) = &*self.gate.lines.read() {
+            for &hash in hashes {
+                lines[hash.line(self.gate.hint.lines)][self.number].fetch_or(bits_of(hash), Relaxed);
+            }
+        }
+    }
+}
+
+/// Hands a store's spills their column.
+#[derive(Default)]
+pub(in crate::records) struct Gatekeeper {
+    gate: Option<Arc<Gate>>,
+    spills_left: usize,
+    keys_left: u64,
+}
+
+impl Gatekeeper {
+    pub(in crate::records) fn new(gate: Option<Arc<Gate>>, budget: &Budget) -> Self {
+        let keys_left = gate.as_ref().map_or(0, |gate| u64::from(gate.hint.lines) * MOST_KEYS_PER_LINE);
+        Self { gate, spills_left: budget.settings().merge_width, keys_left }
+    }
+
+    /// The gate that the next spill will get, if there is one.
+    pub(in crate::records) fn hint(&self) -> Option<GateHint> {
+        self.gate.as_ref().filter(|gate| gate.offer().is_some()).map(|gate| gate.hint)
+    }
+
+    pub(in crate::records) fn column_for(&mut self, keys: u64) -> Option<GateColumn> {
+        let gate = self.gate.clone().filter(|_| keys > 0)?;
+        (self.spills_left, self.keys_left) = (self.spills_left - 1, self.keys_left.saturating_sub(keys));
+        // From now on the gate lives only as long as its layers.
+        self.gate.take_if(|_| self.spills_left == 0 || self.keys_left == 0);
+        Some(GateColumn { gate, number: self.spills_left % COLUMNS })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_admitted_by_its_own_column_and_seldom_by_another() {
+        const KEYS: u64 = 1000;
+        let budget = Budget::default();
+        let mut keeper = Gatekeeper::new(Gate::new(KEYS, &budget, |bytes| budget.try_reserve(bytes)), &budget);
+        let spill = |number: u64| {
+            let hashes: Vec<_> = (0..KEYS).map(|key| KeyHash::of(&(number * KEYS + key).to_le_bytes())).collect();
+            let column = keeper.column_for(KEYS)?;
+            column.add_all(&hashes);
+            Some((column, hashes))
+        };
+        let spills: Vec<_> = (0..).map_while(spill).collect();
+        assert_eq!(spills.len(), budget.settings().merge_width);
+        for (column, hashes) in &spills {
+            assert!(hashes.iter().all(|&hash| column.gate.admitting(hash).meet(column.alone())));
+            let admitting: u32 = hashes.iter().map(|&hash| column.gate.admitting(hash).0.count_ones()).sum();
+            assert!(u64::from(admitting) < KEYS * 12 / 10, "{admitting} columns for {KEYS} keys");
+        }
+        let (column, _) = &spills[0];
+        column.gate.clone().reclaim(&CancelToken::new()).unwrap();
+        assert_eq!((column.gate.admitting(KeyHash::of(b"absent")), budget.usage().memory_bytes()), (Columns::ALL, 0));
+    }
+}

@@ -1,0 +1,183 @@
+//! The runs that hold one layer once it has left memory.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::gate::GateColumn;
+use crate::budget::{Reservation, note_steps};
+use crate::error::Result;
+use crate::records::space::{Moment, Space};
+use crate::run::{BlockCursor, BlockWalk, Direction, Run, Sight, wide_key_prefix};
+
+/// What a run costs in memory beside what it caches, with its file and its share of a slot. It is the same for any
+/// number of spaces and any length of keys.
+pub(in crate::records) const RUN_BYTES: usize = 640;
+
+/// The first bytes of a run's first or last flat key.
+pub(in crate::records) struct Fence {
+    bytes: [u8; Self::BYTES],
+    len: u8,
+}
+
+impl Fence {
+    const BYTES: usize = 39;
+
+    pub(super) fn new(flat_key: &[u8]) -> Self {
+        let (mut bytes, len) = ([0; Self::BYTES], flat_key.len().min(Self::BYTES));
+        bytes[..len].copy_from_slice(&flat_key[..len]);
+        Self { bytes, len: len as u8 }
+    }
+
+    #[inline]
+    pub(in crate::records) fn bytes(&self) -> &[u8] {
+        &self.bytes[..self.len.into()]
+    }
+
+    pub(in crate::records) fn is_whole_key(&self) -> bool {
+        usize::from(self.len) < Self::BYTES
+    }
+
+    /// The order of the fence's key against `flat_key`. It is `Equal` too where the fence is too short to tell.
+    #[inline]
+    pub(in crate::records) fn order(&self, flat_key: &[u8]) -> Ordering {
+        let rest = || self.bytes().cmp(&flat_key[..flat_key.len().min(Self::BYTES)]);
+        wide_key_prefix(&self.bytes).cmp(&wide_key_prefix(flat_key)).then_with(rest)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::records) enum RunKind {
+    /// Any number of spaces.
+    Shared,
+    /// Many keys of one space, which came mostly in order. It stands outside its layer's gate.
+    Rising,
+}
+
+/// A run with a file of its own.
+pub(in crate::records) struct SpilledRun {
+    pub first: Fence,
+    pub last: Fence,
+    pub run: Run,
+    pub kind: RunKind,
+    /// The moment that the run calls age 0.
+    pub newest: Moment,
+    /// When its first and last versions took effect.
+    pub earliest: Moment,
+    pub latest: Moment,
+    /// Whether any key has more than one.
+    pub has_old_versions: bool,
+    pub(super) _charge: Option<Reservation>,
+}
+
+impl SpilledRun {
+    #[inline]
+    pub(in crate::records) fn age_at(&self, bound: Moment) -> u64 {
+        self.newest.saturating_sub(bound)
+    }
+
+    /// Visits each space with about its number of keys. Together they are at least the run's.
+    fn for_each_space(&self, visit: &mut impl FnMut(Space, u64)) -> Result<()> {
+        let (layout, mut space) = (self.run.layout(), Space::of(self.first.bytes()));
+        let (mut blocks, mut walk, mut passed_keys) = (BlockCursor::default(), BlockWalk::default(), 0.0);
+        while space < Space::of(self.last.bytes()) {
+            blocks.seek(&self.run, &space.flat_end(), &mut walk.block)?;
+            walk.seek(&space.flat_end(), Direction::Forward)?;
+            while !walk.advance(Sight::EVERYTHING)? {
+                if !blocks.step(&self.run, Direction::Forward, Sight::EVERYTHING, &mut walk.block)? {
+                    return Err(crate::Error::corrupt("a run ends before its last key"));
+                }
+                walk.rewind(Direction::Forward);
+            }
+            let passed_blocks = blocks.block_number() as f64 + walk.passed_fraction();
+            let keys = passed_blocks / layout.data_blocks as f64 * layout.keys as f64;
+            visit(space, (keys - passed_keys).ceil() as u64);
+            (space, passed_keys) = (Space::of(walk.key()), keys);
+        }
+        visit(space, (layout.keys as f64 - passed_keys).ceil() as u64);
+        Ok(())
+    }
+}
+
+/// A set of spaces that errs by holding too many.
+#[derive(Clone, Copy, Default)]
+pub(in crate::records) struct SpaceSet(u64);
+
+impl SpaceSet {
+    pub(in crate::records) const ALL: Self = Self(u64::MAX);
+
+    #[inline]
+    fn of(space: Space) -> Self {
+        Self(1 << (space.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58))
+    }
+
+    pub(in crate::records) fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    #[inline]
+    pub(in crate::records) fn may_hold(self, space: Space) -> bool {
+        self.0 & Self::of(space).0 != 0
+    }
+}
+
+/// Runs that do not overlap, in the order of their flat keys.
+pub(in crate::records) struct RunSet {
+    runs: Box<[Arc<SpilledRun>]>,
+    /// Has every filtered key outside the `ungated` spaces.
+    pub gate: Option<GateColumn>,
+    pub ungated: SpaceSet,
+    /// The most that a cursor over these runs holds.
+    pub cursor_bytes: usize,
+    pub stored_bytes: u64,
+    pub keys: u64,
+}
+
+impl RunSet {
+    pub(super) fn new(runs: Vec<Arc<SpilledRun>>, gate: Option<GateColumn>) -> Self {
+        debug_assert!(runs.is_sorted_by(|lower, upper| lower.last.bytes() <= upper.first.bytes()));
+        let layouts = || runs.iter().map(|run| run.run.layout());
+        let rising = runs.iter().filter(|run| run.kind == RunKind::Rising);
+        let rising = rising.map(|run| SpaceSet::of(Space::of(run.first.bytes()))).fold(SpaceSet(0), SpaceSet::union);
+        Self {
+            ungated: if gate.is_some() { rising } else { SpaceSet::ALL },
+            gate,
+            cursor_bytes: layouts().map(|layout| layout.cursor_bytes).max().unwrap_or(0),
+            stored_bytes: layouts().map(|layout| layout.stored_bytes).sum(),
+            keys: layouts().map(|layout| layout.keys).sum(),
+            runs: runs.into(),
+        }
+    }
+
+    #[inline]
+    pub(in crate::records) fn all(&self) -> &[Arc<SpilledRun>] {
+        &self.runs
+    }
+
+    /// The positions of the runs that may hold flat keys from `lowest` to `highest`.
+    #[inline]
+    pub(in crate::records) fn overlapping(&self, lowest: &[u8], highest: &[u8]) -> Range<usize> {
+        note_steps(1);
+        let start = self.runs.partition_point(|run| run.last.order(lowest).is_lt());
+        start..start + self.runs[start..].partition_point(|run| run.first.order(highest).is_le())
+    }
+
+    /// The runs in which a reader at `bound` may find `flat_key`. Only a long key can have more than one.
+    #[inline]
+    pub(in crate::records) fn candidates<'a>(
+        &'a self,
+        flat_key: &[u8],
+        bound: Moment,
+    ) -> impl Iterator<Item = &'a SpilledRun> {
+        note_steps(1);
+        let from = self.runs[self.runs.partition_point(|run| run.last.order(flat_key).is_lt())..].iter();
+        from.take_while(|run| run.first.order(flat_key).is_le())
+            .map(Arc::as_ref)
+            .filter(move |run| run.earliest <= bound)
+    }
+
+    /// Visits each space with about its number of keys. A space may come more than once.
+    pub(in crate::records) fn for_each_space(&self, mut visit: impl FnMut(Space, u64)) -> Result<()> {
+        self.runs.iter().try_for_each(|run| run.for_each_space(&mut visit))
+    }
+}

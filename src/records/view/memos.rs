@@ -1,0 +1,46 @@
+//! What the layers above have decoded from a view's records, such as the definitions of tables.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::RwLock;
+
+use crate::budget::{Budget, Reservation, Share};
+use crate::error::Result;
+use crate::records::space::OwnerId;
+
+/// A place in the map, which grows by doubling.
+const ENTRY_BYTES: usize = 128;
+
+pub(crate) trait Memo: Any + Send + Sync {
+    fn memory_bytes(&self) -> usize;
+}
+
+#[derive(Default)]
+pub(super) struct Memos(RwLock<HashMap<OwnerId, (Arc<dyn Memo>, Reservation)>>);
+
+impl Memos {
+    #[inline]
+    pub(super) fn get<T: Memo>(
+        &self,
+        owner: OwnerId,
+        budget: &Budget,
+        load: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        if let Some(memo) =
+            self.0.read().get(&owner).and_then(|(memo, _)| (memo.clone() as Arc<dyn Any + Send + Sync>).downcast().ok())
+        {
+            return Ok(memo);
+        }
+        let (memo, mut memos) = (Arc::new(load()?), self.0.write());
+        let reserve = || budget.try_reserve_within(ENTRY_BYTES + memo.memory_bytes(), Share::Notes);
+        // Without room it takes the place of another. All at once would leave none to find when tables come in turn.
+        let charge = reserve().or_else(|| {
+            memos.extract_if(|_, _| true).next()?;
+            reserve()
+        });
+        memos.extend(charge.map(|charge| (owner, (memo.clone() as Arc<dyn Memo>, charge))));
+        Ok(memo)
+    }
+}

@@ -1,0 +1,274 @@
+//! What a reader sees: layers from newest to oldest, and perhaps a database below them.
+//!
+//! A store's own view follows its history. A snapshot's or a scan's is [`Frozen`]: it has a copy of the stack, which
+//! costs one pointer and one pin.
+
+mod family;
+mod memos;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub(crate) use self::family::{Family, StoreId};
+pub(crate) use self::memos::Memo;
+use self::memos::Memos;
+use super::change::Lookup;
+use super::cursor::Base;
+use super::history::{Gap, Gaps, History, Standpoint};
+use super::layers::Stack;
+use super::lookup::{Ceilings, LOOKED_UP_TOGETHER, Probe};
+use super::space::{Moment, OwnerId, Space, SpaceKind, decode_count};
+use crate::budget::sync::Mutex;
+use crate::budget::{Budget, CancelToken, Purpose, Reservation, Tenancy};
+use crate::error::{Error, Result};
+use crate::run::Direction;
+
+/// A frozen view's own size, with its pin and the handle around it.
+const VIEW_BYTES: usize = 512;
+
+/// A stack that stays as it is.
+pub(super) struct Frozen {
+    pub stack: Stack,
+    standpoint: Standpoint,
+    /// The store that it came from, and that store's branch then.
+    origin: Option<(Arc<History>, u64)>,
+    /// Those that the store could not take.
+    gaps: Mutex<Gaps>,
+}
+
+impl Frozen {
+    /// The gap that holds `flat_key`, if one is known.
+    #[inline]
+    pub(super) fn gap_around(&self, flat_key: &[u8], direction: Direction) -> Option<Gap> {
+        let shared = self.origin.as_ref().and_then(|(history, branch)| {
+            let state = Some(history.state.read()).filter(|state| state.branch == *branch)?;
+            state.gaps.around(flat_key, direction, self.standpoint)
+        });
+        shared.or_else(|| self.gaps.lock().around(flat_key, direction, self.standpoint))
+    }
+
+    /// Remembers that no key from `start` up to `end` has had a value `since` then.
+    pub(super) fn note_gap(&self, [start, end]: [Arc<[u8]>; 2], since: Moment, weight: u64, budget: &Budget) {
+        let gap = Gap { start, end, since, merges: self.standpoint.merges, weight };
+        if !self
+            .origin
+            .as_ref()
+            .is_some_and(|(history, branch)| history.note_gap(&gap, *branch, self.standpoint.moment))
+        {
+            self.gaps.lock().note(gap, budget);
+        }
+    }
+}
+
+enum Source {
+    Live(Arc<History>),
+    Frozen(Arc<Frozen>),
+}
+
+/// What a store shares with all its views.
+struct Surroundings {
+    family: Arc<Family>,
+    base: Option<Arc<dyn Base>>,
+    tenancy: Tenancy,
+}
+
+pub(crate) struct View {
+    source: Source,
+    pub(super) ceilings: Ceilings,
+    memos: Arc<Memos>,
+    /// The memo that the store last wrote with, at hand without a lock or a count.
+    pub(super) writing_memo: Option<(OwnerId, Arc<dyn Memo>)>,
+    pub(crate) cancel: CancelToken,
+    _charge: Option<Reservation>,
+    /// Last, so that the layers are gone when the tenancy ends.
+    surroundings: Arc<Surroundings>,
+}
+
+impl View {
+    pub(super) fn of_new_store(history: Arc<History>, family: Arc<Family>, base: Option<Arc<dyn Base>>) -> Self {
+        Self {
+            surroundings: Arc::new(Surroundings { family, base, tenancy: Tenancy::new(history.budget()) }),
+            source: Source::Live(history),
+            ceilings: Ceilings::default(),
+            memos: Arc::default(),
+            writing_memo: None,
+            cancel: CancelToken::new(),
+            _charge: None,
+        }
+    }
+
+    fn with_source(&self, source: Source, cancel: CancelToken, _charge: Option<Reservation>) -> Self {
+        let (memos, surroundings) = (self.memos.clone(), self.surroundings.clone());
+        Self { source, ceilings: Ceilings::UNKNOWN, memos, writing_memo: None, cancel, _charge, surroundings }
+    }
+
+    pub(super) fn of_fork(&self, history: Arc<History>) -> Self {
+        Self { ceilings: self.ceilings.clone(), ..self.with_source(Source::Live(history), CancelToken::new(), None) }
+    }
+
+    /// Its stack, as that is now.
+    pub(super) fn frozen(&self) -> Arc<Frozen> {
+        match &self.source {
+            Source::Frozen(frozen) => frozen.clone(),
+            Source::Live(history) => {
+                let state = history.state.read();
+                let (standpoint, origin) = (state.standpoint(), Some((history.clone(), state.branch)));
+                Arc::new(Frozen { stack: state.stack.clone(), standpoint, origin, gaps: Mutex::default() })
+            }
+        }
+    }
+
+    fn freeze_for(&self, purpose: Purpose, cancel: CancelToken) -> Result<Self> {
+        let charge = self.budget().reserve_for(purpose, VIEW_BYTES, &self.cancel)?;
+        Ok(self.with_source(Source::Frozen(self.frozen()), cancel, Some(charge)))
+    }
+
+    pub(super) fn for_snapshot(&self) -> Result<Self> {
+        self.freeze_for(Purpose::Handle, CancelToken::new())
+    }
+
+    /// A view that stays as this one is now, for one scan or commit. Constant time.
+    pub(crate) fn freeze(&self) -> Result<Self> {
+        self.freeze_for(Purpose::Reader, self.cancel.clone())
+    }
+
+    /// A frozen view of the layers alone.
+    pub(crate) fn freeze_without_base(&self) -> Result<Self> {
+        let view = self.freeze()?;
+        // What is missing with the database may not be without it, so the store's gaps do not hold here.
+        let Frozen { stack, standpoint, .. } = &*view.frozen();
+        let frozen = Frozen { stack: stack.clone(), standpoint: *standpoint, origin: None, gaps: Mutex::default() };
+        let surroundings =
+            Surroundings { family: self.family().clone(), base: None, tenancy: Tenancy::new(self.budget()) };
+        Ok(Self {
+            source: Source::Frozen(Arc::new(frozen)),
+            surroundings: Arc::new(surroundings),
+            memos: Arc::default(),
+            ..view
+        })
+    }
+
+    #[inline]
+    pub(crate) fn budget(&self) -> &Budget {
+        self.surroundings.tenancy.budget()
+    }
+
+    #[inline]
+    pub(crate) fn family(&self) -> &Arc<Family> {
+        &self.surroundings.family
+    }
+
+    #[inline]
+    pub(crate) fn base(&self) -> Option<&dyn Base> {
+        self.surroundings.base.as_deref()
+    }
+
+    pub(super) fn shared_base(&self) -> Option<&Arc<dyn Base>> {
+        self.surroundings.base.as_ref()
+    }
+
+    /// `read` must neither reserve memory nor call the base.
+    #[inline(always)]
+    fn with_stack<T>(&self, read: impl FnOnce(&Stack) -> T) -> T {
+        let state;
+        read(match &self.source {
+            Source::Live(history) => {
+                state = history.state.read();
+                &state.stack
+            }
+            Source::Frozen(frozen) => &frozen.stack,
+        })
+    }
+
+    pub(crate) fn has_spilled(&self) -> bool {
+        self.with_stack(Stack::has_spilled)
+    }
+
+    /// Every space that may have been written and was not retired since, with about how many keys.
+    pub(crate) fn written_spaces(&self) -> Result<BTreeMap<Space, u64>> {
+        let stack = &self.frozen().stack;
+        let mut spaces = stack.key_counts()?;
+        if spaces.remove(&Space::RETIRED).is_some() {
+            for space in spaces.keys().copied().collect::<Vec<_>>() {
+                if stack.is_retired(space, Moment::MAX)? {
+                    spaces.remove(&space);
+                }
+            }
+        }
+        Ok(spaces)
+    }
+
+    #[inline]
+    fn is_above_layers(&self, space: Space, key: &[u8]) -> bool {
+        space.kind() == SpaceKind::Values && self.ceilings.is_below(space, key)
+    }
+
+    /// Appends the value to `out`, if there is one of each.
+    #[inline]
+    pub(crate) fn get(&self, space: Space, key: &[u8], out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+        match self.is_above_layers(space, key) {
+            true => self.over_base(Lookup::Absent, space, key, out),
+            false => self.look_up(&Probe::new(space, key), out),
+        }
+    }
+
+    pub(super) fn look_up(&self, probe: &Probe<'_>, mut out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+        let staged = self.with_stack(|stack| stack.get(probe, Moment::MAX, out.as_deref_mut()))?;
+        self.over_base(staged, probe.space, probe.key, out)
+    }
+
+    /// What a reader sees, given what the layers have.
+    #[inline]
+    fn over_base(&self, staged: Lookup<()>, space: Space, key: &[u8], out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+        Ok(match (staged, self.base()) {
+            (Lookup::Found(()), _) | (_, None) => staged,
+            (Lookup::Absent, Some(base)) if base.get(space, key, out)? => Lookup::Found(()),
+            (_, Some(_)) => Lookup::Absent,
+        })
+    }
+
+    #[inline]
+    pub(crate) fn value(&self, space: Space, key: &[u8]) -> Result<Lookup> {
+        let mut value = Vec::new();
+        Ok(self.get(space, key, Some(&mut value))?.map(|()| value))
+    }
+
+    /// As [`View::value`] for each of `keys`.
+    pub(crate) fn values(&self, space: Space, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Lookup>> {
+        let keys: Vec<_> = keys.iter().map(AsRef::as_ref).collect();
+        let mut answers = vec![Lookup::Absent; keys.len()];
+        for (keys, answers) in keys.chunks(LOOKED_UP_TOGETHER).zip(answers.chunks_mut(LOOKED_UP_TOGETHER)) {
+            self.with_stack(|stack| stack.get_together(space, keys, answers))?;
+        }
+        let Some(base) = self.base() else { return Ok(answers) };
+        let mut below: Vec<_> = (0..keys.len()).filter(|&position| !answers[position].is_held()).collect();
+        below.sort_unstable_by_key(|&position| keys[position]);
+        answers.iter_mut().filter(|answer| !answer.is_found()).for_each(|answer| *answer = Lookup::Absent);
+        base.get_many(space, &Vec::from_iter(below.iter().map(|&position| keys[position])), &mut |sorted, value| {
+            answers[below[sorted]] = Lookup::Found(value.to_vec());
+            Ok(())
+        })?;
+        Ok(answers)
+    }
+
+    /// The sum of every layer's change to a count.
+    pub(crate) fn count(&self, space: Space, key: &[u8]) -> Result<u64> {
+        let mut changes = Vec::new();
+        self.with_stack(|stack| stack.append_all_values(&Probe::new(space, key), &mut changes))?;
+        self.base().map(|base| base.get(space, key, Some(&mut changes))).transpose()?;
+        let sum = changes
+            .chunks(size_of::<i64>())
+            .try_fold(0_i64, |sum, change| decode_count(change).map(|change| sum.wrapping_add(change)))?;
+        u64::try_from(sum).map_err(|_| Error::corrupt("a count is negative"))
+    }
+
+    /// What `load` gave the last time, unless [`Records::forget_memos`](super::Records::forget_memos) came between.
+    #[inline]
+    pub(crate) fn memo<T: Memo>(&self, owner: OwnerId, load: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        self.memos.get(owner, self.budget(), load)
+    }
+
+    pub(super) fn forget_memos(&mut self) {
+        (self.memos, self.writing_memo) = (Arc::default(), None);
+    }
+}

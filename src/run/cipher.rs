@@ -1,0 +1,116 @@
+//! What makes a stored frame trustworthy: AES-256-GCM, or a checksum. Both are bound to the file and the position.
+
+use std::sync::{Arc, LazyLock};
+
+use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
+use parking_lot::Mutex;
+
+use crate::budget::Encryption;
+use crate::error::{Error, ErrorKind, Result};
+
+const TAG_BYTES: usize = 16;
+const CHECKSUM_BYTES: usize = 4;
+/// Few enough that no two files' random ranges of nonces will ever meet.
+const FILES_PER_KEY: u32 = 1 << 16;
+
+/// From the system, since aws-lc's own generator takes tens of milliseconds to start.
+fn random<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(|_| Error::new(ErrorKind::Io, "could not get random bytes"))?;
+    Ok(bytes)
+}
+
+/// The secrets of this process are never written anywhere.
+static FILTER_KEY: LazyLock<Option<[u64; 2]>> = LazyLock::new(|| random::<16>().ok().map(bytemuck::cast));
+
+#[inline]
+pub(super) fn filter_key() -> [u64; 2] {
+    // Without the secret no spill file can be made, so no filter is ever stored.
+    FILTER_KEY.unwrap_or_default()
+}
+
+fn key_for_one_more_file() -> Result<Arc<LessSafeKey>> {
+    static CURRENT: Mutex<Option<(Arc<LessSafeKey>, u32)>> = Mutex::new(None);
+    let mut current = CURRENT.lock();
+    let (key, files) = match current.take().filter(|(_, files)| *files < FILES_PER_KEY) {
+        Some(current) => current,
+        None => {
+            let key = UnboundKey::new(&AES_256_GCM, &random::<32>()?).expect("the key has the right length");
+            (Arc::new(LessSafeKey::new(key)), 0)
+        }
+    };
+    Ok(current.insert((key, files + 1)).0.clone())
+}
+
+/// The protection of one file.
+#[derive(Clone)]
+pub(crate) struct Cipher {
+    key: Option<Arc<LessSafeKey>>,
+    /// With `salt`, the first of the file's nonces.
+    file_id: u64,
+    salt: u32,
+}
+
+impl Cipher {
+    /// For a new spill file. Its nonces start at random, so even processes that inherit one key keep theirs apart.
+    pub(crate) fn for_spill(encryption: Encryption) -> Result<Self> {
+        FILTER_KEY.ok_or_else(|| Error::new(ErrorKind::Io, "could not get random bytes"))?;
+        let key = (encryption == Encryption::Aes256Gcm).then(key_for_one_more_file).transpose()?;
+        let start = u128::from_le_bytes(random()?);
+        Ok(Self { key, file_id: start as u64, salt: (start >> 64) as u32 })
+    }
+
+    /// No secret is involved, so another process can read the file if it is told this value.
+    #[cfg(any(test, fuzzing, feature = "publish"))]
+    pub(crate) fn checksummed(file_id: u64) -> Self {
+        Self { key: None, file_id, salt: 0 }
+    }
+
+    #[inline]
+    pub(super) fn file_id(&self) -> u64 {
+        self.file_id
+    }
+
+    #[inline]
+    pub(crate) fn trailer_bytes(&self) -> usize {
+        if self.key.is_some() { TAG_BYTES } else { CHECKSUM_BYTES }
+    }
+
+    /// No two frames of a file start within one tag of each other, so the offset in tags tells them apart.
+    fn nonce(&self, offset: u64) -> Nonce {
+        let number = (u128::from(self.salt) << 64 | u128::from(self.file_id)) + u128::from(offset / TAG_BYTES as u64);
+        Nonce::assume_unique_for_key(*number.to_le_bytes().first_chunk().expect("a nonce has twelve bytes"))
+    }
+
+    fn checksum(&self, offset: u64, payload: &[u8]) -> [u8; CHECKSUM_BYTES] {
+        let mut hasher = crc32fast::Hasher::new();
+        hasher.update(&(u128::from(self.file_id) << 64 | u128::from(offset)).to_le_bytes());
+        hasher.update(payload);
+        hasher.finalize().to_le_bytes()
+    }
+
+    /// Fills `frame`, which is [`Cipher::trailer_bytes`] longer than `payload` and will be stored at `offset`.
+    pub(crate) fn protect(&self, offset: u64, payload: &[u8], frame: &mut [u8]) -> Result<()> {
+        let (body, trailer) = frame.split_at_mut(payload.len());
+        let Some(key) = &self.key else {
+            body.copy_from_slice(payload);
+            trailer.copy_from_slice(&self.checksum(offset, payload));
+            return Ok(());
+        };
+        key.seal_out_of_place_scatter(self.nonce(offset), Aad::empty(), payload, body, &[], trailer)
+            .map_err(|_| Error::new(ErrorKind::Io, "could not encrypt a spill block"))
+    }
+
+    /// Checks `frame` and copies its payload into `payload`, which is [`Cipher::trailer_bytes`] shorter.
+    pub(crate) fn recover(&self, offset: u64, frame: &[u8], payload: &mut [u8]) -> Result<()> {
+        let (body, trailer) = frame.split_at(payload.len());
+        let intact = match &self.key {
+            Some(key) => key.open_separate_gather(self.nonce(offset), Aad::empty(), body, trailer, payload).is_ok(),
+            None => {
+                payload.copy_from_slice(body);
+                self.checksum(offset, payload) == trailer
+            }
+        };
+        if intact { Ok(()) } else { Err(Error::corrupt(format_args!("the block at byte {offset} fails its check"))) }
+    }
+}
