@@ -3,7 +3,8 @@
 use crate::run::key_prefix;
 
 /// See [`Space::flatten`].
-pub(super) type FlatKey = smallvec::SmallVec<[u8; 64]>;
+pub(super) type FlatKey = smallvec::SmallVec<[u8; SHORT_KEY_BYTES]>;
+const SHORT_KEY_BYTES: usize = 64;
 
 /// A position in a store's history. A write makes it grow, and a rollback takes it back.
 pub(crate) type Moment = u64;
@@ -72,10 +73,13 @@ impl Space {
     /// `key` as a run holds it: after its space, so that all spaces can share one run.
     #[inline]
     pub(super) fn flatten(self, key: &[u8]) -> FlatKey {
-        let mut flat = FlatKey::with_capacity(Self::BYTES + key.len());
-        flat.extend_from_slice(&self.to_bytes());
-        flat.extend_from_slice(key);
-        flat
+        let (mut short, len) = ([0; SHORT_KEY_BYTES], Self::BYTES + key.len());
+        if len > SHORT_KEY_BYTES {
+            return FlatKey::from_vec([&self.to_bytes(), key].concat());
+        }
+        short[..Self::BYTES].copy_from_slice(&self.to_bytes());
+        short[Self::BYTES..len].copy_from_slice(key);
+        FlatKey::from_buf_and_len(short, len)
     }
 
     /// The least flat key above all of this space's.

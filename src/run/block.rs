@@ -14,7 +14,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use super::{Direction, common_prefix_len, compare_keys};
+use super::{Direction, common_prefix_len, key_prefix};
 use crate::budget::note_steps;
 use crate::codec::{Reader, put_varint};
 use crate::error::{Error, Result};
@@ -78,6 +78,12 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
+    /// How many bytes its key has in common with the block's first.
+    #[inline]
+    pub(crate) fn shared_len(&self) -> usize {
+        self.shared.into()
+    }
+
     /// About what it takes of its block.
     pub(super) fn stored_bytes(&self) -> usize {
         (self.end - self.suffix_start) as usize + 6
@@ -216,7 +222,7 @@ impl Block {
             _ => unusual_header(flags, rest)?,
         };
         let suffix_len = usize::from(u16::from_le_bytes([low, high]));
-        if suffix_len > body_len || usize::from(shared) > self.first_key.end - self.first_key.start {
+        if suffix_len > body_len || usize::from(shared) > (self.first_key.end - self.first_key.start).min(start) {
             return Err(malformed());
         }
         let (suffix_start, end) = ((end - body_len) as u32, end as u32);
@@ -232,6 +238,14 @@ impl Block {
     #[inline]
     fn suffix(&self, entry: &Entry) -> &[u8] {
         &self.bytes[entry.suffix_start as usize..entry.value_start as usize]
+    }
+
+    /// Reading past a short suffix and masking is faster than branching on its length.
+    #[inline(always)]
+    fn suffix_prefix(&self, entry: &Entry) -> u64 {
+        let mask = (first_bytes((entry.value_start - entry.suffix_start) as usize) >> 64) as u64;
+        let bytes = self.bytes[entry.suffix_start as usize..].first_chunk();
+        bytes.map_or_else(|| key_prefix(self.suffix(entry)), |bytes| u64::from_be_bytes(*bytes) & mask)
     }
 
     /// Replaces the contents of `key`.
@@ -274,7 +288,10 @@ impl Block {
         self.partition_point(|entry| {
             let order = match usize::from(entry.shared) {
                 shared if shared > common => order_of_first,
-                shared => compare_keys(self.suffix(entry), &key[shared..]),
+                shared => {
+                    let rest = &key[shared..];
+                    self.suffix_prefix(entry).cmp(&key_prefix(rest)).then_with(|| self.suffix(entry).cmp(rest))
+                }
             };
             Ok(before(order.then(entry.lifetime.to.cmp(&age))))
         })
@@ -295,6 +312,20 @@ fn unusual_header(flags: u8, rest: &[u8]) -> Result<(ValueKind, Lifetime, u16, u
     let from = if flags & HAS_FROM == 0 { 0 } else { reader.varint()? };
     let shared = if flags & HAS_SHARED == 0 { 0 } else { reader.varint()? };
     Ok((kind, Lifetime { from, to }, shared, reader.rest().len()))
+}
+
+/// A mask for the first `len` bytes of a big-endian number.
+#[inline(always)]
+fn first_bytes(len: usize) -> u128 {
+    static MASKS: [u128; 17] = {
+        let (mut masks, mut len) = ([0; 17], 1);
+        while len <= 16 {
+            masks[len] = u128::MAX << (128 - 8 * len);
+            len += 1;
+        }
+        masks
+    };
+    MASKS[len.min(16)]
 }
 
 /// A walk through the entries of a block that it owns, which puts each key together.
@@ -391,7 +422,20 @@ impl BlockWalk {
     #[inline(always)]
     pub(crate) fn key_bytes_at(&self, start: usize) -> u128 {
         let bytes = u128::from_be_bytes(self.key[start..start + 16].as_chunks().0[0]);
-        bytes & !u128::MAX.unbounded_shr(8 * self.key_len.saturating_sub(start) as u32)
+        bytes & first_bytes(self.key_len.saturating_sub(start))
+    }
+
+    /// As [`BlockWalk::key_bytes_at`], just after [`BlockWalk::advance`]. Reading back a key that was put together a
+    /// moment ago stalls the processor, so this takes its two parts from the block.
+    #[inline(always)]
+    pub(crate) fn entry_key_bytes_at(&self, start: usize) -> u128 {
+        let (shared, bytes) = (usize::from(self.entry.shared), &self.block.bytes);
+        let load = |at: usize| bytes.get(at..at + 16).map(|bytes| u128::from_be_bytes(bytes.as_chunks().0[0]));
+        let parts =
+            load(self.block.first_key.start + start).zip(load(self.entry.suffix_start as usize - shared + start));
+        let Some((first, own)) = parts else { return self.key_bytes_at(start) };
+        let from_first = first_bytes(shared.saturating_sub(start));
+        (first & from_first | own & !from_first) & first_bytes(self.key_len.saturating_sub(start))
     }
 
     #[inline]

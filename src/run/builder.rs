@@ -154,16 +154,16 @@ impl RunBuilder {
         self.data.block.mark_last_fresh();
     }
 
-    /// Puts the key that was just added in the filter, and returns its hash.
+    /// Puts the key that was just added in the filter.
     #[inline]
-    pub(crate) fn add_to_filter(&mut self, out: &mut FrameWriter<impl Sink>, key: &[u8]) -> Result<KeyHash> {
-        let (filter, hash) = (self.filter.as_mut().expect("only spilled runs have filters"), KeyHash::of(key));
+    pub(crate) fn add_to_filter(&mut self, out: &mut FrameWriter<impl Sink>, key: &[u8], hash: KeyHash) -> Result<()> {
+        let filter = self.filter.as_mut().expect("only spilled runs have filters");
         match &mut filter.part {
             Some(part) if part.keys() < filter.part_keys => part.add(hash),
             _ => filter.begin_part(out, key, self.layout.filtered_keys)?.add(hash),
         }
         self.layout.filtered_keys += 1;
-        Ok(hash)
+        Ok(())
     }
 
     #[inline(always)]

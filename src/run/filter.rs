@@ -29,10 +29,12 @@ pub(crate) struct KeyHash(u64);
 
 impl KeyHash {
     /// All spill files share the secret of this hash, so that a lookup hashes its key once.
+    ///
+    /// Equal keys with different `tweak`s set different bits.
     #[inline]
-    pub(crate) fn of(key: &[u8]) -> Self {
+    pub(crate) fn of(tweak: u64, key: &[u8]) -> Self {
         let [low, high] = filter_key();
-        Self(SipHasher13::new_with_keys(low, high).hash(key))
+        Self(SipHasher13::new_with_keys(low, high).hash(key) ^ tweak.wrapping_mul(0x9e37_79b9_7f4a_7c15))
     }
 
     /// The top bits choose the line, and the low 42 its bits.

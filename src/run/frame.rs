@@ -197,8 +197,10 @@ impl FrameReader {
         if extent.plain_len() > MOST_PLAIN_BYTES {
             return Err(Error::corrupt("a block is too long"));
         }
-        // Exact, because cursors are charged for their largest block and no more.
-        plain.reserve_exact(extent.plain_len().saturating_sub(plain.len()));
+        // Nearly exact, because cursors are charged for their largest block. The next is seldom much larger.
+        if extent.plain_len() > plain.capacity() {
+            *plain = Vec::with_capacity(extent.plain_len() + 192);
+        }
         plain.resize(extent.plain_len(), 0);
         self.read_exact(extent.offset, extent.payload_len as usize, plain)
     }

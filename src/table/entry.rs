@@ -112,8 +112,8 @@ pub(crate) fn stage<'a>(
     for (position, index) in definition.indexes.iter().enumerate() {
         // Keys nearly always come in the order of their indexes.
         let is_its_key = |key: &&IndexKey<'a>| key.index == index.info.index;
-        let [old, new] =
-            [old, new].map(|keys| keys.get(position).filter(is_its_key).or_else(|| keys.iter().find(is_its_key)));
+        let old = old.get(position).filter(is_its_key).or_else(|| old.iter().find(is_its_key));
+        let new = new.get(position).filter(is_its_key).or_else(|| new.iter().find(is_its_key));
         if old == new {
             continue;
         }

@@ -69,7 +69,7 @@ impl MemoryRun {
         for (key, lifetime, value) in versions {
             builder.add(&mut out, key, *lifetime, value.as_deref()).unwrap();
             if lifetime.from == 0 {
-                builder.add_to_filter(&mut out, key).unwrap();
+                builder.add_to_filter(&mut out, key, KeyHash::of(0, key)).unwrap();
             }
         }
         let (layout, last_key) = builder.finish(&mut out).unwrap();
@@ -102,7 +102,7 @@ fn version_at(run: &Run, block: &Block, entry: &Entry) -> Result<Version> {
 
 /// Looks a key up as a store does: filter first.
 pub(crate) fn find(run: &Run, key: &[u8], age: u64) -> Result<Option<Version>> {
-    if !run.may_contain(run.filter_line(key, KeyHash::of(key))?, KeyHash::of(key))? {
+    if !run.may_contain(run.filter_line(key, KeyHash::of(0, key))?, KeyHash::of(0, key))? {
         return Ok(None);
     }
     let mut block = Block::default();

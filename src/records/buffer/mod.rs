@@ -25,7 +25,7 @@ use foldhash::HashMap;
 pub(super) use self::arena::LaneId;
 use self::arena::{Arena, Funds, Head, Offset, Stored, long_value_bytes, record_bytes};
 pub(super) use self::lane::Lane;
-use self::order::{Edge, Order, Walk};
+use self::order::{Item, Order, Walk};
 use self::sort::AHEAD;
 pub(super) use self::table::TableHint;
 use self::table::{HashTable, Position};
@@ -39,8 +39,13 @@ use crate::run::{Direction, key_prefix, wide_key_prefix};
 
 /// The buffer itself, with its slot.
 const FIXED_BYTES: usize = 768;
-/// A lane, in two collections that grow by doubling.
-const LANE_BYTES: usize = 128;
+/// A lane, in two collections that grow by doubling, and the root of its order.
+const LANE_BYTES: usize = 208;
+
+/// So many lanes are quicker to go through than to hash.
+const FEW_LANES: usize = 8;
+/// A spill takes so many keys from the order at a time, so that its prefetching seldom has to start over.
+const VISITED_TOGETHER: usize = 1024;
 
 /// What one buffer learned for the next.
 #[derive(Clone, Copy, Default)]
@@ -339,23 +344,20 @@ impl Buffer {
         mut visit: impl FnMut(&[u8], Version<'_>) -> bool,
     ) {
         let Some(lane) = self.lane_of(space) else { return };
-        let edge = match (direction, &range.end) {
-            (Direction::Forward, _) => Edge { lane, key: &range.start },
-            (Direction::Reverse, Some(end)) => Edge { lane, key: end },
-            (Direction::Reverse, None) => Edge { lane: lane + 1, key: &[] },
-        };
-        let (walk, lines) = (self.walk(direction, bound), self.lanes[lane as usize].lines_per_record());
-        let _ = self.sorted().walk(&walk, edge, |keys| {
+        let from = if direction == Direction::Forward { Some(&range.start[..]) } else { range.end.as_deref() };
+        let walk = Walk { lane, from, direction, end: self.offset_of(bound) };
+        let lines = self.lanes[lane as usize].lines_per_record();
+        let _ = self.sorted().walk(&walk, &self.arena, |keys| {
             let at = |step: usize| match direction {
-                Direction::Forward => keys.get(step),
-                Direction::Reverse => keys.get(keys.len().wrapping_sub(step + 1)),
+                Direction::Forward => keys.get(step).map(|key| &key.offset),
+                Direction::Reverse => keys.get(keys.len().wrapping_sub(step + 1)).map(|key| &key.offset),
             };
             let prefetch = |step| at(step).into_iter().for_each(|&offset| self.arena.prefetch(offset, lines));
-            (1..AHEAD / 2).for_each(prefetch);
+            (0..AHEAD / 2).for_each(prefetch);
             for (step, &offset) in (0..).map_while(at).enumerate().filter(|(_, offset)| **offset < walk.end) {
                 prefetch(step + AHEAD / 2);
                 let first = self.arena.get(offset);
-                let is_inside = first.head.lane == lane && !range.is_left_at(first.key, direction);
+                let is_inside = !range.is_left_at(first.key, direction);
                 if !is_inside || !self.versions(first).at(bound).is_none_or(|version| visit(first.key, version)) {
                     return ControlFlow::Break(());
                 }
@@ -364,33 +366,32 @@ impl Buffer {
         });
     }
 
-    fn walk(&self, direction: Direction, bound: Moment) -> Walk<'_> {
-        Walk { direction, end: self.offset_of(bound), arena: &self.arena }
-    }
-
     /// Visits all of a lane's keys in order.
     #[inline]
     pub(super) fn for_each_key(&self, id: LaneId, mut visit: impl FnMut(Versions<'_>) -> Result<()>) -> Result<()> {
         let lane = &self.lanes[id as usize];
-        let (mut keys_left, lines) = (lane.keys as usize, lane.lines_per_record());
-        let visit_keys = |keys: &[Offset]| {
-            let keys = &keys[..keys.len().min(keys_left)];
-            keys_left -= keys.len();
-            keys.iter().take(AHEAD).for_each(|&offset| self.arena.prefetch(offset, lines));
-            if lane.space.kind() == SpaceKind::Counts {
-                self.prefetch_replacements(keys);
-            }
-            for (position, &offset) in keys.iter().enumerate() {
-                keys.get(position + AHEAD).into_iter().for_each(|&offset| self.arena.prefetch(offset, lines));
-                if let Err(error) = visit(self.versions(self.arena.get(offset))) {
-                    return ControlFlow::Break(Err(error));
+        let (lines, mut offsets) = (lane.lines_per_record(), Vec::with_capacity(VISITED_TOGETHER));
+        let mut visit_all = |offsets: &mut Vec<Offset>| {
+            offsets.iter().take(AHEAD).for_each(|&offset| self.arena.prefetch(offset, lines));
+            for (start, group) in (0..).step_by(4 * AHEAD).zip(offsets.chunks(4 * AHEAD)) {
+                if lane.space.kind() == SpaceKind::Counts {
+                    self.prefetch_replacements(group);
+                }
+                for (position, &offset) in (start..).zip(group) {
+                    offsets.get(position + AHEAD).into_iter().for_each(|&offset| self.arena.prefetch(offset, lines));
+                    visit(self.versions(self.arena.get(offset)))?;
                 }
             }
-            if keys_left == 0 { ControlFlow::Break(Ok(())) } else { ControlFlow::Continue(()) }
+            offsets.clear();
+            Ok(())
         };
-        let walked =
-            self.sorted().walk(&self.walk(Direction::Forward, Moment::MAX), Edge { lane: id, key: &[] }, visit_keys);
-        walked.break_value().unwrap_or(Ok(()))
+        let walk = Walk { lane: id, from: None, direction: Direction::Forward, end: Offset::MAX };
+        let failure = self.sorted().walk(&walk, &self.arena, |keys: &[Item]| {
+            offsets.extend(keys.iter().map(|key| key.offset));
+            let visited = if offsets.len() >= VISITED_TOGETHER { visit_all(&mut offsets) } else { Ok(()) };
+            visited.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+        });
+        failure.break_value().map_or_else(|| visit_all(&mut offsets), Err)
     }
 
     /// A key that was written again is two more cache misses away, which many keys can take together.
@@ -449,8 +450,6 @@ impl Buffer {
         self.funds.credit -= self.funds.charge.split(surplus).bytes();
     }
 }
-
-const FEW_LANES: usize = 8;
 
 #[inline]
 fn total_of(count: &Stored<'_>) -> i64 {

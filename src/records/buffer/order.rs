@@ -1,112 +1,122 @@
-//! A buffer's keys in order: a B-tree of their first records, brought up to date only when a scan or a spill asks.
+//! A buffer's keys in order: for each lane a B-tree of first records, updated only when a scan or a spill asks.
 //!
 //! Many new keys are sorted together, and a few are inserted. Each node knows its oldest record, so a reader of an
 //! earlier moment passes over whole subtrees of newer keys.
 
+use std::cmp::Ordering;
 use std::ops::ControlFlow;
 
 use super::arena::{Arena, LaneId, Offset};
 use super::lane::Lane;
 use super::sort::{Place, first_records, sort_all};
 use crate::budget::note_steps;
-use crate::run::{Direction, compare_keys};
+use crate::run::{Direction, compare_keys, key_prefix, wide_key_prefix};
 
-/// What every key pays in advance, so that sorting never has to reserve: its [`Place`], and its share of the tree.
-pub(super) const BYTES_PER_KEY: usize = size_of::<Place>() + 5;
+/// What every key pays in advance, so that sorting never has to reserve: its [`Place`], and its share of a tree.
+pub(super) const BYTES_PER_KEY: usize = size_of::<Place>() + size_of::<Item>() + 1;
 
-const LEAF_KEYS: usize = 128;
+const LEAF_KEYS: usize = 64;
 const BRANCH_NODES: usize = 32;
 
-/// A place between two keys: just before this one. Lanes are in the order of their numbers.
 #[derive(Clone, Copy)]
-pub(super) struct Edge<'a> {
-    pub lane: LaneId,
-    pub key: &'a [u8],
+pub(super) struct Item {
+    /// Where two of these differ they order their keys, which saves a search from touching the records.
+    digest: u32,
+    pub offset: Offset,
+}
+
+/// A key to search for.
+#[derive(Clone, Copy)]
+struct Edge<'a> {
+    digest: u32,
+    key: &'a [u8],
+    arena: &'a Arena,
 }
 
 impl Edge<'_> {
     #[inline]
-    fn order_of(self, offset: Offset, arena: &Arena) -> std::cmp::Ordering {
-        let record = arena.get(offset);
-        record.head.lane.cmp(&self.lane).then_with(|| compare_keys(record.key, self.key))
+    fn order_of(self, item: Item) -> Ordering {
+        note_steps(1);
+        item.digest.cmp(&self.digest).then_with(|| compare_keys(self.arena.get(item.offset).key, self.key))
     }
 
     /// The node that holds the key, or would.
-    fn position_in(self, nodes: &[Node], arena: &Arena) -> usize {
-        nodes.partition_point(|node| self.order_of(node.first, arena).is_le()).saturating_sub(1)
+    fn position_in(self, nodes: &[Node]) -> usize {
+        nodes.partition_point(|node| self.order_of(node.first).is_le()).saturating_sub(1)
     }
 
-    fn keys_before(self, keys: &[Offset], arena: &Arena) -> usize {
-        keys.partition_point(|&offset| self.order_of(offset, arena).is_lt())
+    fn keys_before(self, keys: &[Item]) -> usize {
+        keys.partition_point(|&item| self.order_of(item).is_lt())
     }
 }
 
 /// Never empty.
 struct Node {
-    first: Offset,
+    first: Item,
     oldest: Offset,
-    items: Items,
+    below: Below,
 }
 
-enum Items {
-    Keys(Vec<Offset>),
+enum Below {
+    Keys(Vec<Item>),
     Nodes(Vec<Node>),
 }
 
-impl Node {
-    fn new(items: Items) -> Self {
-        let mut node = Self { first: 0, oldest: 0, items };
-        node.summarize();
-        node
-    }
-
-    fn summarize(&mut self) {
-        (self.first, self.oldest) = match &self.items {
-            Items::Keys(keys) => (keys[0], keys.iter().fold(Offset::MAX, |oldest, &key| oldest.min(key))),
-            Items::Nodes(nodes) => {
+impl Below {
+    fn first_and_oldest(&self) -> (Item, Offset) {
+        match self {
+            Self::Keys(keys) => (keys[0], keys.iter().fold(Offset::MAX, |oldest, key| oldest.min(key.offset))),
+            Self::Nodes(nodes) => {
                 (nodes[0].first, nodes.iter().fold(Offset::MAX, |oldest, node| oldest.min(node.oldest)))
             }
-        };
+        }
+    }
+}
+
+impl Node {
+    fn new(below: Below) -> Self {
+        let (first, oldest) = below.first_and_oldest();
+        Self { first, oldest, below }
     }
 
     /// Returns this node's upper half, if it had to split. `offset` is newer than all others.
-    fn insert(&mut self, edge: Edge<'_>, offset: Offset, arena: &Arena) -> Option<Node> {
-        let upper = match &mut self.items {
-            Items::Keys(keys) => {
+    fn insert(&mut self, edge: Edge<'_>, offset: Offset) -> Option<Node> {
+        let upper = match &mut self.below {
+            Below::Keys(keys) => {
                 keys.reserve_exact(if keys.len() == keys.capacity() { 16 } else { 0 });
-                keys.insert(edge.keys_before(keys, arena), offset);
+                keys.insert(edge.keys_before(keys), Item { digest: edge.digest, offset });
                 self.first = keys[0];
-                Items::Keys(split_past(keys, 2 * LEAF_KEYS)?)
+                Below::Keys(split_past(keys, 2 * LEAF_KEYS)?)
             }
-            Items::Nodes(nodes) => {
-                let position = edge.position_in(nodes, arena);
-                let upper = nodes[position].insert(edge, offset, arena);
+            Below::Nodes(nodes) => {
+                let position = edge.position_in(nodes);
+                let upper = nodes[position].insert(edge, offset);
                 self.first = nodes[0].first;
                 nodes.insert(position + 1, upper?);
-                Items::Nodes(split_past(nodes, 2 * BRANCH_NODES)?)
+                Below::Nodes(split_past(nodes, 2 * BRANCH_NODES)?)
             }
         };
-        self.summarize();
+        (self.first, self.oldest) = self.below.first_and_oldest();
         Some(Node::new(upper))
     }
 
     /// Returns false if that was this node's last key.
-    fn remove(&mut self, edge: Edge<'_>, arena: &Arena) -> bool {
-        let len = match &mut self.items {
-            Items::Keys(keys) => {
-                keys.remove(edge.keys_before(keys, arena).min(keys.len() - 1));
+    fn remove(&mut self, edge: Edge<'_>) -> bool {
+        let len = match &mut self.below {
+            Below::Keys(keys) => {
+                keys.remove(edge.keys_before(keys).min(keys.len() - 1));
                 keys.len()
             }
-            Items::Nodes(nodes) => {
-                let position = edge.position_in(nodes, arena);
-                if !nodes[position].remove(edge, arena) {
+            Below::Nodes(nodes) => {
+                let position = edge.position_in(nodes);
+                if !nodes[position].remove(edge) {
                     nodes.remove(position);
                 }
                 nodes.len()
             }
         };
         if len > 0 {
-            self.summarize();
+            (self.first, self.oldest) = self.below.first_and_oldest();
         }
         len > 0
     }
@@ -114,19 +124,19 @@ impl Node {
     fn walk<B>(
         &self,
         walk: &Walk<'_>,
-        edge: Option<Edge<'_>>,
-        visit: &mut impl FnMut(&[Offset]) -> ControlFlow<B>,
+        mut edge: Option<Edge<'_>>,
+        visit: &mut impl FnMut(&[Item]) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
         note_steps(1);
         if self.oldest >= walk.end {
             return ControlFlow::Continue(());
         }
-        match (&self.items, edge, walk.direction) {
-            (Items::Keys(keys), None, _) => visit(keys),
-            (Items::Keys(keys), Some(edge), Direction::Forward) => visit(&keys[edge.keys_before(keys, walk.arena)..]),
-            (Items::Keys(keys), Some(edge), Direction::Reverse) => visit(&keys[..edge.keys_before(keys, walk.arena)]),
-            (Items::Nodes(nodes), mut edge, direction) => {
-                let start = edge.map(|edge| edge.position_in(nodes, walk.arena));
+        match (&self.below, edge, walk.direction) {
+            (Below::Keys(keys), None, _) => visit(keys),
+            (Below::Keys(keys), Some(edge), Direction::Forward) => visit(&keys[edge.keys_before(keys)..]),
+            (Below::Keys(keys), Some(edge), Direction::Reverse) => visit(&keys[..edge.keys_before(keys)]),
+            (Below::Nodes(nodes), _, direction) => {
+                let start = edge.map(|edge| edge.position_in(nodes));
                 let enter = |node: &Node| node.walk(walk, edge.take(), visit);
                 match direction {
                     Direction::Forward => nodes[start.unwrap_or(0)..].iter().try_for_each(enter),
@@ -143,20 +153,69 @@ fn split_past<T>(items: &mut Vec<T>, most: usize) -> Option<Vec<T>> {
     Some(upper)
 }
 
-/// Which way a walk goes, and that it wants no key that came at or after `end`.
+/// One lane's keys.
+#[derive(Default)]
+struct Tree {
+    root: Option<Node>,
+    /// What its keys began with when it was built, and how many bytes that is. A digest is the four that follow.
+    prefix: [u8; 16],
+    depth: u8,
+}
+
+impl Tree {
+    fn of(lane: &Lane, places: &[Place]) -> Self {
+        let item = |&place: &Place| Item { digest: (place >> 96) as u32, offset: place as Offset };
+        let leaf = |places: &[Place]| Node::new(Below::Keys(places.iter().map(item).collect()));
+        let mut nodes: Vec<_> = places.chunks(LEAF_KEYS).map(leaf).collect();
+        while nodes.len() > 1 {
+            let (branches, mut below) = (nodes.len().div_ceil(BRANCH_NODES), nodes.into_iter());
+            nodes =
+                (0..branches).map(|_| Node::new(Below::Nodes(below.by_ref().take(BRANCH_NODES).collect()))).collect();
+        }
+        Self { root: nodes.pop(), prefix: lane.highest.to_be_bytes(), depth: lane.shared_bytes() as u8 }
+    }
+
+    #[inline]
+    fn edge<'a>(&self, key: &'a [u8], arena: &'a Arena) -> Edge<'a> {
+        let start_of = |prefix: u128| prefix.unbounded_shr(128 - 8 * u32::from(self.depth));
+        let digest = match start_of(wide_key_prefix(key)).cmp(&start_of(u128::from_be_bytes(self.prefix))) {
+            Ordering::Less => 0,
+            Ordering::Equal => (key_prefix(key.get(self.depth.into()..).unwrap_or_default()) >> 32) as u32,
+            Ordering::Greater => u32::MAX,
+        };
+        Edge { digest, key, arena }
+    }
+
+    fn insert(&mut self, key: &[u8], offset: Offset, arena: &Arena) {
+        let edge = self.edge(key, arena);
+        let Some(root) = &mut self.root else {
+            self.root = Some(Node::new(Below::Keys(vec![Item { digest: edge.digest, offset }])));
+            return;
+        };
+        if let Some(upper) = root.insert(edge, offset) {
+            self.root = self.root.take().map(|lower| Node::new(Below::Nodes(vec![lower, upper])));
+        }
+    }
+}
+
+/// Which way a walk goes from where, and that it wants no key that came at or after `end`.
 pub(super) struct Walk<'a> {
+    pub lane: LaneId,
+    /// It begins just before this key, or else at the lane's first or last.
+    pub from: Option<&'a [u8]>,
     pub direction: Direction,
     pub end: Offset,
-    pub arena: &'a Arena,
 }
 
 #[derive(Default)]
 pub(super) struct Order {
-    root: Option<Node>,
+    trees: Vec<Tree>,
     keys: usize,
-    /// Removals leave room unused, so after many the tree is made anew.
+    /// How many there were when the trees were built.
+    sorted_keys: usize,
+    /// Removals leave room unused, so after many the trees are made anew.
     removed_keys: usize,
-    /// The tree has the keys that came before this offset.
+    /// The trees have the keys that came before this offset.
     end: Offset,
 }
 
@@ -166,22 +225,27 @@ impl Order {
         self.end == arena.end()
     }
 
-    /// Sorting a key among all others costs about a sixteenth of finding its place alone.
+    /// Sorting a key among all others costs about an eighth of finding its place alone.
     fn is_cheaper_anew(&self, changed_keys: usize) -> bool {
-        changed_keys > 16 + self.keys / 16
+        changed_keys > 16 + self.keys / 8
     }
 
     /// Takes in what was written since the last call. The arena now holds `keys` keys.
     pub(super) fn update(&mut self, arena: &Arena, lanes: &[Lane], keys: usize) {
-        if self.root.is_none() || self.is_cheaper_anew(keys - self.keys) {
+        // Also each time that they grow fourfold, so that the digests follow what the keys have come to share.
+        if self.is_cheaper_anew(keys - self.keys) || keys > 64 + 4 * self.sorted_keys {
             *self = Self::default();
-            self.root = build(&sort_all(lanes, arena));
+            let places = sort_all(lanes, arena);
+            let mut rest = &places[..];
+            self.sorted_keys = keys;
+            self.trees = lanes
+                .iter()
+                .map(|lane| Tree::of(lane, rest.split_off(..lane.keys as usize).unwrap_or_default()))
+                .collect();
         } else {
+            self.trees.resize_with(lanes.len(), Tree::default);
             for record in first_records(arena, self.end) {
-                let edge = Edge { lane: record.head.lane, key: record.key };
-                if let Some(upper) = self.root.as_mut().and_then(|root| root.insert(edge, record.offset, arena)) {
-                    self.root = self.root.take().map(|lower| Node::new(Items::Nodes(vec![lower, upper])));
-                }
+                self.trees[record.head.lane as usize].insert(record.key, record.offset, arena);
             }
         }
         (self.keys, self.end) = (keys, arena.end());
@@ -198,29 +262,24 @@ impl Order {
             return;
         }
         for record in first_records(arena, end).take(self.keys - keys) {
-            self.root.take_if(|root| !root.remove(Edge { lane: record.head.lane, key: record.key }, arena));
+            let tree = &mut self.trees[record.head.lane as usize];
+            let edge = tree.edge(record.key, arena);
+            tree.root.take_if(|root| !root.remove(edge));
         }
         (self.keys, self.end) = (keys, end);
     }
 
-    /// Visits stretches of first records from `edge` on. Each stretch is in rising order, whatever the direction.
+    /// Visits stretches of first records. Each stretch is in rising order, whatever the direction.
     #[inline]
     pub(super) fn walk<B>(
         &self,
         walk: &Walk<'_>,
-        edge: Edge<'_>,
-        mut visit: impl FnMut(&[Offset]) -> ControlFlow<B>,
+        arena: &Arena,
+        mut visit: impl FnMut(&[Item]) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
-        self.root.as_ref().map_or(ControlFlow::Continue(()), |root| root.walk(walk, Some(edge), &mut visit))
+        let Some(tree @ Tree { root: Some(root), .. }) = self.trees.get(walk.lane as usize) else {
+            return ControlFlow::Continue(());
+        };
+        root.walk(walk, walk.from.map(|key| tree.edge(key, arena)), &mut visit)
     }
-}
-
-fn build(places: &[Place]) -> Option<Node> {
-    let leaf = |places: &[Place]| Node::new(Items::Keys(places.iter().map(|&place| place as Offset).collect()));
-    let mut nodes: Vec<_> = places.chunks(LEAF_KEYS).map(leaf).collect();
-    while nodes.len() > 1 {
-        let (branches, mut below) = (nodes.len().div_ceil(BRANCH_NODES), nodes.into_iter());
-        nodes = (0..branches).map(|_| Node::new(Items::Nodes(below.by_ref().take(BRANCH_NODES).collect()))).collect();
-    }
-    nodes.pop()
 }

@@ -27,6 +27,7 @@ fn sort(places: &mut [Place], depth: usize, arena: &Arena) {
             tie.sort_unstable_by_key(|&place| arena.get(place as Offset).key);
             continue;
         }
+        let shared = tie[0] >> 32 << 32;
         tie.iter().take(AHEAD).for_each(|&place| arena.prefetch(place as Offset, 1));
         for position in 0..tie.len() {
             tie.get(position + AHEAD).into_iter().for_each(|&place| arena.prefetch(place as Offset, 1));
@@ -34,6 +35,7 @@ fn sort(places: &mut [Place], depth: usize, arena: &Arena) {
             tie[position] = place(arena.get(offset).key, depth, offset);
         }
         sort(tie, depth + PLACE_KEY_BYTES, arena);
+        tie.iter_mut().for_each(|place| *place = shared | u128::from(*place as Offset));
     }
 }
 

@@ -4,6 +4,7 @@ use super::arena::Offset;
 use crate::budget::{Slab, prefetch_address};
 
 const WAITING: usize = 8;
+const HUGE_PAGE_CELLS: usize = (2 << 20) / size_of::<Cell>();
 
 /// The hash above the offset plus one, or 0 when vacant. Growing never has to look at a key.
 type Cell = u64;
@@ -81,7 +82,11 @@ impl HashTable {
     #[inline]
     pub(super) fn grown_capacity(&self, more: usize) -> Option<usize> {
         let keys = self.len + more;
-        (3 * keys > 2 * self.cells.len()).then(|| (2 * keys).max(2 * self.cells.len()).max(16))
+        (3 * keys > 2 * self.cells.len()).then(|| match (2 * keys).max(2 * self.cells.len()).max(16) {
+            // Whole huge pages, since a prefetch stalls until its page is found.
+            capacity if capacity >= HUGE_PAGE_CELLS / 4 * 3 => (capacity / 16 * 13).next_multiple_of(HUGE_PAGE_CELLS),
+            capacity => capacity,
+        })
     }
 
     pub(super) fn grow(&mut self, capacity: usize) {

@@ -116,7 +116,7 @@ pub(in crate::records) struct Cursor {
 
 impl Cursor {
     pub(in crate::records) fn bytes_over(runs: &RunSet) -> usize {
-        size_of::<Self>() + 256 + runs.cursor_bytes
+        size_of::<Self>() + 512 + runs.cursor_bytes
     }
 
     /// Positions at or before the first entry of the plan. About `expected` will be read.
@@ -134,12 +134,22 @@ impl Cursor {
     /// The run that it stands before, which [`Cursor::enter_run`] or [`Cursor::skip_run`] must deal with.
     #[inline]
     pub(in crate::records) fn waiting_run(&self) -> Option<&Arc<SpilledRun>> {
-        self.run().filter(|_| self.state == State::BeforeRun)
+        if self.state == State::BeforeRun { self.run() } else { None }
     }
 
     #[inline]
     pub(in crate::records) fn run(&self) -> Option<&Arc<SpilledRun>> {
         if let Feed::Runs { current, .. } = &self.feed { Some(current) } else { None }
+    }
+
+    /// Sixteen bytes of its flat key from `start`, unless it is done.
+    #[inline(always)]
+    pub(super) fn key_bytes_at(&self, start: usize) -> Option<u128> {
+        match self.state {
+            State::AtEntry => Some(self.walk.entry_key_bytes_at(start)),
+            State::BeforeRun => Some(self.walk.key_bytes_at(start)),
+            State::Done => None,
+        }
     }
 
     /// Its entry, with the flat key.
@@ -165,17 +175,20 @@ impl Cursor {
 
     #[inline(always)]
     pub(in crate::records) fn advance(&mut self, plan: &Plan) -> Result<()> {
-        if self.walk.advance(self.sight)? {
-            self.arrive(plan)
-        } else {
-            self.advance_past_block(plan)?
+        let shared_before = self.walk.entry.shared_len();
+        if !self.walk.advance(self.sight)? {
+            return self.advance_past_block(plan);
+        }
+        // Two keys that share their space with the block's first are in the same one.
+        if self.state != State::AtEntry || shared_before.min(self.walk.entry.shared_len()) < Space::BYTES {
+            self.arrive(plan);
         }
         Ok(())
     }
 
     #[inline(always)]
     fn arrive(&mut self, plan: &Plan) {
-        let is_inside = plan.is_merge || self.walk.key().first_chunk() == Some(&plan.space.to_bytes());
+        let is_inside = plan.is_merge || (self.walk.entry_key_bytes_at(0) >> 64) as u64 == plan.space.0;
         self.state = if is_inside { State::AtEntry } else { State::Done };
     }
 

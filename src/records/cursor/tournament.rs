@@ -13,8 +13,6 @@ pub(in crate::records) struct Tournament {
     cursors: Vec<Cursor>,
     /// For each cursor, a number that orders it against any cursor with another number.
     ranks: Vec<u128>,
-    /// The same for the next 16 bytes of the keys, since the entries of an index often share their first.
-    deeper_ranks: Vec<u128>,
     /// The winner at 0; elsewhere the loser of a match. Cursor `i` plays its first match at `(i + len) / 2`.
     tree: Vec<u32>,
     /// Where in a flat key the ranks begin.
@@ -28,8 +26,7 @@ impl Tournament {
     pub(in crate::records) fn new(cursors: Vec<Cursor>, plan: &Plan) -> Self {
         let (len, rank_start) = (cursors.len(), if plan.is_merge { 0 } else { Space::BYTES });
         let flip = if plan.direction == Direction::Forward { 0 } else { u128::MAX };
-        let mut tournament =
-            Self { cursors, ranks: vec![0; len], deeper_ranks: vec![0; len], tree: vec![0; len], rank_start, flip };
+        let mut tournament = Self { cursors, ranks: vec![0; len], tree: vec![0; len], rank_start, flip };
         tournament.play_all();
         tournament
     }
@@ -54,9 +51,8 @@ impl Tournament {
 
     #[inline(always)]
     fn rank(&mut self, position: usize) -> u128 {
-        let cursor = &self.cursors[position];
-        let rank_at = |start| if cursor.is_done() { u128::MAX } else { cursor.at().key_bytes_at(start) ^ self.flip };
-        (self.ranks[position], self.deeper_ranks[position]) = (rank_at(self.rank_start), rank_at(self.rank_start + 16));
+        let bytes = self.cursors[position].key_bytes_at(self.rank_start);
+        self.ranks[position] = bytes.map_or(u128::MAX, |bytes| bytes ^ self.flip);
         self.ranks[position]
     }
 
@@ -106,11 +102,13 @@ impl Tournament {
     /// The cursor with the first entry. Runs that begin beyond the plan's range are left unread.
     #[inline(always)]
     pub(in crate::records) fn first(&mut self, plan: &Plan) -> Result<Option<&Cursor>> {
-        let is_inside = |cursor: &&Cursor| !plan.range.is_left_at(cursor.key(), plan.direction);
-        while self.leader().filter(|cursor| cursor.waiting_run().is_some()).filter(is_inside).is_some() {
-            self.enter_leaders_run(plan)?;
+        loop {
+            match self.leader().filter(|cursor| !plan.range.is_left_at(cursor.key(), plan.direction)) {
+                Some(cursor) if cursor.waiting_run().is_some() => self.enter_leaders_run(plan)?,
+                Some(_) => return Ok(Some(&self.cursors[self.leader_position()])),
+                None => return Ok(None),
+            }
         }
-        Ok(self.leader().filter(is_inside))
     }
 
     /// Moves past the first entry, and returns the next if it has the same key.
@@ -118,11 +116,9 @@ impl Tournament {
     /// `key` is that key: flat in a merge, and otherwise without its space.
     #[inline(always)]
     pub(in crate::records) fn next_of_key(&mut self, key: &[u8], plan: &Plan) -> Result<Option<&Cursor>> {
-        let ranks_of_leader =
-            |this: &Self| (this.ranks[this.leader_position()], this.deeper_ranks[this.leader_position()]);
-        let before = ranks_of_leader(self);
+        let before = self.ranks[self.leader_position()];
         self.move_leader(|cursor| cursor.advance(plan))?;
-        while ranks_of_leader(self) == before {
+        while self.ranks[self.leader_position()] == before {
             match self.leader().filter(|cursor| cursor.at().key()[self.rank_start..] == *key) {
                 Some(cursor) if cursor.waiting_run().is_some() => self.enter_leaders_run(plan)?,
                 Some(_) => return Ok(self.leader()),
@@ -144,19 +140,16 @@ impl Tournament {
         if left_rank == right_rank { self.wins_tie(left, right) } else { left_rank < right_rank }
     }
 
-    #[inline]
+    #[inline(never)]
     fn wins_tie(&self, left: u32, right: u32) -> bool {
-        let (left_rank, right_rank) = (self.deeper_ranks[left as usize], self.deeper_ranks[right as usize]);
-        if left_rank == right_rank { self.wins_on_keys(left, right) } else { left_rank < right_rank }
-    }
-
-    fn wins_on_keys(&self, left: u32, right: u32) -> bool {
         let (left_cursor, right_cursor) = (&self.cursors[left as usize], &self.cursors[right as usize]);
         if left_cursor.is_done() || right_cursor.is_done() {
             return right_cursor.is_done();
         }
-        let order = left_cursor.at().key().cmp(right_cursor.at().key());
-        let order = if self.flip == 0 { order } else { order.reverse() };
-        order.then(left.cmp(&right)).is_lt()
+        // The entries of an index often share their first 16 bytes, and seldom the next.
+        let ([left_at, right_at], deeper) = ([left_cursor.at(), right_cursor.at()], self.rank_start + 16);
+        let order = left_at.key_bytes_at(deeper).cmp(&right_at.key_bytes_at(deeper));
+        let order = order.then_with(|| left_at.key().cmp(right_at.key()));
+        (if self.flip == 0 { order } else { order.reverse() }).then(left.cmp(&right)).is_lt()
     }
 }

@@ -41,6 +41,6 @@ impl<'a> Probe<'a> {
 
     #[inline]
     pub(in crate::records) fn filter_hash(&self) -> KeyHash {
-        *self.filter_hash.get_or_init(|| KeyHash::of(self.flat_key()))
+        *self.filter_hash.get_or_init(|| KeyHash::of(self.space.0, self.key))
     }
 }

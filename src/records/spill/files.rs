@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use super::gate::GateColumn;
+use super::gate::{GateColumn, GateWriter};
 use super::runs::{Fence, RUN_BYTES, RunKind, RunSet, SpilledRun};
 use crate::budget::{Budget, Share, TempUse, Workspace};
 use crate::error::Result;
 use crate::io::TempWriter;
 use crate::records::space::{Moment, Space, SpaceKind};
 use crate::run::{BlockSize, Cipher, FrameReader, FrameWriter, KeyHash, Lifetime, Run, RunBuilder};
-
-const GATED_TOGETHER: usize = 32;
 
 /// What the next run will hold, at most.
 #[derive(Clone, Copy)]
@@ -51,9 +49,7 @@ pub(in crate::records) struct RunFiles {
     /// Made at its first record.
     open: Option<OpenRun>,
     finished: Vec<Arc<SpilledRun>>,
-    gate: Option<GateColumn>,
-    /// On their way into the gate.
-    hashes: Vec<KeyHash>,
+    gate: Option<GateWriter>,
     workspace: Workspace,
 }
 
@@ -65,8 +61,9 @@ impl RunFiles {
         gate: Option<GateColumn>,
     ) -> Self {
         let expected = Expected { kind: RunKind::Shared, bytes: 0, filtered_keys: 0 };
-        let (budget, block_size, finished, hashes) = (budget.clone(), BlockSize::ForScans, Vec::new(), Vec::new());
-        Self { budget, temp_use, newest, expected, block_size, open: None, finished, gate, hashes, workspace }
+        let (budget, block_size, finished) = (budget.clone(), BlockSize::ForScans, Vec::new());
+        let gate = gate.and_then(GateColumn::into_writer);
+        Self { budget, temp_use, newest, expected, block_size, open: None, finished, gate, workspace }
     }
 
     pub(super) fn newest(&self) -> Moment {
@@ -114,16 +111,9 @@ impl RunFiles {
         if lifetime.from > 0 || Space::of(flat_key).kind() == SpaceKind::Entries {
             return Ok(());
         }
-        let hash = builder.add_to_filter(out, flat_key)?;
-        if let Some(column) = self.gate.as_ref().filter(|_| self.expected.kind == RunKind::Shared) {
-            if self.hashes.len() == GATED_TOGETHER {
-                column.add_all(&self.hashes);
-                self.hashes.clear();
-            }
-            column.gate.hint.prefetch(hash);
-            self.hashes.push(hash);
-        }
-        Ok(())
+        let hash = KeyHash::of(Space::of(flat_key).0, &flat_key[Space::BYTES..]);
+        self.gate.iter_mut().filter(|_| self.expected.kind == RunKind::Shared).for_each(|gate| gate.add(hash));
+        builder.add_to_filter(out, flat_key, hash)
     }
 
     #[inline]
@@ -167,7 +157,6 @@ impl RunFiles {
 
     pub(in crate::records) fn finish(mut self) -> Result<RunSet> {
         self.end_run()?;
-        self.gate.iter().for_each(|column| column.add_all(&self.hashes));
-        Ok(RunSet::new(self.finished, self.gate))
+        Ok(RunSet::new(self.finished, self.gate.map(GateWriter::finish)))
     }
 }

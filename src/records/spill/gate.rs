@@ -23,10 +23,17 @@ const MOST_BYTES: usize = 64 << 20;
 /// The filters of smaller spills stay in the processor's cache anyway.
 const LEAST_KEYS: u64 = 256;
 
+const ADDED_TOGETHER: usize = 32;
+
 type Line = [AtomicU64; COLUMNS];
 
+struct Lines {
+    lines: Slab<Line>,
+    charge: Reservation,
+}
+
 pub(in crate::records) struct Gate {
-    lines: RwLock<Option<(Slab<Line>, Reservation)>>,
+    lines: RwLock<Option<Arc<Lines>>>,
     pub hint: GateHint,
 }
 
@@ -83,7 +90,7 @@ impl Gate {
         charge.absorb(reserve(Slab::<Line>::cost(lines as usize))?);
         let slab = Slab::<Line>::populated(lines as usize);
         let hint = GateHint { address: slab.as_ptr().addr(), lines: lines as u32 };
-        let gate = Arc::new(Self { lines: RwLock::new(Some((slab, charge))), hint });
+        let gate = Arc::new(Self { lines: RwLock::new(Some(Arc::new(Lines { lines: slab, charge }))), hint });
         budget.register(Arc::downgrade(&gate) as _);
         Some(gate)
     }
@@ -91,7 +98,8 @@ impl Gate {
     /// No layer behind any other column has the key.
     #[inline]
     pub(in crate::records) fn admitting(&self, hash: KeyHash) -> Columns {
-        let Some((lines, _)) = &*self.lines.read() else { return Columns::ALL };
+        let guard = self.lines.read();
+        let Some(Lines { lines, .. }) = guard.as_deref() else { return Columns::ALL };
         let (words, bits) = (lines[hash.line(self.hint.lines)].iter().rev(), bits_of(hash));
         Columns(words.fold(0, |columns, word| columns << 1 | u8::from(bits & !word.load(Relaxed) == 0)))
     }
@@ -99,7 +107,7 @@ impl Gate {
 
 impl Reclaim for Gate {
     fn offer(&self) -> Option<Offer> {
-        self.lines.read().as_ref().map(|(_, charge)| Offer { urgency: Urgency::Evict, bytes: charge.bytes() })
+        self.lines.read().as_ref().map(|lines| Offer { urgency: Urgency::Evict, bytes: lines.charge.bytes() })
     }
 
     fn reclaim(self: Arc<Self>, _: &CancelToken) -> Result<()> {
@@ -120,14 +128,42 @@ impl GateColumn {
         Columns(1 << self.number)
     }
 
-    /// Readers see the bits in time, since they reach the runs through a lock that is released afterwards.
+    /// There is none if the gate has been evicted.
+    pub(super) fn into_writer(self) -> Option<GateWriter> {
+        let lines = self.gate.lines.read().clone()?;
+        Some(GateWriter { lines, hint: self.gate.hint, waiting: Vec::with_capacity(ADDED_TOGETHER), column: self })
+    }
+}
+
+/// Fills a column without touching the gate's lock, which lookups write to meanwhile.
+pub(super) struct GateWriter {
+    column: GateColumn,
+    lines: Arc<Lines>,
+    hint: GateHint,
+    /// Added, but not yet set, while their lines reach the cache.
+    waiting: Vec<KeyHash>,
+}
+
+impl GateWriter {
     #[inline]
-    pub(super) fn add_all(&self, hashes: &[KeyHash]) {
-        if let Some((lines, _)) = &*self.gate.lines.read() {
-            for &hash in hashes {
-                lines[hash.line(self.gate.hint.lines)][self.number].fetch_or(bits_of(hash), Relaxed);
-            }
+    pub(super) fn add(&mut self, hash: KeyHash) {
+        if self.waiting.len() == ADDED_TOGETHER {
+            self.set_waiting();
         }
+        self.hint.prefetch(hash);
+        self.waiting.push(hash);
+    }
+
+    fn set_waiting(&mut self) {
+        for hash in self.waiting.drain(..) {
+            self.lines.lines[hash.line(self.hint.lines)][self.column.number].fetch_or(bits_of(hash), Relaxed);
+        }
+    }
+
+    /// Readers see the bits in time, since they reach the runs through a lock that is released afterwards.
+    pub(super) fn finish(mut self) -> GateColumn {
+        self.set_waiting();
+        self.column
     }
 }
 
@@ -169,10 +205,10 @@ mod tests {
         let budget = Budget::default();
         let mut keeper = Gatekeeper::new(Gate::new(KEYS, &budget, |bytes| budget.try_reserve(bytes)), &budget);
         let spill = |number: u64| {
-            let hashes: Vec<_> = (0..KEYS).map(|key| KeyHash::of(&(number * KEYS + key).to_le_bytes())).collect();
-            let column = keeper.column_for(KEYS)?;
-            column.add_all(&hashes);
-            Some((column, hashes))
+            let hashes: Vec<_> = (0..KEYS).map(|key| KeyHash::of(0, &(number * KEYS + key).to_le_bytes())).collect();
+            let mut writer = keeper.column_for(KEYS)?.into_writer()?;
+            hashes.iter().for_each(|&hash| writer.add(hash));
+            Some((writer.finish(), hashes))
         };
         let spills: Vec<_> = (0..).map_while(spill).collect();
         assert_eq!(spills.len(), budget.settings().merge_width);
@@ -183,6 +219,9 @@ mod tests {
         }
         let (column, _) = &spills[0];
         column.gate.clone().reclaim(&CancelToken::new()).unwrap();
-        assert_eq!((column.gate.admitting(KeyHash::of(b"absent")), budget.usage().memory_bytes()), (Columns::ALL, 0));
+        assert_eq!(
+            (column.gate.admitting(KeyHash::of(0, b"absent")), budget.usage().memory_bytes()),
+            (Columns::ALL, 0)
+        );
     }
 }

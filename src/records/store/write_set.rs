@@ -2,6 +2,8 @@
 //!
 //! Each record will wait for memory once or twice. So the waits begin as the records are pushed, and overlap.
 
+use smallvec::SmallVec;
+
 use super::Records;
 use crate::error::Result;
 use crate::records::buffer::TableHint;
@@ -80,7 +82,7 @@ impl WriteSet {
     pub(crate) fn ask_about_last(&mut self) {
         let Some(last) = self.items.last() else { return };
         let filter = self.gate.map(|gate| {
-            let hash = KeyHash::of(&last.space.flatten(&self.bytes[last.start..last.key_end]));
+            let hash = KeyHash::of(last.space.0, &self.bytes[last.start..last.key_end]);
             gate.prefetch(hash);
             hash
         });
@@ -133,7 +135,12 @@ impl Records {
         items.append(additions);
         match set.bytes.len() {
             _ if set.items.is_empty() => {}
-            ..=WRITTEN_TOGETHER_BYTES => self.write(set.writes(tail))?,
+            // A write goes through its records several times.
+            ..=WRITTEN_TOGETHER_BYTES => {
+                let mut writes = SmallVec::<[_; 16]>::new();
+                writes.extend(set.writes(tail));
+                self.write(writes.iter().copied())?
+            }
             _ => {
                 self.transact(|records| set.writes(tail).try_for_each(|write| records.write(std::iter::once(write))))?
             }

@@ -75,6 +75,7 @@ fn read_block(input: &[u8]) -> Result<()> {
         while walk.advance(Sight::EVERYTHING)? {
             walk.block.read_key(&walk.entry, &mut key);
             assert!(walk.key() == key && walk.block.has_key(&walk.entry, &key));
+            assert_eq!(walk.entry_key_bytes_at(8), walk.key_bytes_at(8));
             assert_eq!(walk.key_bytes_at(0).to_be_bytes(), [&key[..], &[0; 16]].concat()[..16]);
             assert!(walk.block.position(&key, walk.entry.lifetime.from, |order| order.is_lt())? <= walk.block.len());
         }
