@@ -193,6 +193,10 @@ impl Block {
         Ok(())
     }
 
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.bytes.capacity()
+    }
+
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.bytes
     }

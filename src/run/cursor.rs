@@ -30,7 +30,19 @@ fn skips() -> Error {
 impl BlockCursor {
     /// Reads the last block that begins at or before `key`, or else the first.
     pub(crate) fn seek(&mut self, run: &Run, key: &[u8], block: &mut Block) -> Result<()> {
+        if run.bookmark.take(key, self, block)? {
+            return Ok(());
+        }
         self.descend(run, Target::Key { key, age: 0 }, block)
+    }
+
+    /// Leaves itself, and the `block` that it read last, to the next seek in the run.
+    pub(crate) fn leave_bookmark(self, run: &Run, block: Block) {
+        run.bookmark.set(self, block, &run.budget);
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        self.index.memory_bytes()
     }
 
     /// Reads the block at which a walk of the whole run begins.

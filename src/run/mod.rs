@@ -13,6 +13,7 @@
 //! entries, so a reader passes over whole subtrees that it cannot see.
 
 mod block;
+mod bookmark;
 mod builder;
 mod cipher;
 mod compression;

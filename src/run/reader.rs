@@ -6,6 +6,7 @@
 use std::cmp::Ordering;
 use std::ops::ControlFlow;
 
+use super::bookmark::Bookmark;
 use super::filter::{self, LINE_BYTES, Line};
 use super::frame::{Extent, PIECE_BYTES};
 use super::index::{Index, Target};
@@ -22,7 +23,8 @@ pub(crate) struct Run {
     pub(super) index: Index,
     /// Leads to the parts of the filter, if it has several.
     filter_index: Option<Box<Index>>,
-    budget: Budget,
+    pub(super) bookmark: Bookmark,
+    pub(super) budget: Budget,
 }
 
 /// The line of a run's filter that answers for one key. A run without a filter has none.
@@ -42,7 +44,8 @@ impl Run {
     pub(crate) fn open(file: FrameReader, layout: RunLayout, budget: &Budget) -> Self {
         let parts = layout.filter.filter(|(_, height)| *height > 0);
         let filter_index = parts.map(|(root, height)| Box::new(Index::new(root, height)));
-        Self { file, index: Index::new(layout.root, layout.height), layout, filter_index, budget: budget.clone() }
+        let index = Index::new(layout.root, layout.height);
+        Self { file, index, layout, filter_index, bookmark: Bookmark::default(), budget: budget.clone() }
     }
 
     #[inline]
@@ -56,11 +59,12 @@ impl Run {
 
     /// What [`Run::evict`] would free.
     pub(crate) fn cached_bytes(&self) -> usize {
-        self.indexes().map(Index::cached_bytes).sum()
+        self.indexes().map(Index::cached_bytes).sum::<usize>() + self.bookmark.cached_bytes()
     }
 
     pub(crate) fn evict(&self) {
         self.indexes().for_each(Index::evict);
+        self.bookmark.evict();
     }
 
     #[inline]

@@ -270,6 +270,12 @@ impl Cursor {
         Ok(())
     }
 
+    pub(super) fn leave_bookmark(self) {
+        if let (Feed::Runs { current, blocks, .. }, State::AtEntry) = (self.feed, self.state) {
+            blocks.leave_bookmark(&current.run, self.walk.block);
+        }
+    }
+
     /// Leaves the rest of its run unread.
     pub(in crate::records) fn skip_run(&mut self, plan: &Plan) -> Result<()> {
         let Feed::Runs { rest, .. } = &self.feed else { unreachable!("only a run can be skipped") };

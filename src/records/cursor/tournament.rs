@@ -135,6 +135,11 @@ impl Tournament {
         Ok(())
     }
 
+    /// Ends a walk that another is likely to take up.
+    pub(in crate::records) fn leave_bookmarks(self) {
+        self.cursors.into_iter().for_each(Cursor::leave_bookmark);
+    }
+
     fn beats(&self, left: u32, right: u32) -> bool {
         let (left_rank, right_rank) = (self.ranks[left as usize], self.ranks[right as usize]);
         if left_rank == right_rank { self.wins_tie(left, right) } else { left_rank < right_rank }
