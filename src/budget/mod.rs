@@ -19,6 +19,8 @@ mod host;
 mod ledger;
 mod quota;
 mod reservation;
+#[cfg(all(test, overspill_shuttle))]
+mod scheduled;
 mod scheduler;
 mod settings;
 mod slab;

@@ -1,10 +1,15 @@
 //! The locks, atomics and threads through which writers, spills, merges and reclaim meet.
 
+#[cfg(not(all(test, overspill_shuttle)))]
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64, AtomicUsize};
+#[cfg(not(all(test, overspill_shuttle)))]
 pub(crate) use std::thread::{Builder as ThreadBuilder, sleep};
 
+#[cfg(not(all(test, overspill_shuttle)))]
 pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+#[cfg(all(test, overspill_shuttle))]
+pub(crate) use super::scheduled::*;
 use super::{CancelToken, Stop};
 use crate::error::Result;
 

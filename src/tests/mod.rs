@@ -11,6 +11,8 @@ mod limits;
 mod models;
 mod savepoints;
 mod scans;
+#[cfg(overspill_shuttle)]
+mod schedules;
 mod support;
 mod threads;
 mod uniqueness;

@@ -4,8 +4,8 @@ use std::any::Any;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use parking_lot::RwLock;
 
+use crate::budget::sync::RwLock;
 use crate::budget::{Budget, Reservation, Share};
 use crate::error::Result;
 use crate::records::space::OwnerId;
