@@ -7,6 +7,7 @@ mod damage;
 mod faults;
 mod formats;
 mod fuzz_targets;
+mod hosts;
 mod limits;
 mod models;
 mod savepoints;

@@ -17,6 +17,8 @@ macro_rules! assert_shareable {
 
 assert_shareable! {
     Budget, BudgetBuilder, CancelToken, Usage, Error,
+    MemoryReservation, SpillFile, SpillFileReader, SpillFileWriter,
+    Statement<'static, Records>, Statement<'static, Transaction>,
     Records, Savepoint, Snapshot, Scan, Lookup, Page, Pages,
     Table, Index, IndexInfo, IndexKey<'static>, Row<'static>, OwnedRow, UniqueViolation,
     RowPage, Pages<RowPage>, PresencePage, Pages<PresencePage>,

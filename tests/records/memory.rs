@@ -70,3 +70,17 @@ fn millions_of_tiny_keys_and_a_hundred_snapshots_stay_within_the_budget() {
         assert!(heap.max(anonymous) <= budget.memory_limit_bytes() + UNCHARGED_BYTES);
     });
 }
+
+#[test]
+fn trimming_lowers_the_resident_memory_of_the_process() {
+    in_own_process("", || {
+        let budget = Budget::builder().memory(128 << 20).build().unwrap();
+        let (at_start, mut records) = (anonymous_bytes(), Records::new(&budget).unwrap());
+        (0..200_000).for_each(|number| records.put(key(number), [7; 200]).unwrap());
+        let full = anonymous_bytes() - at_start;
+        budget.trim().unwrap();
+        let trimmed = anonymous_bytes().saturating_sub(at_start);
+        assert!(full > 40_000_000 && trimmed <= 2 * UNCHARGED_BYTES, "from {full} to {trimmed} bytes, {budget:?}");
+        assert_eq!(total(records.scan(Scan::all())), 200_000);
+    });
+}
