@@ -4,7 +4,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::sync::AtomicUsize;
 use super::{Budget, Settings};
@@ -39,11 +39,34 @@ pub(super) struct Host {
     /// What the pool has granted, or is being asked for.
     granted_bytes: AtomicUsize,
     expected_bytes: AtomicUsize,
+    /// Borrowings and repayments. During one, its bytes are neither free nor to be had from the pool.
+    dealings_begun: AtomicUsize,
+    dealings_ended: AtomicUsize,
+}
+
+/// Counts a borrowing or a repayment as running, even through a panic in the pool.
+struct Dealing<'a>(&'a Host);
+
+impl Drop for Dealing<'_> {
+    fn drop(&mut self) {
+        self.0.dealings_ended.fetch_add(1, SeqCst);
+    }
 }
 
 impl Host {
     pub(super) fn new(pool: Arc<dyn MemoryPool>, settings: &Settings) -> Self {
-        Self { pool, granted_bytes: AtomicUsize::new(0), expected_bytes: AtomicUsize::new(settings.memory_bytes) }
+        Self {
+            pool,
+            granted_bytes: AtomicUsize::new(0),
+            expected_bytes: AtomicUsize::new(settings.memory_bytes),
+            dealings_begun: AtomicUsize::new(0),
+            dealings_ended: AtomicUsize::new(0),
+        }
+    }
+
+    fn deal(&self) -> Dealing<'_> {
+        self.dealings_begun.fetch_add(1, SeqCst);
+        Dealing(self)
     }
 
     /// About how much the pool will give.
@@ -82,6 +105,7 @@ impl Budget {
     /// Asks the pool behind this budget, if it has one, for room for `bytes`. Says whether it gave any.
     pub(super) fn borrow_from_host(&self, bytes: usize) -> bool {
         let Some(host) = self.0.common.host.as_ref().filter(|_| self.0.parent.is_none()) else { return false };
+        let _dealing = host.deal();
         let (settings, free_bytes) = (self.settings(), &self.0.ledger.free_bytes);
         let lacking = (bytes + settings.headroom_bytes).saturating_add_signed(-free_bytes.load(Relaxed)).max(1);
         let step = (host.granted_bytes.load(Relaxed) / 16).next_power_of_two().max(STEP_BYTES);
@@ -89,6 +113,17 @@ impl Budget {
         amounts.dedup();
         let borrowed = amounts.into_iter().find_map(|amount| host.borrow(amount, settings.memory_bytes));
         borrowed.inspect(|&bytes| _ = free_bytes.fetch_add(bytes as isize, Relaxed)).is_some()
+    }
+
+    /// A mark for [`Budget::has_shared_host_since`].
+    pub(super) fn host_mark(&self) -> usize {
+        self.0.common.host.as_ref().map_or(0, |host| host.dealings_ended.load(SeqCst))
+    }
+
+    /// Whether anything but the caller's one borrowing has dealt with this budget's pool since `mark`.
+    pub(super) fn has_shared_host_since(&self, mark: usize) -> bool {
+        let host = self.0.common.host.as_ref().filter(|_| self.0.parent.is_none());
+        host.is_some_and(|host| host.dealings_begun.load(SeqCst).wrapping_sub(mark) > 1)
     }
 
     /// A pool that refused once may have room again, so each full buffer plans for a little more.
@@ -122,6 +157,7 @@ impl Budget {
             },
         };
         let rest = free_bytes - surplus as isize;
+        let _dealing = (surplus > 0).then(|| host.deal());
         if surplus > 0 && ledger.free_bytes.compare_exchange(free_bytes, rest, Relaxed, Relaxed).is_ok() {
             host.repay(surplus);
         }

@@ -136,6 +136,7 @@ impl Budget {
         }
         let (mut stuck, mut idle_pauses) = (Stuck::default(), 0);
         loop {
+            let host_mark = self.host_mark();
             let short = match self.take(bytes, purpose, Ledger::ALL_QUARTERS) {
                 Ok(reservation) => return Ok(reservation),
                 Err(short) => short,
@@ -152,7 +153,9 @@ impl Budget {
             let coming_bytes = loose_bytes.load(Relaxed).saturating_sub(stuck.bytes);
             let needed_bytes = bytes + short.headroom_bytes(purpose.quarters_left());
             let will_fit = coming_bytes.saturating_add_signed(free_bytes.load(Relaxed)) >= needed_bytes;
-            if !will_fit || purpose == Purpose::Optional || idle_pauses == MOST_IDLE_PAUSES {
+            // What another thread was borrowing or repaying meanwhile may be there at the next try.
+            let may_fit = will_fit || short.has_shared_host_since(host_mark);
+            if !may_fit || purpose == Purpose::Optional || idle_pauses == MOST_IDLE_PAUSES {
                 return Err(self.refusal(short, bytes, stuck.first_error));
             }
             let releases_before = releases.load(Relaxed);
