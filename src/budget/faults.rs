@@ -1,5 +1,6 @@
 //! Counting the calls that can fail, and making them fail. Only tests, fuzz targets and benchmarks have this.
 
+use std::borrow::Cow;
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -15,6 +16,8 @@ pub enum Operation {
     Create,
     /// Writing to a spill file.
     Write,
+    /// The disk keeping what was written. Failing it silently changes the first byte.
+    Store,
     /// Mapping a finished spill file.
     Map,
     /// Reading a block of a spill file.
@@ -27,7 +30,7 @@ pub enum Operation {
 
 #[derive(Default)]
 pub(crate) struct Faults {
-    counts: [AtomicU64; 6],
+    counts: [AtomicU64; 7],
     failing: Mutex<Vec<(Operation, std::ops::Range<u64>)>>,
     cancelling: Mutex<Option<(Operation, u64, CancelToken)>>,
     disk_is_full: AtomicBool,
@@ -49,6 +52,15 @@ impl Faults {
             return Err(io::ErrorKind::StorageFull.into());
         }
         if self.strikes(operation) { Err(io::Error::other("injected fault")) } else { Ok(()) }
+    }
+
+    /// What the disk keeps of `bytes`.
+    pub(crate) fn stored<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut stored = Cow::Borrowed(bytes);
+        if !bytes.is_empty() && self.strikes(Operation::Store) {
+            stored.to_mut()[0] ^= 1;
+        }
+        stored
     }
 
     pub(crate) fn delay_write(&self, bytes: usize) {

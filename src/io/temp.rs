@@ -60,10 +60,11 @@ impl Sink for TempWriter {
         let budget = self.charge.budget();
         let failed = |error| failed(budget, "write", error);
         #[cfg(any(test, fuzzing, overspill_testing))]
-        {
+        let bytes = &{
             budget.faults().check(Operation::Write).map_err(failed)?;
             budget.faults().delay_write(bytes.len());
-        }
+            budget.faults().stored(bytes)
+        };
         self.file.write_all(bytes).map_err(failed)?;
         budget.count(Event::ByteWritten, bytes.len() as u64);
         Ok(())

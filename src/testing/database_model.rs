@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::Choices;
 use super::records_model::{assert_unused, choose_scan_of, keep};
+use super::seeks::check_seeks;
 use super::table_model::{Setting, TableModel};
 use crate::{
     Collection, Database, Document, DocumentId, DocumentPage, ErrorKind, Keyspace, Pages, Readable, Scan, Transaction,
@@ -98,11 +99,12 @@ fn list_documents(pages: Pages<DocumentPage>) -> Listed {
     documents.map(|stored| (stored.id(), stored.external_id().to_owned(), stored.into_document())).collect()
 }
 
+fn list_page(page: crate::Page) -> Vec<(Vec<u8>, Vec<u8>)> {
+    page.iter().map(|record| (record.key().to_vec(), record.value().unwrap().to_vec())).collect()
+}
+
 fn list_values(pages: Pages) -> Vec<(Vec<u8>, Vec<u8>)> {
-    let owned = |page: crate::Page| {
-        page.iter().map(|record| (record.key().to_vec(), record.value().unwrap().to_vec())).collect::<Vec<_>>()
-    };
-    pages.flat_map(|page| owned(page.unwrap())).collect()
+    pages.flat_map(|page| list_page(page.unwrap())).collect()
 }
 
 /// The document's fields in the plain index, with null for a missing one.
@@ -120,19 +122,19 @@ impl Model {
 
     fn write_values(&mut self, transaction: &mut Transaction, choices: &mut Choices<'_>) {
         match choices.below(100) {
-            0..=64 => {
+            0..=54 => {
                 let (key, value) = (choices.key(), choices.value());
                 transaction.put(self.keyspace, &key, &value).unwrap();
                 self.values.insert(key, value.into());
             }
-            65..=89 => {
+            55..=74 => {
                 let key = choices.key();
                 transaction.delete(self.keyspace, &key).unwrap();
                 self.values.remove(&key);
             }
-            90..=98 => {
-                // Long runs, which a commit writes through a cursor.
-                let (start, value) = (choices.below(2000) as u32, (!choices.one_in(3)).then(|| Rc::new(vec![1; 9])));
+            75..=98 => {
+                // Long runs, which a commit writes through a cursor, and whose deletions make gaps.
+                let (start, value) = (choices.below(1000) as u32, choices.one_in(2).then(|| Rc::new(vec![1; 9])));
                 for key in (start..).step_by(choices.pick(&[1, 3])).take(choices.pick(&[20, 300])).map(u32::to_be_bytes)
                 {
                     transaction.batch(self.keyspace, [(key, value.as_deref())]).unwrap();
@@ -237,6 +239,12 @@ impl Model {
                 .map(|(key, value)| (key, value))
                 .eq(expected.into_iter().map(|(key, value)| (key, &**value)))
         );
+        let keys: Vec<_> = (0..choices.pick(&[0, 3, 40])).map(|_| choices.key()).collect();
+        let found = store.get_many(self.keyspace, &keys).unwrap();
+        assert!(found.iter().map(Option::as_ref).eq(keys.iter().map(|key| self.values.get(key).map(Rc::as_ref))));
+        let listed = self.values.iter().map(|(key, value)| (key.clone(), value.to_vec())).collect();
+        let sorted = (listed, |(key, _): &(Vec<u8>, Vec<u8>)| key.clone());
+        check_seeks(choices, |choices| choices.key(), sorted, (|scan| store.scan(self.keyspace, scan), list_page));
         self.table.sample(store, choices);
         let values = [choices.pick(&[Value::Null, 0.into(), 1.into()]), choices.pick(&[Value::Null, "x".into()])];
         self.check_find(store, &values[..choices.below(3)]);

@@ -7,6 +7,9 @@ pub mod fuzz;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod memory_run;
 mod records_model;
+mod seeks;
+#[cfg(any(test, fuzzing))]
+mod shapes;
 mod table_model;
 
 pub use self::choices::Choices;
@@ -14,6 +17,8 @@ pub use self::database_model::check_database;
 #[cfg(test)]
 pub(crate) use self::records_model::Listed;
 pub use self::records_model::{assert_unused, check_records, read_all};
+#[cfg(any(test, fuzzing))]
+pub use self::shapes::check_shapes;
 pub use self::table_model::check_staged_table;
 pub use crate::budget::faults::{Operation, cancel_at, count, fail, fill_disk, heal, throttle_writes};
 use crate::budget::{Budget, BudgetBuilder};

@@ -5,6 +5,7 @@ use std::ops::RangeBounds;
 use std::rc::Rc;
 
 use super::Choices;
+use super::seeks::check_seeks;
 use crate::{Budget, Error, ErrorKind, Lookup, Page, Pages, Records, Savepoint, Scan, Snapshot, Usage};
 
 /// Values are shared so that a copy for each savepoint is cheap.
@@ -31,12 +32,16 @@ pub fn check_records(choices: &mut Choices<'_>) -> Usage {
         match choices.below(40) {
             0..=16 => store.write(choices),
             17..=24 => store.use_savepoints(choices),
-            25..=28 => check_get(choices, &store.model, |key| store.records.get(key)),
+            25..=28 => {
+                check_get(choices, &store.model, |key| store.records.get(key));
+                check_get_many(choices, &store.model, |keys| store.records.get_many(keys));
+            }
             29..=30 => check_scan(choices, &store.model, |scan| store.records.scan(scan)),
             31..=32 => keep(&mut snapshots, (store.records.snapshot().unwrap(), store.model.clone()), choices),
             33..=35 if !snapshots.is_empty() => {
                 let (snapshot, model) = &snapshots[choices.below(snapshots.len())];
                 check_get(choices, model, |key| snapshot.get(key));
+                check_get_many(choices, model, |keys| snapshot.get_many(keys));
                 check_scan(choices, model, |scan| snapshot.scan(scan));
             }
             36 => {
@@ -95,6 +100,14 @@ impl Store {
                     self.records.transact(|records| records.batch(changes).and(Err::<(), _>(Error::invalid("no"))));
                 return assert_eq!(failed.unwrap_err().kind(), ErrorKind::InvalidInput);
             }
+            _ if choices.one_in(3) => {
+                let mut statement = self.records.statement().unwrap();
+                statement.batch(changes.clone()).unwrap();
+                if choices.one_in(2) {
+                    return;
+                }
+                statement.finish().unwrap();
+            }
             _ => self.records.batch(changes.clone()).unwrap(),
         }
         self.model.extend(changes.into_iter().map(|(key, value)| (key.into(), value.map(Rc::from))));
@@ -127,10 +140,19 @@ fn check_get(choices: &mut Choices<'_>, model: &Map, get: impl Fn(&[u8]) -> crat
     let key = choices.key();
     let known = model.range::<[u8], _>((std::ops::Bound::Included(&key[..]), std::ops::Bound::Unbounded)).take(2);
     for key in known.map(|(key, _)| &key[..]).chain([&key[..]]) {
-        let expected =
-            model.get(key).map_or(Lookup::Absent, |value| value.as_deref().map_or(Lookup::Deleted, Lookup::Found));
-        assert_eq!(get(key).unwrap(), expected.map(<[u8]>::to_vec), "{key:?}");
+        assert_eq!(get(key).unwrap(), look_up(model, key), "{key:?}");
     }
+}
+
+fn check_get_many(choices: &mut Choices<'_>, model: &Map, get_many: impl Fn(&[Vec<u8>]) -> crate::Result<Vec<Lookup>>) {
+    let keys: Vec<_> = (0..choices.pick(&[0, 1, 5, 70])).map(|_| choices.key()).collect();
+    assert!(get_many(&keys).unwrap().into_iter().eq(keys.iter().map(|key| look_up(model, key))));
+}
+
+fn look_up(model: &Map, key: &[u8]) -> Lookup {
+    model
+        .get(key)
+        .map_or(Lookup::Absent, |value| value.as_deref().map(<[u8]>::to_vec).map_or(Lookup::Deleted, Lookup::Found))
 }
 
 fn list<'a>(records: impl Iterator<Item = (&'a Rc<[u8]>, &'a Option<Rc<[u8]>>)>) -> Listed {
@@ -210,6 +232,10 @@ fn check_page(pages: &mut Pages, expected: &mut Listed) -> bool {
 }
 
 fn check_scan(choices: &mut Choices<'_>, model: &Map, scan_with: impl Fn(Scan) -> Pages) {
+    if choices.one_in(3) {
+        let sorted = (list(model.iter()), |(key, _): &(Vec<u8>, _)| key.clone());
+        return check_seeks(choices, |choices| choices.key(), sorted, (scan_with, |page| list_page(&page)));
+    }
     let (scan, mut expected) = choose_scan(choices, model);
     let mut pages = scan_with(scan);
     while check_page(&mut pages, &mut expected) {}

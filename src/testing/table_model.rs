@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::Choices;
 use super::records_model::{assert_unused, choose_scan_of, keep};
+use super::seeks::check_seeks;
 use crate::{
     Error, ErrorKind, Index, IndexKey, Lookup, Readable, Records, Row, RowId, Scan, Table, Uniqueness, Usage, Writable,
 };
@@ -117,10 +118,54 @@ impl TableModel {
         (RowId::new(choices.below(ROWS) as u64), (!choices.one_in(5)).then(|| Rc::new(row)))
     }
 
+    /// Puts or deletes enough neighbours, in the table and in each index, for their deletions to make a gap.
+    fn choose_stretch(&self, choices: &mut Choices<'_>) -> Vec<(RowId, Option<Rc<ModelRow>>)> {
+        let (start, is_put, is_one_key) = (choices.below(ROWS / 3) as u64, choices.one_in(2), choices.one_in(2));
+        let row = |id: u64| {
+            let key = |(index, _, uniqueness): &(Index, String, Uniqueness)| {
+                let is_shared = is_one_key && *uniqueness == Uniqueness::Plain;
+                key_in(*index, if is_shared { vec![7] } else { (id as u32).to_be_bytes().to_vec() })
+            };
+            Rc::new(ModelRow {
+                data: vec![1],
+                xmin: None,
+                published: false,
+                keys: self.indexes.iter().map(key).collect(),
+            })
+        };
+        (start..start + choices.pick(&[33, 70, 150])).map(|id| (RowId::new(id), is_put.then(|| row(id)))).collect()
+    }
+
+    /// `whole` is a scan of everything, in either direction.
+    fn check_entries(&self, store: &impl Readable, whole: Scan) {
+        for (index, ..) in &self.indexes {
+            let mut found = list_entries(index.scan(store, whole.clone()));
+            if whole.direction == crate::run::Direction::Reverse {
+                found.reverse();
+            }
+            assert_eq!(found, self.entries(*index));
+        }
+    }
+
     pub(super) fn write(&mut self, store: &mut impl Writable, choices: &mut Choices<'_>) {
         let (table, mut next) = (self.table, self.clone());
         let result = match choices.below(100) {
-            0..=79 => {
+            0..=9 => {
+                let changes = self.choose_stretch(choices);
+                next.rows.extend(changes.clone());
+                let mut statement = store.statement().unwrap();
+                let rows = changes.iter().map(|(id, row)| (*id, row.as_deref().map(ModelRow::as_row)));
+                let written = table.batch(&mut *statement, rows);
+                // A scan notes the gaps, which must go if the statement does.
+                if written.is_ok() {
+                    next.check_entries(&*statement, choices.pick(&[Scan::all(), Scan::all().reverse()]));
+                    if choices.one_in(4) {
+                        return;
+                    }
+                }
+                statement.finish().and(written)
+            }
+            10..=79 => {
                 let (id, row) = self.choose_change(choices);
                 let was_present = next.rows.insert(id, row.clone()).flatten().is_some();
                 match row {
@@ -182,16 +227,25 @@ impl TableModel {
         self.settle(next, built.map(drop));
     }
 
+    fn look_up(&self, id: RowId) -> Lookup<ModelRow> {
+        self.rows.get(&id).map_or(Lookup::Absent, |row| row.as_deref().cloned().map_or(Lookup::Deleted, Lookup::Found))
+    }
+
     /// Compares one of each kind of read.
     pub(super) fn sample(&self, store: &impl Readable, choices: &mut Choices<'_>) {
         let row_key = |choices: &mut Choices<'_>| RowId::new(choices.below(ROWS) as u64).as_ref().to_vec();
         let id = RowId::new(choices.below(ROWS) as u64);
-        let expected = self
-            .rows
-            .get(&id)
-            .map_or(Lookup::Absent, |row| row.as_deref().cloned().map_or(Lookup::Deleted, Lookup::Found));
+        let expected = self.look_up(id);
         assert_eq!(self.table.holds(store, id).unwrap(), expected.is_held());
         assert_eq!(self.table.get(store, id).unwrap().map(|row| ModelRow::of(row.row())), expected);
+        let ids: Vec<_> = (0..choices.pick(&[0, 3, 40])).map(|_| RowId::new(choices.below(ROWS) as u64)).collect();
+        let found =
+            self.table.get_many(store, &ids).unwrap().into_iter().map(|row| row.map(|row| ModelRow::of(row.row())));
+        assert!(found.eq(ids.iter().map(|id| self.look_up(*id))));
+        let held: Vec<_> = self.rows.iter().map(|(id, row)| (*id, row.is_some())).collect();
+        let list = |page: crate::RowPage| page.iter().map(|(id, row)| (id, row.is_some())).collect();
+        let id_of = |(id, _): &(RowId, bool)| id.as_ref().to_vec();
+        check_seeks(choices, row_key, (held, id_of), (|scan| self.table.scan(store, scan), list));
         let (scan, rows) =
             choose_scan_of(choices, row_key, self.rows.iter().collect(), |(id, _)| id.as_ref().to_vec(), true);
         self.check_rows(store, scan, &rows);
@@ -203,11 +257,16 @@ impl TableModel {
         let key = if entries.is_empty() || choices.one_in(4) { choices.key() } else { choices.pick(&entries).0 };
         let (scan, expected) =
             choose_scan_of(choices, |choices| choices.key(), entries.clone(), |entry| entry.0.clone(), false);
+        assert_eq!(index.count_in(store, scan.clone()).unwrap(), expected.len() as u64);
         assert_eq!(list_entries(index.scan(store, scan)), expected);
+        let sorted = (entries.clone(), |entry: &Listed| entry.0.clone());
+        check_seeks(choices, |choices| choices.key(), sorted, (|scan| index.scan(store, scan), list_page));
         entries.retain(|entry| entry.0 == key);
         assert_eq!(index.count(store, &key).unwrap(), entries.len() as u64);
         let first = index.entries(store, &key, Scan::all().limit(1)).next().unwrap().unwrap();
         assert_eq!(first.resume(), entries.first().map(|entry| entry.1.as_ref()));
+        let sorted = (entries.clone(), |entry: &Listed| entry.1.as_ref().to_vec());
+        check_seeks(choices, row_key, sorted, (|scan| index.entries(store, &key, scan), list_page));
         let (scan, expected) = choose_scan_of(choices, row_key, entries, |entry| entry.1.as_ref().to_vec(), true);
         assert_eq!(list_entries(index.entries(store, &key, scan)), expected);
     }
@@ -239,11 +298,15 @@ impl TableModel {
     }
 }
 
-fn list_entries(pages: crate::Pages<crate::EntryPage>) -> Vec<(Vec<u8>, RowId, bool)> {
-    let owned = |page: crate::EntryPage| {
-        page.iter().map(|entry| (entry.key().to_vec(), entry.row_id(), entry.is_complete())).collect::<Vec<_>>()
-    };
-    pages.flat_map(|page| owned(page.unwrap())).collect()
+/// An entry's key, row and completeness.
+type Listed = (Vec<u8>, RowId, bool);
+
+fn list_page(page: crate::EntryPage) -> Vec<Listed> {
+    page.iter().map(|entry| (entry.key().to_vec(), entry.row_id(), entry.is_complete())).collect()
+}
+
+fn list_entries(pages: crate::Pages<crate::EntryPage>) -> Vec<Listed> {
+    pages.flat_map(|page| list_page(page.unwrap())).collect()
 }
 
 /// Runs random operations on a staged table, and panics where the model disagrees.

@@ -7,12 +7,18 @@ mod stored;
 pub use self::document::document;
 pub use self::run::run;
 pub use self::stored::stored_records;
-use super::{Choices, check_database, check_records, check_staged_table};
+use super::{Choices, check_database, check_records, check_shapes, check_staged_table};
 use crate::{ErrorKind, Result};
 
-/// Takes `input` as operations on private records.
+/// Takes `input` as operations on private records, or as a shape of work.
 pub fn record_operations(input: &[u8]) {
-    check_records(&mut Choices::Bytes(input));
+    let choices = &mut Choices::Bytes(input);
+    // A step of a shape writes up to megabytes, so few inputs take that way.
+    if choices.one_in(8) {
+        check_shapes(choices)
+    } else {
+        check_records(choices)
+    };
 }
 
 /// Takes `input` as operations on a staged table or on a database.
