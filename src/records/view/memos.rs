@@ -17,8 +17,10 @@ pub(crate) trait Memo: Any + Send + Sync {
     fn memory_bytes(&self) -> usize;
 }
 
+type ChargedMemo = (Arc<dyn Memo>, Reservation);
+
 #[derive(Default)]
-pub(super) struct Memos(RwLock<HashMap<OwnerId, (Arc<dyn Memo>, Reservation)>>);
+pub(super) struct Memos(RwLock<HashMap<OwnerId, ChargedMemo>>);
 
 impl Memos {
     #[inline]
