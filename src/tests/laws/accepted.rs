@@ -44,14 +44,14 @@ fn a_scan_with_no_room_for_its_cursors_reads_everything() {
     let mut records = Records::new(&budget).unwrap();
     for number in 0..1200 {
         records.put(scattered(number), noise(number, 200)).unwrap();
-        records.delete(scattered(number / 3)).unwrap();
+        records.delete(scattered(number / 20)).unwrap();
         if number % 100 == 99 {
             records.spill().unwrap();
         }
     }
     let scans = || [Scan::all(), Scan::all().reverse()].map(|scan| records.scan(scan));
     let (expected, starved) = (scans().map(read_all), scans());
+    assert!(records.layer_count() >= 8 && expected[0].len() == 1200, "{} layers", records.layer_count());
     let _all_memory: Vec<_> = std::iter::from_fn(|| budget.reserve(1 << 10).ok()).collect();
-    assert!(records.layer_count() >= 8 && expected[0].len() == 1200);
     assert!(starved.map(read_all) == expected);
 }

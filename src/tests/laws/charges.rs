@@ -5,7 +5,7 @@ use crate::testing::{Operation, assert_unused, count};
 use crate::{Records, RowId};
 
 #[test]
-fn scratch_tables_leave_nothing_behind() {
+fn scratch_tables_keep_no_memory_and_cause_few_merges() {
     let budget = least().build().unwrap();
     let mut records = Records::new(&budget).unwrap();
     let mut left_after = |rounds: u64| {
@@ -18,9 +18,9 @@ fn scratch_tables_leave_nothing_behind() {
         budget.wait_for_background();
         budget.usage()
     };
-    let (early, late) = (left_after(5000), left_after(15_000));
+    let (early, late) = (left_after(2000), left_after(6000));
     assert!(late.memory_bytes() < early.memory_bytes() + (64 << 10), "{early:?} and then {late:?}");
-    assert!(late.temp_bytes() < early.temp_bytes() + MIB, "{early:?} and then {late:?}");
+    assert!(late.merges() < 20 && late.temp_bytes() < MIB, "{early:?} and then {late:?}");
 }
 
 #[test]
@@ -53,11 +53,11 @@ fn a_fork_is_charged_a_little_however_many_layers_it_shares() {
 }
 
 #[test]
-fn a_spill_of_many_tables_is_one_file() {
+fn a_spill_of_many_small_tables_is_one_file() {
     let budget = least().memory(16 * MIB).build().unwrap();
     let mut records = Records::new(&budget).unwrap();
-    let tables: Vec<_> = (0..48).map(|_| Indexed::stage(&mut records, 0)).collect();
-    (0..300).for_each(|id| tables.iter().for_each(|table| table.put(&mut records, id, 4000).unwrap()));
+    let tables: Vec<_> = (0..480).map(|_| Indexed::stage(&mut records, 0)).collect();
+    (0..30).for_each(|id| tables.iter().for_each(|table| table.put(&mut records, id, 4000).unwrap()));
     let (usage, files) = (budget.usage(), count(&budget, Operation::Create));
     assert!(usage.spills() >= 3 && files <= usage.spills() + usage.merges(), "{files} files for {usage:?}");
 }

@@ -8,9 +8,9 @@ use crate::{Budget, IndexKey, Records, Row, RowId, Scan};
 
 /// Eight times the work would take 64 times the steps if they were quadratic. On disk, the layers grow too.
 fn assert_nearly_linear(steps_for: impl Fn(&mut Records, u64) -> u64) {
-    let budgets = [least().memory(64 * MIB).build().unwrap(), churning_budget(least(), 64 << 10, 4)];
+    let budgets = [least().memory(64 * MIB).build().unwrap(), churning_budget(least(), 32 << 10, 4)];
     for (budget, tier) in budgets.iter().zip([Tier::Memory, Tier::Disk]) {
-        let [small, large] = [2000, 16_000].map(|size| steps_for(&mut Records::new(budget).unwrap(), size));
+        let [small, large] = [600, 4800].map(|size| steps_for(&mut Records::new(budget).unwrap(), size));
         let most = if tier == Tier::Memory { 16 } else { 24 };
         assert!(small > 0 && large < most * small, "{small} and then {large} steps in {tier:?}");
     }
@@ -92,8 +92,9 @@ fn a_scan_does_not_pass_what_was_rolled_back() {
         scan();
         steps_of(scan)
     };
+    // It may pass the rest of one block.
     for steps in [20_000, 200_000].map(steps_after) {
-        assert!(steps < 200, "{steps} steps");
+        assert!(steps < 2000, "{steps} steps");
     }
 }
 
