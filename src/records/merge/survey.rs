@@ -61,7 +61,9 @@ fn is_dead_at(
     let reader =
         savepoints.get(savepoints.partition_point(|&savepoint| savepoint < moment)).map_or(Moment::MAX, |&at| at);
     let is_hidden = moment > layers[0].bound || entry.lifetime.from > run.age_at(layers[0].bound.min(reader));
-    if is_hidden || is_dead(if space == Space::RETIRED { Space::of(key) } else { space })? {
+    // Only a merge that takes in the oldest layer can drop the record that retires a space.
+    let owner = if space == Space::RETIRED && layers[0].slot.start == 0 { Space::of(key) } else { space };
+    if is_hidden || is_dead(owner)? {
         return Ok(true);
     }
     let probe = Probe::new(space, key);
