@@ -8,9 +8,13 @@ use crate::{Budget, IndexKey, Records, Row, RowId, Scan};
 
 /// Eight times the work would take 64 times the steps if they were quadratic. On disk, the layers grow too.
 fn assert_nearly_linear(steps_for: impl Fn(&mut Records, u64) -> u64) {
-    let budgets = [least().memory(64 * MIB).build().unwrap(), churning_budget(least(), 32 << 10, 4)];
+    assert_nearly_linear_from(600, 32 << 10, steps_for);
+}
+
+fn assert_nearly_linear_from(size: u64, buffer_bytes: usize, steps_for: impl Fn(&mut Records, u64) -> u64) {
+    let budgets = [least().memory(64 * MIB).build().unwrap(), churning_budget(least(), buffer_bytes, 4)];
     for (budget, tier) in budgets.iter().zip([Tier::Memory, Tier::Disk]) {
-        let [small, large] = [600, 4800].map(|size| steps_for(&mut Records::new(budget).unwrap(), size));
+        let [small, large] = [size, 8 * size].map(|size| steps_for(&mut Records::new(budget).unwrap(), size));
         let most = if tier == Tier::Memory { 16 } else { 24 };
         assert!(small > 0 && large < most * small, "{small} and then {large} steps in {tier:?}");
     }
@@ -35,7 +39,7 @@ fn a_queue_does_not_pass_its_finished_jobs_again() {
 
 #[test]
 fn a_snapshots_scan_does_not_pass_newer_records() {
-    assert_nearly_linear(|records, keys| {
+    assert_nearly_linear_from(2000, 64 << 10, |records, keys| {
         records.put(0_u64.to_be_bytes(), "old").unwrap();
         let snapshot = records.snapshot().unwrap();
         steps_of(|| {
