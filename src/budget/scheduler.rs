@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::ledger::Ledger;
 use super::sync::{Mutex, sleep};
-use super::{Budget, CancelToken, Purpose, Reservation, Stop};
+use super::{Budget, CancelToken, Purpose, Reservation, Stop, TempUse};
 use crate::error::{Error, ErrorKind, Result};
 
 const PAUSE: Duration = Duration::from_millis(1);
@@ -135,6 +135,8 @@ impl Budget {
             return Err(small.out_of_memory(bytes, None));
         }
         let (mut stuck, mut idle_pauses) = (Stuck::default(), 0);
+        // Each read would otherwise try again to tidy a full disk, for memory that it can get elsewhere or do without.
+        let mut spares_disk = matches!(purpose, Purpose::Reader | Purpose::Optional);
         loop {
             let host_mark = self.host_mark();
             let short = match self.take(bytes, purpose, Ledger::ALL_QUARTERS) {
@@ -142,13 +144,20 @@ impl Budget {
                 Err(short) => short,
             };
             cancel.check()?;
-            if self.shed_chunk() || short.borrow_from_host(bytes) || short.reclaim_best(&mut stuck, cancel)? {
+            let room_bytes = if spares_disk { self.temp_room_bytes(TempUse::Spill) } else { u64::MAX };
+            if self.shed_chunk()
+                || short.borrow_from_host(bytes)
+                || short.reclaim_best(&mut stuck, room_bytes, cancel)?
+            {
                 continue;
             }
             let short = match self.take(bytes, purpose, purpose.quarters_left()) {
                 Ok(reservation) => return Ok(reservation),
                 Err(short) => short,
             };
+            if purpose == Purpose::Reader && std::mem::take(&mut spares_disk) {
+                continue;
+            }
             let Ledger { free_bytes, loose_bytes, releases, .. } = &short.0.ledger;
             let coming_bytes = loose_bytes.load(Relaxed).saturating_sub(stuck.bytes);
             let needed_bytes = bytes + short.headroom_bytes(purpose.quarters_left());
@@ -164,12 +173,15 @@ impl Budget {
         }
     }
 
-    /// Makes one holder give way, or adds it to `stuck`. False if none is left to ask.
-    fn reclaim_best(&self, stuck: &mut Stuck, cancel: &CancelToken) -> Result<bool> {
+    /// Makes one holder give way, or adds it to `stuck`. False if none is left that needs at most `room_bytes` of disk.
+    fn reclaim_best(&self, stuck: &mut Stuck, room_bytes: u64, cancel: &CancelToken) -> Result<bool> {
         let is_stuck = |holder: &Weak<dyn Reclaim>| stuck.holders.iter().any(|known| known.ptr_eq(holder));
+        let fits =
+            |offer: &Offer| matches!(offer.urgency, Urgency::Free | Urgency::Evict) || offer.bytes as u64 <= room_bytes;
         let holders = self.0.holders.list().into_iter();
         let offers = holders.filter_map(|holder| Some((holder.upgrade()?.offer()?, holder)));
-        let (offers, mut holders): (Vec<_>, Vec<_>) = offers.filter(|(_, holder)| !is_stuck(holder)).unzip();
+        let (offers, mut holders): (Vec<_>, Vec<_>) =
+            offers.filter(|(offer, holder)| fits(offer) && !is_stuck(holder)).unzip();
         let Some(chosen) = choose(&offers) else { return Ok(false) };
         let (offer, holder) = (offers[chosen], holders.swap_remove(chosen));
         if let Some(Err(error)) = holder.upgrade().map(|holder| holder.reclaim(cancel)) {

@@ -36,7 +36,7 @@ fn staged_tables_match_the_model() {
 
 #[test]
 fn any_shape_of_work_keeps_the_laws() {
-    const SEEDS: u64 = 16;
+    const SEEDS: u64 = 24;
     let usages = run_seeds(SEEDS, 160, check_shapes);
     let merging = usages.iter().filter(|usage| usage.merges() > 0).count();
     assert!((usages.len() as u64) < SEEDS || 3 * merging >= usages.len(), "only {merging} seeds merge");

@@ -91,7 +91,7 @@ fn no_key_value_or_id_can_be_read_from_an_encrypted_spill() {
             transaction.put(keyspace, format!("SECRET-KEY{number}"), "SECRET-VALUE").unwrap();
             let document = Document::new().with("f", "SECRET-FIELD");
             collection.put(&mut transaction, &format!("SECRET-ID{number}"), &document).unwrap();
-            if number % 20 == 19 {
+            if number % 10 == 9 {
                 transaction.spill().unwrap();
             }
         }

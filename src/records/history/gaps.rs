@@ -2,11 +2,13 @@
 //!
 //! Without them a queue, which keeps deleting its first key, would pass all its deletions for each job. A write into a
 //! gap splits it, and a rollback to before its last deletion ends it. Neighbours join only when they are of a size, so
-//! a rollback or an older reader loses just the newest small pieces of a long gap.
+//! a rollback or an older reader loses just the newest small pieces of a long gap. When room runs out, the
+//! gaps go that no scan has met since it last did.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crate::budget::{Budget, Purpose, Reservation, Share, note_steps};
 use crate::records::range::successor;
@@ -38,9 +40,11 @@ impl Gap {
         GAP_BYTES + self.start.len() + self.end.len()
     }
 
-    fn joined(self, upper: Self) -> Self {
-        let (since, merges) = (self.since.max(upper.since), self.merges.max(upper.merges));
-        Self { start: self.start, end: upper.end, since, merges, weight: self.weight + upper.weight }
+    /// The two must touch or overlap.
+    fn joined(self, other: Self) -> Self {
+        let (since, merges) = (self.since.max(other.since), self.merges.max(other.merges));
+        let (start, end) = (self.start.min(other.start), self.end.max(other.end));
+        Self { start, end, since, merges, weight: self.weight + other.weight }
     }
 
     fn should_join(&self, upper: &Self) -> bool {
@@ -56,10 +60,16 @@ pub(in crate::records) struct Standpoint {
     pub merges: u64,
 }
 
+struct Known {
+    gap: Gap,
+    /// Since the last sweep.
+    was_met: AtomicBool,
+}
+
 #[derive(Default)]
 pub(in crate::records) struct Gaps {
     /// They do not overlap.
-    by_start: BTreeMap<Arc<[u8]>, Gap>,
+    by_start: BTreeMap<Arc<[u8]>, Known>,
     by_since: BTreeSet<(Moment, Arc<[u8]>)>,
     charge: Option<Reservation>,
 }
@@ -72,7 +82,7 @@ impl Gaps {
 
     fn covering(&self, flat_key: &[u8]) -> Option<&Gap> {
         note_steps(1);
-        let (_, gap) = self.by_start.range::<[u8], _>((Unbounded, Included(flat_key))).next_back()?;
+        let (_, Known { gap, .. }) = self.by_start.range::<[u8], _>((Unbounded, Included(flat_key))).next_back()?;
         (*flat_key < *gap.end).then_some(gap)
     }
 
@@ -80,13 +90,13 @@ impl Gaps {
     fn next_to(&self, gap: &Gap, direction: Direction) -> Option<&Gap> {
         note_steps(1);
         match direction {
-            Direction::Forward => self.by_start.get(&gap.end),
+            Direction::Forward => self.by_start.get(&gap.end).map(|known| &known.gap),
             Direction::Reverse => self.last_before(&gap.start).filter(|lower| lower.end == gap.start),
         }
     }
 
     fn last_before(&self, flat_key: &[u8]) -> Option<&Gap> {
-        self.by_start.range::<[u8], _>((Unbounded, Excluded(flat_key))).next_back().map(|(_, gap)| gap)
+        self.by_start.range::<[u8], _>((Unbounded, Excluded(flat_key))).next_back().map(|(_, known)| &known.gap)
     }
 
     /// The gap that holds `flat_key` for this reader, with all that follow it directly.
@@ -94,15 +104,18 @@ impl Gaps {
         let is_valid = |gap: &&Gap| gap.since <= reader.moment && gap.merges <= reader.merges;
         let first = self.covering(flat_key).filter(is_valid)?;
         let pieces = std::iter::successors(Some(first), |gap| self.next_to(gap, direction).filter(is_valid));
-        pieces
-            .cloned()
-            .reduce(|near, far| if direction == Direction::Forward { near.joined(far) } else { far.joined(near) })
+        pieces.inspect(|piece| self.by_start[&piece.start].was_met.store(true, Relaxed)).cloned().reduce(Gap::joined)
     }
 
-    /// Remembers `gap` if there is room, and if it overlaps none that is known.
+    /// Remembers `gap` if there is room.
     pub(in crate::records) fn note(&mut self, mut gap: Gap, budget: &Budget) -> bool {
-        if gap.start >= gap.end || self.last_before(&gap.end).is_some_and(|lower| lower.end > gap.start) {
+        if gap.start >= gap.end {
             return false;
+        }
+        // A scan walks across a known gap unawares if a split or a merge has left no deletion in it.
+        while let Some(known) = self.last_before(&gap.end).filter(|known| known.end > gap.start).cloned() {
+            self.remove(&known);
+            gap = gap.joined(known);
         }
         let pieces_toward = |direction| {
             std::iter::successors(self.next_to(&gap, direction), |piece| self.next_to(piece, direction)).count()
@@ -111,9 +124,21 @@ impl Gaps {
         loop {
             let lower = self.next_to(&gap, Direction::Reverse).filter(|lower| is_splintered || lower.should_join(&gap));
             let upper = self.next_to(&gap, Direction::Forward).filter(|upper| is_splintered || gap.should_join(upper));
-            let Some(neighbour) = lower.or(upper).cloned() else { return self.insert(gap, budget) };
+            let Some(neighbour) = lower.or(upper).cloned() else {
+                self.make_room(gap.bytes(), budget);
+                return self.insert(gap, budget);
+            };
             self.remove(&neighbour);
-            gap = if neighbour.start < gap.start { neighbour.joined(gap) } else { gap.joined(neighbour) };
+            gap = gap.joined(neighbour);
+        }
+    }
+
+    /// Comes before up to `bytes` are inserted. It leaves as much of the share as it holds, for other stores.
+    fn make_room(&mut self, bytes: usize, budget: &Budget) {
+        if self.charge.as_ref().is_some_and(|charge| charge.bytes() + bytes > budget.room_in(Share::Notes)) {
+            let unmet = self.by_start.values().filter(|known| !known.was_met.swap(false, Relaxed));
+            let unmet: Vec<_> = unmet.map(|known| known.gap.clone()).collect();
+            unmet.iter().for_each(|gap| self.remove(gap));
         }
     }
 
@@ -121,7 +146,7 @@ impl Gaps {
         let Some(charge) = budget.try_reserve_within(gap.bytes(), Share::Notes) else { return false };
         self.charge.get_or_insert_with(|| Reservation::empty(budget, Purpose::Within(Share::Notes))).absorb(charge);
         self.by_since.insert((gap.since, gap.start.clone()));
-        self.by_start.insert(gap.start.clone(), gap);
+        self.by_start.insert(gap.start.clone(), Known { gap, was_met: AtomicBool::new(false) });
         true
     }
 
@@ -135,6 +160,7 @@ impl Gaps {
     pub(in crate::records) fn split_at(&mut self, flat_key: &[u8], budget: &Budget) {
         let Some(gap) = self.covering(flat_key).cloned() else { return };
         self.remove(&gap);
+        self.make_room(2 * gap.bytes(), budget);
         let weight = gap.weight.div_ceil(2);
         let lower = Gap { end: flat_key.into(), weight, ..gap.clone() };
         let upper = Gap { start: successor(flat_key).into(), weight, ..gap };
@@ -144,7 +170,7 @@ impl Gaps {
     /// Takes out the gaps whose last deletion came after `moment`.
     pub(in crate::records) fn take_after(&mut self, moment: Moment) -> Vec<Gap> {
         let later = self.by_since.iter().rev().take_while(|(since, _)| *since > moment);
-        let later: Vec<_> = later.map(|(_, start)| self.by_start[start].clone()).collect();
+        let later: Vec<_> = later.map(|(_, start)| self.by_start[start].gap.clone()).collect();
         later.iter().for_each(|gap| self.remove(gap));
         later
     }
@@ -157,7 +183,7 @@ impl Gaps {
     pub(in crate::records) fn for_fork(&self, budget: &Budget) -> Self {
         let mut copy = Self::default();
         let gaps = self.by_start.values().filter(|_| self.by_start.len() <= MOST_INHERITED);
-        gaps.for_each(|gap| _ = copy.insert(gap.clone(), budget));
+        gaps.for_each(|known| _ = copy.insert(known.gap.clone(), budget));
         copy
     }
 }

@@ -36,7 +36,10 @@ impl Memos {
             return Ok(memo);
         }
         let (memo, mut memos) = (Arc::new(load()?), self.0.write());
-        let reserve = || budget.try_reserve_within(ENTRY_BYTES + memo.memory_bytes(), Share::Notes);
+        // A memo saves one lookup and a gap any number of steps, so memos leave a quarter of their share to gaps.
+        let (bytes, left_bytes) = (ENTRY_BYTES + memo.memory_bytes(), budget.share_bytes(Share::Notes) / 4);
+        let has_room = || budget.room_in(Share::Notes) >= bytes + left_bytes;
+        let reserve = || has_room().then(|| budget.try_reserve_within(bytes, Share::Notes)).flatten();
         // Without room it takes the place of another. All at once would leave none to find when tables come in turn.
         let charge = reserve().or_else(|| {
             memos.extract_if(|_, _| true).next()?;
