@@ -141,14 +141,21 @@ impl Arena {
         !self.long_values.is_empty()
     }
 
-    /// The memory that appending records of these sizes would allocate.
-    pub(super) fn growth(&self, sizes: impl Iterator<Item = usize>) -> usize {
+    /// The most memory that appending records of up to these sizes, or only some of them, would allocate.
+    pub(super) fn growth(&self, sizes: impl ExactSizeIterator<Item = usize>) -> usize {
         let (mut count, mut used, mut room) =
             (self.chunks.len(), self.chunks.last().map_or(0, |last| last.used), self.room());
-        let mut growth = 0;
+        let (mut growth, is_alone) = (0, sizes.len() == 1);
         for bytes in sizes {
             if bytes > room {
                 let (size, replaces) = self.next_chunk(count, used, bytes);
+                // With fewer bytes the only chunk may stop at each power of two on the way, and each must be paid for.
+                growth += match count {
+                    0 if !is_alone => size - self.least_chunk_bytes,
+                    1 if !is_alone && replaces => size - 2 * (used + room),
+                    1 if !is_alone => 2 * (size - (used + room)),
+                    _ => 0,
+                };
                 (count, used) = if replaces { (count, used) } else { (count + 1, 0) };
                 (room, growth) = (size - used, growth + size);
             }
@@ -343,5 +350,29 @@ impl Funds {
     #[inline]
     pub(super) fn refund(&mut self, bytes: usize) {
         self.credit += bytes;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn records_that_turn_out_smaller_or_are_left_out_never_need_more_than_was_paid() {
+        const PLENTY: usize = 1 << 20;
+        let (mut random, budget) = (fastrand::Rng::with_seed(1), crate::Budget::builder().build().unwrap());
+        for _ in 0..2000 {
+            let mut arena = Arena::new(64 << 10, 0);
+            for _ in 0..4 {
+                let lens: Vec<_> =
+                    (0..random.usize(1..6)).map(|_| random.usize(..16 << 10) >> random.u8(..8)).collect();
+                let paid = arena.growth(lens.iter().map(|&len| record_bytes(len, 0)));
+                let mut funds = Funds { charge: budget.try_reserve(PLENTY).unwrap(), credit: PLENTY };
+                for len in lens.into_iter().filter(|_| random.bool()) {
+                    arena.push(Head { lane: 0, links: None, is_fresh: false }, &vec![0; len], None, &mut funds);
+                }
+                assert!(PLENTY - funds.credit <= paid, "{} bytes for {paid}", PLENTY - funds.credit);
+            }
+        }
     }
 }
