@@ -1,5 +1,6 @@
 //! The fuzz targets on seeded bytes, and on the inputs with which they found faults.
 
+use super::support::size;
 use crate::testing::{Choices, fuzz};
 
 fn on_seeded_inputs(count: u64, most_bytes: usize, target: fn(&[u8])) {
@@ -13,12 +14,12 @@ fn on_seeded_inputs(count: u64, most_bytes: usize, target: fn(&[u8])) {
 
 #[test]
 fn changed_runs_with_right_checksums_never_panic() {
-    on_seeded_inputs(2000, 24, fuzz::run);
+    on_seeded_inputs(size(2000, 40_000), 24, fuzz::run);
 }
 
 #[test]
 fn changed_records_with_right_checksums_never_panic() {
-    on_seeded_inputs(2000, 40, fuzz::stored_records);
+    on_seeded_inputs(size(2000, 40_000), 40, fuzz::stored_records);
 }
 
 #[test]
@@ -29,6 +30,6 @@ fn any_bytes_as_a_document_never_panic() {
 
 #[test]
 fn any_bytes_are_valid_operations() {
-    on_seeded_inputs(20, 400, fuzz::record_operations);
-    on_seeded_inputs(10, 400, fuzz::table_operations);
+    on_seeded_inputs(size(20, 300), 400, fuzz::record_operations);
+    on_seeded_inputs(size(10, 150), 400, fuzz::table_operations);
 }
