@@ -2,7 +2,7 @@
 
 use super::contents::TableContents;
 use super::shape::{Room, Shape};
-use crate::budget::steps_of;
+use crate::budget::{TempUse, steps_of};
 use crate::{ErrorKind, Records, Result, RowId, Scan};
 
 /// What the work has needed of the disk.
@@ -47,7 +47,7 @@ pub(super) fn check_layers(records: &Records, room: &Room) {
 }
 
 /// Short reads cost a search in each layer, whatever lies in their way.
-pub(super) fn check_short_reads(records: &Records, contents: &TableContents, shape: &Shape) {
+pub(super) fn check_short_reads(records: &Records, contents: &TableContents, shape: &Shape, room: &Room) {
     const STEPS_PER_LAYER: u64 = 200;
     let check = |name: &str, read: &dyn Fn()| {
         let layers = records.layer_count() as u64;
@@ -55,12 +55,14 @@ pub(super) fn check_short_reads(records: &Records, contents: &TableContents, sha
         let steps = (0..3).map(|_| steps_of(read)).min().unwrap();
         assert!(steps <= STEPS_PER_LAYER * (layers + 2), "{name} took {steps} steps in {layers} layers");
     };
-    let table = contents.table;
+    let (table, budget) = (contents.table, &room.budget);
+    // Gaps need memory, which cannot be freed while the quota has no room for a buffer.
+    let has_gaps = budget.temp_room_bytes(TempUse::Spill) >= budget.memory_limit_bytes();
     check("a lookup", &|| drop(table.get(records, RowId::new(shape.ids as u64 / 2)).unwrap()));
     check("a count", &|| _ = table.count(records).unwrap());
     for scan in [Scan::all().limit(1), Scan::all().reverse().limit(1)] {
         check("a scan of rows", &|| table.scan(records, scan.clone()).for_each(|page| drop(page.unwrap())));
-        if let Some(index) = contents.indexes.first() {
+        if let Some(index) = contents.indexes.first().filter(|_| has_gaps) {
             check("a scan of entries", &|| index.scan(records, scan.clone()).for_each(|page| drop(page.unwrap())));
             check("first", &|| _ = index.first(records, shape.key(0, shape.key_bytes)).unwrap());
         }

@@ -159,7 +159,7 @@ impl Work {
             contents.apply(records, shape, Edit { table: Some(table), id, version })
         });
         self.needs.judge(&self.room, worked);
-        laws::check_short_reads(records, &contents.tables[table], shape);
+        laws::check_short_reads(records, &contents.tables[table], shape, &self.room);
     }
 
     /// Clears tables, or drops them for new ones.
@@ -185,7 +185,7 @@ impl Work {
         let Store { records, contents, .. } = &self.stores[at];
         contents.tables[table].sample(records, &self.shape, choices);
         contents.sample_bare(&records.snapshot().unwrap(), &self.shape, choices);
-        laws::check_short_reads(records, &contents.tables[table], &self.shape);
+        laws::check_short_reads(records, &contents.tables[table], &self.shape, &self.room);
     }
 
     fn use_history(&mut self, at: usize, table: usize, choices: &mut Choices<'_>) {
