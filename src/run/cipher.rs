@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use parking_lot::Mutex;
+use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, Tag, UnboundKey};
 
 use crate::budget::Encryption;
 use crate::error::{Error, ErrorKind, Result};
@@ -13,7 +13,6 @@ const CHECKSUM_BYTES: usize = 4;
 /// Few enough that no two files' random ranges of nonces will ever meet.
 const FILES_PER_KEY: u32 = 1 << 16;
 
-/// From the system, since aws-lc's own generator takes tens of milliseconds to start.
 fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(|_| Error::new(ErrorKind::Io, "could not get random bytes"))?;
@@ -92,24 +91,25 @@ impl Cipher {
     /// Fills `frame`, which is [`Cipher::trailer_bytes`] longer than `payload` and will be stored at `offset`.
     pub(crate) fn protect(&self, offset: u64, payload: &[u8], frame: &mut [u8]) -> Result<()> {
         let (body, trailer) = frame.split_at_mut(payload.len());
+        body.copy_from_slice(payload);
         let Some(key) = &self.key else {
-            body.copy_from_slice(payload);
             trailer.copy_from_slice(&self.checksum(offset, payload));
             return Ok(());
         };
-        key.seal_out_of_place_scatter(self.nonce(offset), Aad::empty(), payload, body, &[], trailer)
+        key.seal_in_place_separate_tag(self.nonce(offset), Aad::empty(), body)
+            .map(|tag| trailer.copy_from_slice(tag.as_ref()))
             .map_err(|_| Error::new(ErrorKind::Io, "could not encrypt a spill block"))
     }
 
     /// Checks `frame` and copies its payload into `payload`, which is [`Cipher::trailer_bytes`] shorter.
     pub(crate) fn recover(&self, offset: u64, frame: &[u8], payload: &mut [u8]) -> Result<()> {
         let (body, trailer) = frame.split_at(payload.len());
+        payload.copy_from_slice(body);
         let intact = match &self.key {
-            Some(key) => key.open_separate_gather(self.nonce(offset), Aad::empty(), body, trailer, payload).is_ok(),
-            None => {
-                payload.copy_from_slice(body);
-                self.checksum(offset, payload) == trailer
-            }
+            Some(key) => Tag::try_from(trailer)
+                .and_then(|tag| key.open_in_place_separate_tag(self.nonce(offset), Aad::empty(), tag, payload, 0..))
+                .is_ok(),
+            None => self.checksum(offset, payload) == trailer,
         };
         if intact { Ok(()) } else { Err(Error::corrupt(format_args!("the block at byte {offset} fails its check"))) }
     }
