@@ -23,6 +23,8 @@ pub(crate) struct DiskSpeeds {
     pub disk_bytes_per_second: AtomicU64,
     /// Recent speed at which zstd made spilled blocks smaller.
     pub zstd_saved_bytes_per_second: AtomicU64,
+    /// How many frames had been written on a slow disk at the last write, so that a new file starts no new trial of zstd.
+    pub frames: AtomicU64,
 }
 
 impl Budget {

@@ -105,11 +105,18 @@ pub(super) struct Write<'a> {
     pub space: Space,
     pub key: &'a [u8],
     pub change: Change<'a>,
-    /// Its [`table_hash`].
-    pub hash: u32,
+    /// Its [`table_hash`], if that has been worked out already.
+    pub hash: Option<u32>,
 }
 
-/// A few writes that are applied together.
+impl Write<'_> {
+    #[inline(always)]
+    pub(super) fn hash(&self) -> u32 {
+        self.hash.unwrap_or_else(|| table_hash(self.space, self.key))
+    }
+}
+
+/// A few writes that are applied together. In each space deletions come first, and no key is given two values.
 pub(super) trait Writes<'a>: ExactSizeIterator<Item = Write<'a>> + Clone {}
 
 impl<'a, T: ExactSizeIterator<Item = Write<'a>> + Clone> Writes<'a> for T {}

@@ -1,5 +1,7 @@
 //! One space's share of a buffer.
 
+use std::sync::atomic::AtomicBool;
+
 use crate::records::space::{Space, SpaceKind};
 
 pub(in crate::records) struct Lane {
@@ -13,11 +15,25 @@ pub(in crate::records) struct Lane {
     pub(super) highest: u128,
     /// Until it has, a key that the writer knows to have no value is new to the lane.
     pub(super) has_had_deletions: bool,
+    /// Whether its keys are in the hash table. If not, each has one record.
+    pub(super) is_hashed: bool,
+    /// Set by a reader that missed its keys in the hash table.
+    pub(super) is_wanted: AtomicBool,
 }
 
 impl Lane {
-    pub(super) fn new(space: Space) -> Self {
-        Self { space, keys: 0, bytes: 0, unordered_keys: 0, lowest: u128::MAX, highest: 0, has_had_deletions: false }
+    pub(super) fn new(space: Space, is_hashed: bool) -> Self {
+        Self {
+            space,
+            keys: 0,
+            bytes: 0,
+            unordered_keys: 0,
+            lowest: u128::MAX,
+            highest: 0,
+            has_had_deletions: false,
+            is_hashed,
+            is_wanted: AtomicBool::new(false),
+        }
     }
 
     /// Such a lane's run overlaps few others, so a lookup passes over it by its range, and a merge may keep it.

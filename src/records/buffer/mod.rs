@@ -9,10 +9,12 @@
 //!                       ^ the savepoint's moment         order   a=1, b=2
 //! ```
 //!
-//! Without the savepoint, `a=3` would have replaced `a=1` in place. Nothing here reserves memory: a write says what it
-//! lacks, and is tried again once that is paid.
+//! Without the savepoint, `a=3` would have replaced `a=1` in place. Keys that are known to be new stay out of the table
+//! until someone needs them there. Nothing here reserves memory: a write says what it lacks, and is tried again once
+//! that is paid.
 
 mod arena;
+mod hashing;
 mod lane;
 mod order;
 mod sort;
@@ -24,9 +26,10 @@ use foldhash::HashMap;
 
 pub(super) use self::arena::LaneId;
 use self::arena::{Arena, Funds, Head, Offset, Stored, long_value_bytes, record_bytes};
+use self::hashing::Hashing;
 pub(super) use self::lane::Lane;
 use self::order::{Item, Order, Walk};
-use self::sort::AHEAD;
+use self::sort::{AHEAD, first_records};
 pub(super) use self::table::TableHint;
 use self::table::{HashTable, Position};
 use super::change::{Change, Lookup, Parts, Write, Writes, table_hash};
@@ -50,7 +53,7 @@ const VISITED_TOGETHER: usize = 1024;
 /// What one buffer learned for the next.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Forecast {
-    /// How many keys it held for each MiB.
+    /// How many keys its hash table held for each MiB.
     pub keys_per_mib: usize,
     pub is_rising: bool,
 }
@@ -60,7 +63,9 @@ pub(super) struct Forecast {
 pub(super) struct Buffer {
     start: Moment,
     arena: Arena,
+    keys: usize,
     table: HashTable,
+    hashing: Hashing,
     /// The table is first made large enough for this many keys.
     expected_keys: usize,
     /// The size at which it stops taking writes.
@@ -110,7 +115,9 @@ impl Buffer {
         Self {
             start,
             arena: Arena::new(budget.settings().chunk_bytes, forecast.map_or(0, |_| full_bytes)),
+            keys: 0,
             table: HashTable::default(),
+            hashing: Hashing::new(forecast.is_some()),
             expected_keys: forecast.map_or(0, |forecast| (forecast.keys_per_mib * (full_bytes >> 10)) >> 10),
             full_bytes,
             lanes: Vec::new(),
@@ -188,7 +195,9 @@ impl Buffer {
         for write in writes.clone() {
             chunk_bytes += record_bytes(write.key.len(), write.change.value_len());
             long_bytes += long_value_bytes(write.change.value_len());
+            self.hash_lane_for(&write)?;
         }
+        self.hash_wanted_lanes()?;
         let is_new = self.table.memory_bytes() == 0;
         let capacity = self.table.grown_capacity(writes.len() + if is_new { self.expected_keys } else { 0 });
         let mut needed = writes.len() * (order::BYTES_PER_KEY + LANE_BYTES) + usize::from(is_new) * FIXED_BYTES;
@@ -201,30 +210,38 @@ impl Buffer {
             return Err(needed - self.funds.credit);
         }
         if let Some(capacity) = capacity {
-            self.funds.spend(Slab::<u64>::cost(capacity) + usize::from(is_new) * FIXED_BYTES);
-            self.funds.refund(self.table.memory_bytes());
-            self.table.grow(capacity);
+            self.funds.spend(usize::from(is_new) * FIXED_BYTES);
+            self.grow_table(capacity);
         }
         // Counts are written last, so their latest versions load while the other records are copied.
         writes
             .clone()
             .filter(|write| matches!(write.change, Change::Add(_)))
-            .for_each(|write| self.prefetch_latest(write.hash));
+            .for_each(|write| self.prefetch_latest(write.hash()));
         for write in writes {
             self.apply(write, highest_pin);
         }
         Ok(())
     }
 
+    /// The caller has seen to it that the funds suffice.
+    fn grow_table(&mut self, capacity: usize) {
+        self.funds.spend(Slab::<u64>::cost(capacity));
+        self.funds.refund(self.table.memory_bytes());
+        self.table.grow(capacity);
+    }
+
     #[inline(always)]
-    fn apply(&mut self, Write { space, key, change, hash }: Write<'_>, highest_pin: Moment) {
-        let id = self.lane_of(space).unwrap_or_else(|| self.add_lane(space));
+    fn apply(&mut self, write: Write<'_>, highest_pin: Moment) {
+        let Write { space, key, change, .. } = write;
+        let id = self.lane_of(space).unwrap_or_else(|| self.add_lane(&write));
         let (lane, prefix) = (&mut self.lanes[id as usize], wide_key_prefix(key));
-        let (is_unordered, is_insert) = (prefix <= lane.highest, matches!(change, Change::Insert(_)));
+        let (is_unordered, is_insert) = (prefix <= lane.highest && lane.keys > 0, matches!(change, Change::Insert(_)));
         (lane.lowest, lane.highest) = (prefix.min(lane.lowest), prefix.max(lane.highest));
         lane.has_had_deletions |= change.is_deletion();
         let may_be_here = is_unordered && (lane.has_had_deletions || !is_insert);
-        let found = may_be_here.then(|| self.find(hash, id, key));
+        let hash = lane.is_hashed.then(|| write.hash());
+        let found = hash.filter(|_| may_be_here).map(|hash| self.find(hash, id, key));
         let (position, latest) = found.map_or((None, None), |(position, latest)| (Some(position), latest));
         let count_bytes;
         let value = match change {
@@ -247,15 +264,16 @@ impl Buffer {
         } else {
             self.funds.spend(order::BYTES_PER_KEY);
             let lane = &mut self.lanes[id as usize];
-            lane.keys += 1;
+            (self.keys, lane.keys) = (self.keys + 1, lane.keys + 1);
             lane.unordered_keys = lane.unordered_keys.saturating_add(is_unordered.into());
             lane.bytes += (key.len() + change.value_len()) as u64;
             Head { lane: id, links: None, is_fresh: is_insert }
         };
         let offset = self.arena.push(head, key, value, &mut self.funds);
-        match position {
-            Some(position) => self.table.set(position, hash, offset),
-            None => self.table.add(hash, offset),
+        match (hash, position) {
+            (Some(hash), Some(position)) => self.table.set(position, hash, offset),
+            (Some(hash), None) => self.table.add(hash, offset),
+            (None, _) => {}
         }
     }
 
@@ -269,9 +287,9 @@ impl Buffer {
     }
 
     #[cold]
-    fn add_lane(&mut self, space: Space) -> LaneId {
+    fn add_lane(&mut self, first: &Write<'_>) -> LaneId {
         self.funds.spend(LANE_BYTES);
-        self.lanes.push(Lane::new(space));
+        self.lanes.push(Lane::new(first.space, self.hashing.begins_with(first)));
         if self.lanes.len() > FEW_LANES {
             let unlisted = (0..).zip(&self.lanes).skip(self.lane_ids.len());
             self.lane_ids.extend(unlisted.map(|(id, lane)| (lane.space, id)));
@@ -313,7 +331,10 @@ impl Buffer {
     #[inline]
     pub(super) fn get(&self, space: Space, key: &[u8], hash: u32, bound: Moment) -> Lookup<&[u8]> {
         let lane = self.lane_of(space).filter(|&lane| wide_key_prefix(key) <= self.lanes[lane as usize].highest);
-        let latest = lane.and_then(|lane| self.find(hash, lane, key).1);
+        let latest = lane.and_then(|lane| match self.lanes[lane as usize].is_hashed {
+            true => self.find(hash, lane, key).1,
+            false => self.find_in_order(lane, key),
+        });
         let version = latest.and_then(|latest| self.arena.version_before(latest, self.offset_of(bound)));
         version.map_or(Lookup::Absent, |version| version.value.map_or(Lookup::Deleted, Lookup::Found))
     }
@@ -326,14 +347,21 @@ impl Buffer {
         drop(order);
         let mut order = self.order.write();
         if !order.is_current(&self.arena) {
-            order.update(&self.arena, &self.lanes, self.table.len());
+            order.update(&self.arena, &self.lanes, self.keys);
         }
         RwLockWriteGuard::downgrade(order)
     }
 
-    /// Does the sorting that a walk needs.
+    /// Whether a pass over the arena meets each lane's keys in order, and such passes cost less than sorting.
+    fn is_in_order(&self) -> bool {
+        self.lanes.len() <= 2 && self.lanes.iter().all(|lane| lane.unordered_keys == 0)
+    }
+
+    /// Does the sorting that [`Buffer::for_each_key`] needs.
     pub(super) fn sort(&self) {
-        drop(self.sorted());
+        if !self.is_in_order() {
+            drop(self.sorted());
+        }
     }
 
     /// Visits the keys of `range` that are visible at `bound`, for as long as `visit` returns true.
@@ -370,6 +398,10 @@ impl Buffer {
     #[inline]
     pub(super) fn for_each_key(&self, id: LaneId, mut visit: impl FnMut(Versions<'_>) -> Result<()>) -> Result<()> {
         let lane = &self.lanes[id as usize];
+        if self.is_in_order() {
+            let records = first_records(&self.arena, 0).filter(|record| record.head.lane == id);
+            return records.take(lane.keys as usize).try_for_each(|record| visit(self.versions(record)));
+        }
         let (lines, mut offsets) = (lane.lines_per_record(), Vec::with_capacity(VISITED_TOGETHER));
         let mut visit_all = |offsets: &mut Vec<Offset>| {
             offsets.iter().take(AHEAD).for_each(|&offset| self.arena.prefetch(offset, lines));
@@ -417,7 +449,7 @@ impl Buffer {
                 Some(value) if is_fresh && links.is_none() => Change::Insert(Parts(&[], value)),
                 value => Change::to(value),
             };
-            (self.moment_of(&record), Write { space, key: record.key, change, hash: self.hash_of(&record) })
+            (self.moment_of(&record), Write { space, key: record.key, change, hash: None })
         })
     }
 
@@ -426,24 +458,26 @@ impl Buffer {
         let end = self.offset_of(bound);
         let mut offset = end;
         while let Some(record) = self.arena.next(&mut offset) {
-            let (Head { lane, links, .. }, hash) = (record.head, self.hash_of(&record));
+            let Head { lane, links, .. } = record.head;
             // Each key has one record that is the first to go.
             if links.is_some_and(|links| links.previous >= end) {
                 continue;
             }
-            let (position, bytes) =
-                (self.find(hash, lane, record.key).0, record.key.len() + record.value.map_or(0, <[u8]>::len));
-            if let Some(links) = links {
+            let bytes = record.key.len() + record.value.map_or(0, <[u8]>::len);
+            let hash = self.lanes[lane as usize].is_hashed.then(|| self.hash_of(&record));
+            let cell = hash.map(|hash| (self.find(hash, lane, record.key).0, hash));
+            if let Some((links, (position, hash))) = links.zip(cell) {
                 self.table.set(position, hash, links.previous);
                 self.arena.set_replaced(links.previous, false);
             } else {
-                self.table.remove(position);
+                cell.into_iter().for_each(|(position, _)| self.table.remove(position));
+                self.keys -= 1;
                 self.funds.refund(order::BYTES_PER_KEY);
                 let lane = &mut self.lanes[lane as usize];
                 (lane.keys, lane.bytes) = (lane.keys - 1, lane.bytes.saturating_sub(bytes as u64));
             }
         }
-        self.order.get_mut().truncate(end, self.table.len(), &self.arena);
+        self.order.get_mut().truncate(end, self.keys, &self.arena);
         self.arena.truncate(end, &mut self.funds);
         // What a large statement no longer needs is for others to use.
         let surplus = self.funds.credit.saturating_sub(2 * self.budget().settings().chunk_bytes);

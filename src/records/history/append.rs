@@ -51,19 +51,23 @@ impl History {
     ) -> Result<()> {
         let (mut deposit, mut has_absorbed) = (None, false);
         loop {
-            match self.append(writes.clone(), deposit.take(), writer) {
+            match self.append(writes.clone(), &mut deposit, writer) {
                 Attempt::Written => return Ok(()),
                 Attempt::Damaged(error) => return Err(error),
                 // With no lock held, since making room may spill this very buffer.
                 Attempt::Lacks { bytes } => deposit = Some(self.reserve_step(bytes, cancel)?),
-                Attempt::NeedsAnotherBuffer if !has_absorbed && self.absorb_small_buffers() => has_absorbed = true,
-                Attempt::NeedsAnotherBuffer => return self.write_to_new_buffer(writes, writer, cancel),
+                Attempt::NeedsAnotherBuffer => {
+                    deposit = None;
+                    if std::mem::replace(&mut has_absorbed, true) || !self.absorb_small_buffers() {
+                        return self.write_to_new_buffer(writes, writer, cancel);
+                    }
+                }
             }
         }
     }
 
     #[inline]
-    fn append<'a>(&self, writes: impl Writes<'a>, deposit: Option<Reservation>, writer: &mut Writer) -> Attempt {
+    fn append<'a>(&self, writes: impl Writes<'a>, deposit: &mut Option<Reservation>, writer: &mut Writer) -> Attempt {
         let state = &mut *self.state.write();
         if let Some(error) = state.log.damage.take() {
             return Attempt::Damaged(error);
@@ -86,7 +90,9 @@ impl History {
             top.slot.note_buffer_bytes(buffer.memory_bytes());
             return Attempt::NeedsAnotherBuffer;
         }
-        deposit.into_iter().for_each(|deposit| buffer.deposit(deposit));
+        if deposit.is_some() {
+            deposit.take().into_iter().for_each(|deposit| buffer.deposit(deposit));
+        }
         let written = buffer.write(writes.clone(), highest_pin.max(state.marks.last().map_or(0, |mark| mark.moment)));
         top.slot.note_buffer_bytes(buffer.memory_bytes());
         (top.bound, writer.table) = (buffer.end(), buffer.table_hint());

@@ -144,11 +144,11 @@ impl Records {
     pub(crate) fn write_one(&mut self, space: Space, key: &[u8], change: Change<'_>) -> Result<()> {
         let hash = table_hash(space, key);
         self.writer.table.prefetch(hash);
-        self.write(std::iter::once(Write { space, key, change, hash }))
+        self.write(std::iter::once(Write { space, key, change, hash: Some(hash) }))
     }
 
     /// Applies all of `writes`, at least one, or none. The caller has checked their sizes.
-    #[inline]
+    #[inline(always)]
     fn write<'a>(&mut self, writes: impl Writes<'a>) -> Result<()> {
         self.view.cancel.check()?;
         let values = writes.clone().filter(|write| write.space.kind() == SpaceKind::Values);

@@ -2,6 +2,8 @@
 //!
 //! Each record will wait for memory once or twice. So the waits begin as the records are pushed, and overlap.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::Records;
@@ -37,7 +39,7 @@ struct Item {
     start: usize,
     key_end: usize,
     end: usize,
-    hash: u32,
+    hash: Option<u32>,
     action: Action,
 }
 
@@ -66,10 +68,18 @@ impl WriteSet {
         key(&mut self.bytes);
         let key_end = self.bytes.len();
         value(&mut self.bytes);
-        let hash = table_hash(space, &self.bytes[start..key_end]);
-        self.table.prefetch(hash);
+        // A new value is seldom looked for in the hash table, or else it has just been.
+        let hash = matches!(action, Action::Delete | Action::Add(_)).then(|| self.locate(space, start..key_end));
         let list = if matches!(action, Action::Add(_)) { &mut self.additions } else { &mut self.items };
         list.push(Item { space, start, key_end, end: self.bytes.len(), hash, action });
+    }
+
+    /// A key's hash, whose place in the table starts to load.
+    #[inline(always)]
+    fn locate(&self, space: Space, key: Range<usize>) -> u32 {
+        let hash = table_hash(space, &self.bytes[key]);
+        self.table.prefetch(hash);
+        hash
     }
 
     #[inline]
@@ -80,13 +90,15 @@ impl WriteSet {
     /// Starts to look up the key that was put last. [`WriteSet::answer`] finishes that.
     #[inline]
     pub(crate) fn ask_about_last(&mut self) {
-        let Some(last) = self.items.last() else { return };
+        let Some(&last) = self.items.last() else { return };
+        let (position, table) = (self.items.len() - 1, self.locate(last.space, last.start..last.key_end));
+        self.items[position].hash = Some(table);
         let filter = self.gate.map(|gate| {
             let hash = KeyHash::of(last.space.0, &self.bytes[last.start..last.key_end]);
             gate.prefetch(hash);
             hash
         });
-        self.questions.push((self.items.len() - 1, Hashes { table: last.hash, filter }));
+        self.questions.push((position, Hashes { table, filter }));
     }
 
     /// Visits what `view` has under each key that was asked about.
