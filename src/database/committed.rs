@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::get_many::lookup_all;
+use super::finger::Fingers;
 use super::reads::{Read, Reads};
 use super::redb::chunks;
 use super::redb::failure::Fallible;
@@ -20,6 +20,7 @@ use crate::run::{Direction, ValueKind};
 const MOST_STORED_KEY_BYTES: usize = 2 * crate::MAX_KEY_BYTES + 10;
 
 pub(super) struct Committed {
+    fingers: Fingers,
     /// What is read through this directly is not noted.
     pub reading: Reading,
     /// `None` unless the transaction is serializable.
@@ -33,7 +34,7 @@ impl Committed {
     pub(super) fn begin(database: &Arc<Shared>, reads: Option<Reads>) -> Result<Arc<Self>> {
         let reading = database.engine.guard(|| database.engine.begin_read())?;
         let registry = RegistryUse::new(database.registry.clone());
-        Ok(Arc::new(Self { reading, reads, registry, database: database.clone() }))
+        Ok(Arc::new(Self { fingers: Fingers::default(), reading, reads, registry, database: database.clone() }))
     }
 
     /// The database under `view`.
@@ -63,18 +64,8 @@ impl Base for Committed {
         self.database.engine.guard(|| {
             let append =
                 |stored: Stored<'_>| out.map_or(Ok(()), |out| chunks::append(&self.reading, space, stored, out));
-            Ok(self.reading.table(TableId::Records(space))?.lookup(key, append)?.is_some())
+            Ok(self.fingers.lookup((&self.reading, &self.database.budget), space, key, append)?.is_some())
         })
-    }
-
-    fn get_many(
-        &self,
-        space: Space,
-        sorted_keys: &[&[u8]],
-        visit: &mut dyn FnMut(usize, &[u8]) -> Result<()>,
-    ) -> Result<()> {
-        sorted_keys.iter().for_each(|key| self.note(space, Read::Key(key)));
-        self.database.engine.guard(|| lookup_all(&self.database, &self.reading, space, sorted_keys, visit))
     }
 
     fn fill(&self, space: Space, range: &KeyRange, direction: Direction, batch: &mut Batch) -> Result<()> {

@@ -18,7 +18,7 @@
 mod collection;
 mod commit;
 mod committed;
-mod get_many;
+mod finger;
 mod handle;
 mod keyspace;
 mod maintenance;

@@ -3,13 +3,13 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use redb::{AccessGuard, ReadableTable};
+use redb::{AccessGuard, OwnedAccessGuard, ReadableTable};
 
 use super::failure::{Fallible, Guarded, call, catch};
 use super::format::{CommitNumber, Stored, TableId};
 use crate::error::Error;
 use crate::records::KeyRange;
-use crate::run::Direction;
+use crate::run::{Direction, compare_keys};
 
 /// Every redb table maps plain bytes to plain bytes, since redb's other encodings have changed before.
 pub(super) type Bytes = &'static [u8];
@@ -69,7 +69,7 @@ impl<T: Tree> Table<T> {
 
     /// Hands a key's bytes to `read` as they are.
     #[inline]
-    pub(super) fn get<R>(&self, key: &[u8], read: impl FnOnce(&[u8]) -> Fallible<R>) -> Fallible<Option<R>> {
+    pub(crate) fn get<R>(&self, key: &[u8], read: impl FnOnce(&[u8]) -> Fallible<R>) -> Fallible<Option<R>> {
         let Some(tree) = &self.tree else { return Ok(None) };
         note_descent();
         call(|| tree.get(key))?.map(|found| read(catch(|| found.value())?)).transpose()
@@ -125,6 +125,39 @@ impl Walk<'_> {
             return Err(out_of_order().into());
         }
         Ok(Some((key, bytes)))
+    }
+}
+
+impl ReadTable {
+    pub(crate) fn owned_walk_from(&self, start: &[u8]) -> Fallible<OwnedWalk> {
+        note_descent();
+        let mut rest = self.tree.as_ref().map(|tree| call(|| tree.range_owned(start..))).transpose()?;
+        Ok(OwnedWalk { current: call(|| rest.as_mut().and_then(Iterator::next).transpose())?, rest })
+    }
+}
+
+/// A forward walk that borrows no table, and stands at a record unless it has passed them all.
+pub(crate) struct OwnedWalk {
+    rest: Option<redb::OwnedRange<Bytes, Bytes>>,
+    current: Option<(OwnedAccessGuard<Bytes>, OwnedAccessGuard<Bytes>)>,
+}
+
+impl OwnedWalk {
+    #[inline]
+    pub(crate) fn current(&self) -> Fallible<Option<(&[u8], &[u8])>> {
+        catch(|| self.current.as_ref().map(|(key, bytes)| (key.value(), bytes.value())))
+    }
+
+    /// Goes on to the first record from `key` on. False if that is further than `most_steps`.
+    #[inline]
+    pub(crate) fn step_to(&mut self, key: &[u8], most_steps: usize) -> Fallible<bool> {
+        for _ in 0..=most_steps {
+            if self.current()?.is_none_or(|(current, _)| compare_keys(current, key).is_ge()) {
+                return Ok(true);
+            }
+            self.current = call(|| self.rest.as_mut().and_then(Iterator::next).transpose())?;
+        }
+        Ok(false)
     }
 }
 

@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use super::disk::Disk;
 use crate::database::commit::HELPED_RECORDS;
-use crate::database::committed::Committed;
 use crate::database::redb::table::DESCENTS;
-use crate::records::{Base, HasView};
 use crate::{Budget, Database, ErrorKind, Isolation, Keyspace, Scan, Transaction, TransactionOptions};
 
 const KEYS: u32 = HELPED_RECORDS as u32;
@@ -118,6 +116,24 @@ fn validation_is_free_where_nobody_else_wrote_and_skips_over_new_keys() {
     assert_eq!(transaction.validate().unwrap_err().kind(), ErrorKind::Conflict);
 }
 
+#[test]
+fn lookups_of_neighbours_in_order_share_a_descent_and_others_pay_little_for_that() {
+    let (database, keyspace, _folder) = open_alone();
+    commit(&database, keyspace, (0..KEYS).step_by(2), Some("even"));
+    let (transaction, mut random) = (database.begin().unwrap(), fastrand::Rng::with_seed(0));
+    let descents = |keys: &mut dyn Iterator<Item = u32>| {
+        let is_found = |key: u32| transaction.get(keyspace, key.to_be_bytes()).unwrap().is_some();
+        descents_of(|| keys.for_each(|key| assert_eq!(is_found(key), key < KEYS && key % 2 == 0, "{key}")))
+    };
+    assert!(descents(&mut (0..2 * KEYS)) < 30);
+    assert!(descents(&mut (0..KEYS).step_by(7).flat_map(|key| [key, key])) < 30);
+    assert!(descents(&mut (0..KEYS).step_by(100)) < u64::from(KEYS) / 100 * 11 / 10);
+    assert!(descents(&mut (0..1000).map(|_| random.u32(..KEYS))) <= 1000);
+    assert!(descents(&mut (0..1000).flat_map(|_| [2 * random.u32(..KEYS / 2); 2])) <= 1000);
+    // Mostly ahead, and now and then a little back.
+    descents(&mut (0..KEYS).map(|key| key.saturating_sub(if random.u8(..30) == 0 { random.u32(..9) } else { 0 })));
+}
+
 fn threads_that_use_the_file(disk: &Disk, work: impl FnOnce()) -> BTreeSet<String> {
     disk.threads.lock().clear();
     work();
@@ -156,13 +172,7 @@ fn many_keys_at_once_give_what_single_lookups_do_and_count_as_read() {
     for count in [0, 1, 16, 17, 1000] {
         let mut reader = database.begin_with(TransactionOptions::new().isolation(Isolation::Serializable)).unwrap();
         let keys: Vec<_> = (0..count).map(|at: u32| (3 * at).to_be_bytes()).collect();
-        let (keys, mut found) = (Vec::from_iter(keys.iter().map(|key| &key[..])), vec![None; keys.len()]);
-        let space = keyspace.0.definition(reader.view()).unwrap().rows();
-        let mut visit = |position: usize, value: &[u8]| {
-            assert!(found[position].replace(value.to_vec()).is_none());
-            Ok(())
-        };
-        Committed::under(reader.view()).unwrap().get_many(space, &keys, &mut visit).unwrap();
+        let found = reader.get_many(keyspace, &keys).unwrap();
         let plain = database.begin().unwrap();
         assert!(keys.iter().map(|key| plain.get(keyspace, key).unwrap()).eq(found));
 

@@ -16,14 +16,6 @@ pub(crate) trait Base: Any + Send + Sync {
     /// Pushes records, from where `range` begins, until the batch is full.
     fn fill(&self, space: Space, range: &KeyRange, direction: Direction, batch: &mut Batch) -> Result<()>;
 
-    /// Visits each of `sorted_keys` that is there, with its position and its value, in no particular order.
-    fn get_many(
-        &self,
-        space: Space,
-        sorted_keys: &[&[u8]],
-        visit: &mut dyn FnMut(usize, &[u8]) -> Result<()>,
-    ) -> Result<()>;
-
     /// Whether it wants [`Base::note_scanned`].
     fn notes_scans(&self) -> bool;
 

@@ -197,15 +197,18 @@ impl Stack {
     }
 
     /// As [`Stack::get`] for up to [`LOOKED_UP_TOGETHER`] keys, which take each step together.
-    pub(in crate::records) fn get_together(&self, space: Space, keys: &[&[u8]], answers: &mut [Lookup]) -> Result<()> {
-        let probes: Vec<_> = keys.iter().map(|key| Probe::new(space, key)).collect();
+    pub(in crate::records) fn get_together(&self, space: Space, questions: &mut [(&[u8], &mut Lookup)]) -> Result<()> {
+        if self.layers().next().is_none() {
+            return Ok(());
+        }
+        let probes: Vec<_> = questions.iter().map(|&(key, _)| Probe::new(space, key)).collect();
         let table = self.top.as_ref().and_then(|top| top.slot.with_buffer(|buffer| buffer.table_hint()));
         for probe in &probes {
             table.iter().for_each(|table| table.prefetch(probe.hash));
             self.prefetch_gates(probe);
         }
-        let (mut searches, mut value, mut block) = (Vec::with_capacity(keys.len()), Vec::new(), Block::default());
-        for (probe, answer) in probes.iter().zip(answers) {
+        let (mut searches, mut value, mut block) = (Vec::with_capacity(probes.len()), Vec::new(), Block::default());
+        for (probe, answer) in probes.iter().zip(questions.iter_mut().map(|(_, answer)| &mut **answer)) {
             *answer = self.get_in_top(probe, Moment::MAX, Some(&mut value))?.map(|()| std::mem::take(&mut value));
             if !answer.is_held() {
                 searches.push((Search::new(), probe, Some(answer)));

@@ -4,6 +4,7 @@
 //! costs one pointer and one pin.
 
 mod family;
+mod many;
 mod memos;
 
 use std::collections::BTreeMap;
@@ -16,7 +17,7 @@ use super::change::Lookup;
 use super::cursor::Base;
 use super::history::{Gap, Gaps, History, Standpoint};
 use super::layers::Stack;
-use super::lookup::{Ceilings, LOOKED_UP_TOGETHER, Probe};
+use super::lookup::{Ceilings, Probe};
 use super::space::{Moment, OwnerId, Space, SpaceKind, decode_count};
 use crate::budget::sync::Mutex;
 use crate::budget::{Budget, CancelToken, Purpose, Reservation, Tenancy};
@@ -231,24 +232,6 @@ impl View {
     pub(crate) fn value(&self, space: Space, key: &[u8]) -> Result<Lookup> {
         let mut value = Vec::new();
         Ok(self.get(space, key, Some(&mut value))?.map(|()| value))
-    }
-
-    /// As [`View::value`] for each of `keys`.
-    pub(crate) fn values(&self, space: Space, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Lookup>> {
-        let keys: Vec<_> = keys.iter().map(AsRef::as_ref).collect();
-        let mut answers = vec![Lookup::Absent; keys.len()];
-        for (keys, answers) in keys.chunks(LOOKED_UP_TOGETHER).zip(answers.chunks_mut(LOOKED_UP_TOGETHER)) {
-            self.with_stack(|stack| stack.get_together(space, keys, answers))?;
-        }
-        let Some(base) = self.base() else { return Ok(answers) };
-        let mut below: Vec<_> = (0..keys.len()).filter(|&position| !answers[position].is_held()).collect();
-        below.sort_unstable_by_key(|&position| keys[position]);
-        answers.iter_mut().filter(|answer| !answer.is_found()).for_each(|answer| *answer = Lookup::Absent);
-        base.get_many(space, &Vec::from_iter(below.iter().map(|&position| keys[position])), &mut |sorted, value| {
-            answers[below[sorted]] = Lookup::Found(value.to_vec());
-            Ok(())
-        })?;
-        Ok(answers)
     }
 
     /// The sum of every layer's change to a count.

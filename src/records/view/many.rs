@@ -1,0 +1,55 @@
+//! Looking many keys up at once.
+//!
+//! The keys are taken in order, so that neighbours share the blocks and pages above them. A few at a time wait for
+//! memory together, and where files must be read, several threads take turns at that.
+
+use std::num::NonZero;
+use std::panic::resume_unwind;
+use std::sync::LazyLock;
+use std::thread;
+
+use parking_lot::Mutex;
+
+use super::View;
+use crate::error::Result;
+use crate::records::change::Lookup;
+use crate::records::lookup::LOOKED_UP_TOGETHER;
+use crate::records::space::Space;
+use crate::run::compare_keys;
+
+/// Starting a thread costs about as much as a quarter of this many lookups in a file.
+const KEYS_FOR_A_THREAD: usize = 96;
+
+static MOST_THREADS: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get).min(4));
+
+impl View {
+    /// As [`View::value`] for each of `keys`.
+    pub(crate) fn values(&self, space: Space, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Lookup>> {
+        let mut answers = vec![Lookup::Absent; keys.len()];
+        let mut questions: Vec<_> = keys.iter().map(AsRef::as_ref).zip(&mut answers).collect();
+        let reads_files = self.base().is_some() || self.has_spilled();
+        if reads_files {
+            questions.sort_unstable_by(|(left, _), (right, _)| compare_keys(left, right));
+        }
+        let unasked = Mutex::new(questions.chunks_mut(LOOKED_UP_TOGETHER));
+        let take_turns = || std::iter::from_fn(|| unasked.lock().next()).try_for_each(|few| self.answer(space, few));
+        let has_threads = reads_files && self.budget().settings().background_threads > 0;
+        let threads = if has_threads { (keys.len() / KEYS_FOR_A_THREAD).min(*MOST_THREADS) } else { 1 };
+        thread::scope(|scope| {
+            let start = |_| thread::Builder::new().name("overspill-get".into()).spawn_scoped(scope, take_turns);
+            let helpers: Vec<_> = (1..threads).flat_map(start).collect();
+            take_turns()?;
+            helpers.into_iter().try_for_each(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        })?;
+        Ok(answers)
+    }
+
+    fn answer(&self, space: Space, questions: &mut [(&[u8], &mut Lookup)]) -> Result<()> {
+        self.with_stack(|stack| stack.get_together(space, questions))?;
+        for (key, answer) in questions.iter_mut().filter(|(_, answer)| !answer.is_found()) {
+            let (staged, mut value) = (if answer.is_held() { Lookup::Deleted } else { Lookup::Absent }, Vec::new());
+            **answer = self.over_base(staged, space, key, Some(&mut value))?.map(|()| value);
+        }
+        Ok(())
+    }
+}
