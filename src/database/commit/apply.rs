@@ -152,7 +152,7 @@ impl<'t> SpaceWriter<'t> {
                 span.new.push(unchanged, bytes);
             }
             let replaced = old.next_if(|(stored, _)| *stored == key);
-            let replaced = replaced.map(|(_, bytes)| Stored::decode(encoder.space, key, bytes)).transpose()?;
+            let replaced = decode_replaced(encoder.space, key, replaced.map(|(_, bytes)| bytes))?;
             if let Some(stored) = encoder.encode(*record, count_in(encoder.space, replaced)?)? {
                 span.new.push(key, stored);
             }
@@ -180,8 +180,15 @@ impl<'t> SpaceWriter<'t> {
             SpaceKind::Values | SpaceKind::Entries => 0,
         };
         let replaced = self.table.replace(key, self.encoder.encode(record, count)?, &mut self.old.bytes)?;
-        self.encoder.remove_chunks_of(replaced.map(|bytes| Stored::decode(space, key, bytes)).transpose()?)
+        self.encoder.remove_chunks_of(decode_replaced(space, key, replaced)?)
     }
+}
+
+/// The value that a write replaces, if anything depends on it: a count, or the place of a large value's chunks.
+#[inline]
+fn decode_replaced<'a>(space: Space, key: &[u8], bytes: Option<&'a [u8]>) -> Result<Option<Stored<'a>>> {
+    let needed = bytes.filter(|bytes| space.kind() == SpaceKind::Counts || !Stored::claims_to_be_whole(bytes));
+    needed.map(|bytes| Stored::decode(space, key, bytes)).transpose()
 }
 
 /// What a staged change to a count is added to.

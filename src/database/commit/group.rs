@@ -12,7 +12,7 @@ use super::ticket::{Ticket, Verdict};
 use super::validate::find_conflict;
 use crate::database::redb::failure::Fallible;
 use crate::database::redb::format::{CommitNumber, TableId};
-use crate::database::redb::history::{self, CommitToken, Counters, HISTORY, Receipt};
+use crate::database::redb::history::{self, CommitToken, Counters, HISTORY, LastWrites, Receipt};
 use crate::database::redb::writing::Writing;
 use crate::database::shared::Shared;
 use crate::error::{Error, Result};
@@ -45,9 +45,9 @@ impl Group {
             let verdict = match staged {
                 Ok(Ok(outcomes)) => {
                     let synced = attempt.sync(&members, &outcomes);
-                    // The next group is written while these callers wake.
-                    drop(turn);
-                    return decide(&database, members, outcomes, synced.map_err(Arc::new));
+                    decide(&database, members, outcomes, synced.map_err(Arc::new));
+                    // Only now, so that callers who commit again at once are in time for the next group.
+                    return drop(turn);
                 }
                 Ok(Err(error)) => Verdict::Decided(Err(error)),
                 Err(panic) => Verdict::Panicked(panic),
@@ -98,17 +98,18 @@ impl Attempt<'_> {
         let before = history::last_commit(writing)?;
 
         let (mut last, mut outcomes) = (before, Vec::with_capacity(members.len()));
+        let mut last_writes = LastWrites::default();
         for (at, member) in members.iter().enumerate() {
             self.at = at;
             let (work, ticket) = (member.work(), &*member.ticket);
             let refusal = match ticket.check() {
-                Ok(()) => find_conflict(&work.changes, writing, last)?,
+                Ok(()) => find_conflict(&work.changes, writing, last, &last_writes)?,
                 Err(cancelled) => Some(cancelled),
             };
             let commit = Commit { database, writing, work, ticket, number: last + 1 };
             outcomes.push(match refusal {
                 Some(error) => Outcome::Refused(error),
-                None if commit.write(self.helpers.as_mut(), after_report)? => {
+                None if commit.write(self.helpers.as_mut(), &mut last_writes, after_report)? => {
                     last += 1;
                     Outcome::Written(last)
                 }
@@ -120,7 +121,7 @@ impl Attempt<'_> {
         }
 
         self.at = 0;
-        record_group(database, writing, before + 1, last)?;
+        record_group(database, writing, [before + 1, last], last_writes)?;
         if written(members, &outcomes).any(|(_, member, _)| member.work().changes.staged.has_spilled()) {
             writing.prepare_quick_repair();
         }
@@ -173,8 +174,14 @@ fn written<'a>(
 }
 
 /// What the history says once for all the commits from `first` to `last`.
-fn record_group(database: &Shared, writing: &Writing, first: CommitNumber, last: CommitNumber) -> Fallible<()> {
+fn record_group(
+    database: &Shared,
+    writing: &Writing,
+    [first, last]: [CommitNumber; 2],
+    last_writes: LastWrites,
+) -> Fallible<()> {
     let mut history = writing.open(HISTORY)?;
+    last_writes.store(&mut history)?;
     if !database.is_opening_stored.load(Relaxed) {
         history.put(&history::opening_key(first), first, &database.opening)?;
     }
@@ -197,7 +204,12 @@ struct Commit<'a> {
 
 impl Commit<'_> {
     /// Says whether there was anything to write.
-    fn write(&self, helpers: Option<&mut Helpers>, after_report: &mut dyn FnMut()) -> Fallible<bool> {
+    fn write(
+        &self,
+        helpers: Option<&mut Helpers>,
+        last_writes: &mut LastWrites,
+        after_report: &mut dyn FnMut(),
+    ) -> Fallible<bool> {
         let Work { changes, segments, .. } = self.work;
         let spaces = Spaces::new(self.writing, changes, self.ticket, self.number);
         let owners = match helpers {
@@ -210,13 +222,12 @@ impl Commit<'_> {
             return Ok(false);
         }
         segments.iter().try_for_each(|segment| self.write_segment(segment))?;
-        let mut history = self.writing.open(HISTORY)?;
-        owners.into_iter().try_for_each(|owner| history.put(&history::last_write_key(owner), self.number, &[]))?;
+        owners.into_iter().for_each(|owner| last_writes.set(owner, Some(self.number)));
         for redefined in &changes.redefined {
             self.ticket.check()?;
             redefined.dead_spaces.iter().try_for_each(|&space| self.writing.delete(space))?;
             if redefined.is_dropped {
-                history.remove(&history::last_write_key(redefined.owner))?;
+                last_writes.set(redefined.owner, None);
             }
         }
         Ok(true)

@@ -10,7 +10,7 @@ use crate::database::committed::Committed;
 use crate::database::reads::Read;
 use crate::database::redb::failure::Fallible;
 use crate::database::redb::format::{CommitNumber, Stored, TableId};
-use crate::database::redb::history::{self, HISTORY};
+use crate::database::redb::history::{self, LastWrites};
 use crate::database::redb::table::{Table, Tables, Tree};
 use crate::error::{Error, Result};
 use crate::records::{KeyRange, OwnerId, Space, SpaceKind, View};
@@ -24,17 +24,22 @@ pub(in crate::database) fn validate_now(view: &View, snapshot: &Arc<Committed>) 
     let (changes, engine) = (Changes::of(view, snapshot)?, &snapshot.database.engine);
     let conflict = engine.guard(|| {
         let now = engine.begin_read()?;
-        find_conflict(&changes, &now, history::last_commit(&now)?)
+        find_conflict(&changes, &now, history::last_commit(&now)?, &LastWrites::default())
     });
     conflict?.map_or(Ok(()), Err)
 }
 
 /// The error that refuses `changes`, if `now`, which is commit `last`, gives a reason.
-pub(super) fn find_conflict(changes: &Changes, now: &impl Tables, last: CommitNumber) -> Fallible<Option<Error>> {
+pub(super) fn find_conflict(
+    changes: &Changes,
+    now: &impl Tables,
+    last: CommitNumber,
+    last_writes: &LastWrites,
+) -> Fallible<Option<Error>> {
     if last == changes.seen {
         return Ok(None);
     }
-    let validation = Validation { changes, now };
+    let validation = Validation { changes, now, last_writes };
     let clash = match validation.writes()? {
         Some(clash) => clash,
         // One that wrote nothing takes its place in the order at its snapshot.
@@ -49,11 +54,12 @@ pub(super) fn find_conflict(changes: &Changes, now: &impl Tables, last: CommitNu
 struct Validation<'a, T> {
     changes: &'a Changes,
     now: &'a T,
+    last_writes: &'a LastWrites,
 }
 
 impl<T: Tables> Validation<'_, T> {
     fn others_wrote_to(&self, owner: OwnerId) -> Fallible<bool> {
-        Ok(self.now.table(HISTORY)?.stamp(&history::last_write_key(owner))? > Some(self.changes.seen))
+        Ok(self.last_writes.of(owner, self.now)? > Some(self.changes.seen))
     }
 
     /// Whether a key's stamp, or its presence, is not what the transaction saw.

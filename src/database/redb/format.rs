@@ -121,6 +121,12 @@ impl<'a> Stored<'a> {
         reader.finish().map(|()| Self { commit, payload: Payload::Chunked(chunked) })
     }
 
+    /// What the flags of `bytes` say, before any check.
+    #[inline]
+    pub(crate) fn claims_to_be_whole(bytes: &[u8]) -> bool {
+        bytes.first() == Some(&0)
+    }
+
     /// The value of a record that is never large.
     pub(crate) fn whole(&self) -> Result<&'a [u8]> {
         if let Payload::Whole(value) = self.payload {

@@ -2,19 +2,21 @@
 //!
 //! ```text
 //! "c"                      ->  next_id:varint  next_collection:varint      written by each group of commits
-//! "w"  owner:u32be         ->  empty                                       written by each commit to that owner
+//! "w"  owner:u32be         ->  empty                                       written by each group that writes to that owner
 //! "o"  first_commit:u64be  ->  opening:16                                  written by the first commit after an open
 //! ```
 //!
 //! Each record's own commit number is the point of the first two.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::error::Error as StdError;
 use std::fmt;
 use std::sync::Arc;
 
 use super::failure::Fallible;
 use super::format::{CommitNumber, Stored, TableId};
-use super::table::Tables;
+use super::table::{Tables, WriteTable};
 use crate::codec::{Reader, put_varint};
 use crate::error::{Error, ErrorKind, Result};
 use crate::records::{KeyRange, OwnerId, Space};
@@ -42,6 +44,35 @@ pub(crate) fn last_commit(tables: &impl Tables) -> Fallible<CommitNumber> {
 pub(crate) fn last_write_key(owner: OwnerId) -> [u8; 5] {
     let [a, b, c, d] = owner.0.to_be_bytes();
     [b'w', a, b, c, d]
+}
+
+/// The last commit that wrote to each owner. A group of commits reads and stores each of these once.
+#[derive(Default)]
+pub(crate) struct LastWrites {
+    read: RefCell<BTreeMap<OwnerId, Option<CommitNumber>>>,
+    /// `None` for an owner that was dropped.
+    changed: BTreeMap<OwnerId, Option<CommitNumber>>,
+}
+
+impl LastWrites {
+    pub(crate) fn of(&self, owner: OwnerId, tables: &impl Tables) -> Fallible<Option<CommitNumber>> {
+        let mut read = self.read.borrow_mut();
+        if let Some(&commit) = self.changed.get(&owner).or(read.get(&owner)) {
+            return Ok(commit);
+        }
+        tables.table(HISTORY)?.stamp(&last_write_key(owner)).inspect(|&commit| _ = read.insert(owner, commit))
+    }
+
+    pub(crate) fn set(&mut self, owner: OwnerId, commit: Option<CommitNumber>) {
+        self.changed.insert(owner, commit);
+    }
+
+    pub(crate) fn store(self, history: &mut WriteTable<'_>) -> Fallible<()> {
+        self.changed.into_iter().try_for_each(|(owner, commit)| match commit {
+            Some(commit) => history.put(&last_write_key(owner), commit, &[]),
+            None => history.remove(&last_write_key(owner)),
+        })
+    }
 }
 
 pub(crate) fn opening_key(first_commit: CommitNumber) -> Vec<u8> {

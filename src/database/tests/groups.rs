@@ -2,10 +2,12 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 
 use super::disk::{Call, Change, Disk, after_power_loss, replace_file};
 use super::{PANICKING_KEY, size};
+use crate::database::redb::table::DESCENTS;
 use crate::testing::assert_unused;
 use crate::{Budget, CancelToken, Database, ErrorKind, Keyspace, Receipt, Result, Scan, Transaction};
 
@@ -77,6 +79,23 @@ fn commits_that_wait_together_share_one_sync_and_are_numbered_in_the_order_that_
     let (alone, many) = (syncs_of(1), syncs_of(64));
     assert_eq!((alone.0, many.0, many.1), (vec![2], Vec::from_iter(3..67), alone.1));
     assert_eq!(database.check().unwrap().commit_number(), 66);
+}
+
+#[test]
+fn a_member_costs_its_leader_one_lookup_on_each_side_and_its_write() {
+    const MEMBERS: u8 = 40;
+    let folder = tempfile::tempdir().unwrap();
+    let (database, keyspace, _) = open(&folder.path().join("group.db"), &Budget::default());
+    let descents = &AtomicU64::new(0);
+    let member = |name| {
+        let transaction = writing(&database, keyspace, name, 1);
+        Box::new(move || transaction.commit().inspect(|_| _ = descents.fetch_max(DESCENTS.get(), Relaxed)))
+            as Commit<'_>
+    };
+    for verdict in together(&database, (0..MEMBERS).map(member).collect(), || {}) {
+        verdict.unwrap().unwrap();
+    }
+    assert!(descents.load(Relaxed) <= 3 * u64::from(MEMBERS) + 10, "{descents:?}");
 }
 
 #[test]
