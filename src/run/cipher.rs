@@ -90,10 +90,15 @@ impl Cipher {
 
     /// Fills `frame`, which is [`Cipher::trailer_bytes`] longer than `payload` and will be stored at `offset`.
     pub(crate) fn protect(&self, offset: u64, payload: &[u8], frame: &mut [u8]) -> Result<()> {
-        let (body, trailer) = frame.split_at_mut(payload.len());
-        body.copy_from_slice(payload);
+        frame[..payload.len()].copy_from_slice(payload);
+        self.protect_in_place(offset, frame)
+    }
+
+    /// As [`Cipher::protect`], for a frame that begins with its payload.
+    pub(super) fn protect_in_place(&self, offset: u64, frame: &mut [u8]) -> Result<()> {
+        let (body, trailer) = frame.split_at_mut(frame.len() - self.trailer_bytes());
         let Some(key) = &self.key else {
-            trailer.copy_from_slice(&self.checksum(offset, payload));
+            trailer.copy_from_slice(&self.checksum(offset, body));
             return Ok(());
         };
         key.seal_in_place_separate_tag(self.nonce(offset), Aad::empty(), body)

@@ -11,10 +11,10 @@ use crate::error::{Error, Result};
 
 const AUTO_LEVEL: i32 = -1;
 /// While zstd is off and the disk is slow, it is tried on the first frames of so many, to learn what it would save.
-const TRIAL_EVERY_FRAMES: u32 = 4096;
+const TRIAL_EVERY_FRAMES: u64 = 4096;
 /// A lone frame, small and with cold caches, makes zstd look several times slower than it is.
-const TRIAL_FRAMES: u32 = 24;
-const WARMING_FRAMES: u32 = 4;
+const TRIAL_FRAMES: u64 = 24;
+const WARMING_FRAMES: u64 = 4;
 /// zstd seldom saves bytes faster than this.
 const FAST_DISK_BYTES_PER_SECOND: u64 = 512 << 20;
 /// Shorter writes mostly measure the system call.
@@ -31,7 +31,7 @@ pub(super) struct Compressor {
     budget: Budget,
     setting: Compression,
     usage: Usage,
-    frames: u32,
+    frames: u64,
     context: Option<CCtx<'static>>,
     output: Vec<u8>,
     saved_bytes: usize,
@@ -44,7 +44,7 @@ impl Compressor {
             budget: budget.clone(),
             setting,
             usage: Usage::Never,
-            frames: 0,
+            frames: budget.speeds().frames.load(Relaxed),
             context: None,
             output: Vec::new(),
             saved_bytes: 0,
@@ -63,7 +63,7 @@ impl Compressor {
     #[inline]
     pub(super) fn shrink<'a>(&'a mut self, plain: &'a [u8]) -> &'a [u8] {
         let (is_active, is_warm) = (self.is_active(), self.frames % TRIAL_EVERY_FRAMES >= WARMING_FRAMES);
-        self.frames = self.frames.wrapping_add(1);
+        self.frames += u64::from(self.usage != Usage::Never);
         if !is_active {
             return plain;
         }
@@ -86,6 +86,7 @@ impl Compressor {
             return;
         }
         let speeds = self.budget.speeds();
+        speeds.frames.fetch_max(self.frames, Relaxed);
         if bytes >= LEAST_TIMED_BYTES {
             // Averaged as time for each byte: a disk that stalls now and then is a slow disk.
             blend(&speeds.disk_bytes_per_second, per_second(bytes, took), |old, new| 8.0 / (7.0 / old + 1.0 / new));

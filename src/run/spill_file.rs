@@ -43,17 +43,17 @@ struct Stored {
     _tenancy: Tenancy,
 }
 
-/// A [`SpillFile`] that is being written. It takes a 64th of its budget, from 48 to 528 KiB, and buffers its writes.
+/// A [`SpillFile`] that is being written. It takes a 64th of its budget, from 32 to 512 KiB, and buffers its writes.
 ///
 /// A write that the quota refuses can be tried again. After any other error, drop it.
 pub struct SpillFileWriter {
     file: TempWriter,
     cipher: Cipher,
-    /// The frame that is being filled.
-    plain: Vec<u8>,
-    /// Whole frames on their way to the file.
+    /// Whole frames on their way to the file, and then the plain bytes of the one that is being filled.
     frames: Slab<u8>,
     buffered_bytes: usize,
+    /// Where the frame that is being filled begins.
+    frame_start: usize,
     stored_bytes: u64,
     size_bytes: u64,
     is_broken: bool,
@@ -64,7 +64,7 @@ pub struct SpillFileWriter {
 /// A position in a [`SpillFile`]. It takes 16 KiB of the budget, and buffers its reads.
 pub struct SpillFileReader {
     position: u64,
-    /// The number of the frame that is in `plain`.
+    /// The frame that was read last. It is in `plain`, unless that is empty.
     frame: Option<u64>,
     plain: Vec<u8>,
     _charge: Reservation,
@@ -91,12 +91,12 @@ impl SpillFile {
         let tenancy = Tenancy::new(budget);
         let write_bytes = 1 << (budget.capacity_bytes() / 64).clamp(2 * FRAME_BYTES, MOST_WRITE_BYTES).ilog2();
         Ok(SpillFileWriter {
-            charge: budget.hold(write_bytes + FRAME_BYTES, &CancelToken::new())?,
+            charge: budget.hold(write_bytes, &CancelToken::new())?,
             file: TempWriter::create(budget, TempUse::Spill)?,
             cipher: Cipher::for_spill(budget.settings().encryption)?,
-            plain: Vec::with_capacity(FRAME_BYTES),
             frames: Slab::zeroed(write_bytes),
             buffered_bytes: 0,
+            frame_start: 0,
             stored_bytes: 0,
             size_bytes: 0,
             is_broken: false,
@@ -117,11 +117,6 @@ impl SpillFile {
 }
 
 impl SpillFileWriter {
-    /// Makes room in `frames` for one more.
-    fn make_room(&mut self) -> Result<()> {
-        if self.buffered_bytes + FRAME_BYTES > self.frames.len() { self.write_frames() } else { Ok(()) }
-    }
-
     fn write_frames(&mut self) -> Result<()> {
         if self.is_broken {
             return Err(Error::new(ErrorKind::Io, "an earlier write to this spill file failed"));
@@ -131,40 +126,36 @@ impl SpillFileWriter {
         // The quota refuses before anything is written.
         written.inspect_err(|error| self.is_broken = error.kind() != ErrorKind::TempQuota)?;
         self.stored_bytes += std::mem::take(&mut self.buffered_bytes) as u64;
+        self.frame_start = 0;
         Ok(())
     }
 
-    /// Adds a frame with `payload`, or with what `plain` holds.
-    fn add_frame(&mut self, payload: Option<&[u8]>) -> Result<()> {
-        self.make_room()?;
-        let (payload, offset) = (payload.unwrap_or(&self.plain), self.stored_bytes + self.buffered_bytes as u64);
-        let frame = &mut self.frames[self.buffered_bytes..][..payload.len() + self.cipher.trailer_bytes()];
-        self.cipher.protect(offset, payload, frame)?;
-        self.buffered_bytes += frame.len();
-        self.plain.clear();
+    fn end_frame(&mut self) -> Result<()> {
+        let end = self.buffered_bytes + self.cipher.trailer_bytes();
+        let offset = self.stored_bytes + self.frame_start as u64;
+        self.cipher.protect_in_place(offset, &mut self.frames[self.frame_start..end])?;
+        (self.frame_start, self.buffered_bytes) = (end, end);
         Ok(())
     }
 
-    /// Takes as much of `bytes` as ends a frame.
+    /// How much more the frame that is being filled can take.
+    #[inline]
+    fn room_bytes(&self) -> usize {
+        (self.frame_start + payload_bytes(&self.cipher)).min(self.frames.len()) - self.buffered_bytes
+    }
+
     #[inline(never)]
-    fn write_across_frames(&mut self, bytes: &[u8]) -> Result<usize> {
-        let payload_bytes = payload_bytes(&self.cipher);
-        if self.plain.len() == payload_bytes {
-            self.add_frame(None)?;
+    fn begin_frame(&mut self) -> Result<()> {
+        if self.buffered_bytes > self.frame_start {
+            self.end_frame()?;
         }
-        let taken = &bytes[..bytes.len().min(payload_bytes - self.plain.len())];
-        if taken.len() == payload_bytes {
-            self.add_frame(Some(taken))?
-        } else {
-            self.plain.extend_from_slice(taken)
-        }
-        Ok(taken.len())
+        if self.buffered_bytes == self.frames.len() { self.write_frames() } else { Ok(()) }
     }
 
     /// Writes what is still buffered, and gives the buffer's memory back.
     pub fn finish(mut self) -> Result<SpillFile> {
-        if !self.plain.is_empty() {
-            self.add_frame(None)?;
+        if self.buffered_bytes > self.frame_start {
+            self.end_frame()?;
         }
         self.write_frames()?;
         let source = if self.size_bytes > 0 { Some(self.file.finish()?) } else { None };
@@ -178,12 +169,12 @@ impl SpillFileWriter {
 impl Write for SpillFileWriter {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let taken = if self.plain.len() + bytes.len() < payload_bytes(&self.cipher) {
-            self.plain.extend_from_slice(bytes);
-            bytes.len()
-        } else {
-            self.write_across_frames(bytes).map_err(into_io)?
-        };
+        if self.room_bytes() == 0 {
+            self.begin_frame().map_err(into_io)?;
+        }
+        let taken = bytes.len().min(self.room_bytes());
+        self.frames[self.buffered_bytes..][..taken].copy_from_slice(&bytes[..taken]);
+        self.buffered_bytes += taken;
         self.size_bytes += taken as u64;
         Ok(taken)
     }
@@ -194,21 +185,33 @@ impl Write for SpillFileWriter {
     }
 }
 
-impl SpillFileReader {
+impl Stored {
+    fn plain_len(&self, frame: u64) -> usize {
+        let payload_bytes = payload_bytes(&self.cipher) as u64;
+        payload_bytes.min(self.size_bytes.saturating_sub(frame * payload_bytes)) as usize
+    }
+
+    /// Fills `plain` with a frame's payload. The same reader read the frame `previous` last.
     #[inline(never)]
-    fn load(&mut self, frame: u64) -> Result<()> {
-        let Stored { source, cipher, size_bytes, .. } = &*self.file.0;
-        let source = source.as_ref().expect("a file with a frame has a source");
-        let (offset, payload_bytes) = (frame * FRAME_BYTES as u64, payload_bytes(cipher) as u64);
+    fn read(&self, frame: u64, previous: Option<u64>, plain: &mut [u8]) -> Result<()> {
+        let (source, offset) = (self.source.as_ref().expect("a frame has a source"), frame * FRAME_BYTES as u64);
         // A file that is no longer cached is read a frame at a time, or far ahead by a reader that goes straight on.
-        let frames = if self.frame.take() == frame.checked_sub(1) { 2 * AHEAD_FRAMES } else { 1 };
+        let frames = if previous == frame.checked_sub(1) { 2 * AHEAD_FRAMES } else { 1 };
         if frames == 1 || frame % AHEAD_FRAMES == 1 {
             source.read_ahead(offset..offset + frames * FRAME_BYTES as u64);
         }
-        self.plain.resize(payload_bytes.min(size_bytes - frame * payload_bytes) as usize, 0);
         let mut scratch = Vec::new();
-        let stored = source.read(offset, self.plain.len() + cipher.trailer_bytes(), &mut scratch)?;
-        cipher.recover(offset, stored, &mut self.plain).map(|()| self.frame = Some(frame))
+        let stored = source.read(offset, plain.len() + self.cipher.trailer_bytes(), &mut scratch)?;
+        self.cipher.recover(offset, stored, plain)
+    }
+}
+
+impl SpillFileReader {
+    /// The frame that the position is in, and how far into it.
+    #[inline]
+    fn place(&self) -> (u64, usize) {
+        let payload_bytes = payload_bytes(&self.file.0.cipher) as u64;
+        (self.position / payload_bytes, (self.position % payload_bytes) as usize)
     }
 }
 
@@ -218,12 +221,13 @@ impl BufRead for SpillFileReader {
         if self.position >= self.file.size_bytes() {
             return Ok(&[]);
         }
-        let payload_bytes = payload_bytes(&self.file.0.cipher) as u64;
-        let frame = self.position / payload_bytes;
-        if self.frame != Some(frame) {
-            self.load(frame).map_err(into_io)?;
+        let (frame, start) = self.place();
+        if self.frame != Some(frame) || self.plain.is_empty() {
+            self.plain.resize(self.file.0.plain_len(frame), 0);
+            self.file.0.read(frame, self.frame.take(), &mut self.plain).map_err(into_io)?;
+            self.frame = Some(frame);
         }
-        Ok(&self.plain[(self.position - frame * payload_bytes) as usize..])
+        Ok(&self.plain[start..])
     }
 
     #[inline]
@@ -235,7 +239,17 @@ impl BufRead for SpillFileReader {
 impl Read for SpillFileReader {
     #[inline]
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
-        let read = self.fill_buf()?.read(out)?;
+        let read = match (out.len() >= FRAME_BYTES).then(|| self.place()) {
+            // A whole frame is decrypted where it is wanted.
+            Some((frame, 0)) if self.position < self.file.size_bytes() => {
+                let out = &mut out[..self.file.0.plain_len(frame)];
+                self.file.0.read(frame, self.frame.take(), out).map_err(into_io)?;
+                self.frame = Some(frame);
+                self.plain.clear();
+                out.len()
+            }
+            _ => self.fill_buf()?.read(out)?,
+        };
         self.consume(read);
         Ok(read)
     }

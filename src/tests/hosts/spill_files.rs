@@ -54,6 +54,9 @@ fn compare_with_a_vector(budget: &Budget, payload_bytes: usize, len: usize) {
             _ => SeekFrom::Current(0),
         };
         assert_eq!(reader.seek(to).map_err(|error| error.kind()), model.seek(to).map_err(|error| error.kind()));
+        let mut whole_frames = vec![0; rng.usize(0..=2) * FRAME_BYTES];
+        let read = reader.read(&mut whole_frames).unwrap();
+        assert!(whole_frames[..read] == take(&mut model, read));
         let wanted = near_an_edge(&mut rng, 1);
         assert!(take(&mut reader, wanted) == take(&mut model, wanted), "{wanted} bytes at {to:?} of {len}");
     }
