@@ -76,17 +76,18 @@ impl<'a> Reader<'a> {
     }
 
     /// A varint that must fit `T`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn varint<T: TryFrom<u64>>(&mut self) -> Result<T> {
-        let mut value = 0;
-        for shift in (0..64).step_by(7) {
+        let (mut value, mut shift) = (0, 0);
+        loop {
             let byte = self.byte()?;
             value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 && (shift < 63 || byte < 2) {
-                return T::try_from(value).map_err(|_| self.damaged("has a number out of range"));
+            match T::try_from(value) {
+                Ok(value) if byte < 0x80 && (shift < 63 || byte < 2) => return Ok(value),
+                Ok(_) if shift < 63 => shift += 7,
+                _ => return Err(self.damaged("has a number out of range")),
             }
         }
-        Err(self.damaged("has a number out of range"))
     }
 
     /// What [`put_bytes`] wrote.

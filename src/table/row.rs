@@ -10,6 +10,8 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{Definition, Index};
 use crate::codec::{Reader, put_bytes, put_varint};
 use crate::error::{Error, Result};
@@ -121,13 +123,15 @@ impl<'a> IndexKey<'a> {
     }
 }
 
+pub(super) type KeyList<'a> = SmallVec<[IndexKey<'a>; 4]>;
+
 /// A borrowed row: the executor's bytes, its index keys, and two marks that Overspill only carries.
 #[derive(Clone, Copy)]
 #[must_use]
 pub struct Row<'a> {
     data: &'a [u8],
     given_keys: &'a [IndexKey<'a>],
-    /// Checked when the row was decoded.
+    /// With their count, as they are stored. Checked when the row was decoded.
     stored_keys: Option<(&'a [u8], &'a Definition)>,
     xmin: Option<u32>,
     published: bool,
@@ -171,15 +175,12 @@ impl<'a> Row<'a> {
 
     /// The row's keys, in the indexes that still exist.
     pub fn keys(&self) -> impl Iterator<Item = IndexKey<'a>> + use<'a> {
-        let given = self.given_keys.iter().map(|key| IndexKey { bytes: Cow::Borrowed(&key.bytes), ..*key });
-        let stored = self.stored_keys.into_iter().flat_map(|(bytes, definition)| {
-            let mut reader = Reader::new(bytes, "a row");
-            let keys = std::iter::from_fn(move || {
-                (!reader.rest().is_empty()).then(|| read_key(&mut reader, definition))?.ok()
-            });
-            keys.filter(|key| definition.index_numbered(key.index.ordinal).is_some())
-        });
-        given.chain(stored)
+        let (mut given, mut stored) =
+            (self.given_keys.iter(), self.stored_keys.map(|(bytes, definition)| stored_keys(bytes, definition)));
+        std::iter::from_fn(move || match &mut stored {
+            Some(stored) => stored.next(),
+            None => given.next().map(|key| IndexKey { bytes: Cow::Borrowed(&key.bytes), ..*key }),
+        })
     }
 
     /// What [`Row::with_xmin`] set.
@@ -192,18 +193,42 @@ impl<'a> Row<'a> {
         self.published
     }
 
+    /// As [`Row::keys`]. Those that must be decoded are left in `decoded`.
     #[inline]
-    pub(super) fn key_list(&self) -> Cow<'a, [IndexKey<'a>]> {
-        if self.stored_keys.is_none() { Cow::Borrowed(self.given_keys) } else { Cow::Owned(self.keys().collect()) }
+    pub(super) fn key_list<'l>(&self, decoded: &'l mut KeyList<'a>) -> &'l [IndexKey<'a>] {
+        let Some((bytes, definition)) = self.stored_keys else { return self.given_keys };
+        for key in stored_keys(bytes, definition) {
+            decoded.push(key);
+        }
+        decoded
+    }
+
+    /// Its keys as they are stored, if it was read under this very `definition` and has been given no others.
+    #[inline]
+    pub(super) fn stored_keys_in(&self, definition: &Definition) -> Option<&'a [u8]> {
+        self.stored_keys.filter(|(_, own)| std::ptr::eq(*own, definition)).map(|(bytes, _)| bytes)
+    }
+
+    /// Whether the row that is stored as `bytes` has these [stored keys](Row::stored_keys_in).
+    #[inline]
+    pub(super) fn has_stored_keys(bytes: &[u8], stored_keys: &[u8]) -> bool {
+        let marks_len = 1 + bytes.first().filter(|&flags| flags & HAS_XMIN != 0).map_or(0, |_| size_of::<u32>());
+        bytes.get(marks_len..).is_some_and(|rest| rest.starts_with(stored_keys))
+    }
+
+    /// Appends what comes before the keys.
+    #[inline]
+    pub(super) fn encode_marks(&self, out: &mut Vec<u8>) {
+        out.push(self.xmin.map_or(0, |_| HAS_XMIN) | if self.published { PUBLISHED } else { 0 });
+        if let Some(xmin) = self.xmin {
+            out.extend_from_slice(&xmin.to_le_bytes());
+        }
     }
 
     /// Appends everything but the data.
     #[inline]
     pub(super) fn encode_head(&self, keys: &[IndexKey<'_>], out: &mut Vec<u8>) {
-        out.push(self.xmin.map_or(0, |_| HAS_XMIN) | if self.published { PUBLISHED } else { 0 });
-        if let Some(xmin) = self.xmin {
-            out.extend_from_slice(&xmin.to_le_bytes());
-        }
+        self.encode_marks(out);
         put_varint(out, keys.len() as u64);
         for key in keys {
             put_varint(out, key.index.ordinal.into());
@@ -217,8 +242,8 @@ impl<'a> Row<'a> {
         let mut reader = Reader::new(bytes, "a row");
         let flags = reader.flags(HAS_XMIN | PUBLISHED)?;
         let xmin = if flags & HAS_XMIN == 0 { None } else { Some(u32::from_le_bytes(reader.array()?)) };
-        let count: u32 = reader.varint()?;
         let keys = reader.rest();
+        let count: u32 = reader.varint()?;
         (0..count).try_for_each(|_| read_key(&mut reader, definition).map(drop))?;
         let stored_keys = Some((&keys[..keys.len() - reader.rest().len()], definition));
         Ok(Self { data: reader.rest(), given_keys: &[], stored_keys, xmin, published: flags & PUBLISHED != 0 })
@@ -229,7 +254,16 @@ impl<'a> Row<'a> {
     }
 }
 
-#[inline]
+/// The keys of a row that has been decoded, in the indexes that still exist.
+#[inline(always)]
+fn stored_keys<'a>(bytes: &'a [u8], definition: &'a Definition) -> impl Iterator<Item = IndexKey<'a>> {
+    let mut reader = Reader::new(bytes, "a row");
+    let _count = reader.varint::<u32>();
+    let keys = std::iter::from_fn(move || (!reader.rest().is_empty()).then(|| read_key(&mut reader, definition))?.ok());
+    keys.filter(|key| definition.index_numbered(key.index.ordinal).is_some())
+}
+
+#[inline(always)]
 fn read_key<'a>(reader: &mut Reader<'a>, definition: &Definition) -> Result<IndexKey<'a>> {
     let index = Index { table: definition.handle, ordinal: reader.varint()? };
     let flags = reader.flags(INCOMPLETE | HAS_NULL)?;
@@ -243,7 +277,7 @@ fn read_key<'a>(reader: &mut Reader<'a>, definition: &Definition) -> Result<Inde
 impl fmt::Debug for Row<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut row = f.debug_struct("Row");
-        row.field("data", &self.data).field("keys", &self.key_list());
+        row.field("data", &self.data).field("keys", &self.key_list(&mut KeyList::new()));
         row.field("xmin", &self.xmin).field("published", &self.published).finish()
     }
 }

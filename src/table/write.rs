@@ -1,7 +1,6 @@
 //! Turning a change to a row into records.
 
-use std::borrow::Cow;
-
+use super::row::KeyList;
 use super::{Definition, Index, IndexKey, Row, RowId, entry};
 use crate::error::{Error, Result};
 use crate::records::{Action, Deletions, HasView, Pages, Records, Scan, Values, View, WriteSet};
@@ -37,7 +36,11 @@ pub(super) fn write_row(
     id: RowId,
     row: Option<Row<'_>>,
 ) -> Result<bool> {
-    let keys = row.map(|row| row.key_list()).unwrap_or_default();
+    if row.map_or(Ok(false), |row| write_with_same_keys(records, definition, id, &row))? {
+        return Ok(true);
+    }
+    let mut decoded = KeyList::new();
+    let keys = row.map(|row| row.key_list(&mut decoded)).unwrap_or_default();
     let is_in_order = keys.len() <= definition.indexes.len()
         && keys.iter().zip(&definition.indexes).all(|(key, index)| key.index == index.info.index);
     for (position, key) in keys.iter().enumerate().filter(|_| !is_in_order) {
@@ -52,11 +55,32 @@ pub(super) fn write_row(
         // The old row is copied only for its keys.
         let (mut old, has_indexes) = (Vec::new(), !definition.indexes.is_empty());
         let existed = view.get(definition.rows(), id.as_ref(), has_indexes.then_some(&mut old))?.is_found();
-        let old_keys = if existed && has_indexes { Row::decode(&old, definition)?.key_list() } else { Cow::default() };
-        entry::stage(view, definition, id, [&old_keys, &keys], set, |set| {
-            stage_row(definition, id, existed, row.as_ref().map(|row| (row, &*keys)), set)
+        let mut decoded = KeyList::new();
+        let old_keys = if existed && has_indexes { Row::decode(&old, definition)?.key_list(&mut decoded) } else { &[] };
+        entry::stage(view, definition, id, [old_keys, keys], set, |set| {
+            stage_row(definition, id, existed, row.as_ref().map(|row| (row, keys)), set)
         })?;
         Ok(existed)
+    })
+}
+
+/// Writes a row that was read from this table, if row `id` has the same keys. Then none of them is even decoded.
+#[inline]
+fn write_with_same_keys(records: &mut Records, definition: &Definition, id: RowId, row: &Row<'_>) -> Result<bool> {
+    let fits = |keys: &&[u8]| records.admit_record(size_of::<RowId>() + row.data().len() + keys.len()).is_ok();
+    let Some(keys) = row.stored_keys_in(definition).filter(fits) else { return Ok(false) };
+    records.write_set(row.data(), |view, set| {
+        let mut old = Vec::new();
+        let is_same =
+            view.get(definition.rows(), id.as_ref(), Some(&mut old))?.is_found() && Row::has_stored_keys(&old, keys);
+        if is_same {
+            let head = |out: &mut Vec<u8>| {
+                row.encode_marks(out);
+                out.extend_from_slice(keys);
+            };
+            set.push(definition.rows(), Action::PutWithTail, |out| out.extend_from_slice(id.as_ref()), head);
+        }
+        Ok(is_same)
     })
 }
 

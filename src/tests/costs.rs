@@ -95,6 +95,41 @@ fn ascending_rows_are_written_once_beside_an_index_that_merges() {
 }
 
 #[test]
+fn rows_that_came_in_order_are_spilled_without_sorting() {
+    const ROWS: u64 = 5000;
+    let mut records = Records::new(&budget(1 << 20)).unwrap();
+    let table = Table::stage(&mut records).unwrap();
+    records.spill().unwrap();
+    (0..ROWS).for_each(|number| table.put(&mut records, RowId::new(number), Row::new("row")).unwrap());
+    let steps = steps_of(|| records.spill().unwrap());
+    assert!((ROWS..ROWS * 3 / 2).contains(&steps), "{steps} steps");
+}
+
+#[test]
+fn a_row_that_is_written_back_with_its_keys_writes_no_entry() {
+    let budget = budget(1 << 20);
+    let mut records = Records::new(&budget).unwrap();
+    let table = Table::stage(&mut records).unwrap();
+    let index = table.add_index(&mut records, "plain", Uniqueness::Plain).unwrap();
+    for (id, key) in [(1, [1; 4000]), (2, [2; 4000])] {
+        table.put(&mut records, RowId::new(id), Row::new("old").with_keys(&[IndexKey::new(index, &key)])).unwrap();
+    }
+    let first = table.get(&records, RowId::new(1)).unwrap().found().unwrap();
+    let mut written_by_putting_it_at = |id| {
+        records.spill().unwrap();
+        let before = budget.usage().written_bytes();
+        table.put(&mut records, RowId::new(id), first.row().with_data("new").with_xmin(Some(7))).unwrap();
+        records.spill().unwrap();
+        let row = table.get(&records, RowId::new(id)).unwrap().found().unwrap();
+        assert_eq!((row.data(), row.row().xmin(), row.row().keys().count()), (&b"new"[..], Some(7), 1));
+        (budget.usage().written_bytes() - before, index.count(&records, [1; 4000]).unwrap())
+    };
+    let [same, again, other_keys, new_row] = [1, 1, 2, 3].map(&mut written_by_putting_it_at);
+    assert!(same.0 < 5000 && again.0 < 5000, "{same:?} and {again:?}");
+    assert_eq!([same.1, again.1, other_keys.1, new_row.1], [1, 1, 2, 3]);
+}
+
+#[test]
 fn a_new_highest_row_probes_no_run() {
     let budget = budget(64 << 10);
     let mut records = Records::new(&budget).unwrap();
