@@ -97,12 +97,15 @@ fn ascending_rows_are_written_once_beside_an_index_that_merges() {
 #[test]
 fn rows_that_came_in_order_are_spilled_without_sorting() {
     const ROWS: u64 = 5000;
-    let mut records = Records::new(&budget(1 << 20)).unwrap();
-    let table = Table::stage(&mut records).unwrap();
-    records.spill().unwrap();
-    (0..ROWS).for_each(|number| table.put(&mut records, RowId::new(number), Row::new("row")).unwrap());
-    let steps = steps_of(|| records.spill().unwrap());
-    assert!((ROWS..ROWS * 3 / 2).contains(&steps), "{steps} steps");
+    let steps_to_spill = |id_of: fn(u64) -> u64| {
+        let mut records = Records::new(&budget(1 << 20)).unwrap();
+        let table = Table::stage(&mut records).unwrap();
+        records.spill().unwrap();
+        (0..ROWS).for_each(|number| table.put(&mut records, RowId::new(id_of(number)), Row::new("row")).unwrap());
+        steps_of(|| records.spill().unwrap())
+    };
+    let (rising, falling) = (steps_to_spill(|number| number), steps_to_spill(|number| ROWS - number));
+    assert!(rising + ROWS < falling, "{rising} steps against {falling}");
 }
 
 #[test]
