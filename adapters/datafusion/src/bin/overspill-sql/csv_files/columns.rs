@@ -1,0 +1,155 @@
+//! One pass over CSV files, which finds their columns and refuses what would be misread.
+
+use std::collections::HashSet;
+
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::config::CsvOptions;
+use regex::Regex;
+
+use super::cells::Kind;
+
+/// Past this, an unclosed quote would take the rest of the file into memory.
+const MOST_CELL_BYTES: usize = 16 << 20;
+const UNTIDY: &str = "`overspill load` reads untidy files";
+
+struct Column {
+    name: String,
+    /// Those that hold every cell so far. `None` until a cell is not NULL.
+    kinds: Option<Vec<Kind>>,
+}
+
+impl Column {
+    fn kind(&self) -> Option<Kind> {
+        self.kinds.as_ref()?.first().copied()
+    }
+}
+
+/// Its errors are messages that start with a line's number.
+pub(super) struct Survey {
+    options: CsvOptions,
+    nulls: Option<Regex>,
+    reader: Reader,
+    columns: Vec<Column>,
+    /// The names in this file's first row, until that has ended.
+    first_row: Option<Vec<String>>,
+    cell: Vec<u8>,
+    cells_in_row: usize,
+    row_line: u64,
+}
+
+impl Survey {
+    pub fn new(options: CsvOptions, nulls: Option<Regex>) -> Self {
+        let reader = ReaderBuilder::new()
+            .delimiter(options.delimiter)
+            .quote(options.quote)
+            .escape(options.escape)
+            .comment(options.comment)
+            .terminator(options.terminator.map_or(Terminator::CRLF, Terminator::Any))
+            .build();
+        let (columns, first_row, cell) = (Vec::new(), Some(Vec::new()), Vec::new());
+        Self { options, nulls, reader, columns, first_row, cell, cells_in_row: 0, row_line: 1 }
+    }
+
+    pub fn read(&mut self, mut bytes: &[u8]) -> Result<(), String> {
+        let mut piece = [0; 1024];
+        while !bytes.is_empty() {
+            if self.cells_in_row == 0 && self.cell.is_empty() {
+                let blank_lines = bytes.iter().take_while(|byte| b"\r\n".contains(byte)).filter(|byte| **byte == b'\n');
+                self.row_line = self.reader.line() + blank_lines.count() as u64;
+            }
+            let (result, read, written) = self.reader.read_field(bytes, &mut piece);
+            bytes = &bytes[read..];
+            self.cell.extend_from_slice(&piece[..written]);
+            if self.cell.len() > MOST_CELL_BYTES {
+                return Err(self.at("a cell is over 16 MiB; if no quote is left open, declare the file's columns"));
+            }
+            if let ReadFieldResult::Field { record_end } = result {
+                self.end_cell()?;
+                if record_end {
+                    self.end_row()?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn end_file(&mut self) -> Result<(), String> {
+        // Only a quoted cell goes on after the end of its line.
+        self.read(&[self.options.terminator.unwrap_or(b'\n')])?;
+        if self.reader.read_field(&[], &mut [0]).0 != ReadFieldResult::End {
+            return Err(self.at("a quote is never closed"));
+        }
+        self.reader.reset();
+        self.first_row = Some(Vec::new());
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Schema, String> {
+        let typed = || self.columns.iter().filter_map(|column| Some(column.kind()?.holds(&column.name)));
+        if self.options.has_header.is_none() && typed().next().is_some() && typed().all(|is_like_data| is_like_data) {
+            let option = "CREATE EXTERNAL TABLE takes OPTIONS (has_header 'false') or 'true'";
+            return Err(format!("line 1: the header looks like a row of values; {option}"));
+        }
+        let data_type = |column: &Column| column.kind().map_or(DataType::Utf8View, Kind::data_type);
+        Ok(Schema::new(Vec::from_iter(self.columns.iter().map(|c| Field::new(&c.name, data_type(c), true)))))
+    }
+
+    fn at(&self, message: &str) -> String {
+        format!("line {}: {message}", self.row_line)
+    }
+
+    fn end_cell(&mut self) -> Result<(), String> {
+        let Some(cell) =
+            str::from_utf8(&self.cell).ok().filter(|cell| self.first_row.is_none() || !cell.contains('\0'))
+        else {
+            return Err(self.at("the text is not UTF-8; `overspill load` reads other encodings"));
+        };
+        let is_value = match &mut self.first_row {
+            Some(names) => {
+                let name = Some(cell.trim()).filter(|name| !name.is_empty() && self.options.has_header != Some(false));
+                names.push(name.map_or_else(|| format!("column_{}", names.len() + 1), str::to_owned));
+                if self.columns.len() < names.len() {
+                    self.columns.push(Column { name: names[self.cells_in_row].clone(), kinds: None });
+                }
+                self.options.has_header == Some(false)
+            }
+            None => true,
+        };
+        let is_null = self.nulls.as_ref().map_or(cell.is_empty(), |nulls| nulls.is_match(cell));
+        if let Some(column) = self.columns.get_mut(self.cells_in_row).filter(|_| is_value && !is_null) {
+            column.kinds.get_or_insert_with(|| Kind::ALL.into()).retain(|kind| kind.holds(cell));
+        }
+        self.cells_in_row += 1;
+        self.cell.clear();
+        Ok(())
+    }
+
+    fn end_row(&mut self) -> Result<(), String> {
+        if let Some(names) = self.first_row.take() {
+            self.check_header(&names)?;
+        }
+        let (cells, columns) = (std::mem::take(&mut self.cells_in_row), self.columns.len());
+        match cells == columns || (cells < columns && self.options.truncated_rows == Some(true)) {
+            true => Ok(()),
+            false => Err(self.at(&format!("the row has {cells} cell(s), and the first has {columns}; {UNTIDY}"))),
+        }
+    }
+
+    fn check_header(&self, names: &[String]) -> Result<(), String> {
+        let (mut seen, delimiter) = (HashSet::new(), char::from(self.options.delimiter));
+        if let [only] = names
+            && let Some(other) = only.chars().find(|c| ";\t|".contains(*c) && *c != delimiter)
+        {
+            let option = "CREATE EXTERNAL TABLE takes OPTIONS (delimiter '...')";
+            return Err(self.at(&format!("the cells seem to be separated by {other:?}; {option}, and {UNTIDY}")));
+        }
+        if let Some(name) = names.iter().find(|name| !seen.insert(*name)) {
+            return Err(self.at(&format!("two columns are named {name:?}; {UNTIDY}")));
+        }
+        match names.iter().eq(self.columns.iter().map(|column| &column.name)) {
+            true => Ok(()),
+            false => Err(self.at("the header is not that of the files before it")),
+        }
+    }
+}

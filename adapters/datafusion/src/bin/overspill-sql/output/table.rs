@@ -1,0 +1,81 @@
+//! Columns that line up. The first rows set the widths, and no value is ever cut.
+
+use std::io::Write;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::Schema;
+use unicode_width::UnicodeWidthStr;
+
+use super::cells::{Style, for_each_row};
+use crate::failure::Failure;
+use crate::text::printable;
+
+const MEASURED_BYTES: usize = 256 << 10;
+
+/// For each column, the lines of its cell.
+type Row = Vec<Vec<String>>;
+
+pub(super) struct Table {
+    is_numeric: Vec<bool>,
+    widths: Vec<usize>,
+    /// The header and the first rows, until they are printed.
+    held: Vec<Row>,
+    held_bytes: usize,
+}
+
+impl Table {
+    pub fn new(schema: &Schema) -> Self {
+        let is_numeric: Vec<_> = schema.fields().iter().map(|field| field.data_type().is_numeric()).collect();
+        let mut table = Self { widths: vec![0; is_numeric.len()], is_numeric, held: Vec::new(), held_bytes: 0 };
+        table.hold(schema.fields().iter().map(|field| lines(field.name())).collect());
+        table
+    }
+
+    fn hold(&mut self, row: Row) {
+        for (width, lines) in self.widths.iter_mut().zip(&row) {
+            *width = lines.iter().map(|line| line.width()).fold(*width, usize::max);
+            self.held_bytes += lines.iter().map(|line| line.len() + 1).sum::<usize>();
+        }
+        self.held.push(row);
+    }
+
+    fn release(&mut self, out: &mut dyn Write) -> Result<(), Failure> {
+        let held = std::mem::take(&mut self.held);
+        let Some((header, rows)) = held.split_first() else { return Ok(()) };
+        let rule = self.widths.iter().map(|width| vec!["-".repeat(*width)]).collect();
+        [header, &rule].into_iter().chain(rows).try_for_each(|row| self.print(row, out))
+    }
+
+    fn print(&self, row: &Row, out: &mut dyn Write) -> Result<(), Failure> {
+        for line in 0..row.iter().map(Vec::len).max().unwrap_or(1) {
+            let cells = row.iter().zip(&self.widths).zip(&self.is_numeric).map(|((lines, width), is_numeric)| {
+                let text = lines.get(line).map_or("", String::as_str);
+                let padding = " ".repeat(width.saturating_sub(text.width()));
+                if *is_numeric { padding + text } else { format!("{text}{padding}") }
+            });
+            writeln!(out, "{}", Vec::from_iter(cells).join("  ").trim_end())?;
+        }
+        Ok(())
+    }
+}
+
+fn lines(text: &str) -> Vec<String> {
+    text.strip_suffix('\n').unwrap_or(text).split('\n').map(printable).collect()
+}
+
+impl Style for Table {
+    fn write(&mut self, batch: &RecordBatch, out: &mut dyn Write) -> Result<(), Failure> {
+        for_each_row(batch, |cells| {
+            let row = cells.iter().map(|cell| lines(cell.as_deref().unwrap_or("NULL"))).collect();
+            if self.held.is_empty() {
+                return self.print(&row, out);
+            }
+            self.hold(row);
+            if self.held_bytes > MEASURED_BYTES { self.release(out) } else { Ok(()) }
+        })
+    }
+
+    fn finish(&mut self, out: &mut dyn Write) -> Result<(), Failure> {
+        self.release(out)
+    }
+}

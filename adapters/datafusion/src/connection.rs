@@ -1,0 +1,79 @@
+//! One line of statements.
+
+use std::fmt;
+
+use datafusion::common::{ParamValues, TableReference};
+use datafusion::error::Result;
+use datafusion::prelude::{DataFrame, SessionContext};
+use datafusion::sql::parser::Statement;
+
+use crate::blocking;
+use crate::statement::{self, Context, Host, Output};
+
+/// Runs statements one after another, on a Tokio runtime. Outside `BEGIN`, each commits by itself.
+///
+/// A statement that fails, or whose future is dropped, changes nothing, and an open transaction goes on. Only a
+/// statement that is dropped while it commits may have taken effect. Dropping the connection rolls back.
+pub struct Connection(Host);
+
+impl Connection {
+    pub(crate) fn new(host: Host) -> Self {
+        Self(host)
+    }
+
+    /// Runs one statement.
+    pub async fn execute(&mut self, sql: &str) -> Result<Output> {
+        self.execute_with(sql, no_parameters()).await
+    }
+
+    /// Runs one statement, with values for its `$1`, `$2` and so on, such as a `Vec<ScalarValue>`.
+    pub async fn execute_with(&mut self, sql: &str, parameters: impl Into<ParamValues>) -> Result<Output> {
+        let state = self.0.session.state();
+        let statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
+        self.execute_statement(statement, parameters).await
+    }
+
+    /// Runs a statement that is parsed already.
+    pub async fn execute_statement(
+        &mut self,
+        statement: Statement,
+        parameters: impl Into<ParamValues>,
+    ) -> Result<Output> {
+        statement::execute(&self.0, statement, parameters.into()).await
+    }
+
+    /// A table as this connection sees it now, for DataFusion's `DataFrame` calls. It never changes, and takes no writes.
+    pub async fn table(&mut self, name: impl Into<TableReference>) -> Result<DataFrame> {
+        let (context, turn) = Context::start(&self.0, no_parameters()).await?;
+        let table = SessionContext::new_with_state(context.state).table(name).await;
+        turn.finish(table).await
+    }
+
+    /// The place to register functions, object stores and other tables. Its own `sql` does not see the database.
+    pub fn context(&self) -> &SessionContext {
+        &self.0.session
+    }
+
+    /// Whether a `BEGIN` is still open. It waits for a dropped statement to stop.
+    pub async fn is_in_transaction(&self) -> bool {
+        self.0.slot.lock().await.is_some()
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        if let Some(transaction) = self.0.slot.try_lock().ok().and_then(|mut slot| slot.take()) {
+            blocking::drop_aside(transaction);
+        }
+    }
+}
+
+fn no_parameters() -> ParamValues {
+    ParamValues::List(Vec::new())
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection").field("database", &self.0.database).finish_non_exhaustive()
+    }
+}

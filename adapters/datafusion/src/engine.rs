@@ -1,0 +1,50 @@
+//! A database, ready for SQL.
+
+use std::sync::Arc;
+
+use datafusion::error::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::prelude::SessionContext;
+use overspill::Database;
+
+use crate::collection::ColumnCache;
+use crate::connection::Connection;
+use crate::memory::{runtime_env, session_config};
+use crate::session::TypeNames;
+use crate::statement::Host;
+
+/// SQL over one [`Database`]. All of its connections, and DataFusion's operators in them, share the database's budget.
+#[derive(Clone, Debug)]
+pub struct Engine {
+    database: Database,
+    runtime: Arc<RuntimeEnv>,
+    columns: Arc<ColumnCache>,
+}
+
+impl Engine {
+    /// Writes nothing, so the database may be read-only.
+    pub fn new(database: Database) -> Result<Self> {
+        Ok(Self { runtime: runtime_env(database.budget())?, database, columns: Arc::default() })
+    }
+
+    /// A connection with its own transaction, settings and external tables.
+    pub fn connect(&self) -> Connection {
+        let mut config = session_config(self.database.budget()).with_information_schema(true);
+        // Otherwise a CSV file is divided among the cores at any line end, even one inside quotes.
+        config.options_mut().catalog.newlines_in_values = true;
+        let state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(self.runtime.clone())
+            .with_default_features()
+            .with_type_planner(Arc::new(TypeNames));
+        let session = SessionContext::new_with_state(state.build()).enable_url_table();
+        let (database, columns) = (self.database.clone(), self.columns.clone());
+        Connection::new(Host { database, session, slot: Arc::default(), columns })
+    }
+
+    /// For checks, backups and the budget's meters.
+    pub fn database(&self) -> &Database {
+        &self.database
+    }
+}

@@ -1,0 +1,103 @@
+//! Rows and their cells. This is a stored format.
+//!
+//! ```text
+//! row  = version:u8  cell*
+//! cell = 00                          NULL
+//!      | len + 1:u8  bytes           up to 253 bytes
+//!      | ff  len:u32le  bytes
+//! ```
+//!
+//! Booleans, integers, decimals and times are little-endian two's complement in the fewest bytes, so zero has none.
+//! Floats are their 4 or 8 bytes, little-endian. Text and binary are their bytes.
+
+use datafusion::error::{DataFusionError, Result};
+use overspill::ErrorKind;
+
+use crate::error::refusal;
+
+pub(super) const ROW_VERSION: u8 = 1;
+const NULL: u8 = 0;
+const LONG: u8 = 0xff;
+
+/// A value's bytes, or `None` for NULL.
+pub(crate) type Cell<'a> = Option<&'a [u8]>;
+
+pub(crate) fn damaged_row() -> DataFusionError {
+    refusal(ErrorKind::Corrupt, "a stored row does not match its table's columns")
+}
+
+#[inline]
+pub(super) fn append_cell(cell: Cell<'_>, row: &mut Vec<u8>) {
+    let Some(bytes) = cell else { return row.push(NULL) };
+    if bytes.len() + 1 < usize::from(LONG) {
+        row.push(bytes.len() as u8 + 1);
+    } else {
+        row.push(LONG);
+        // A longer value makes a row that is over Overspill's limit, and so is never stored.
+        row.extend_from_slice(&(bytes.len() as u32).to_le_bytes());
+    }
+    row.extend_from_slice(bytes);
+}
+
+/// Appends the first `count` cells of `row` to `cells`.
+#[inline]
+pub(crate) fn split_row<'a>(row: &'a [u8], count: usize, cells: &mut Vec<Cell<'a>>) -> Result<()> {
+    let mut rest = match row {
+        [ROW_VERSION, rest @ ..] => rest,
+        [] => return Err(damaged_row()),
+        [version, ..] => {
+            let message = format!("a row is stored in version {version}, and this release reads {ROW_VERSION}");
+            return Err(refusal(ErrorKind::UnsupportedFormat, message));
+        }
+    };
+    for _ in 0..count {
+        let (len, tail) = match rest {
+            [NULL, tail @ ..] => {
+                cells.push(None);
+                rest = tail;
+                continue;
+            }
+            [LONG, a, b, c, d, tail @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]) as usize, tail),
+            [head, tail @ ..] => (usize::from(*head) - 1, tail),
+            [] => return Err(damaged_row()),
+        };
+        let (bytes, tail) = tail.split_at_checked(len).ok_or_else(damaged_row)?;
+        cells.push(Some(bytes));
+        rest = tail;
+    }
+    Ok(())
+}
+
+#[inline]
+pub(super) fn is_negative(number: &[u8]) -> bool {
+    number.last().is_some_and(|byte| byte & 0x80 != 0)
+}
+
+/// `number` without the high bytes that only repeat its sign.
+#[inline]
+pub(super) fn shortest(mut number: &[u8]) -> &[u8] {
+    while let [rest @ .., high] = number
+        && *high == if is_negative(rest) { 0xff } else { 0 }
+    {
+        number = rest;
+    }
+    number
+}
+
+/// Undoes [`shortest`].
+#[inline]
+pub(super) fn widened<const BYTES: usize>(number: &[u8]) -> Option<[u8; BYTES]> {
+    let mut wide = [if is_negative(number) { 0xff } else { 0 }; BYTES];
+    wide.get_mut(..number.len())?.copy_from_slice(number);
+    Some(wide)
+}
+
+/// The number in a cell, if it has at most 16 bytes.
+#[inline]
+pub(crate) fn integer(number: &[u8]) -> Option<i128> {
+    if number.len() > size_of::<i64>() {
+        return widened(number).map(i128::from_le_bytes);
+    }
+    let sign = -i64::from(is_negative(number));
+    Some(number.iter().rfold(sign, |high, &byte| high << 8 | i64::from(byte)).into())
+}

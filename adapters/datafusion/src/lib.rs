@@ -1,0 +1,33 @@
+#![doc = include_str!("../README.md")]
+
+// Each module uses only those that are named before it here.
+mod error;
+
+mod blocking;
+
+mod memory;
+
+mod format;
+
+mod scan;
+
+mod table;
+
+mod collection;
+
+mod session;
+
+mod write;
+
+mod statement;
+
+mod connection;
+
+mod engine;
+
+pub use connection::Connection;
+pub use datafusion;
+pub use engine::Engine;
+pub use error::error_kind;
+pub use memory::runtime_env;
+pub use statement::Output;

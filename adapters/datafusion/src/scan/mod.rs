@@ -1,0 +1,25 @@
+//! Reading a table or a collection for DataFusion.
+//!
+//! Take `WHERE origin = 'JFK' AND delay > 60 AND seats < 9 ORDER BY delay LIMIT 5`, and an index on `(origin, delay)`.
+//!
+//! | File | Does |
+//! |---|---|
+//! | `ranges` | Turns the filters into the keys from `JFK 60 ff` up to `JFK NULL` |
+//! | `access` | Counts or samples the rows there, and prefers the index if they are few enough |
+//! | `order` | Sees that with `origin` fixed the index is in the order of `delay`, so that no sort is needed |
+//! | `batches` | Reads the rows on a blocking thread, applies all three filters, and stops after five |
+//!
+//! Every filter is applied to every row that is read. An index only spares rows, so it cannot add to an answer.
+
+mod access;
+mod batches;
+mod exec;
+mod filter;
+mod order;
+mod ranges;
+mod source;
+
+pub(crate) use exec::ScanExec;
+pub(crate) use filter::is_applied_by_scans;
+pub(crate) use ranges::ABOVE_ROW_IDS;
+pub(crate) use source::{IndexShape, PageSize, Path, Reader, Source};

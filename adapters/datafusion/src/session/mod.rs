@@ -1,0 +1,21 @@
+//! What a statement runs in: a transaction, a snapshot of it, and DataFusion's view of that snapshot.
+//!
+//! Take `UPDATE t SET n = n + 1` after `BEGIN`. It takes a *turn* on the connection's transaction, and a snapshot. The
+//! catalog finds `t` in the snapshot, so the scan never meets the statement's own writes. The first write sets a
+//! savepoint. If the turn ends unfinished, by an error or a dropped future, it rolls back to there, and only then can
+//! the next statement take its turn. Without `BEGIN`, the turn has a transaction of its own, and finishing commits it.
+
+mod catalog;
+mod provider;
+mod run;
+mod tables;
+mod transaction;
+mod turn;
+mod types;
+
+pub(crate) use catalog::overlay;
+pub(crate) use run::{run, state_for_retry};
+pub(crate) use tables::{Stored, TARGET, Tables};
+pub(crate) use transaction::{Access, OpenTransaction, TransactionSlot, commit};
+pub(crate) use turn::Turn;
+pub(crate) use types::TypeNames;

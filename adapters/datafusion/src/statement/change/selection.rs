@@ -1,0 +1,156 @@
+//! Building the query of an UPDATE, a DELETE or a MERGE, together with its sink.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{internal_err, not_impl_err, plan_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::{self, LogicalPlan, LogicalPlanBuilder, Projection, lit, when};
+use datafusion::physical_plan::PhysicalExpr;
+use datafusion::physical_plan::expressions::Column;
+use datafusion::sql::sqlparser::ast::{
+    Assignment, Expr, ObjectName, SelectItem, SetExpr, Statement, TableAlias, TableFactor, TableWithJoins, With,
+};
+
+use super::values::{assigned, listed_columns, number, one_row, qualified, quoted, refuse_mismatch, value_for};
+use crate::blocking;
+use crate::session::TARGET;
+use crate::statement::context::Context;
+use crate::table::{ROW_ID_COLUMN, StoredTable, TableSource, View};
+use crate::write::{ACTION_POSITION, Action, Changes, Repeats, RowMaker, Sink};
+
+const ACTION_COLUMN: &str = "overspill_action";
+
+pub(super) struct Selection<'c> {
+    context: &'c Context<'c>,
+    table: Arc<StoredTable>,
+    alias: String,
+    /// The select list. An item with an action's number is computed only for the rows that take that action.
+    items: Vec<(Expr, Option<usize>)>,
+    actions: Vec<Action>,
+}
+
+pub(super) struct Clauses {
+    pub with: Option<With>,
+    pub from: Vec<TableWithJoins>,
+    pub filter: Option<Expr>,
+    /// Gives the number of the action to take, or NULL for none. Without it, every row takes the first.
+    pub chooser: Option<Expr>,
+    pub repeats: Repeats,
+}
+
+pub(super) fn alias(name: &str) -> TableAlias {
+    TableAlias { explicit: true, name: quoted(name), columns: Vec::new(), at: None }
+}
+
+impl<'c> Selection<'c> {
+    /// Turns `target` into a scan that has the rows' IDs.
+    pub async fn new(context: &'c Context<'c>, target: &mut TableFactor) -> Result<Self> {
+        let (name, given_alias) = match target {
+            TableFactor::Table { name, alias, args: None, version: None, sample: None, partitions, .. }
+                if partitions.is_empty() && alias.as_ref().is_none_or(|alias| alias.columns.is_empty()) =>
+            {
+                (name, alias)
+            }
+            other => return not_impl_err!("changing {other}, which is not a plain table"),
+        };
+        let table = context.target(name).await?;
+        let known_as = given_alias.as_ref().map_or_else(|| table.name.clone(), |alias| context.host.name(&alias.name));
+        (*name, *given_alias) = (ObjectName::from(vec![quoted(TARGET)]), Some(alias(&known_as)));
+        let source = TableSource::new(table.clone(), context.tables.snapshot.clone(), View::Change);
+        context.tables.set_target(context.tables.provider(Arc::new(source)));
+        let items = vec![(qualified(&known_as, ROW_ID_COLUMN), None), (number(0), None)];
+        Ok(Self { context, table, alias: known_as, items, actions: Vec::new() })
+    }
+
+    /// NULL where an outer join found no row of the table.
+    pub fn row_id(&self) -> Expr {
+        qualified(&self.alias, ROW_ID_COLUMN)
+    }
+
+    pub fn push(&mut self, action: Action) {
+        self.actions.push(action);
+    }
+
+    pub fn push_update(&mut self, assignments: Vec<Assignment>) -> Result<()> {
+        let (table, action) = (self.table.clone(), self.actions.len());
+        let values = assigned(self.context, &table, &self.alias, assignments)?.into_iter().zip(&table.fields);
+        let values = values.map(|(value, field)| match value {
+            Some(value) => self.select(value, Some(action)),
+            None => self.select(qualified(&self.alias, field.name()), None),
+        });
+        let maker = RowMaker(values.collect());
+        self.push(Action::Update(maker));
+        Ok(())
+    }
+
+    pub fn push_insert(&mut self, names: &[ObjectName], values: Vec<Expr>) -> Result<()> {
+        let (table, action) = (self.table.clone(), self.actions.len());
+        let columns = listed_columns(self.context, &table, names)?;
+        refuse_mismatch(&table, columns.len(), values.len())?;
+        let mut given = vec![None; table.fields.len()];
+        columns.into_iter().zip(values).for_each(|(column, value)| given[column] = Some(value));
+        let values = table.definition.columns.iter().zip(given);
+        let values = values.map(|(column, value)| Ok(self.select(value_for(column, value)?, Some(action))));
+        let maker = RowMaker(values.collect::<Result<_>>()?);
+        self.push(Action::Insert(maker));
+        Ok(())
+    }
+
+    fn select(&mut self, value: Expr, action: Option<usize>) -> Arc<dyn PhysicalExpr> {
+        let item = (value, action);
+        let shared = self.items.iter().position(|known| action.is_none() && *known == item);
+        let position = shared.unwrap_or_else(|| {
+            self.items.push(item);
+            self.items.len() - 1
+        });
+        Arc::new(Column::new(&item_name(position), position))
+    }
+
+    pub async fn plan(mut self, clauses: Clauses) -> Result<(LogicalPlan, Box<dyn Sink>)> {
+        let Clauses { with, from, filter, chooser, repeats } = clauses;
+        let has_choice = chooser.map(|chooser| self.items[ACTION_POSITION].0 = chooser).is_some();
+        let (values, owners): (Vec<_>, Vec<_>) = self.items.into_iter().unzip();
+        let mut query = one_row()?;
+        let SetExpr::Select(select) = &mut *query.body else { return internal_err!("the frame is no SELECT") };
+        let item = |(position, expr)| SelectItem::ExprWithAlias { expr, alias: quoted(&item_name(position)) };
+        select.projection = values.into_iter().enumerate().map(item).collect();
+        (select.from, select.selection, query.with) = (from, filter, with);
+
+        // A materialised WITH lies above the select list.
+        let is_select_list = |list: &Projection| list.schema.field(0).name() == &item_name(0);
+        let query = self.context.plan_sql(Statement::Query(query)).await?.transform_down(|node| match node {
+            LogicalPlan::Projection(list) if is_select_list(&list) => {
+                if matches!(*list.input, LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) | LogicalPlan::Unnest(_)) {
+                    return plan_err!("a new value can have an aggregate, a window or unnest only in a subquery");
+                }
+                let node = if has_choice { guarded(list, &owners)? } else { LogicalPlan::Projection(list) };
+                Ok(Transformed::new(node, true, TreeNodeRecursion::Stop))
+            }
+            other => Ok(Transformed::no(other)),
+        })?;
+        let budget = self.context.host.database.budget().clone();
+        let sink = blocking::spawn(move || Changes::new(self.table, self.actions, repeats, &budget)).await?;
+        Ok((query.data, Box::new(sink)))
+    }
+}
+
+fn item_name(position: usize) -> String {
+    format!("overspill_{position}")
+}
+
+/// Chooses each row's action once, and then computes the values of that action alone, since another's might fail.
+fn guarded(list: Projection, owners: &[Option<usize>]) -> Result<LogicalPlan> {
+    let action = || logical_expr::col(ACTION_COLUMN);
+    let chooser = list.expr[ACTION_POSITION].clone().unalias().alias(ACTION_COLUMN);
+    let below = list.input.schema().columns().into_iter().map(logical_expr::Expr::Column).chain([chooser]);
+    let above = list.expr.into_iter().zip(owners).enumerate().map(|(position, (value, owner))| {
+        let value = match *owner {
+            _ if position == ACTION_POSITION => action(),
+            Some(owner) => when(action().eq(lit(owner as i64)), value.unalias()).end()?,
+            None => value.unalias(),
+        };
+        Ok(value.alias(item_name(position)))
+    });
+    LogicalPlanBuilder::from(list.input).project(below)?.project(above.collect::<Result<Vec<_>>>()?)?.build()
+}

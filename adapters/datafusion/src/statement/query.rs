@@ -1,0 +1,59 @@
+//! The statements that are DataFusion's own: queries, COPY, external tables and settings.
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{not_impl_err, plan_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::{DdlStatement, LogicalPlan, ResetVariable, SetVariable, Statement as PlanStatement};
+use datafusion::sql::parser::Statement;
+
+use super::context::Context;
+use super::copy;
+use super::output::Output;
+use crate::session::run;
+
+pub(super) async fn execute(context: &Context<'_>, statement: Statement) -> Result<Output> {
+    let plan = context.plan(statement).await?;
+    match &plan {
+        LogicalPlan::Ddl(DdlStatement::CreateExternalTable(create)) => {
+            let name = create.name.table().to_owned();
+            if context.read(move |tables| tables.find(&name)).await?.is_some() {
+                return plan_err!("the database already has a table or a collection {:?}", create.name.table());
+            }
+        }
+        LogicalPlan::Statement(
+            PlanStatement::SetVariable(SetVariable { variable, .. })
+            | PlanStatement::ResetVariable(ResetVariable { variable }),
+        ) => {
+            if variable.starts_with("datafusion.runtime.") {
+                return not_impl_err!("changing {variable}, since memory and temporary files follow the budget");
+            }
+        }
+        _ => return execute_query(context, plan).await,
+    }
+    context.host.session.execute_logical_plan(plan).await.map(|_| Output::Done)
+}
+
+/// Refuses what DataFusion plans but must not run.
+pub(super) fn refuse_statements_in(plan: &LogicalPlan) -> Result<()> {
+    let found = plan.apply(|node| match node {
+        // A view or a prepared statement would read one snapshot for ever, and a table would be kept in memory.
+        LogicalPlan::Ddl(DdlStatement::CreateView(_)) => not_impl_err!("CREATE VIEW; use WITH"),
+        LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) => not_impl_err!("making a table here; use CREATE TABLE"),
+        LogicalPlan::Ddl(statement) => not_impl_err!("{}", statement.name()),
+        LogicalPlan::Statement(statement) => not_impl_err!("{}", statement.name()),
+        LogicalPlan::Dml(statement) => not_impl_err!("{} inside another statement", statement.name()),
+        _ => Ok(TreeNodeRecursion::Continue),
+    });
+    found.map(drop)
+}
+
+async fn execute_query(context: &Context<'_>, plan: LogicalPlan) -> Result<Output> {
+    refuse_statements_in(&plan)?;
+    match plan {
+        LogicalPlan::Copy(copy) => copy::execute(context, copy).await.map(Output::Changed),
+        LogicalPlan::Analyze(analyze) if matches!(*analyze.input, LogicalPlan::Copy(_)) => {
+            not_impl_err!("EXPLAIN ANALYZE of COPY")
+        }
+        query => run(&context.state, &query).await.map(Output::Rows),
+    }
+}

@@ -1,0 +1,14 @@
+//! The adapter and its command, through their public faces.
+
+mod cancellation;
+mod collections;
+mod command;
+mod connections;
+mod differential;
+mod files;
+mod formats;
+mod memory;
+mod plans;
+mod scripts;
+mod support;
+mod tpch;

@@ -1,0 +1,118 @@
+//! What a plan reads, by EXPLAIN and by the rows that its scans count.
+
+use crate::support::{Client, Fixture, assert_has};
+
+/// `t` has indexes, and `plain` has the same rows and none.
+fn loaded() -> (Fixture, Client) {
+    let fixture = Fixture::new();
+    let mut client = fixture.connect();
+    client.run_all(
+        "SET datafusion.execution.target_partitions = 2; SET datafusion.execution.batch_size = 1024;
+         CREATE TABLE t (id BIGINT PRIMARY KEY, city TEXT NOT NULL, n BIGINT, note TEXT);
+         CREATE INDEX by_city ON t (city, n); CREATE INDEX by_n ON t (n);
+         INSERT INTO t SELECT value, 'c' || (value % 100), value * 7 % 20000, 'x' FROM generate_series(0, 19999);
+         CREATE TABLE plain AS SELECT * FROM t",
+    );
+    (fixture, client)
+}
+
+fn rows_read(client: &mut Client, sql: &str) -> u64 {
+    let plan = client.text(&format!("EXPLAIN ANALYZE {sql}"));
+    let (_, count) = plan.split_once("rows_read=").unwrap_or_else(|| panic!("{plan}"));
+    let count = count.split([',', ']']).next().unwrap();
+    count.strip_suffix(" K").map_or_else(|| count.parse().unwrap(), |k| (k.parse::<f64>().unwrap() * 1e3) as u64)
+}
+
+#[test]
+fn equality_ranges_and_lists_read_only_their_rows() {
+    let (_fixture, mut client) = loaded();
+    for (filter, index, rows) in [
+        ("id = 77", "t_pkey", 1),
+        ("id BETWEEN 100 AND 109", "t_pkey", 10),
+        ("id IN (5, 19999, 20000, -1, 300)", "t_pkey", 3),
+        ("city = 'c7'", "by_city", 200),
+        ("city IN ('c1', 'c2') AND n < 10000", "by_city", 200),
+        ("n >= 19990 OR n < 5", "by_n", 15),
+        ("n < 3000 AND note = 'x'", "by_n", 3000),
+        ("city = 'c7' AND n = 49", "", 1),
+    ] {
+        let sql = format!("SELECT sum(id) FROM t WHERE {filter}");
+        assert_has(client.text(&format!("EXPLAIN {sql}")), &format!("OverspillScan: table=t, index={index}"));
+        assert_eq!(rows_read(&mut client, &sql), rows, "{filter}");
+        assert_eq!(client.rows(&sql), client.rows(&sql.replace(" t ", " plain ")), "{filter}");
+    }
+    assert_has(client.text("EXPLAIN UPDATE t SET note = 'y' WHERE city = 'c7'"), "index=by_city");
+    assert_has(client.text("EXPLAIN DELETE FROM t WHERE id = 7"), "index=t_pkey");
+}
+
+#[test]
+fn a_wide_range_is_a_scan_on_all_cores_of_only_the_columns_it_needs() {
+    let (_fixture, mut client) = loaded();
+    let sql = "SELECT count(*), sum(id) FROM t WHERE n > 0";
+    assert_has(client.text(&format!("EXPLAIN {sql}")), "table=t, columns=[id], filters=[n > 0], partitions=2");
+    assert_eq!(client.text(sql), "19999 199990000");
+    assert_has(client.text("EXPLAIN SELECT sum(n) FROM t WHERE id >= 9000"), "partitions=2");
+    assert_eq!(client.text("SELECT count(*), min(id), max(id) FROM t WHERE id >= 9000"), "11000 9000 19999");
+}
+
+#[test]
+fn limits_and_sorts_are_pushed_down() {
+    let (_fixture, mut client) = loaded();
+    assert_eq!(rows_read(&mut client, "SELECT * FROM t LIMIT 3"), 3);
+    for (sql, scan, most_rows) in [
+        ("SELECT id FROM t ORDER BY id DESC LIMIT 3", "index=t_pkey, order=descending", 3),
+        ("SELECT id FROM t ORDER BY n LIMIT 3 OFFSET 2", "index=by_n, order=ascending", 5),
+        (
+            "SELECT id FROM t WHERE city = 'c7' ORDER BY n DESC LIMIT 3",
+            "index=by_city, ranges=1, order=descending",
+            200,
+        ),
+        ("SELECT id FROM t ORDER BY city, n", "index=by_city, order=ascending", 20000),
+    ] {
+        let plan = client.text(&format!("EXPLAIN {sql}"));
+        assert_has(&plan, scan);
+        assert!(!plan.contains("SortExec"), "{plan}");
+        assert!(rows_read(&mut client, sql) <= most_rows, "{sql}");
+        assert!(client.rows(sql) == client.rows(&sql.replace(" t ", " plain ")), "{sql}");
+    }
+    assert_eq!(client.text("SELECT count(*) FROM (SELECT * FROM t WHERE n > 5 LIMIT 3000)"), "3000");
+    assert_eq!(client.text("SELECT count(*) FROM (SELECT * FROM t LIMIT 15000)"), "15000");
+}
+
+#[test]
+fn a_count_of_all_rows_reads_none_and_includes_the_transaction() {
+    let (_fixture, mut client) = loaded();
+    client.run_all("BEGIN; DELETE FROM t WHERE id < 10; INSERT INTO t VALUES (-1, 'c', 0, '')");
+    assert!(!client.text("EXPLAIN SELECT count(*) FROM t").contains("OverspillScan"));
+    assert_eq!(client.text("SELECT count(*) FROM t"), "19991");
+}
+
+#[test]
+fn an_index_orders_every_type_as_a_sort_does() {
+    let fixture = Fixture::new();
+    let mut client = fixture.connect();
+    for (sql_type, values) in [
+        ("BIGINT", "-9223372036854775808 -257 -256 -129 -128 -2 -1 0 1 127 128 255 256 9223372036854775807"),
+        ("BIGINT UNSIGNED", "0 255 9223372036854775808 18446744073709551615"),
+        ("DOUBLE", "-inf -1e300 -1.5 -5e-324 0 5e-324 2 inf NaN"),
+        ("FLOAT", "-inf -1.5 0 0.1 inf NaN"),
+        ("DECIMAL(50, 2)", "-100000000000000000000000000000000000000000 -2.56 -0.01 0 1.28"),
+        ("TEXT", " \0 \0\0 \u{1} \u{2} \u{3} a a\0 a\u{1}b aa é 東"),
+        ("BYTEA", " \0 \u{2} a"),
+        ("BOOLEAN", "false true"),
+        ("DATE", "1900-01-01 1969-12-31 1970-01-01 2024-02-29"),
+        ("TIMESTAMP", "1969-12-31T23:59:59.999999999 1970-01-01T00:00:00 2024-02-29T12:00:00"),
+    ] {
+        let values = Vec::from_iter(values.split(' '));
+        let rows = Vec::from_iter(values.iter().enumerate().rev().map(|(rank, value)| format!("({rank}, '{value}')")));
+        client.run(&format!("CREATE OR REPLACE TABLE t (rank INT, x {sql_type} UNIQUE)"));
+        client.run(&format!("INSERT INTO t VALUES ({}, NULL), {}", values.len(), rows.join(", ")));
+        let ranks = |ranks: std::ops::Range<usize>| Vec::from_iter(ranks.map(|rank| rank.to_string())).join(", ");
+        assert_has(client.text("EXPLAIN SELECT rank FROM t ORDER BY x"), "order=ascending");
+        assert_eq!(client.text("SELECT rank FROM t ORDER BY x"), ranks(0..values.len() + 1), "{sql_type}");
+        for (rank, value) in values.iter().enumerate() {
+            let sql = format!("SELECT rank FROM t WHERE x > CAST('{value}' AS {sql_type}) ORDER BY x");
+            assert_eq!(client.text(&sql), ranks(rank + 1..values.len()), "{sql}");
+        }
+    }
+}
