@@ -17,6 +17,7 @@ use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName};
 use overspill::{Database, ErrorKind};
 
+use super::subqueries::aggregate_scalar_subqueries;
 use crate::blocking;
 use crate::collection::ColumnCache;
 use crate::error::refusal;
@@ -111,10 +112,10 @@ impl<'h> Context<'h> {
 
     pub(super) async fn plan(&self, statement: Statement) -> Result<LogicalPlan> {
         let plan = self.state.statement_to_plan(statement).await?;
-        match &self.parameters {
-            ParamValues::List(values) if values.is_empty() => Ok(plan),
-            parameters => plan.replace_params_with_values(parameters),
-        }
+        aggregate_scalar_subqueries(match &self.parameters {
+            ParamValues::List(values) if values.is_empty() => plan,
+            parameters => plan.replace_params_with_values(parameters)?,
+        })
     }
 
     pub(super) async fn plan_sql(&self, statement: ast::Statement) -> Result<LogicalPlan> {

@@ -16,6 +16,7 @@ mod dispatch;
 mod output;
 mod query;
 mod schema;
+mod subqueries;
 
 pub(crate) use context::{Context, Host};
 pub(crate) use dispatch::execute;

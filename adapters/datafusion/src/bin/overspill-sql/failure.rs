@@ -1,6 +1,7 @@
 //! Why the command stopped, in words and as an exit status.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use datafusion::arrow::error::ArrowError;
@@ -9,6 +10,8 @@ use datafusion_overspill::error_kind;
 use overspill::ErrorKind;
 
 use crate::text::printable;
+
+const NAME_ITS_FORMAT: &str = "CREATE EXTERNAL TABLE takes its format after STORED AS";
 
 #[derive(Debug)]
 pub enum Failure {
@@ -60,7 +63,10 @@ impl From<DataFusionError> for Failure {
             DataFusionError::SQL(error, _) => error.to_string(),
             DataFusionError::ResourcesExhausted(cause) => format!("{}; raise --memory", cause.trim_end()),
             DataFusionError::Plan(message) if let Some(name) = missing_table(message) => {
-                format!("there is no table, collection or file {name:?}; SHOW TABLES lists the database's")
+                match Path::new(name).is_file() {
+                    true => format!("{name:?} ends in none of .csv, .parquet, .json and .arrow; {NAME_ITS_FORMAT}"),
+                    false => format!("there is no table, collection or file {name:?}; SHOW TABLES lists the tables"),
+                }
             }
             other => other.message().into_owned(),
         };

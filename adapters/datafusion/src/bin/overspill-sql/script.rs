@@ -55,7 +55,8 @@ impl Script {
 
     /// Whether it is known to change nothing in the database.
     pub fn only_reads(&self) -> bool {
-        matches!(self, Self::Commands(steps) if steps.as_slice().iter().all(|step| step.statement.as_ref().is_ok_and(only_reads)))
+        let Self::Commands(steps) = self else { return false };
+        steps.as_slice().iter().all(|step| step.statement.as_ref().is_ok_and(only_reads))
     }
 
     pub async fn next(&mut self) -> Result<Option<Step>, Failure> {

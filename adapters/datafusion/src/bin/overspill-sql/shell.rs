@@ -23,7 +23,10 @@ pub struct Shell {
 impl Shell {
     pub fn new(database: Database, args: &Args) -> Result<Self, Failure> {
         let (connection, printer) = (Engine::new(database)?.connect(), Printer::new(args.format, args.formulas()));
-        connection.context().state_ref().write().register_file_format(Arc::new(CsvFiles(args.formulas())), true)?;
+        let state = connection.context().state_ref();
+        state.write().register_file_format(Arc::new(CsvFiles(args.formulas())), true)?;
+        // Otherwise a field that first comes after a thousand rows is silently left out.
+        state.write().table_options_mut().json.schema_infer_max_rec = Some(usize::MAX);
         Ok(Self { connection, printer, keeps_going: args.keep_going })
     }
 

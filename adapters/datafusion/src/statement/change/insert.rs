@@ -12,7 +12,7 @@ use datafusion::physical_plan::expressions::Column;
 use datafusion::sql::sqlparser::ast::{Insert, ObjectName, OnInsert, Query, SetExpr, Statement, TableObject, With};
 
 use super::on_conflict;
-use super::values::{listed_columns, one_row, quoted, refuse_mismatch, value_for};
+use super::values::{has_subquery, listed_columns, one_row, quoted, refuse_mismatch, select, value_for};
 use crate::error::refuse_clauses;
 use crate::session::TARGET;
 use crate::statement::context::Context;
@@ -52,8 +52,11 @@ pub(super) async fn plan(
             context.plan_sql(Statement::Query(one_row()?)).await?
         }
         Some(source) if matches!(*source.body, SetExpr::Values(_)) => {
-            plan_values(context, &table, &columns, insert, under(with, typed_values(&table, &columns, source)?)?)
-                .await?
+            let mut source = typed_values(&table, &columns, source)?;
+            match select_for_subqueries(&mut source)? {
+                true => context.plan_sql(Statement::Query(under(with, source)?)).await?,
+                false => plan_values(context, &table, &columns, insert, under(with, source)?).await?,
+            }
         }
         Some(source) => {
             let query = context.plan_sql(Statement::Query(under(with, source)?)).await?;
@@ -98,6 +101,17 @@ fn typed_values(table: &StoredTable, columns: &[usize], mut source: Box<Query>) 
         }
     }
     Ok(source)
+}
+
+/// DataFusion runs no subquery in VALUES, so such a row becomes a SELECT. Says whether it did.
+fn select_for_subqueries(source: &mut Query) -> Result<bool> {
+    let SetExpr::Values(values) = &*source.body else { return Ok(false) };
+    match &values.rows[..] {
+        rows if !rows.iter().flat_map(|row| &row.content).any(has_subquery) => return Ok(false),
+        [row] => source.body = select(row.content.clone(), |_| {})?.body,
+        _ => return not_impl_err!("a subquery in VALUES of several rows; use INSERT ... SELECT"),
+    }
+    Ok(true)
 }
 
 /// Only within an INSERT does DataFusion cast each value to its column, and not all of a list to their common type.

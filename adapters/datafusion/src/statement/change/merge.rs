@@ -1,17 +1,16 @@
 //! MERGE.
 
-use datafusion::common::{internal_err, not_impl_err, plan_err};
+use datafusion::common::{not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CaseWhen, Expr, Join, JoinConstraint, JoinOperator, Merge, MergeAction, MergeClauseKind,
-    MergeInsertExpr, MergeInsertKind, MergeUpdateExpr, MergeUpdateKind, SelectItem, SetExpr, TableFactor,
-    TableWithJoins, With,
+    MergeInsertExpr, MergeInsertKind, MergeUpdateExpr, MergeUpdateKind, SelectItem, TableFactor, TableWithJoins, With,
 };
 
 use super::selection::{Clauses, Selection, alias};
-use super::values::{number, one_row, quoted};
+use super::values::{number, quoted, select};
 use crate::error::refuse_clauses;
 use crate::statement::context::Context;
 use crate::write::{Action, Repeats, Sink};
@@ -99,10 +98,10 @@ fn marked(context: &Context<'_>, source: TableFactor) -> Result<TableFactor> {
     let Some(name) = name.map(|name| context.host.name(name)) else {
         return plan_err!("for NOT MATCHED BY SOURCE, the source must be a table, or a query with an alias");
     };
-    let mut subquery = one_row()?;
-    let SetExpr::Select(select) = &mut *subquery.body else { return internal_err!("the frame is no SELECT") };
-    let mark = SelectItem::ExprWithAlias { expr: number(1), alias: quoted(SOURCE_MARK) };
-    select.projection = vec![SelectItem::Wildcard(Default::default()), mark];
-    select.from = vec![TableWithJoins { relation: source, joins: Vec::new() }];
+    let subquery = select(Vec::new(), |select| {
+        let mark = SelectItem::ExprWithAlias { expr: number(1), alias: quoted(SOURCE_MARK) };
+        select.projection = vec![SelectItem::Wildcard(Default::default()), mark];
+        select.from = vec![TableWithJoins { relation: source, joins: Vec::new() }];
+    })?;
     Ok(TableFactor::Derived { lateral: false, subquery, alias: Some(alias(&name)), sample: None })
 }

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{internal_err, not_impl_err, plan_err};
+use datafusion::common::{not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{self, LogicalPlan, LogicalPlanBuilder, Projection, lit, when};
 use datafusion::physical_plan::PhysicalExpr;
 use datafusion::physical_plan::expressions::Column;
 use datafusion::sql::sqlparser::ast::{
-    Assignment, Expr, ObjectName, SelectItem, SetExpr, Statement, TableAlias, TableFactor, TableWithJoins, With,
+    Assignment, Expr, ObjectName, Statement, TableAlias, TableFactor, TableWithJoins, With,
 };
 
-use super::values::{assigned, listed_columns, number, one_row, qualified, quoted, refuse_mismatch, value_for};
+use super::values::{
+    assigned, item_name, listed_columns, number, qualified, quoted, refuse_mismatch, select, value_for,
+};
 use crate::blocking;
 use crate::session::TARGET;
 use crate::statement::context::Context;
@@ -111,11 +113,8 @@ impl<'c> Selection<'c> {
         let Clauses { with, from, filter, chooser, repeats } = clauses;
         let has_choice = chooser.map(|chooser| self.items[ACTION_POSITION].0 = chooser).is_some();
         let (values, owners): (Vec<_>, Vec<_>) = self.items.into_iter().unzip();
-        let mut query = one_row()?;
-        let SetExpr::Select(select) = &mut *query.body else { return internal_err!("the frame is no SELECT") };
-        let item = |(position, expr)| SelectItem::ExprWithAlias { expr, alias: quoted(&item_name(position)) };
-        select.projection = values.into_iter().enumerate().map(item).collect();
-        (select.from, select.selection, query.with) = (from, filter, with);
+        let mut query = select(values, |select| (select.from, select.selection) = (from, filter))?;
+        query.with = with;
 
         // A materialised WITH lies above the select list.
         let is_select_list = |list: &Projection| list.schema.field(0).name() == &item_name(0);
@@ -133,10 +132,6 @@ impl<'c> Selection<'c> {
         let sink = blocking::spawn(move || Changes::new(self.table, self.actions, repeats, &budget)).await?;
         Ok((query.data, Box::new(sink)))
     }
-}
-
-fn item_name(position: usize) -> String {
-    format!("overspill_{position}")
 }
 
 /// Chooses each row's action once, and then computes the values of that action alone, since another's might fail.

@@ -2,11 +2,11 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::common::{not_impl_err, plan_err};
+use datafusion::common::{internal_err, not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    Assignment, AssignmentTarget, Expr, Ident, ObjectName, Query, UnaryOperator, Value, ValueWithSpan,
-    visit_expressions, visit_expressions_mut,
+    Assignment, AssignmentTarget, Expr, Ident, ObjectName, Query, Select, SelectItem, SetExpr, UnaryOperator, Value,
+    ValueWithSpan, visit_expressions, visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -18,6 +18,20 @@ use crate::table::StoredTable;
 /// `SELECT 1`, which also serves as the frame of other queries.
 pub(crate) fn one_row() -> Result<Box<Query>> {
     Ok(Parser::new(&GenericDialect).try_with_sql("SELECT 1")?.parse_query()?)
+}
+
+/// A query of `values`, which are named by [`item_name`]. `finish` gives it its other clauses.
+pub(super) fn select(values: Vec<Expr>, finish: impl FnOnce(&mut Select)) -> Result<Box<Query>> {
+    let mut query = one_row()?;
+    let SetExpr::Select(select) = &mut *query.body else { return internal_err!("the frame is no SELECT") };
+    let item = |(position, expr)| SelectItem::ExprWithAlias { expr, alias: quoted(&item_name(position)) };
+    select.projection = values.into_iter().enumerate().map(item).collect();
+    finish(select);
+    Ok(query)
+}
+
+pub(super) fn item_name(position: usize) -> String {
+    format!("overspill_{position}")
 }
 
 fn parse(text: &str) -> Result<Expr> {
@@ -59,7 +73,10 @@ pub(crate) fn default_text(default: &Expr) -> Result<String> {
 
 /// What `column` gets for `value`. With none, or the word DEFAULT, that is its default.
 pub(crate) fn value_for(column: &Column, value: Option<Expr>) -> Result<Expr> {
-    let is_default = |value: &Expr| matches!(value, Expr::Identifier(Ident { value, quote_style: None, .. }) if value.eq_ignore_ascii_case("default"));
+    let is_default = |value: &Expr| match value {
+        Expr::Identifier(word) => word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"),
+        _ => false,
+    };
     let value = match (value.filter(|value| !is_default(value)), &column.default) {
         (Some(value), _) => value,
         (None, Some(default)) => parse(default)?,

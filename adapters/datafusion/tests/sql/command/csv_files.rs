@@ -63,6 +63,31 @@ fn a_file_that_would_be_misread_is_refused_with_its_line_and_cause() {
 }
 
 #[test]
+fn what_may_not_be_meant_gets_a_note() {
+    for (csv, note) in [
+        (
+            "n,m\n1,2\n3,4\nNA,\"5,0\"\n",
+            "line 4: n is \"NA\", and for such cells these numbers are read as text: n, m;",
+        ),
+        ("a,n\nx, 1\n", "line 2: n is \" 1\""),
+        ("Report,\na,b\n", "line 1: column 2 has no name"),
+        ("a,b\nx,y\n,\n", "line 3: an empty row"),
+    ] {
+        assert_has(read(csv, "SELECT * FROM 'in.csv'").err, &format!("note: in.csv, {note}"));
+    }
+    assert_eq!(read("a,n\nx,1\n7,\n", "SELECT * FROM 'in.csv'").err, "");
+}
+
+#[test]
+fn a_json_file_keeps_a_field_that_comes_late() {
+    let folder = Folder::new();
+    folder.write("in.json", "{\"a\":1}\n".repeat(1100) + "{\"b\":2}\n");
+    folder.sql("SELECT max(b) AS b FROM 'in.json'").prints("b\n2\n");
+    folder.write("in.jsonl", "{}");
+    folder.sql("SELECT * FROM 'in.jsonl'").fails("STORED AS");
+}
+
+#[test]
 fn the_options_that_a_refusal_names_work() {
     let options = "OPTIONS (delimiter ';', has_header 'false', null_regex '^NA$')";
     let sql =

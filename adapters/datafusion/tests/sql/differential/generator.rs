@@ -181,10 +181,14 @@ impl Generator {
 
     fn update(&mut self, name: &str, other: &str) -> String {
         let (column, integer, filter) = (self.pick(&COLUMNS), self.pick(&INTEGERS), self.filter());
-        let (set, from) = match self.rng.u8(..7) {
+        let (set, from) = match self.rng.u8(..8) {
             0 => (format!("{integer} = x.{integer} + 1"), String::new()),
             1 => ("a = x.b, b = coalesce(x.a, 0)".to_owned(), String::new()),
             2 => (format!("a = (SELECT min(y.b) FROM {other} AS y WHERE y.{column} = x.{column})"), String::new()),
+            5 => {
+                let groups = format!("SELECT {column} AS g, max(b) AS top FROM {other} GROUP BY {column}");
+                (format!("a = (SELECT y.top FROM ({groups}) AS y WHERE y.g = x.{column})"), String::new())
+            }
             3 => {
                 let groups = format!("SELECT {column} AS g, count(*) AS n FROM {other} GROUP BY {column}");
                 (format!("{integer} = x.b - z.n"), format!("FROM ({groups}) AS z WHERE z.g = x.{column} AND"))

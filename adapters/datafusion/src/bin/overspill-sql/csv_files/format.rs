@@ -20,8 +20,9 @@ use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt};
 use regex::Regex;
 
-use super::columns::Survey;
 use super::sink::GuardedSink;
+use super::survey::Survey;
+use crate::failure::say;
 use crate::formulas::{Formulas, Guard};
 
 #[derive(Debug)]
@@ -67,9 +68,8 @@ impl FileFormat for Format {
         let nulls = options.null_regex.as_deref().map(Regex::new).transpose();
         let nulls = nulls.map_err(|error| plan_datafusion_err!("null_regex: {error}"))?;
         let (compression, mut survey) = (FileCompressionType::from(options.compression), Survey::new(options, nulls));
-        let in_file = |file: &ObjectMeta, message| {
-            plan_datafusion_err!("{}, {message}", file.location.filename().unwrap_or_default())
-        };
+        let named = |file: &ObjectMeta, text| format!("{}, {text}", file.location.filename().unwrap_or_default());
+        let in_file = |file, message| plan_datafusion_err!("{}", named(file, message));
         let Some(first) = files.first() else { return Err(plan_datafusion_err!("the CSV file is empty")) };
         for file in files {
             let stored = store.get(&file.location).await?.into_stream().err_into().boxed();
@@ -79,7 +79,10 @@ impl FileFormat for Format {
             }
             survey.end_file().map_err(|message| in_file(file, message))?;
         }
-        survey.finish().map(Arc::new).map_err(|message| in_file(first, message))
+        let (schema, notes) = survey.finish().map_err(|message| in_file(first, message))?;
+        let place = |note| if files.len() == 1 { named(first, note) } else { format!("in one of the files, {note}") };
+        notes.into_iter().for_each(|note| say(&format!("note: {}", place(note))));
+        Ok(Arc::new(schema))
     }
 
     async fn create_writer_physical_plan(

@@ -5,8 +5,9 @@
 //! text. On the way out, COPY guards against formulas as `--format csv` does.
 
 mod cells;
-mod columns;
+mod column;
 mod format;
 mod sink;
+mod survey;
 
 pub use format::CsvFiles;

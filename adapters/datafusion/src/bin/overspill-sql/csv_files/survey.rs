@@ -3,27 +3,15 @@
 use std::collections::HashSet;
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::datatypes::Schema;
 use datafusion::config::CsvOptions;
 use regex::Regex;
 
-use super::cells::Kind;
+use super::column::Column;
 
 /// Past this, an unclosed quote would take the rest of the file into memory.
 const MOST_CELL_BYTES: usize = 16 << 20;
 const UNTIDY: &str = "`overspill load` reads untidy files";
-
-struct Column {
-    name: String,
-    /// Those that hold every cell so far. `None` until a cell is not NULL.
-    kinds: Option<Vec<Kind>>,
-}
-
-impl Column {
-    fn kind(&self) -> Option<Kind> {
-        self.kinds.as_ref()?.first().copied()
-    }
-}
 
 /// Its errors are messages that start with a line's number.
 pub(super) struct Survey {
@@ -35,7 +23,10 @@ pub(super) struct Survey {
     first_row: Option<Vec<String>>,
     cell: Vec<u8>,
     cells_in_row: usize,
+    values_in_row: usize,
     row_line: u64,
+    /// The first sign that the file is more than a table.
+    oddity: Option<String>,
 }
 
 impl Survey {
@@ -48,7 +39,18 @@ impl Survey {
             .terminator(options.terminator.map_or(Terminator::CRLF, Terminator::Any))
             .build();
         let (columns, first_row, cell) = (Vec::new(), Some(Vec::new()), Vec::new());
-        Self { options, nulls, reader, columns, first_row, cell, cells_in_row: 0, row_line: 1 }
+        Self {
+            options,
+            nulls,
+            reader,
+            columns,
+            first_row,
+            cell,
+            cells_in_row: 0,
+            values_in_row: 0,
+            row_line: 1,
+            oddity: None,
+        }
     }
 
     pub fn read(&mut self, mut bytes: &[u8]) -> Result<(), String> {
@@ -85,14 +87,20 @@ impl Survey {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Schema, String> {
-        let typed = || self.columns.iter().filter_map(|column| Some(column.kind()?.holds(&column.name)));
-        if self.options.has_header.is_none() && typed().next().is_some() && typed().all(|is_like_data| is_like_data) {
+    /// The columns, and notes on what a reader of the file might not expect.
+    pub fn finish(self) -> Result<(Schema, Vec<String>), String> {
+        let typed = || self.columns.iter().filter_map(Column::name_is_like_its_values);
+        if self.options.has_header.is_none() && typed().next().is_some() && typed().all(|is_like| is_like) {
             let option = "CREATE EXTERNAL TABLE takes OPTIONS (has_header 'false') or 'true'";
             return Err(format!("line 1: the header looks like a row of values; {option}"));
         }
-        let data_type = |column: &Column| column.kind().map_or(DataType::Utf8View, Kind::data_type);
-        Ok(Schema::new(Vec::from_iter(self.columns.iter().map(|c| Field::new(&c.name, data_type(c), true)))))
+        let spoilt = Vec::from_iter(self.columns.iter().filter_map(|c| Some((&*c.name, c.spoiling_cell()?))));
+        let texts = spoilt.first().map(|(first, (line, cell))| {
+            let names = Vec::from_iter(spoilt.iter().map(|(name, _)| *name)).join(", ");
+            format!("line {line}: {first} is {cell:?}, and for such cells these numbers are read as text: {names}")
+        });
+        let notes = self.oddity.into_iter().chain(texts).map(|note| format!("{note}; {UNTIDY}")).collect();
+        Ok((Schema::new(Vec::from_iter(self.columns.iter().map(Column::field))), notes))
     }
 
     fn at(&self, message: &str) -> String {
@@ -107,19 +115,25 @@ impl Survey {
         };
         let is_value = match &mut self.first_row {
             Some(names) => {
-                let name = Some(cell.trim()).filter(|name| !name.is_empty() && self.options.has_header != Some(false));
-                names.push(name.map_or_else(|| format!("column_{}", names.len() + 1), str::to_owned));
-                if self.columns.len() < names.len() {
-                    self.columns.push(Column { name: names[self.cells_in_row].clone(), kinds: None });
+                let (position, has_header) = (names.len() + 1, self.options.has_header != Some(false));
+                let name = Some(cell.trim()).filter(|name| has_header && !name.is_empty());
+                if has_header && name.is_none() {
+                    let line = self.row_line;
+                    self.oddity.get_or_insert_with(|| format!("line {line}: column {position} has no name"));
                 }
-                self.options.has_header == Some(false)
+                names.push(name.map_or_else(|| format!("column_{position}"), str::to_owned));
+                if self.columns.len() < position {
+                    self.columns.push(Column::new(names[position - 1].clone()));
+                }
+                !has_header
             }
             None => true,
         };
         let is_null = self.nulls.as_ref().map_or(cell.is_empty(), |nulls| nulls.is_match(cell));
         if let Some(column) = self.columns.get_mut(self.cells_in_row).filter(|_| is_value && !is_null) {
-            column.kinds.get_or_insert_with(|| Kind::ALL.into()).retain(|kind| kind.holds(cell));
+            column.add(cell, self.row_line);
         }
+        self.values_in_row += usize::from(!cell.is_empty());
         self.cells_in_row += 1;
         self.cell.clear();
         Ok(())
@@ -128,6 +142,9 @@ impl Survey {
     fn end_row(&mut self) -> Result<(), String> {
         if let Some(names) = self.first_row.take() {
             self.check_header(&names)?;
+        }
+        if std::mem::take(&mut self.values_in_row) == 0 && self.oddity.is_none() && self.cells_in_row > 1 {
+            self.oddity = Some(self.at("an empty row is read as a row of NULLs"));
         }
         let (cells, columns) = (std::mem::take(&mut self.cells_in_row), self.columns.len());
         match cells == columns || (cells < columns && self.options.truncated_rows == Some(true)) {
