@@ -14,11 +14,14 @@ pub enum Workload {
     StageCommit,
     Mixed,
     Append,
+    SpillFile,
     Scatter,
     Hit,
+    HitMany,
     Miss,
     Scan,
     ScanResume,
+    ShortScans,
     ColdScan,
     Rollback,
     ColdHit,
@@ -27,6 +30,8 @@ pub enum Workload {
     Interleave,
     SmallCommits,
     CommittedGets,
+    CommittedMany,
+    CommittedScans,
     Committers,
     Copy,
     Update,
@@ -40,17 +45,17 @@ impl Workload {
         match self {
             Self::StageCommit => Self::Stage,
             Self::Hit | Self::Miss | Self::Scan | Self::ScanResume | Self::ColdScan | Self::Rollback => Self::Scatter,
+            Self::HitMany | Self::ShortScans => Self::Scatter,
             // Apart from `scatter`, since a peer's best settings for cold lookups are bad for scans.
             Self::ColdMiss => Self::ColdHit,
             Self::Update | Self::Delete | Self::Upsert => Self::Copy,
-            Self::CommittedGets => Self::SmallCommits,
+            Self::CommittedGets | Self::CommittedMany | Self::CommittedScans => Self::SmallCommits,
             other => other,
         }
     }
 
     pub fn is_durable(self) -> bool {
-        matches!(self, Self::StageCommit | Self::SmallCommits | Self::CommittedGets | Self::Committers)
-            || self.is_statement()
+        self == Self::StageCommit || matches!(self.base(), Self::SmallCommits | Self::Committers | Self::Copy)
     }
 
     /// Whether it is one statement on a committed table.
@@ -66,12 +71,24 @@ impl Workload {
         self.is_cold_lookup() || self == Self::ColdScan
     }
 
+    /// The same work, done by Overspill without what this workload measures.
+    pub fn baseline(self) -> Option<Self> {
+        match self {
+            Self::Committers => Some(Self::SmallCommits),
+            Self::HitMany => Some(Self::Hit),
+            Self::CommittedMany => Some(Self::CommittedGets),
+            _ => None,
+        }
+    }
+
     /// The peers that are the fastest at this workload, as a rule.
     pub fn best_peers(self) -> &'static [StoreName] {
         use StoreName::{Fjall, Lmdb, LmdbNested, Rocksdb, Sqlite};
         match self {
             Self::Stage | Self::StageCommit | Self::Mixed | Self::Append | Self::Tiny | Self::Interleave => &[Lmdb],
             Self::Hit | Self::Scan | Self::ScanResume | Self::CommittedGets => &[Lmdb],
+            Self::HitMany | Self::ShortScans | Self::CommittedMany | Self::CommittedScans => &[Lmdb],
+            Self::SpillFile => &[],
             Self::Scatter | Self::Miss | Self::ColdScan | Self::ColdHit | Self::ColdMiss => &[Lmdb, Rocksdb],
             Self::Rollback => &[LmdbNested],
             Self::SmallCommits | Self::Committers => &[Rocksdb, Fjall],
@@ -113,7 +130,8 @@ impl StoreName {
     pub fn can_run(self, workload: Workload) -> bool {
         match self {
             Self::OverspillZstd => workload == Workload::Stage,
-            Self::Write => workload == Workload::Append,
+            Self::Write => matches!(workload, Workload::Append | Workload::SpillFile),
+            _ if workload == Workload::SpillFile => self == Self::Overspill,
             _ if workload.is_statement() => matches!(self, Self::Overspill | Self::Sqlite),
             // These keep a transaction on the heap, and add nothing to their plain forms in a commit of one put.
             Self::LmdbNested | Self::RocksdbTransaction => !workload.is_cold() && workload != Workload::Committers,

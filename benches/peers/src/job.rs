@@ -45,7 +45,7 @@ impl Setup {
     pub fn operations(&self, workload: Workload) -> u64 {
         use Workload::*;
         match workload {
-            Append | Scatter | Scan | ScanResume | ColdScan => self.rows(4_000_000),
+            Append | SpillFile | Scatter | Scan | ScanResume | ColdScan => self.rows(4_000_000),
             Stage | StageCommit | Mixed => self.rows(2_000_000),
             Tiny | Copy | Update => self.rows(1_000_000),
             Delete => self.rows(500_000),
@@ -53,7 +53,8 @@ impl Setup {
             ColdHit | ColdMiss => 300,
             Committers => (6_400.0 * self.size) as u64,
             Interleave => self.rows(200_000),
-            Hit | Miss | CommittedGets => (200_000.0 * self.size) as u64,
+            ShortScans | CommittedScans => (20_000.0 * self.size) as u64,
+            Hit | HitMany | Miss | CommittedGets | CommittedMany => (200_000.0 * self.size) as u64,
             Rollback => (1_000_000.0 * self.size) as u64,
             SmallCommits => (2_000.0 * self.size) as u64,
         }

@@ -137,9 +137,8 @@ impl Options {
     }
 
     fn wants(&self, store: StoreName, workload: Workload) -> bool {
-        // `committers` is compared with the same commits from one thread.
-        let is_baseline = (store, workload) == (StoreName::Overspill, Workload::SmallCommits);
-        (self.names(workload) || is_baseline && self.names(Workload::Committers))
+        let needs_it = |other: &Workload| other.baseline() == Some(workload) && self.names(*other);
+        (self.names(workload) || store == StoreName::Overspill && Workload::value_variants().iter().any(needs_it))
             && (self.stores.is_empty() || self.stores.contains(&store))
             && (self.repeats(store, workload) || is_named_rival(store, workload))
     }

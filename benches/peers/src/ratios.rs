@@ -19,12 +19,11 @@ impl Rival {
     pub fn named(workload: Workload) -> Option<Self> {
         use Workload::*;
         let store = match workload {
-            Append => StoreName::Write,
+            Append | SpillFile => StoreName::Write,
             Scan | ScanResume | Interleave | Copy | Update | Delete | Upsert => StoreName::Sqlite,
             Rollback => StoreName::LmdbNested,
             SmallCommits | CommittedGets => StoreName::Redb,
-            Committers => return Some(Self::Named(StoreName::Overspill, SmallCommits)),
-            _ => return None,
+            _ => return workload.baseline().map(|baseline| Self::Named(StoreName::Overspill, baseline)),
         };
         Some(Self::Named(store, workload))
     }

@@ -62,7 +62,7 @@ fn overspill(out: &mut String, results: &Results) -> fmt::Result {
 
 fn ratio(comparison: &Comparison, our_rounds: usize) -> String {
     let Comparison { rival, theirs, rounds, .. } = comparison;
-    let name = if rival.is_overspill() { "one thread".to_owned() } else { rival.to_string() };
+    let name = if rival.is_overspill() { format!("its own `{}`", theirs.workload) } else { rival.to_string() };
     let fewer = if *rounds < our_rounds { format!(" ({rounds} of {our_rounds} rounds)") } else { String::new() };
     format!("**{}×** {name}{}{fewer}", rounded(comparison.ratio), theirs.extent.mark())
 }

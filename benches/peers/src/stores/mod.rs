@@ -4,7 +4,7 @@
 mod fjall;
 #[cfg(feature = "peers")]
 mod lmdb;
-mod overspill;
+pub mod overspill;
 mod redb;
 #[cfg(feature = "rocksdb")]
 mod rocksdb;
@@ -114,6 +114,11 @@ pub trait Store {
 pub trait Reader {
     /// Calls `found` if the key is present. No store is made to copy the value.
     fn get(&mut self, key: &[u8], found: OnValue) -> Result<()>;
+
+    /// Visits those of `keys` that are present.
+    fn get_many(&mut self, keys: &[&[u8]], visit: OnRecord) -> Result<()> {
+        keys.iter().try_for_each(|key| self.get(key, &mut |value| visit(key, value)))
+    }
 
     /// Visits, in order, up to `limit` records with keys above `after`.
     fn scan(&mut self, after: &[u8], limit: usize, visit: OnRecord) -> Result<()>;

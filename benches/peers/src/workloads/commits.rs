@@ -1,4 +1,4 @@
-//! Many small durable transactions, from one thread or many, and gets from committed data.
+//! Many small durable transactions, from one thread or many, and reads of committed data.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -16,8 +16,8 @@ pub fn commits(bench: &mut Bench, store: &mut dyn Store) -> Result<()> {
     if bench.job.wants(Workload::SmallCommits) {
         small_commits(bench, store)?;
     }
-    if bench.job.wants(Workload::CommittedGets) {
-        committed_gets(bench, store)?;
+    if bench.job.workloads != [Workload::SmallCommits] {
+        committed_reads(bench, store)?;
     }
     Ok(())
 }
@@ -62,7 +62,7 @@ pub fn committers(bench: &mut Bench, store: &mut dyn Store) -> Result<()> {
     bench.submit(measurement)
 }
 
-fn committed_gets(bench: &mut Bench, store: &mut dyn Store) -> Result<()> {
+fn committed_reads(bench: &mut Bench, store: &mut dyn Store) -> Result<()> {
     // Loaded in key order, which is quick and leaves every store's pages full.
     let (values, rows) = (bench.values, bench.job.setup.rows(2_000_000));
     store.transaction(End::Keep, &mut |transaction| {
@@ -73,7 +73,14 @@ fn committed_gets(bench: &mut Bench, store: &mut dyn Store) -> Result<()> {
     })?;
     store.settle()?;
     store.read(&mut |reader| {
-        let measurement = reads::hit(bench, Workload::CommittedGets, reader, rows, ascending_key)?;
-        bench.submit(measurement)
+        for &workload in &bench.job.workloads {
+            let measurement = match workload {
+                Workload::SmallCommits => continue,
+                Workload::CommittedScans => reads::short_scans(bench, workload, reader, rows, ascending_key)?,
+                _ => reads::hit(bench, workload, reader, rows, ascending_key)?,
+            };
+            bench.submit(measurement)?;
+        }
+        Ok(())
     })
 }

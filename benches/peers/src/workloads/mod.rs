@@ -3,6 +3,7 @@
 mod cold;
 mod commits;
 mod reads;
+mod spill_file;
 mod stage;
 mod tables;
 #[cfg(test)]
@@ -23,6 +24,9 @@ use crate::{pool, process};
 pub fn run(job: &Job, emit: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
     let pool = pool::open(&job.pool)?;
     let mut bench = Bench { job, values: Values(&pool), emit };
+    if job.wants(Workload::SpillFile) {
+        return spill_file::write_and_read(&mut bench);
+    }
     if job.store == StoreName::Write {
         return writes::plain_write(&mut bench);
     }

@@ -10,8 +10,10 @@ use crate::stores::Reader;
 use crate::tally::{Tally, WRONG_ANSWER};
 
 const PAGE_RECORDS: usize = 256;
+/// Records in a short range read.
+pub const RANGE_RECORDS: usize = 10;
 
-/// Gets of random rows among `rows`, which hold short values.
+/// Gets of random rows among `rows`, which hold short values: one by one, or a thousand in each call.
 pub fn hit<const BYTES: usize>(
     bench: &mut Bench,
     workload: Workload,
@@ -20,13 +22,40 @@ pub fn hit<const BYTES: usize>(
     key_of: impl Fn(u64) -> [u8; BYTES],
 ) -> Result<Measurement> {
     let (mut tally, mut clock) = (Tally::default(), bench.start(workload));
-    clock.for_each(|draw| {
-        let key = key_of(random_row(draw, rows));
-        reader.get(&key, &mut |value| tally.add(&key, value))
-    })?;
+    // Each workload has draws of its own, so that none finds its blocks cached by another.
+    let row_of = |draw: u64| random_row(draw | (workload as u64) << 32, rows);
+    if workload.baseline().is_some() {
+        clock.in_batches(|draws| {
+            let keys: Vec<_> = draws.map(|draw| key_of(row_of(draw))).collect();
+            reader.get_many(&Vec::from_iter(keys.iter().map(|key| &key[..])), &mut |key, value| tally.add(key, value))
+        })?;
+    } else {
+        clock.for_each(|draw| {
+            let key = key_of(row_of(draw));
+            reader.get(&key, &mut |value| tally.add(&key, value))
+        })?;
+    }
     let measurement = bench.stop(&clock, || reader.usage())?;
-    let drawn = (0..clock.done).map(|draw| random_row(draw, rows));
-    tally.check(drawn.map(|row| (key_of(row), bench.values.short(row))))?;
+    tally.check((0..clock.done).map(row_of).map(|row| (key_of(row), bench.values.short(row))))?;
+    Ok(measurement)
+}
+
+/// Range reads of the few records after a random one among `rows`.
+pub fn short_scans<const BYTES: usize>(
+    bench: &mut Bench,
+    workload: Workload,
+    reader: &mut dyn Reader,
+    rows: u64,
+    key_of: impl Fn(u64) -> [u8; BYTES],
+) -> Result<Measurement> {
+    let (mut tally, mut clock) = (Tally::default(), bench.start(workload));
+    let after = |draw| key_of(random_row(draw, rows));
+    clock.for_each(|draw| reader.scan(&after(draw), RANGE_RECORDS, &mut |key, value| tally.add(key, value)))?;
+    let measurement = bench.stop(&clock, || reader.usage())?;
+    let mut model: Vec<_> = (0..rows).map(|row| (key_of(row), bench.values.short(row))).collect();
+    model.sort_unstable_by_key(|(key, _)| *key);
+    let from = |draw| model[model.partition_point(|(key, _)| *key <= after(draw))..].iter().copied();
+    tally.check((0..clock.done).flat_map(|draw| from(draw).take(RANGE_RECORDS)))?;
     Ok(measurement)
 }
 

@@ -4,7 +4,7 @@ use super::*;
 use crate::data::POOL_BYTES;
 use crate::job::scratch_dir;
 use crate::options::Options;
-use Workload::{Committers, Copy, Delete, Mixed, Update, Upsert};
+use Workload::*;
 
 /// The operations that were done and checked in each workload, at a thousandth of the full size.
 fn checked(store: StoreName, workloads: &[Workload]) -> Vec<u64> {
@@ -29,6 +29,17 @@ fn checked(store: StoreName, workloads: &[Workload]) -> Vec<u64> {
 fn statements_leave_the_expected_rows_and_entries() {
     for store in [StoreName::Overspill, StoreName::Sqlite].into_iter().filter(|it| it.missing_feature().is_none()) {
         assert_eq!(checked(store, &[Copy, Update, Delete, Upsert]), [1_000, 1_000, 500, 300], "{store}");
+    }
+}
+
+#[test]
+fn batches_short_scans_and_spill_files_read_what_was_written() {
+    for store in [StoreName::Overspill, StoreName::Redb] {
+        assert_eq!(checked(store, &[HitMany, ShortScans]), [200, 20], "{store}");
+        assert_eq!(checked(store, &[SmallCommits, CommittedMany, CommittedScans]), [2, 200, 20], "{store}");
+    }
+    for store in [StoreName::Overspill, StoreName::Write] {
+        assert_eq!(checked(store, &[SpillFile]), [4_000], "{store}");
     }
 }
 

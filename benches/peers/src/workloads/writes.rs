@@ -6,15 +6,13 @@ use std::ops::Range;
 
 use anyhow::Result;
 
+use super::reads::RANGE_RECORDS;
 use super::{Bench, cold, reads};
 use crate::catalog::Workload;
 use crate::data::{Values, absent_key, ascending_key, random_key};
 use crate::job::{Extent, Measurement};
 use crate::stores::{End, Transaction};
 use crate::tally::Tally;
-
-/// Records in each of `interleave`'s range reads.
-const RANGE_RECORDS: usize = 10;
 
 pub fn append(bench: &mut Bench, transaction: &mut dyn Transaction) -> Result<()> {
     let (values, mut clock) = (bench.values, bench.start(Workload::Append));
@@ -54,9 +52,10 @@ pub fn scatter(bench: &mut Bench, transaction: &mut dyn Transaction) -> Result<(
 
     for &workload in &bench.job.workloads {
         let measurement = match workload {
-            Workload::Hit => reads::hit(bench, workload, transaction, rows, random_key)?,
+            Workload::Hit | Workload::HitMany => reads::hit(bench, workload, transaction, rows, random_key)?,
             Workload::Miss => reads::miss(bench, workload, transaction)?,
             Workload::Scan | Workload::ScanResume => reads::scan(bench, workload, transaction, rows)?,
+            Workload::ShortScans => reads::short_scans(bench, workload, transaction, rows, random_key)?,
             Workload::ColdScan => cold::scan(bench, transaction, rows)?,
             Workload::Rollback => rollback(bench, transaction, rows)?,
             _ => continue,

@@ -34,7 +34,7 @@ pub fn open(job: &Job) -> Result<Box<dyn Store>> {
     Ok(Box::new(Durable { database, keyspace, table: None, tables: Vec::new() }))
 }
 
-fn budget(job: &Job) -> Result<Budget> {
+pub fn budget(job: &Job) -> Result<Budget> {
     let setup = &job.setup;
     let compression = match (job.store, setup.compression) {
         (StoreName::OverspillZstd, _) | (_, Compression::Zstd) => overspill::Compression::Zstd(setup.zstd_level),
@@ -163,6 +163,7 @@ trait Keys: Writable {
 
     fn put(&mut self, keyspace: Self::Keyspace, key: &[u8], value: &[u8]) -> overspill::Result<()>;
     fn get(&self, keyspace: Self::Keyspace, key: &[u8]) -> overspill::Result<Option<Vec<u8>>>;
+    fn get_many(&self, keyspace: Self::Keyspace, keys: &[&[u8]]) -> overspill::Result<Vec<Option<Vec<u8>>>>;
     fn scan(&self, keyspace: Self::Keyspace, scan: Scan) -> Pages;
     fn scan_snapshot(&self, keyspace: Self::Keyspace, scan: Scan) -> overspill::Result<Pages>;
 }
@@ -176,6 +177,10 @@ impl Keys for Records {
 
     fn get(&self, (): (), key: &[u8]) -> overspill::Result<Option<Vec<u8>>> {
         Ok(self.get(key)?.found())
+    }
+
+    fn get_many(&self, (): (), keys: &[&[u8]]) -> overspill::Result<Vec<Option<Vec<u8>>>> {
+        Ok(self.get_many(keys)?.into_iter().map(overspill::Lookup::found).collect())
     }
 
     fn scan(&self, (): (), scan: Scan) -> Pages {
@@ -198,6 +203,10 @@ impl Keys for overspill::Transaction {
         self.get(keyspace, key)
     }
 
+    fn get_many(&self, keyspace: Keyspace, keys: &[&[u8]]) -> overspill::Result<Vec<Option<Vec<u8>>>> {
+        self.get_many(keyspace, keys)
+    }
+
     fn scan(&self, keyspace: Keyspace, scan: Scan) -> Pages {
         self.scan(keyspace, scan)
     }
@@ -218,6 +227,12 @@ struct Open<S: Keys> {
 impl<S: Keys> Reader for Open<S> {
     fn get(&mut self, key: &[u8], found: OnValue) -> Result<()> {
         self.store.get(self.keyspace, key)?.as_deref().map(found);
+        Ok(())
+    }
+
+    fn get_many(&mut self, keys: &[&[u8]], visit: OnRecord) -> Result<()> {
+        let answers = keys.iter().zip(self.store.get_many(self.keyspace, keys)?);
+        answers.for_each(|(key, value)| value.iter().for_each(|value| visit(key, value)));
         Ok(())
     }
 
