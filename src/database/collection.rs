@@ -132,7 +132,7 @@ impl Collection {
             let definition = collection.index(index)?;
             let key = key_of_values(&definition.info, values)?;
             let is_miss = values.len() == definition.info.fields.len()
-                && matches!(definition.probe(view, &key)?, Holders::Plain(0));
+                && matches!(definition.probe(view, &key)?, Holders::Nobody);
             let range = if is_miss { KeyRange::EMPTY } else { scan.range.within(KeyRange::prefix(&key)) };
             let pager = definition.pager(view, Scan { range, ..scan }, join_rows(&collection));
             Ok(Pages::new(pager, move |page| {

@@ -77,11 +77,14 @@ impl IndexInfo {
 impl Index {
     /// How many rows have `key`, without visiting them. A miss is nearly always settled by filters.
     pub fn count(self, store: &impl Readable, key: impl AsRef<[u8]>) -> Result<u64> {
-        let definition = self.table.definition(store.view())?;
-        Ok(match definition.index(self)?.probe(store.view(), key.as_ref())? {
-            Holders::Unique(_) => 1,
-            Holders::Plain(count) => count,
-        })
+        let (view, key) = (store.view(), key.as_ref());
+        let definition = self.table.definition(view)?;
+        let index = definition.index(self)?;
+        match index.probe_unique(view, key)? {
+            Holders::Nobody => Ok(0),
+            Holders::Unique(_) => Ok(1),
+            Holders::Plain => view.count(index.counts(), key),
+        }
     }
 
     /// How many rows have a key within the bounds of `scan`, up to its limit. It visits each distinct key once.
@@ -99,8 +102,8 @@ impl Index {
         let definition = self.table.definition(store.view())?;
         match definition.index(self)?.probe(store.view(), key.as_ref())? {
             Holders::Unique(holder) => Ok(Some(holder)),
-            Holders::Plain(0) => Ok(None),
-            Holders::Plain(_) => {
+            Holders::Nobody => Ok(None),
+            Holders::Plain => {
                 let first_of = |page: EntryPage| page.iter().next().map(|entry| entry.row);
                 self.entries(store, key, Scan::all().limit(1))
                     .find_map(|page| page.map(first_of).transpose())
@@ -111,7 +114,7 @@ impl Index {
 
     /// The entries of one key, in the order of their rows. The keys in `scan` are [`RowId`]s.
     ///
-    /// It asks for the count first, so a key that no row has costs what [`Index::count`] does.
+    /// A key that no row has costs what [`Index::count`] does, or in a serializable transaction a short scan.
     pub fn entries(self, store: &impl Readable, key: impl AsRef<[u8]>, scan: Scan) -> Pages<EntryPage> {
         let view = store.view();
         let mut escaped = Vec::new();
@@ -122,8 +125,8 @@ impl Index {
             let (holders, escaped) = (index.probe(view, key.as_ref())?, escaped.clone());
             let entries_of = move |rows: &KeyRange| match holders {
                 Holders::Unique(holder) if rows.contains(holder.as_ref()) => KeyRange::only(&escaped),
-                Holders::Unique(_) | Holders::Plain(0) => KeyRange::EMPTY,
-                Holders::Plain(_) => KeyRange {
+                Holders::Unique(_) | Holders::Nobody => KeyRange::EMPTY,
+                Holders::Plain => KeyRange {
                     start: [&escaped[..], &rows.start].concat(),
                     end: rows.end.as_ref().map(|end| [&escaped[..], end].concat()).or(KeyRange::prefix(&escaped).end),
                 },
@@ -153,14 +156,26 @@ impl Index {
     }
 }
 
+/// The rows that have a key.
 #[derive(Clone, Copy)]
 pub(crate) enum Holders {
+    Nobody,
     Unique(RowId),
-    Plain(u64),
+    /// Those of its plain entries, if it has any.
+    Plain,
 }
 
 impl IndexDefinition {
+    /// Comes before a scan of the key's entries, and spares it if their count is zero.
     pub(crate) fn probe(&self, view: &View, key: &[u8]) -> Result<Holders> {
+        Ok(match self.probe_unique(view, key)? {
+            // A serializable transaction that read the count would conflict over entries that it never came to.
+            Holders::Plain if !view.notes_scans() && view.count(self.counts(), key)? == 0 => Holders::Nobody,
+            holders => holders,
+        })
+    }
+
+    fn probe_unique(&self, view: &View, key: &[u8]) -> Result<Holders> {
         if self.info.uniqueness != Uniqueness::Plain {
             let mut escaped = Vec::with_capacity(key.len() + 8);
             entry::escape(key, &mut escaped);
@@ -168,10 +183,7 @@ impl IndexDefinition {
                 return Ok(Holders::Unique(holder));
             }
         }
-        if self.info.uniqueness == Uniqueness::UniqueNullsNotDistinct {
-            return Ok(Holders::Plain(0));
-        }
-        view.count(self.counts(), key).map(Holders::Plain)
+        Ok(if self.info.uniqueness == Uniqueness::UniqueNullsNotDistinct { Holders::Nobody } else { Holders::Plain })
     }
 
     /// The bounds of `scan` are index keys, and its `after` is an entry's key.

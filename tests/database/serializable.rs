@@ -89,6 +89,18 @@ fn a_key_that_was_read_must_stay_as_it_was_whether_or_not_it_was_there() {
 }
 
 #[test]
+fn the_first_entries_of_a_key_have_no_claim_on_the_later_ones() {
+    let first: Step = |t, w| w.parity.first(t, [0]).map(drop);
+    let two: Step = |t, w| w.parity.entries(t, [0], Scan::all().limit(2)).try_for_each(|page| page.map(drop));
+    for read in [first, two] {
+        assert!(loses(read, |t, w| w.rows.delete(t, RowId::new(0)).map(drop)));
+        assert!(!loses(read, |t, w| w.put_row(t, 20)));
+    }
+    let absent: Step = |t, w| w.parity.first(t, [7]).map(drop);
+    assert!(loses(absent, |t, w| w.rows.append(t, Row::new("").with_keys(&[IndexKey::new(w.parity, &[7])])).map(drop)));
+}
+
+#[test]
 fn a_scan_has_no_phantoms_in_the_part_that_was_read_and_no_claim_on_the_rest() {
     let range: Step = |t, w| first_page(t, w, Scan::range(key(10), key(20)));
     assert!(loses(range, |t, w| t.put(w.numbers, key(19), "")));

@@ -8,7 +8,7 @@ use super::skipping::Stretch;
 use crate::budget::sync::Mutex;
 use crate::budget::{CancelToken, Offer, Purpose, Reclaim, Reservation, Urgency};
 use crate::error::{Error, Result};
-use crate::records::cursor::{Base, Cursor, Origin, Plan, Tournament, fold};
+use crate::records::cursor::{Cursor, Origin, Plan, Tournament, fold};
 use crate::records::range::KeyRange;
 use crate::records::space::{Moment, Space, SpaceKind, decode_count};
 use crate::records::view::{Frozen, View};
@@ -87,7 +87,7 @@ impl View {
             translation: None,
             has_sought: false,
             was_refused: false,
-            is_noted: self.base().is_some_and(Base::notes_scans),
+            is_noted: self.notes_scans(),
             stretch: Stretch::default(),
             deletions,
             values,

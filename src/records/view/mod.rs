@@ -164,6 +164,11 @@ impl View {
         self.surroundings.base.as_deref()
     }
 
+    /// Whether what its scans cover is validated at a commit.
+    pub(crate) fn notes_scans(&self) -> bool {
+        self.base().is_some_and(Base::notes_scans)
+    }
+
     pub(super) fn shared_base(&self) -> Option<&Arc<dyn Base>> {
         self.surroundings.base.as_ref()
     }
