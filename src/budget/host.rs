@@ -102,6 +102,10 @@ impl Drop for Host {
 }
 
 impl Budget {
+    pub(crate) fn has_host(&self) -> bool {
+        self.0.common.host.is_some()
+    }
+
     /// Asks the pool behind this budget, if it has one, for room for `bytes`. Says whether it gave any.
     pub(super) fn borrow_from_host(&self, bytes: usize) -> bool {
         let Some(host) = self.0.common.host.as_ref().filter(|_| self.0.parent.is_none()) else { return false };
@@ -137,7 +141,7 @@ impl Budget {
     /// Gives back what is clearly not needed. The caller holds no lock.
     #[inline]
     pub(crate) fn repay_host(&self) {
-        if self.0.common.host.is_some() {
+        if self.has_host() {
             let used_bytes = self.root().0.ledger.used_bytes.load(Relaxed);
             self.repay_host_beyond(STEP_BYTES + used_bytes / 8);
         }

@@ -8,17 +8,20 @@ use super::handle::Database;
 use super::redb::engine::{Engine, Verification};
 use super::redb::history;
 use super::shared::Shared;
-use crate::budget::{Budget, CancelToken};
+use crate::budget::Budget;
 use crate::error::Result;
 use crate::io::Access;
 use crate::records::Family;
 use crate::registry::Registry;
 
+/// The cache cannot shrink, and a host's pool may have far less to give than the budget's limit.
+const MOST_POOLED_CACHE_BYTES: u64 = 2 << 20;
+
 impl Database {
     /// Opens the file for reading and writing, and creates it if it is missing.
     ///
-    /// An eighth of the budget goes to the page cache while it is open. A new file is made as `.overspill-partial-*`
-    /// in the same folder and renamed at once, so a crash leaves at `path` a database or nothing.
+    /// Its [page cache](DatabaseBuilder::cache) is charged to the budget while it is open. A new file is made as
+    /// `.overspill-partial-*` in the same folder and renamed at once, so a crash leaves at `path` a database or nothing.
     pub fn open(path: impl AsRef<Path>, budget: &Budget) -> Result<Self> {
         Self::builder().open(path, budget)
     }
@@ -64,7 +67,8 @@ impl DatabaseBuilder {
         Self { mode, ..self }
     }
 
-    /// The size of the page cache in bytes, which is charged to the budget. By default an eighth of the budget.
+    /// The size of the page cache in bytes, which is charged to the budget. By default an eighth of the budget, and
+    /// at most 2 MiB if that draws on a [host's pool](crate::MemoryPool).
     pub fn cache(self, bytes: u64) -> Self {
         Self { cache_bytes: Some(bytes), ..self }
     }
@@ -81,10 +85,9 @@ impl DatabaseBuilder {
     }
 
     pub(super) fn open_engine(&self, budget: &Budget, open: impl FnOnce(usize) -> Result<Engine>) -> Result<Database> {
-        let cache_bytes =
-            usize::try_from(self.cache_bytes.unwrap_or(budget.memory_limit_bytes() / 8)).unwrap_or(usize::MAX);
-        let cache = budget.hold(cache_bytes, &CancelToken::new())?;
-        let engine = open(cache_bytes)?;
+        let most_bytes = if budget.has_host() { MOST_POOLED_CACHE_BYTES } else { u64::MAX };
+        let cache = budget.reserve(self.cache_bytes.unwrap_or(most_bytes.min(budget.memory_limit_bytes() / 8)))?;
+        let engine = open(cache.bytes() as usize)?;
         let counters = engine.guard(|| {
             let reading = engine.begin_read()?;
             reading.check_version(&engine.path)?;

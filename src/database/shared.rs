@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::redb::engine::Engine;
 use super::redb::history::Opening;
-use crate::budget::{Budget, Reservation};
+use crate::budget::{Budget, MemoryReservation};
 use crate::records::Family;
 use crate::registry::Registry;
 
@@ -17,8 +17,8 @@ pub(super) struct Shared {
     pub opening: Opening,
     /// Whether a commit has stored `opening`.
     pub is_opening_stored: AtomicBool,
-    /// For redb's page cache.
-    pub cache: Reservation,
+    /// For redb's page cache. Last, since dropping it repays a host's pool.
+    pub cache: MemoryReservation,
 }
 
 impl Shared {

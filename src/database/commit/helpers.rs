@@ -21,12 +21,13 @@ impl Helpers {
     pub(super) fn reserve(database: &Shared, records: &mut Records) -> Option<Self> {
         let backend = database.engine.backend().filter(|_| database.may_use_threads())?;
         let budget = &database.budget;
-        let [memory_bytes, record_bytes] =
-            [budget.memory_limit_bytes(), budget.record_limit_bytes()].map(|bytes| bytes as usize);
+        let [memory_bytes, record_bytes, cache_bytes] =
+            [budget.memory_limit_bytes(), budget.record_limit_bytes(), database.cache.bytes()]
+                .map(|bytes| bytes as usize);
         // Two stretches that are read ahead; and the second writer's stretch, its span, and redb's copy of that.
         let working_bytes = 3 * STRETCH_BYTES + 2 * span_bytes(budget);
         // This memory cannot spill, so it must leave room for spilling, and for another store's largest record.
-        let most = (memory_bytes / 4 * 3).saturating_sub(database.cache.bytes() + record_bytes + working_bytes);
+        let most = (memory_bytes / 4 * 3).saturating_sub(cache_bytes + record_bytes + working_bytes);
         // The window should be a few times as large as the half of redb's cache that holds unwritten pages.
         let wanted = most.min(memory_bytes / 4).min(CommitPages::MOST_BYTES);
         let try_window = |window_bytes: usize| {

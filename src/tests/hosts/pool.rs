@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::{MIB, assert_filled, filled, put};
 use crate::testing::{assert_unused, fill_disk, heal};
 use crate::tests::support::total;
-use crate::{Budget, ErrorKind, MemoryPool, Records, Scan};
+use crate::{Budget, Database, ErrorKind, MemoryPool, OpenMode, Records, Scan};
 
 type Hook = Arc<dyn Fn() + Send + Sync>;
 
@@ -67,6 +67,21 @@ fn a_pool_is_asked_in_coarse_steps_and_repaid_in_full() {
     assert!(grants.len() <= 16 && grants.iter().all(|&bytes| bytes >= MIB), "{grants:?}");
     assert!((usage.memory_bytes()..usage.memory_bytes() + 5 * MIB).contains(&pool.lent_bytes()));
     drop(records);
+    assert_eq!(pool.lent_bytes(), 0);
+}
+
+#[test]
+fn a_database_opens_on_a_small_pool_and_repays_it_when_it_closes_or_fails_to_open() {
+    let (folder, pool) = (tempfile::tempdir().unwrap(), Pool::of(8 * MIB));
+    let (path, budget) = (folder.path().join("pooled.db"), pool.budget(1));
+    Database::builder().mode(OpenMode::Existing).open(&path, &budget).unwrap_err();
+    assert_eq!(pool.lent_bytes(), 0);
+    let database = Database::open(&path, &budget).unwrap();
+    let mut transaction = database.begin().unwrap();
+    transaction.create_table("table").unwrap();
+    transaction.commit().unwrap();
+    assert!(pool.lent_bytes() > 0);
+    drop(database);
     assert_eq!(pool.lent_bytes(), 0);
 }
 
