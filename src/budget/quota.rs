@@ -10,6 +10,7 @@ use crate::error::{Error, ErrorKind, Result};
 pub(super) struct Quota {
     pub used_bytes: AtomicU64,
     pub peak_bytes: AtomicU64,
+    refusals: std::sync::atomic::AtomicU64,
 }
 
 /// What a temp file is written for.
@@ -125,9 +126,16 @@ impl Budget {
         limited.map(|budget| budget.own_temp_room_bytes(temp_use)).min().unwrap_or(u64::MAX)
     }
 
+    /// How often the quotas from here to the root have refused a file.
+    pub(super) fn quota_refusals(&self) -> u64 {
+        self.lineage().map(|budget| budget.0.quota.refusals.load(Relaxed)).sum()
+    }
+
+    /// Counts as a refusal by the tightest quota.
     #[cold]
     pub(crate) fn quota_error(&self) -> Error {
         let tightest = self.lineage().min_by_key(|budget| budget.own_temp_room_bytes(TempUse::Spill)).unwrap_or(self);
+        tightest.0.quota.refusals.fetch_add(1, Relaxed);
         let (dir, limit) = (self.settings().temp_dir.display(), TempUse::Merge.limit_bytes(tightest));
         Error::new(ErrorKind::TempQuota, format!("spill files in {dir} have reached the quota of {limit} bytes"))
     }

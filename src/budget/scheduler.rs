@@ -134,7 +134,7 @@ impl Budget {
         if let Some(small) = self.lineage().find(|budget| bytes > budget.settings().memory_bytes) {
             return Err(small.out_of_memory(bytes, None));
         }
-        let (mut stuck, mut idle_pauses) = (Stuck::default(), 0);
+        let (mut stuck, mut idle_pauses, refusals_before) = (Stuck::default(), 0, self.quota_refusals());
         // Each read would otherwise try again to tidy a full disk, for memory that it can get elsewhere or do without.
         let mut spares_disk = matches!(purpose, Purpose::Reader | Purpose::Optional);
         loop {
@@ -165,7 +165,7 @@ impl Budget {
             // What another thread was borrowing or repaying meanwhile may be there at the next try.
             let may_fit = will_fit || short.has_shared_host_since(host_mark);
             if !may_fit || purpose == Purpose::Optional || idle_pauses == MOST_IDLE_PAUSES {
-                return Err(self.refusal(short, bytes, stuck.first_error));
+                return Err(self.refusal(short, bytes, stuck.first_error, refusals_before));
             }
             let releases_before = releases.load(Relaxed);
             sleep(PAUSE);
@@ -196,9 +196,9 @@ impl Budget {
     }
 
     /// A spill's error is the caller's too, unless it came from a quota that the caller is not under.
-    fn refusal(&self, short: &Budget, bytes: usize, spill_error: Option<Error>) -> Error {
+    fn refusal(&self, short: &Budget, bytes: usize, spill_error: Option<Error>, refusals_before: u64) -> Error {
         match spill_error {
-            Some(error) if error.kind() != ErrorKind::TempQuota || self.has_quota() => error,
+            Some(error) if error.kind() != ErrorKind::TempQuota || self.quota_refusals() > refusals_before => error,
             error => short.out_of_memory(bytes, error),
         }
     }

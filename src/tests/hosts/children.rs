@@ -59,6 +59,15 @@ fn a_child_at_its_quota_fails_alone_and_keeps_what_it_accepted() {
 }
 
 #[test]
+fn a_child_is_never_told_that_it_has_reached_a_quota_which_another_has() {
+    let root = Budget::builder().memory(4 * MIB).temp_limit(1024 * MIB).build().unwrap();
+    let [calm, capped] = [1024 * MIB, MIB / 16].map(|bytes| root.child().temp_limit(bytes).build().unwrap());
+    let mut refused = Records::new(&capped).unwrap();
+    assert_eq!((0..5000).find_map(|number| put(&mut refused, number).err()).unwrap().kind(), ErrorKind::TempQuota);
+    assert_eq!(calm.reserve(MIB).unwrap_err().kind(), ErrorKind::OutOfMemory);
+}
+
+#[test]
 fn a_grandchild_is_held_to_every_limit_above_it() {
     let root = root(1);
     let session = root.child().memory(2 * MIB).temp_limit(6 * MIB).build().unwrap();
