@@ -111,7 +111,9 @@ impl Finger {
                 }
             }
             None if self.rises >= RISES_FOR_A_WALK => {
-                if let Some(charge) = budget.try_reserve_within(WALK_BYTES, Share::Notes) {
+                // Nobody can take a walk's memory back, and gaps and memos save far more with theirs.
+                let has_room = budget.room_in(Share::Notes) >= budget.share_bytes(Share::Notes) / 2 + WALK_BYTES;
+                if let Some(charge) = has_room.then(|| budget.try_reserve_within(WALK_BYTES, Share::Notes)).flatten() {
                     self.walk = Some((Box::new(self.table.owned_walk_from(key)?), charge));
                 }
                 self.rises = 0;

@@ -181,3 +181,27 @@ fn many_keys_at_once_give_what_single_lookups_do_and_count_as_read() {
         assert_eq!(reader.validate().is_err(), count > 16);
     }
 }
+
+#[test]
+fn fingers_of_idle_transactions_leave_a_queue_room_to_remember_its_gap() {
+    let (folder, budget) = (tempfile::tempdir().unwrap(), Budget::builder().memory(4 << 20).build().unwrap());
+    let database = Arc::<Disk>::default().open(&folder.path().join("costs.db"), &budget).unwrap();
+    let (keyspace, mut transaction) = (create(&database, "k"), database.begin().unwrap());
+    set(&mut transaction, keyspace, 0..2000, Some("job"));
+    transaction.commit().unwrap();
+    let steps_beside = |idle: usize| {
+        let idle = Vec::from_iter((0..idle).map(|_| database.begin().unwrap()));
+        for transaction in &idle {
+            (0..40_u32).for_each(|key| assert!(transaction.get(keyspace, key.to_be_bytes()).unwrap().is_some()));
+        }
+        let mut transaction = database.begin().unwrap();
+        crate::budget::steps_of(|| {
+            for key in 0..2000_u32 {
+                transaction.scan(keyspace, Scan::all().limit(1)).try_for_each(|page| page.map(drop)).unwrap();
+                transaction.delete(keyspace, key.to_be_bytes()).unwrap();
+            }
+        })
+    };
+    let [alone, crowded] = [0, 30].map(steps_beside);
+    assert!(crowded <= 2 * alone, "{crowded} steps against {alone}");
+}
