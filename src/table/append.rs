@@ -7,8 +7,8 @@ use crate::records::{Pager, Pages, Scan, Values, View};
 /// An ID that `view` does not hold, and that no store of its family has been given.
 pub(super) fn take_row_id(view: &View, table: &Definition) -> Result<RowId> {
     let (counters, owner) = (&view.family().next_row_ids, table.handle.owner);
-    let is_counted = counters.lock().contains_key(&owner);
-    let mut least = if is_counted { 0 } else { past_highest(view, table)? };
+    let counted = counters.lock().get(&owner).copied();
+    let mut least = counted.map_or_else(|| past_highest(view, table), Ok)?;
     loop {
         let id = {
             let mut counters = counters.lock();

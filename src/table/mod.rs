@@ -66,7 +66,7 @@ impl Table {
     /// Removes a staged table with its rows and indexes, as `DROP TABLE` does, in constant time. A rollback brings it
     /// back, and earlier snapshots and forks keep it.
     pub fn unstage(self, records: &mut Records) -> Result<()> {
-        self.0.definition(records.view())?.remove(records)
+        self.0.definition(records.view())?.remove(records).map(|()| records.view().family().forget(self.0.owner))
     }
 
     /// Writes a row, in place of any that has its ID and of that row's index entries.

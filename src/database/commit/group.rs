@@ -151,8 +151,10 @@ impl Attempt<'_> {
         for (_, member, commit) in written(members, outcomes) {
             let Work { changes, segments, .. } = member.work();
             segments.iter().for_each(|segment| segment.note_stored(&database.registry, commit));
-            let dropped = changes.redefined.iter().filter(|redefined| redefined.is_dropped);
-            dropped.for_each(|dropped| database.registry.forget(dropped.owner));
+            for dropped in changes.redefined.iter().filter(|redefined| redefined.is_dropped) {
+                database.registry.forget(dropped.owner);
+                database.family.forget(dropped.owner);
+            }
         }
         Ok(())
     }

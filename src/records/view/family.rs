@@ -35,6 +35,11 @@ impl Family {
         Arc::new(Self { id: StoreId::unique(), next_id, next_row_ids: Mutex::default() })
     }
 
+    /// For a table that is gone. Should a rollback or a fork still have it, its counter starts again from its rows.
+    pub(crate) fn forget(&self, owner: OwnerId) {
+        self.next_row_ids.lock().remove(&owner);
+    }
+
     pub(crate) fn next_id(&self) -> u32 {
         self.next_id.load(Relaxed)
     }

@@ -1,8 +1,9 @@
 //! Law 6: everything is charged, and nothing only grows.
 
 use super::{Indexed, MIB, least};
+use crate::records::HasView;
 use crate::testing::{Operation, assert_unused, count};
-use crate::{Records, RowId};
+use crate::{Records, Row, RowId, Table};
 
 #[test]
 fn scratch_tables_keep_little_memory_and_cause_few_merges() {
@@ -21,6 +22,30 @@ fn scratch_tables_keep_little_memory_and_cause_few_merges() {
     let (early, late) = (left_after(2000), left_after(6000));
     assert!(late.memory_bytes() < MIB, "{early:?} and then {late:?}");
     assert!(late.merges() < 20 && late.temp_bytes() < MIB, "{early:?} and then {late:?}");
+}
+
+#[test]
+fn a_table_that_is_gone_leaves_no_counter_of_row_ids() {
+    let budget = least().build().unwrap();
+    let mut records = Records::new(&budget).unwrap();
+    let table = Table::stage(&mut records).unwrap();
+    let first = table.append(&mut records, Row::new("")).unwrap();
+    let savepoint = records.savepoint().unwrap();
+    table.unstage(&mut records).unwrap();
+    assert!(records.view().family().next_row_ids.lock().is_empty());
+    records.rollback_to(savepoint).unwrap();
+    assert!(table.append(&mut records, Row::new("")).unwrap() > first);
+
+    let folder = tempfile::tempdir().unwrap();
+    let database = crate::Database::open(folder.path().join("gone.db"), &budget).unwrap();
+    let mut transaction = database.begin().unwrap();
+    let table = transaction.create_table("table").unwrap();
+    table.append(&mut transaction, Row::new("")).unwrap();
+    transaction.commit().unwrap();
+    let mut transaction = database.begin().unwrap();
+    transaction.drop_table(table).unwrap();
+    transaction.commit().unwrap();
+    assert!(database.begin().unwrap().view().family().next_row_ids.lock().is_empty());
 }
 
 #[test]
