@@ -131,6 +131,7 @@ impl BudgetBuilder {
     /// The most threads that spill and merge, 1 by default. With 0, the calls that need room do that work.
     ///
     /// Each thread needs working memory, so a small budget runs fewer than this. A child has its root's threads.
+    /// A large `get_many` starts as many again while it runs.
     pub fn background_threads(self, threads: usize) -> Self {
         Self { background_threads: Some(threads), ..self }
     }

@@ -3,9 +3,7 @@
 //! The keys are taken in order, so that neighbours share the blocks and pages above them. A few at a time wait for
 //! memory together, and where files must be read, several threads take turns at that.
 
-use std::num::NonZero;
 use std::panic::resume_unwind;
-use std::sync::LazyLock;
 use std::thread;
 
 use parking_lot::Mutex;
@@ -20,8 +18,6 @@ use crate::run::compare_keys;
 /// Starting a thread costs about as much as a quarter of this many lookups in a file.
 const KEYS_FOR_A_THREAD: usize = 96;
 
-static MOST_THREADS: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get).min(4));
-
 impl View {
     /// As [`View::value`] for each of `keys`.
     pub(crate) fn values(&self, space: Space, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Lookup>> {
@@ -33,8 +29,8 @@ impl View {
         }
         let unasked = Mutex::new(questions.chunks_mut(LOOKED_UP_TOGETHER));
         let take_turns = || std::iter::from_fn(|| unasked.lock().next()).try_for_each(|few| self.answer(space, few));
-        let has_threads = reads_files && self.budget().settings().background_threads > 0;
-        let threads = if has_threads { (keys.len() / KEYS_FOR_A_THREAD).min(*MOST_THREADS) } else { 1 };
+        let most_threads = if reads_files { self.budget().settings().background_threads + 1 } else { 1 };
+        let threads = most_threads.min(keys.len() / KEYS_FOR_A_THREAD);
         thread::scope(|scope| {
             let start = |_| thread::Builder::new().name("overspill-get".into()).spawn_scoped(scope, take_turns);
             let helpers: Vec<_> = (1..threads).flat_map(start).collect();
