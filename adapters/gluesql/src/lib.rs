@@ -1,18 +1,9 @@
 #![doc = include_str!("../README.md")]
 
-mod alter;
-mod codec;
 mod error;
-mod foreign_keys;
-mod functions;
-mod index_scan;
-mod key;
-mod literals;
-mod read;
-mod table;
-mod transaction;
-mod walk;
-mod write;
+mod format;
+mod plan;
+mod traits;
 
 use std::cell::Cell;
 use std::fmt;
@@ -20,7 +11,9 @@ use std::path::Path;
 
 use overspill::{Budget, CancelToken, Database};
 
-use crate::transaction::Open;
+use crate::format::table;
+use crate::traits::functions;
+use crate::traits::transaction::Open;
 
 /// One connection to a database, with at most one transaction open. Dropping it rolls that transaction back.
 ///

@@ -10,10 +10,12 @@ use gluesql_core::plan::{ExprPlan, plan_scalar_expr};
 use gluesql_core::store::{Index, RowIter};
 use overspill::Scan;
 
+use super::read::rows_by;
+use crate::OverspillStorage;
 use crate::error::Result;
-use crate::read::rows_by;
-use crate::table::index_name;
-use crate::{OverspillStorage, key, literals};
+use crate::format::key;
+use crate::format::table::index_name;
+use crate::plan::literals;
 
 impl Index for OverspillStorage {
     fn scan_indexed_data<'a>(

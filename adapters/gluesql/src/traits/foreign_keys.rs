@@ -8,7 +8,7 @@ use overspill::{Isolation, Transaction, TransactionOptions};
 
 use crate::OverspillStorage;
 use crate::error::{Result, optional};
-use crate::table::SqlTable;
+use crate::format::table::SqlTable;
 
 /// An empty keyspace, made with the first foreign key. It spares each statement a look at every schema.
 const MARK: &str = "gluesql foreign keys";

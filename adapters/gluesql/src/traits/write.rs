@@ -7,9 +7,11 @@ use gluesql_core::error::{Result as SqlResult, ValidateError};
 use gluesql_core::store::StoreMut;
 use overspill::{Row, RowId, Transaction};
 
+use super::foreign_keys;
+use crate::OverspillStorage;
 use crate::error::{Error, Result, optional};
-use crate::table::SqlTable;
-use crate::{OverspillStorage, codec, foreign_keys};
+use crate::format::codec;
+use crate::format::table::SqlTable;
 
 impl StoreMut for OverspillStorage {
     fn insert_schema(&mut self, schema: &Schema) -> SqlResult<()> {

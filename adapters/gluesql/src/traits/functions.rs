@@ -8,8 +8,9 @@ use gluesql_core::error::Result as SqlResult;
 use gluesql_core::store::{CustomFunction, CustomFunctionMut};
 use overspill::{Scan, Transaction};
 
+use crate::OverspillStorage;
 use crate::error::{Result, optional};
-use crate::{OverspillStorage, codec};
+use crate::format::codec;
 
 const KEYSPACE: &str = "gluesql functions";
 

@@ -14,8 +14,9 @@ use gluesql_core::executor::{RowContext, evaluate_stateless};
 use gluesql_core::plan::{ExprPlan, plan_scalar_expr};
 use overspill::{Index, IndexKey, Row, RowId, Table, Transaction, Uniqueness};
 
+use super::{codec, key};
+use crate::OverspillStorage;
 use crate::error::{Error, Result, optional};
-use crate::{OverspillStorage, codec, key};
 
 /// The tables that the open transaction has used. GlueSQL names the table again for every key that it checks.
 pub(crate) type Cache = RefCell<HashMap<String, Arc<SqlTable>>>;

@@ -11,7 +11,7 @@ use gluesql_core::data::{Schema, Value};
 use gluesql_core::executor::evaluate_stateless;
 use gluesql_core::plan::{ExprPlan, StatementPlan, TableAccessPlan, TableSourcePlan};
 
-use crate::walk::{Visitor, Walk};
+use super::walk::{Visitor, Walk};
 
 /// `statement` has had its indexes chosen.
 pub(crate) fn keep_exact(schemas: &HashMap<String, Schema>, statement: &mut StatementPlan) {

@@ -9,9 +9,10 @@ use gluesql_core::plan::plan_scalar_expr;
 use gluesql_core::store::{AlterTable, IndexMut};
 use overspill::{Scan, Transaction};
 
+use crate::OverspillStorage;
 use crate::error::{Result, optional};
-use crate::table::{SqlTable, constraint_name, decode_values};
-use crate::{OverspillStorage, codec};
+use crate::format::codec;
+use crate::format::table::{SqlTable, constraint_name, decode_values};
 
 impl AlterTable for OverspillStorage {
     fn rename_schema(&mut self, old_name: &str, new_name: &str) -> SqlResult<()> {

@@ -11,9 +11,10 @@ use gluesql_core::planner;
 use gluesql_core::store::{MetaIter, Metadata, Planner, RowIter, Store};
 use overspill::{Index, Pages, Scan, Transaction};
 
+use crate::OverspillStorage;
 use crate::error::{Error, Result};
-use crate::table::{SqlTable, decode_values};
-use crate::{OverspillStorage, literals};
+use crate::format::table::{SqlTable, decode_values};
+use crate::plan::literals;
 
 impl Store for OverspillStorage {
     fn fetch_schema(&self, table_name: &str) -> SqlResult<Option<Schema>> {
