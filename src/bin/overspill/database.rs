@@ -6,8 +6,7 @@ use clap::builder::{PathBufValueParser, TypedValueParser};
 use overspill::{CancelToken, Collection, Database, ErrorKind, Keyspace, OpenMode, Transaction};
 
 use crate::budget::BudgetArgs;
-use crate::failure::{Failure, Result};
-use crate::interrupt;
+use crate::failure::{Failure, Result, interrupt};
 use crate::names::unknown;
 use crate::output::Progress;
 

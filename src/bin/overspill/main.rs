@@ -1,4 +1,6 @@
 //! The `overspill` command. It uses the library's public API alone.
+//!
+//! The subcommands are in [`commands`], and in `publish` and `cluster` for those features. The rest is what they share.
 
 mod budget;
 #[cfg(feature = "cluster")]
@@ -8,23 +10,19 @@ mod commands;
 mod database;
 mod failure;
 mod input;
-mod interrupt;
 mod keys;
 mod names;
 mod output;
-mod panics;
 #[cfg(feature = "publish")]
 mod publish;
 mod query;
-mod schema;
-mod selection;
 mod types;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, panics};
 
 /// Load big files atomically in little memory, and look inside them
 #[derive(Parser)]

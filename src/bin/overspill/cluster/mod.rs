@@ -1,4 +1,7 @@
 //! `overspill worker` and `overspill cluster`.
+//!
+//! A worker reaches NATS and the object store. Every `cluster` command is a client, and reaches NATS alone: `cluster put
+//! greeting hello` asks any worker how keys map to shards, and then sends the commit to that shard's subject.
 
 mod client;
 mod connection;

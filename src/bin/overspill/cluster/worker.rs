@@ -16,8 +16,8 @@ use tracing_subscriber::util::SubscriberInitExt;
 use super::connection::NatsArgs;
 use super::monitor::Monitor;
 use crate::budget::BudgetArgs;
+use crate::failure::interrupt::cancel_token;
 use crate::failure::{Failure, Result};
-use crate::interrupt::cancel_token;
 use crate::output::quoted;
 use crate::publish::S3Args;
 

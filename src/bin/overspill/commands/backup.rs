@@ -4,8 +4,7 @@ use indicatif::HumanBytes;
 use overspill::OpenMode;
 
 use crate::database::{DatabaseArgs, database_path, file_bytes};
-use crate::failure::Result;
-use crate::interrupt;
+use crate::failure::{Result, interrupt};
 use crate::output::{Progress, say};
 
 /// Copy the last commit to a new file, even while another process writes

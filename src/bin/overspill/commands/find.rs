@@ -1,8 +1,7 @@
-use crate::collection::CollectionArgs;
+use crate::collection::{CollectionArgs, SelectionArgs};
 use crate::failure::{Failure, Result};
 use crate::output::{print_line, say};
 use crate::query::{Query, has_operator};
-use crate::selection::SelectionArgs;
 
 /// Print the documents that meet every condition
 #[derive(clap::Args)]

@@ -1,6 +1,5 @@
-use crate::collection::CollectionArgs;
+use crate::collection::{CollectionArgs, SelectionArgs};
 use crate::failure::Result;
-use crate::selection::SelectionArgs;
 
 /// Print documents by ID
 #[derive(clap::Args)]

@@ -1,4 +1,7 @@
 //! One module a command, each with its `Args` and its `run`.
+//!
+//! A command that writes hands its work to [`DatabaseArgs::write`](crate::database::DatabaseArgs::write), which opens
+//! the file, begins a transaction and commits it. So `drop` is a lookup and one call, and is all or nothing like the rest.
 
 mod backup;
 mod check;
@@ -10,7 +13,7 @@ mod find;
 mod get;
 mod index;
 mod kv;
-pub mod load;
+mod load;
 mod scan;
 mod stats;
 

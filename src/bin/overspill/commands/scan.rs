@@ -1,9 +1,8 @@
 use overspill::Scan;
 
-use crate::collection::CollectionArgs;
+use crate::collection::{CollectionArgs, SelectionArgs};
 use crate::failure::Result;
 use crate::output::print_line;
-use crate::selection::SelectionArgs;
 
 /// Print a collection's documents in the order in which they were loaded
 #[derive(clap::Args)]

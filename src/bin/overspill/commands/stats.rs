@@ -4,12 +4,11 @@ use indicatif::HumanBytes;
 use overspill::Transaction;
 use serde::Serialize;
 
-use crate::collection::is_unique;
+use crate::collection::{Schema, is_unique};
 use crate::database::{DatabaseArgs, file_bytes};
 use crate::failure::Result;
 use crate::names::list;
 use crate::output::{counted, print_json, print_line, printable};
-use crate::schema::Schema;
 use crate::types::Type;
 
 /// Describe a database's collections, tables and keyspaces

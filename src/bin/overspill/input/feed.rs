@@ -79,6 +79,16 @@ pub fn file_name(path: &Path) -> String {
     if path == "-" { "standard input".to_owned() } else { path.display().to_string() }
 }
 
+/// The size of all the files, if each has one. A missing file is found here, before any work is done.
+pub fn input_bytes(files: &[PathBuf]) -> Result<Option<u64>> {
+    let size = |path: &PathBuf| match path.metadata() {
+        _ if path == "-" => Ok(None),
+        Ok(metadata) => Ok(metadata.is_file().then_some(metadata.len())),
+        Err(error) => Err(Failure::new(error).at(file_name(path))),
+    };
+    Ok(files.iter().map(size).collect::<Result<Vec<_>>>()?.into_iter().sum())
+}
+
 struct Reader {
     context: Context,
     events: SyncSender<Result<Event>>,

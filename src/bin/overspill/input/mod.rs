@@ -2,11 +2,20 @@
 //!
 //! A problem that spoils one row travels with that row, so that the caller can stop or skip. A problem after which the
 //! rest of a file cannot be trusted is an error.
+//!
+//! ```text
+//! source   flights.csv.gz  ->  UTF-8 text, decompressed and decoded
+//! window   a bounded view of that, which knows its line
+//! csv      UA,1545,NA      ->  a row: {carrier: "UA", flight: 1545, delay: null}, its ID and its line     (or json)
+//! feed     batches of rows, from the reading thread to the command's
+//! ```
 
 mod args;
+mod bad_rows;
 mod csv;
 mod feed;
 mod json;
+mod rejects;
 mod source;
 mod unzstd;
 mod window;
@@ -17,7 +26,8 @@ use overspill::{Document, FieldPath};
 
 use self::args::can_delimit;
 pub use self::args::{InputArgs, OnEmptyFile};
-pub use self::feed::{Event, Feed, file_name};
+pub use self::bad_rows::{BadRowArgs, BadRows};
+pub use self::feed::{Event, Feed, file_name, input_bytes};
 use self::window::Window;
 use crate::failure::Result;
 use crate::names::FieldNames;

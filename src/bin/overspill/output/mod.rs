@@ -1,4 +1,12 @@
 //! Results go to standard output as a table, JSON Lines or CSV. Everything else goes to standard error.
+//!
+//! A command gives documents to a [`Printer`], and does not know the format:
+//!
+//! ```text
+//! table, on a terminal     jsonl, in a pipe              csv
+//! item  price              {"item":"fig","price":1.5}    item,price
+//! fig     1.5                                            fig,1.5
+//! ```
 
 mod csv;
 mod escape;

@@ -1,4 +1,7 @@
 //! The commands of the `publish` feature.
+//!
+//! Each turns its flags into a `ResultStore` and a name, and makes a call or two. `publish air.db flights --name NAME`
+//! registers the name's execution and seals the collection; `results get NAME 17` finds that file and reads one document.
 
 mod cat;
 mod delete;

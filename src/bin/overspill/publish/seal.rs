@@ -10,8 +10,7 @@ use super::register::PlaceArgs;
 use super::store::StoreArgs;
 use crate::budget::BudgetArgs;
 use crate::database::{find_collection, find_keyspace};
-use crate::failure::{Failure, Result};
-use crate::interrupt;
+use crate::failure::{Failure, Result, interrupt};
 use crate::output::{Progress, say};
 
 /// Seal a collection or a keyspace, or copy a file, into a store under a name that lasts

@@ -3,35 +3,10 @@
 use overspill::{Document, FieldPath, Value, append_key};
 
 use super::operand::Kind;
+use super::operator::{OPERATORS, Operator};
 use crate::failure::{Failure, Result};
 use crate::names::FieldNames;
 use crate::output::quoted;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Operator {
-    Equal,
-    NotEqual,
-    Below,
-    AtMost,
-    Above,
-    AtLeast,
-}
-
-/// Each comes before any that it starts with.
-const OPERATORS: [(&str, Operator); 6] = [
-    ("!=", Operator::NotEqual),
-    ("<=", Operator::AtMost),
-    (">=", Operator::AtLeast),
-    ("<", Operator::Below),
-    (">", Operator::Above),
-    ("=", Operator::Equal),
-];
-
-impl Operator {
-    pub fn is_range(self) -> bool {
-        !matches!(self, Self::Equal | Self::NotEqual)
-    }
-}
 
 /// Checks an argument before any file is opened.
 pub fn has_operator(text: &str) -> Result<String, &'static str> {

@@ -5,20 +5,20 @@
 
 mod condition;
 mod operand;
+mod operator;
 mod plan;
 
 use overspill::{Collection, DocumentPage, Pages, Scan, StoredDocument, Transaction, TransactionSnapshot};
 
+use self::condition::Condition;
 pub use self::condition::has_operator;
-use self::condition::{Condition, Operator};
 use self::operand::Column;
 pub use self::operand::Doubt;
+use self::operator::Operator;
 use self::plan::Probes;
-use crate::collection::field_names;
-use crate::failure::Result;
-use crate::interrupt;
+use crate::collection::{Schema, field_names};
+use crate::failure::{Result, interrupt};
 use crate::output::{counted, quoted, say};
-use crate::schema::Schema;
 
 /// It reads a snapshot, so the transaction may change while it runs.
 pub struct Query {

@@ -2,10 +2,10 @@
 
 use overspill::{Collection, FieldPath, Scan, Transaction, Value};
 
-use super::condition::Operator;
+use super::operator::Operator;
+use crate::collection::Schema;
 use crate::failure::Result;
 use crate::output::quoted;
-use crate::schema::Schema;
 use crate::types::{Notation, Type, number};
 
 /// A field that no CSV file gave a type is judged by its first values, within its first documents.

@@ -5,8 +5,9 @@ use std::ops::Bound;
 
 use overspill::{FieldPath, Index, IndexInfo, Value};
 
-use super::condition::{Condition, Operator};
+use super::condition::Condition;
 use super::operand::Kind;
+use super::operator::Operator;
 
 /// Each field can double the keys to probe, so an index's further fields are checked in the documents.
 const MOST_PROBED_FIELDS: usize = 8;

@@ -1,4 +1,12 @@
 //! `cluster load`. Every row is read and checked before the first is sent, so a bad file changes nothing.
+//!
+//! Rows come in the file's order, and a commit is for one shard. So they are sorted on the way, in private records:
+//!
+//! ```text
+//! read      a (shard 1)   b (shard 0)   c (shard 1)
+//! staged    0 b   1 a   1 c
+//! sent      one commit of b, and one of a and c
+//! ```
 
 mod send;
 mod stage;
@@ -11,10 +19,9 @@ use indicatif::HumanCount;
 use self::stage::Stage;
 use super::connection::ClusterArgs;
 use crate::budget::BudgetArgs;
-use crate::commands::load::{OnError, Rejects, input_bytes};
+use crate::failure::interrupt::cancel_token;
 use crate::failure::{Failure, Result};
-use crate::input::InputArgs;
-use crate::interrupt::cancel_token;
+use crate::input::{BadRowArgs, InputArgs, input_bytes};
 use crate::output::{Progress, counted, say};
 
 /// Store each row of CSV, TSV, JSON Lines or JSON files as JSON under its ID, over any value that the key has
@@ -32,12 +39,8 @@ pub struct Args {
     /// What to do with a row whose ID an earlier row of these files has
     #[arg(long, value_name = "ACTION", default_value = "error")]
     on_conflict: OnConflict,
-    /// What to do with a bad row
-    #[arg(long, value_name = "ACTION", default_value = "stop")]
-    on_error: OnError,
-    /// Report the rows that were not loaded in this file, as JSON Lines; - is standard output
-    #[arg(long, value_name = "FILE")]
-    rejects: Option<PathBuf>,
+    #[command(flatten)]
+    bad_rows: BadRowArgs,
     #[command(flatten)]
     input: InputArgs,
     #[command(flatten)]
@@ -62,11 +65,10 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let (started, input_bytes, budget) = (Instant::now(), input_bytes(&args.files)?, args.budget.build()?);
     let client = args.cluster.connect()?;
-    let in_use = args.files.iter().map(PathBuf::as_path);
-    let rejects = args.rejects.as_deref().map(|path| Rejects::create(path, in_use)).transpose()?;
+    let bad_rows = args.bad_rows.open(&args.files, None)?;
 
     let (cancel, progress) = (cancel_token()?, Progress::start("Reading", input_bytes));
-    let (staged, tally) = Stage::new(args, &client, &budget, cancel, rejects, &progress)?.read(input_bytes)?;
+    let (staged, tally) = Stage::new(args, &client, &budget, cancel, bad_rows, &progress)?.read(input_bytes)?;
     progress.phase("Storing", Some(tally.documents));
     let batches = send::send(staged, tally.documents, &client, &budget, &progress)?;
     drop(progress);

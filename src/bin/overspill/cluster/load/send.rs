@@ -10,8 +10,7 @@ use overspill::cluster::{Client, ShardClient};
 use overspill::{Budget, Records, Scan};
 
 use super::stage::Staged;
-use crate::failure::{Failure, Result};
-use crate::interrupt;
+use crate::failure::{Failure, Result, interrupt};
 use crate::output::{Progress, counted};
 
 /// Under 256 KiB, a commit is one message and one object.

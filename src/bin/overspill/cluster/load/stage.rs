@@ -11,10 +11,8 @@ use overspill::{Budget, CancelToken, ErrorKind, FieldPath, Lookup, Records};
 
 use super::super::VALUE_LIMIT_BYTES;
 use super::{Args, OnConflict};
-use crate::commands::load::{OnError, Rejects};
-use crate::failure::{Failure, Result};
-use crate::input::{Context, Declared, Event, Feed, Row, file_name};
-use crate::interrupt;
+use crate::failure::{Result, interrupt};
+use crate::input::{BadRows, Context, Declared, Event, Feed, Row, file_name};
 use crate::names::FieldNames;
 use crate::output::{Progress, quoted, write_json};
 
@@ -50,7 +48,7 @@ pub struct Stage<'a> {
     progress: &'a Progress,
     row_limit_bytes: usize,
     records: Records,
-    rejects: Option<Rejects>,
+    bad_rows: BadRows<'a>,
     /// The fields that --type names and that no row has had yet.
     unseen: Vec<FieldPath>,
     tally: Tally,
@@ -62,7 +60,7 @@ impl<'a> Stage<'a> {
         client: &'a Client,
         budget: &Budget,
         cancel: CancelToken,
-        rejects: Option<Rejects>,
+        bad_rows: BadRows<'a>,
         progress: &'a Progress,
     ) -> Result<Self> {
         let (mut records, row_limit_bytes) = (Records::new(budget)?, budget.record_limit_bytes() as usize);
@@ -73,7 +71,7 @@ impl<'a> Stage<'a> {
             progress,
             row_limit_bytes,
             records,
-            rejects,
+            bad_rows,
             unseen: Vec::new(),
             tally: Tally::default(),
         })
@@ -83,7 +81,7 @@ impl<'a> Stage<'a> {
         let context = Context {
             args: self.args.input.clone(),
             limit_bytes: self.row_limit_bytes,
-            keeps_text: self.rejects.is_some(),
+            keeps_text: self.bad_rows.has_rejects_file(),
             known: FieldNames::from_iter([]),
             types: BTreeMap::new(),
             declared: Declared::default(),
@@ -108,7 +106,7 @@ impl<'a> Stage<'a> {
         if let Some(field) = self.unseen.first().filter(|_| self.tally.documents > 0) {
             context.known.resolve(field.as_str())?;
         }
-        self.rejects.as_mut().map(Rejects::flush).transpose()?;
+        self.bad_rows.flush()?;
         Ok((self.records, self.tally))
     }
 
@@ -137,7 +135,8 @@ impl<'a> Stage<'a> {
             }
             (Some(earlier), OnConflict::Skip) => {
                 self.tally.skipped += 1;
-                return self.report(file, row, &self.repeat(file, row, earlier));
+                let cause = self.repeat(file, row, earlier);
+                return self.bad_rows.report(file, row, &cause);
             }
             _ => {}
         }
@@ -162,17 +161,6 @@ impl<'a> Stage<'a> {
 
     fn reject(&mut self, file: usize, row: &Row, cause: &str) -> Result<()> {
         self.tally.rejected += 1;
-        self.report(file, row, cause)?;
-        let message = format!("{}: line {}: {cause}", file_name(&self.args.files[file]), row.line);
-        if self.args.on_error == OnError::Stop {
-            return Err(Failure::new(message));
-        } else if self.rejects.is_none() {
-            self.progress.say(format_args!("rejected: {message}"));
-        }
-        Ok(())
-    }
-
-    fn report(&mut self, file: usize, row: &Row, cause: &str) -> Result<()> {
-        self.rejects.as_mut().map_or(Ok(()), |rejects| rejects.add(&file_name(&self.args.files[file]), row, cause))
+        self.bad_rows.reject(file, row, cause, self.progress)
     }
 }

@@ -1,5 +1,14 @@
+//! `load`: any number of files into one collection, in one transaction.
+//!
+//! Each row is inserted as it comes, and the library says what is wrong with it. If line 9 repeats the ID of line 4:
+//!
+//! ```text
+//! stage      the insert fails, and names the document that has the ID
+//! origins    that document came from line 4
+//! bad rows   "line 9: the ID repeats that of line 4": the load stops, or with --on-error skip goes on
+//! ```
+
 mod origins;
-mod rejects;
 mod replace;
 mod stage;
 
@@ -9,12 +18,11 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanBytes, HumanCount};
 use overspill::{Budget, OpenMode};
 
-pub use self::rejects::Rejects;
 use self::stage::{Tally, stage};
 use crate::collection::CollectionArgs;
 use crate::database::Writing;
-use crate::failure::{Failure, Result};
-use crate::input::{InputArgs, file_name};
+use crate::failure::Result;
+use crate::input::{BadRowArgs, InputArgs, input_bytes};
 use crate::output::{Progress, counted, quoted, say};
 
 /// Load CSV, TSV, JSON Lines or JSON files into a collection, all or nothing
@@ -33,12 +41,8 @@ pub struct Args {
     /// What to do with a row whose ID or unique key is taken
     #[arg(long, value_name = "ACTION", default_value = "error")]
     on_conflict: OnConflict,
-    /// What to do with a bad row
-    #[arg(long, value_name = "ACTION", default_value = "stop")]
-    on_error: OnError,
-    /// Report the rows that were not loaded in this file, as JSON Lines; - is standard output
-    #[arg(long, value_name = "FILE")]
-    rejects: Option<PathBuf>,
+    #[command(flatten)]
+    bad_rows: BadRowArgs,
     /// Do everything but commit
     #[arg(long)]
     dry_run: bool,
@@ -54,38 +58,19 @@ enum OnConflict {
     Replace,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum OnError {
-    /// Load nothing
-    Stop,
-    /// Report the row and carry on
-    Skip,
-}
-
 pub fn run(args: Args) -> Result<()> {
     let (started, database) = (Instant::now(), &args.collection.database);
     let input_bytes = input_bytes(&args.files)?;
-    let in_use = args.files.iter().chain([&database.path]).map(PathBuf::as_path);
-    let rejects = args.rejects.as_deref().map(|path| Rejects::create(path, in_use)).transpose()?;
+    let bad_rows = args.bad_rows.open(&args.files, Some(&database.path))?;
 
     let work = |writing: &mut Writing| {
         let progress = writing.progress.insert(Progress::start("Staging", input_bytes)).clone();
-        let tally = stage(&args, writing, rejects, &progress, input_bytes.unwrap_or(0))?;
+        let tally = stage(&args, writing, bad_rows, &progress, input_bytes.unwrap_or(0))?;
         Ok((tally, writing.database.budget().clone()))
     };
     let (tally, budget) = if args.dry_run { database.rehearse(work) } else { database.write(OpenMode::Create, work) }?;
     say(summary(&args, &tally, &budget, started.elapsed()));
     Ok(())
-}
-
-/// The size of all the files, if each has one. A missing file is found here, before any work is done.
-pub fn input_bytes(files: &[PathBuf]) -> Result<Option<u64>> {
-    let size = |path: &PathBuf| match path.metadata() {
-        _ if path == "-" => Ok(None),
-        Ok(metadata) => Ok(metadata.is_file().then_some(metadata.len())),
-        Err(error) => Err(Failure::new(error).at(file_name(path))),
-    };
-    Ok(files.iter().map(size).collect::<Result<Vec<_>>>()?.into_iter().sum())
 }
 
 fn summary(args: &Args, tally: &Tally, budget: &Budget, time: Duration) -> String {

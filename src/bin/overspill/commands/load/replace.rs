@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 
 use overspill::{Collection, IndexInfo, Transaction};
 
+use crate::collection::Schema;
 use crate::failure::Result;
 use crate::output::quoted;
-use crate::schema::Schema;
 use crate::types::Type;
 
 /// Returns an empty collection with the name, the indexes and the metadata of `old`.

@@ -6,16 +6,13 @@ use std::fmt::Write;
 use overspill::{Collection, DocumentId, ErrorKind, FieldPath, Transaction, Uniqueness};
 
 use super::origins::Origins;
-use super::rejects::Rejects;
-use super::{Args, OnConflict, OnError, replace};
-use crate::collection::{describe_key, ensure_index, field_names, holder};
+use super::{Args, OnConflict, replace};
+use crate::collection::{Schema, describe_key, ensure_index, field_names, holder};
 use crate::database::Writing;
-use crate::failure::{Failure, Result};
-use crate::input::{Context, Declared, Event, Feed, OnEmptyFile, Row, file_name};
-use crate::interrupt;
+use crate::failure::{Failure, Result, interrupt};
+use crate::input::{BadRows, Context, Declared, Event, Feed, OnEmptyFile, Row, file_name};
 use crate::names::{list, unknown};
 use crate::output::{Progress, quoted};
-use crate::schema::Schema;
 use crate::types::Type;
 
 /// Each row that was read is loaded, skipped or rejected.
@@ -33,7 +30,7 @@ pub struct Tally {
 pub fn stage(
     args: &Args,
     writing: &mut Writing,
-    rejects: Option<Rejects>,
+    bad_rows: BadRows<'_>,
     progress: &Progress,
     input_bytes: u64,
 ) -> Result<Tally> {
@@ -64,7 +61,7 @@ pub fn stage(
     let context = Context {
         args: input,
         limit_bytes: writing.database.budget().record_limit_bytes() as usize,
-        keeps_text: rejects.is_some(),
+        keeps_text: bad_rows.has_rejects_file(),
         known: stored.iter().chain(&id).cloned().chain(paths(schema.types.keys())?).collect(),
         types: schema.types.clone(),
         declared: Declared::with_id(id),
@@ -73,7 +70,7 @@ pub fn stage(
     let feed = Feed::start(args.files.clone(), context)?;
     let origins = Origins::new(writing.database.budget())?;
     let mut stage =
-        Stage { args, transaction, collection, schema, forgotten_types, first_new, origins, rejects, progress, tally };
+        Stage { args, transaction, collection, schema, forgotten_types, first_new, origins, bad_rows, progress, tally };
     let context = loop {
         interrupt::check()?;
         match feed.poll()? {
@@ -106,7 +103,7 @@ struct Stage<'a> {
     /// Document numbers from this one up have not been given out.
     first_new: u64,
     origins: Origins,
-    rejects: Option<Rejects>,
+    bad_rows: BadRows<'a>,
     progress: &'a Progress,
     tally: Tally,
 }
@@ -169,8 +166,9 @@ impl Stage<'_> {
         match error.kind() {
             ErrorKind::AlreadyExists | ErrorKind::UniqueViolation if self.args.on_conflict == OnConflict::Skip => {
                 self.tally.skipped += 1;
-                if self.rejects.is_some() {
-                    self.report(file, row, &self.describe_conflict(file, row, &error)?)?;
+                if self.bad_rows.has_rejects_file() {
+                    let cause = self.describe_conflict(file, row, &error)?;
+                    self.bad_rows.report(file, row, &cause)?;
                 }
                 Ok(())
             }
@@ -211,18 +209,7 @@ impl Stage<'_> {
 
     fn reject(&mut self, file: usize, row: &Row, cause: &str) -> Result<()> {
         self.tally.rejected += 1;
-        self.report(file, row, cause)?;
-        let message = || format!("{}: line {}: {cause}", file_name(&self.args.files[file]), row.line);
-        match self.args.on_error {
-            OnError::Stop => return Err(Failure::new(message())),
-            OnError::Skip if self.rejects.is_none() => self.progress.say(format_args!("rejected: {}", message())),
-            OnError::Skip => {}
-        }
-        Ok(())
-    }
-
-    fn report(&mut self, file: usize, row: &Row, cause: &str) -> Result<()> {
-        self.rejects.as_mut().map_or(Ok(()), |rejects| rejects.add(&file_name(&self.args.files[file]), row, cause))
+        self.bad_rows.reject(file, row, cause, self.progress)
     }
 
     fn finish(mut self, context: Context, documents_before: u64) -> Result<Tally> {
@@ -231,8 +218,7 @@ impl Stage<'_> {
         if let Some(field) = never_seen.filter(|_| self.tally.loaded > 0) {
             return Err(unknown("field", field.as_str(), fields));
         }
-        // Rows count as reported only once the report is written.
-        self.rejects.as_mut().map(Rejects::flush).transpose()?;
+        self.bad_rows.flush()?;
 
         let stated =
             context.declared.types.iter().filter(|(path, kind)| context.types.get(path.as_str()) == Some(kind));

@@ -1,4 +1,13 @@
 //! Delimited text as documents.
+//!
+//! The start of a file decides how all of it is read. Flags only overrule that.
+//!
+//! ```text
+//! Prices in May        layout    the delimiter is `;`
+//! item;price           header    this line names the columns, and the one above is a title
+//! fig;1,50             infer     price is a float with a decimal comma
+//! pear;0,95            split     cuts each row into cells, and columns turns those into values
+//! ```
 
 mod columns;
 mod doubts;

@@ -1,7 +1,15 @@
 //! JSON Lines, a JSON array or a stream of objects, as documents.
+//!
+//! A record's end is found first, and then it is parsed. So one bad record spoils no other. With `--records data`:
+//!
+//! ```text
+//! {"count": 2, "data": [ {"a": 1}, {"a": oops} ]}
+//! `------ wrapper -----' `frame-'  `--frame--'       parse makes a document of the first, and a bad row of the second
+//! ```
 
 mod frame;
 mod parse;
+mod syntax;
 mod wrapper;
 
 use std::collections::HashSet;

@@ -12,7 +12,7 @@ use overspill::{Document, FieldPath, Value};
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::frame::string_len;
+use super::syntax::string_len;
 use crate::input::{Context, Row};
 use crate::output::{cell_text, quoted};
 use crate::types::{Notation, Type, number};

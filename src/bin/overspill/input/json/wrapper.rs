@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use overspill::FieldPath;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::frame::{broken, skip_space, value_len, whole_value};
 use super::parse::cause;
+use super::syntax::{broken, skip_space, value_len, whole_value};
 use crate::failure::{Failure, Result};
 use crate::input::window::Window;
 use crate::names::unknown;

@@ -1,4 +1,11 @@
 //! Why a command stopped, and the exit status that says so.
+//!
+//! Every command returns a [`Failure`], and only `main` prints it. Ctrl-C during a load triggers the token in
+//! [`interrupt`], the library's next call is cancelled, the transaction is dropped, and the status is 130. A pipe that
+//! `head` has closed is no failure, and the status is 0.
+
+pub mod interrupt;
+pub mod panics;
 
 use std::fmt::{self, Display};
 use std::io;

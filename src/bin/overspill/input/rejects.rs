@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::Row;
 use crate::failure::{Failure, Result};
-use crate::input::Row;
 use crate::output::hex;
 
 pub struct Rejects {

@@ -1,12 +1,28 @@
-//! What the commands on collections share: finding one, its indexes, and printing its documents.
+//! What the commands on collections share: finding one, its indexes, what loads remember, and printing documents.
+//!
+//! The library knows documents and indexes, and nothing of columns. After `load --id zip --index city,street --null NA`:
+//!
+//! ```text
+//! the index "city,street"      named after its fields, so that a later load or `index` finds it again
+//! the collection's metadata    a schema: IDs come from zip, each column's type, NA is null
+//! ```
+//!
+//! So a second `load` needs no flags, and `find city=NA` looks for nulls.
+
+mod schema;
+mod selection;
+mod show;
 
 use overspill::{Collection, Document, FieldPath, IndexInfo, StoredDocument, Transaction, Uniqueness, Value};
 
+pub use self::schema::Schema;
+pub use self::show::SelectionArgs;
+#[cfg(feature = "publish")]
+pub use self::show::{DocumentPrinter, ShowArgs};
 use crate::database::{DatabaseArgs, find_collection};
 use crate::failure::{Failure, Result};
 use crate::names::{FieldNames, list};
-use crate::output::{Format, OutputArgs, Printer, cell_text, quoted};
-use crate::selection::Selection;
+use crate::output::{cell_text, quoted};
 
 #[derive(clap::Args)]
 pub struct CollectionArgs {
@@ -80,55 +96,4 @@ pub fn holder(
 pub fn describe_key(document: &Document, fields: &[FieldPath]) -> String {
     let condition = |field| format!("{field}={}", cell_text(document.get_path(field).unwrap_or(&Value::Null)));
     quoted(&fields.iter().map(condition).collect::<Vec<_>>().join(" "))
-}
-
-#[derive(clap::Args)]
-pub struct ShowArgs {
-    #[command(flatten)]
-    pub output: OutputArgs,
-    /// Put each document's ID first, as the field _id; a table always does
-    #[arg(long, help_heading = "Output")]
-    with_id: bool,
-}
-
-pub struct DocumentPrinter {
-    printer: Printer,
-    /// The name under which IDs are shown, which no field of the collection has.
-    id_field: Option<String>,
-    selection: Option<Selection>,
-}
-
-impl ShowArgs {
-    pub fn shows_id(&self) -> bool {
-        self.with_id || self.output.format() == Format::Table
-    }
-
-    pub fn printer_for(&self, fields: &FieldNames) -> DocumentPrinter {
-        let id_field = self.shows_id().then(|| fields.free_id_field());
-        let printer = self.output.printer(id_field.as_deref().into_iter().chain(fields.top_level()));
-        DocumentPrinter::new(printer, id_field, None)
-    }
-}
-
-impl DocumentPrinter {
-    pub fn new(printer: Printer, id_field: Option<String>, selection: Option<Selection>) -> Self {
-        Self { printer, id_field, selection }
-    }
-
-    pub fn print(&mut self, stored: &StoredDocument) -> Result<()> {
-        let part = self.selection.as_ref().map(|selection| selection.apply(stored.document()));
-        let document = part.as_ref().unwrap_or(stored.document());
-        let Some(id_field) = &self.id_field else { return self.printer.print(document) };
-        let fields = document.iter().map(|(name, value)| (name, value.clone()));
-        self.printer.print(&std::iter::once((&**id_field, stored.external_id().into())).chain(fields).collect())
-    }
-
-    /// For a command that has `--fields`, which a table that is too wide then names.
-    pub fn offering_fields(self) -> Self {
-        Self { printer: self.printer.advising("--fields chooses columns, and --format jsonl shows everything"), ..self }
-    }
-
-    pub fn finish(self) -> Result<()> {
-        self.printer.finish()
-    }
 }

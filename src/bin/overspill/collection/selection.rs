@@ -1,38 +1,9 @@
 //! `--fields`: the part of each document that is printed.
 
-use overspill::{Collection, Document, FieldPath, Transaction, Value};
+use overspill::{Document, FieldPath, Value};
 
-use crate::collection::{DocumentPrinter, ShowArgs, field_names};
-use crate::failure::Result;
 use crate::names::FieldNames;
 use crate::output::Format;
-
-#[derive(clap::Args)]
-pub struct SelectionArgs {
-    #[command(flatten)]
-    show: ShowArgs,
-    /// Print only these fields, separated by commas, in this order
-    #[arg(long, value_name = "FIELDS", help_heading = "Output")]
-    fields: Vec<String>,
-}
-
-impl SelectionArgs {
-    pub fn printer(&self, transaction: &Transaction, collection: Collection) -> Result<DocumentPrinter> {
-        let known = field_names(transaction, collection)?;
-        if self.fields.is_empty() {
-            return Ok(self.show.printer_for(&known).offering_fields());
-        }
-        let id_field = known.free_id_field();
-        let (ids, words): (Vec<_>, Vec<_>) =
-            self.fields.iter().flat_map(|list| known.split(list)).partition(|word| word.trim() == id_field);
-        let chosen: FieldNames = words.into_iter().map(|word| known.resolve(word)).collect::<Result<_>>()?;
-        let id_field = (self.show.shows_id() || !ids.is_empty()).then_some(id_field);
-        let selection = Selection::new(&chosen, self.show.output.format());
-        let columns = id_field.iter().chain(selection.fields.iter().map(|(name, _)| name));
-        let printer = self.show.output.printer(columns).named_by_paths();
-        Ok(DocumentPrinter::new(printer, id_field, Some(selection)).offering_fields())
-    }
-}
 
 pub struct Selection {
     /// Each with the name of its column.
@@ -41,7 +12,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    fn new(chosen: &FieldNames, format: Format) -> Self {
+    pub fn new(chosen: &FieldNames, format: Format) -> Self {
         let column = |path: &FieldPath| {
             // CSV heads a column as its file did, unless `a\.b` must be told from `a.b`.
             let bare = path.names().collect::<Vec<_>>().join(".");
@@ -49,6 +20,10 @@ impl Selection {
             (if is_clear { bare } else { path.to_string() }, path.clone())
         };
         Self { fields: chosen.iter().map(column).collect(), format }
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = &String> {
+        self.fields.iter().map(|(name, _)| name)
     }
 
     /// JSON keeps the document's nesting, and lacks what it lacks. The other formats have a column for each field.
