@@ -3,6 +3,13 @@
 //! A [`Worker`] serves its share of the shards, and a [`Client`] reads and writes them. NATS decides who *should* own
 //! a shard; the object store's create-if-absent decides who *can* commit to it. The coordination is also public on
 //! its own, as a [`Manager`] for partitions of any kind. Every call blocks, and none needs an async runtime.
+//!
+//! ```text
+//! client   put greeting hello    the key hashes to shard 42, so the request goes to that shard's subject in NATS
+//! owner    creates the next numbered object in the shard's log, and only then answers
+//! owner    dies                  the leader gives the shard to another worker, which replays the log
+//! client   get greeting          hello
+//! ```
 
 mod changes;
 mod client;

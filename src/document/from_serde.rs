@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::ser::{self, Serialize, Serializer};
 
-use super::object::Field;
+use super::value::Field;
 use super::{Depth, Document, Integer, SerdeError, Value};
 use crate::error::{Error, Result};
 

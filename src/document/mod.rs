@@ -2,6 +2,14 @@
 //!
 //! A document has two byte forms. Its *row* keeps everything, field order included, and names fields by their ID in a
 //! dictionary. A *key* keeps only order and equality, and cannot be decoded.
+//!
+//! With `origin` as field 0 and `delay` as field 1, `{origin: "JFK", delay: 5}` is:
+//!
+//! ```text
+//! row              02   23 "JFK"   45            two fields; text of 3 bytes; the integer 5. Names take no room
+//! key of origin    80 "JFK" 01
+//! key of delay     33                            and so is that of 5.0
+//! ```
 
 mod fields;
 mod from_serde;
@@ -17,10 +25,9 @@ mod value;
 
 pub use fields::{FieldId, Fields};
 pub use key::{KeyInfo, append_key};
-pub use object::Document;
 pub use path::FieldPath;
 pub(crate) use range::keys_in_range;
-pub use value::{Integer, Value};
+pub use value::{Document, Integer, Value};
 
 use crate::error::{Error, ErrorKind, Result};
 

@@ -1,33 +1,11 @@
-//! A document: named values in order.
+//! Reading and changing a document's fields.
 
 use std::fmt;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
 
-use super::{FieldPath, Value};
-
-pub(super) type Field = (Arc<str>, Value);
-
-/// Named values, in the order in which they were added. No two have the same name.
-///
-/// Names are `Arc<str>`, so that documents can share them. The cheapest way to make many documents of one shape is to
-/// keep one and overwrite its values through [`iter_mut`](Self::iter_mut).
-///
-/// ```
-/// use overspill::{Document, FieldPath};
-///
-/// let plane = Document::new().with("tailnum", "N725MQ");
-/// let flight = Document::new().with("flight", 4401).with("plane", plane);
-///
-/// assert_eq!(flight.get("flight"), Some(&4401.into()));
-/// assert_eq!(flight.get_path(&FieldPath::parse("plane.tailnum")?), Some(&"N725MQ".into()));
-/// # Ok::<(), overspill::Error>(())
-/// ```
-#[derive(Clone, Default, PartialEq)]
-pub struct Document {
-    pub(super) fields: Vec<Field>,
-}
+use super::{Document, FieldPath, Value};
 
 impl Document {
     /// How deep arrays and objects may nest, counting the document itself. Encoding or converting anything deeper

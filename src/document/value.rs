@@ -1,8 +1,7 @@
-//! What a field can hold.
+//! Values and documents, each of which can hold the other.
 
 use std::fmt;
-
-use super::Document;
+use std::sync::Arc;
 
 /// A value in a [`Document`].
 ///
@@ -27,6 +26,28 @@ pub enum Value {
     Array(Vec<Value>),
     /// A nested document.
     Object(Document),
+}
+
+pub(super) type Field = (Arc<str>, Value);
+
+/// Named values, in the order in which they were added. No two have the same name.
+///
+/// Names are `Arc<str>`, so that documents can share them. The cheapest way to make many documents of one shape is to
+/// keep one and overwrite its values through [`iter_mut`](Self::iter_mut).
+///
+/// ```
+/// use overspill::{Document, FieldPath};
+///
+/// let plane = Document::new().with("tailnum", "N725MQ");
+/// let flight = Document::new().with("flight", 4401).with("plane", plane);
+///
+/// assert_eq!(flight.get("flight"), Some(&4401.into()));
+/// assert_eq!(flight.get_path(&FieldPath::parse("plane.tailnum")?), Some(&"N725MQ".into()));
+/// # Ok::<(), overspill::Error>(())
+/// ```
+#[derive(Clone, Default, PartialEq)]
+pub struct Document {
+    pub(super) fields: Vec<Field>,
 }
 
 impl Value {

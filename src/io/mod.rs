@@ -1,11 +1,27 @@
-//! Spill files and database files. Tests inject the faults of spill files here.
+//! How the engine creates its files: spill files, where tests inject faults, and database files.
+//!
+//! A run is written to a [`Sink`] and read from a [`Source`], so the same code serves a spill file and an upload:
+//!
+//! ```text
+//! TempWriter::create    a file with no name
+//! append                charges the temp quota, and then writes
+//! finish                maps the file and closes it. Dropping the source frees the disk and the quota
+//! ```
+//!
+//! A database's pages do not pass through here: redb is handed the open file. Nor do the objects of `publish`.
 
 mod database;
+#[cfg(feature = "publish")]
+mod random;
 mod temp;
 
 #[cfg(feature = "cluster")]
 pub(crate) use database::unlinked_database_file;
 pub(crate) use database::{Access, FileIdentity, NewFile, open_database_file};
+#[cfg(feature = "publish")]
+pub(crate) use random::random_bytes;
+#[cfg(feature = "cluster")]
+pub(crate) use random::random_u64;
 pub(crate) use temp::TempWriter;
 
 use crate::error::Result;

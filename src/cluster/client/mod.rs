@@ -1,4 +1,13 @@
 //! The client, which reaches each shard's owner through NATS.
+//!
+//! It does not know who the owner is. Whoever serves shard 42 listens on `NAME.shard.s0042`, and the client repeats its
+//! request there until it has an answer:
+//!
+//! ```text
+//! commit, request 7    worker A logs it, and dies before it answers
+//! commit, request 7    nobody listens
+//! commit, request 7    worker B has taken over, finds request 7 in the log, and answers "applied"
+//! ```
 
 mod exchange;
 mod shard;

@@ -44,7 +44,7 @@ pub(crate) struct Ticket {
 }
 
 #[derive(Default)]
-struct Slot {
+struct Booking {
     at: Time,
     /// The serial of the request in flight.
     awaiting: Option<u64>,
@@ -60,31 +60,31 @@ pub(super) enum Due {
 
 #[derive(Default)]
 pub(super) struct Agenda {
-    slots: BTreeMap<Job, Slot>,
+    bookings: BTreeMap<Job, Booking>,
     timers: BTreeSet<(Time, Job)>,
     serial: u64,
 }
 
 impl Agenda {
-    fn set_timer(&mut self, job: &Job, at: Time) -> &mut Slot {
-        let slot = self.slots.entry(job.clone()).or_default();
-        self.timers.remove(&(slot.at, job.clone()));
+    fn set_timer(&mut self, job: &Job, at: Time) -> &mut Booking {
+        let booking = self.bookings.entry(job.clone()).or_default();
+        self.timers.remove(&(booking.at, job.clone()));
         self.timers.insert((at, job.clone()));
-        slot.at = at;
-        slot
+        booking.at = at;
+        booking
     }
 
     /// Runs the job now, or as soon as its present run ends.
     pub(super) fn poke(&mut self, job: Job) {
-        match self.slots.get_mut(&job) {
-            Some(slot) if slot.awaiting.is_some() => slot.poked = true,
+        match self.bookings.get_mut(&job) {
+            Some(booking) if booking.awaiting.is_some() => booking.poked = true,
             _ => self.schedule(&job, Time::ZERO),
         }
     }
 
     /// Ends the job's present run.
     pub(super) fn schedule(&mut self, job: &Job, at: Time) {
-        let poked = self.slots.get(job).is_some_and(|slot| slot.poked);
+        let poked = self.bookings.get(job).is_some_and(|booking| booking.poked);
         self.set_timer(job, if poked { Time::ZERO } else { at }).awaiting = None;
     }
 
@@ -96,34 +96,34 @@ impl Agenda {
     }
 
     pub(super) fn cancel(&mut self, job: &Job) {
-        if let Some(slot) = self.slots.remove(job) {
-            self.timers.remove(&(slot.at, job.clone()));
+        if let Some(booking) = self.bookings.remove(job) {
+            self.timers.remove(&(booking.at, job.clone()));
         }
     }
 
     pub(super) fn has(&self, job: &Job) -> bool {
-        self.slots.contains_key(job)
+        self.bookings.contains_key(job)
     }
 
     /// The job that still waits for this reply. One that sat out a pause of the process is too old to act on.
     pub(super) fn accept(&self, ticket: Ticket, now: Time) -> Option<Job> {
-        let slot = self.slots.get(&ticket.job)?;
-        (slot.awaiting == Some(ticket.serial) && now <= slot.at).then_some(ticket.job)
+        let booking = self.bookings.get(&ticket.job)?;
+        (booking.awaiting == Some(ticket.serial) && now <= booking.at).then_some(ticket.job)
     }
 
     /// When the job's present run began.
     pub(super) fn started(&self, job: &Job) -> Time {
-        self.slots.get(job).map_or(Time::ZERO, |slot| slot.started)
+        self.bookings.get(job).map_or(Time::ZERO, |booking| booking.started)
     }
 
     /// The caller must then send for, schedule or cancel the job.
     pub(super) fn due(&mut self, now: Time) -> Option<Due> {
         let (_, job) = self.timers.first().filter(|(at, _)| *at <= now)?;
-        let slot = self.slots.get_mut(job)?;
-        if slot.awaiting.is_some() {
+        let booking = self.bookings.get_mut(job)?;
+        if booking.awaiting.is_some() {
             return Some(Due::TimedOut(job.clone()));
         }
-        (slot.started, slot.poked) = (now, false);
+        (booking.started, booking.poked) = (now, false);
         Some(Due::Start(job.clone()))
     }
 

@@ -4,6 +4,15 @@
 //! compare-and-swap and expiry. Every job reads before it writes and can be repeated, so a lost reply, a late write
 //! and a wiped bucket need no paths of their own. This decides who *should* own a partition: a paused process can
 //! still believe that it owns one, so whatever must never happen twice needs a fence of its own.
+//!
+//! When worker B dies, at the default settings:
+//!
+//! ```text
+//! 0 s       B's last heartbeat
+//! 6 s       it expires. The leader's next round misses B, and asks for it by name to be sure
+//! + 3 s     B is still missing, so the leader writes the next plan, which gives B's partitions to A and C
+//! then      A and C read the plan, take the claims, and deliver their new assignments to their consumers
+//! ```
 
 mod agenda;
 mod claim;
@@ -30,6 +39,7 @@ use self::leader::Leader;
 use self::leases::Leases;
 pub(crate) use self::protocol::*;
 use self::stopping::Phase;
+pub(crate) use super::settings::Bucket;
 use super::{Settings, Strategy, WorkerId};
 use crate::error::{Error, ErrorKind, Result};
 

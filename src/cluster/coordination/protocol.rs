@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::agenda::Ticket;
-use super::{Alert, Claim, State};
+use super::{Alert, Bucket, Claim, State};
 use crate::cluster::shard::StoreName;
 use crate::cluster::{Assignment, Partition, WorkerId};
 use crate::error::{Error, Result};
@@ -16,19 +16,6 @@ pub(crate) type Time = Duration;
 
 pub(crate) const LEADER_KEY: &str = "leader";
 pub(crate) const PLAN_KEY: &str = "assignment";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Bucket {
-    Ids,
-    Heartbeats,
-    Election,
-    Assignment,
-    Claims,
-}
-
-impl Bucket {
-    pub(crate) const ALL: [Self; 5] = [Self::Ids, Self::Heartbeats, Self::Election, Self::Assignment, Self::Claims];
-}
 
 /// Names one plan. The nonce tells apart two that got the same version because a bucket was wiped between them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

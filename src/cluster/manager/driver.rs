@@ -12,6 +12,7 @@ use crate::cluster::coordination::{Action, Elector, Event, Node, Reply, Request}
 use crate::cluster::nats::{Buckets, Link, failure};
 use crate::cluster::{Assignment, Hooks, State};
 use crate::error::{Error, Result};
+use crate::io::random_u64;
 
 /// The ends of a running driver that the manager keeps.
 #[derive(Clone)]
@@ -213,9 +214,4 @@ impl Driver {
         self.board.post(|notices| notices.last_error = Some(error.to_string()));
         self.each_hook(|hooks| hooks.error(error));
     }
-}
-
-/// From the operating system, since processes that start alike must still differ.
-pub(crate) fn random_u64() -> u64 {
-    getrandom::u64().expect("the system gives random bytes, which every `HashMap` needs too")
 }

@@ -1,4 +1,12 @@
 //! The manager: one worker's share of any set of partitions.
+//!
+//! It gives the state machine in `coordination` a clock, NATS and the user's code. When a plan adds `orders-7`:
+//!
+//! ```text
+//! NATS task      reads the plan, and steps the node, which asks to deliver the new assignment
+//! hooks thread   calls each consumer's `assign`, posts the assignment on the board, and tells the node
+//! any thread     `Manager::assignment` reads it from the board
+//! ```
 
 mod board;
 mod builder;
@@ -14,7 +22,7 @@ use parking_lot::Mutex;
 pub(crate) use self::board::Board;
 pub use self::builder::ManagerBuilder;
 use self::driver::Running;
-pub(crate) use self::driver::{random_u64, spawn_thread};
+pub(crate) use self::driver::spawn_thread;
 pub(crate) use self::plugins::guarded;
 pub use self::plugins::{CallbackError, Consumer, Election, Hooks, Incoming, Source, UpdatableSource, Watcher};
 use super::coordination::Event;

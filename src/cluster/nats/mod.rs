@@ -1,4 +1,11 @@
 //! The thin adapter to NATS: a connection, the buckets, and the built-in consumers.
+//!
+//! A [`Link`] has a runtime of its own, so its callers need none. Each request of the state machine becomes a message:
+//!
+//! ```text
+//! write the key `worker-0` of the IDs, if it is at revision 7
+//!     ->  $KV.overspill-ids.worker-0      Nats-Expected-Last-Subject-Sequence: 7
+//! ```
 
 mod buckets;
 mod consumer;

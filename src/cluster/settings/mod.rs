@@ -1,5 +1,9 @@
 //! The settings of coordination. Each is declared once, which gives it a field, a builder call and a name in files.
+//!
+//! So `.cold_window(Duration::from_secs(60))`, `cold_window = "1min"` in a file and `--set cold_window=1min` are one
+//! setting. Settings are checked only together, since `cold_window` must be at least `planned_window`.
 
+mod buckets;
 mod rules;
 #[cfg(test)]
 mod tests;
@@ -8,9 +12,9 @@ mod text;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+pub(crate) use self::buckets::Bucket;
 pub(crate) use self::rules::check_name;
 use self::text::{FromText, parse_toml};
-use super::coordination::Bucket;
 use crate::error::{Error, Result};
 
 const fn secs(seconds: u64) -> Duration {

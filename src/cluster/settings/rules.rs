@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Settings, millis, secs};
-use crate::cluster::coordination::Bucket;
+use super::{Bucket, Settings, millis, secs};
 use crate::error::{Error, Result};
 
 const LONGEST: Duration = secs(365 * 24 * 3600);
@@ -91,26 +90,5 @@ impl Settings {
             (self.replicas.is_multiple_of(2), "an even number of replicas survives no more failures than one fewer"),
         ];
         warnings.into_iter().filter(|(unwise, _)| *unwise).map(|(_, warning)| warning.to_owned()).collect()
-    }
-
-    pub(crate) fn bucket_name(&self, bucket: Bucket) -> String {
-        let (chosen, suffix) = match bucket {
-            Bucket::Ids => (&self.id_bucket, "ids"),
-            Bucket::Heartbeats => (&self.heartbeat_bucket, "heartbeats"),
-            Bucket::Election => (&self.election_bucket, "election"),
-            Bucket::Assignment => (&self.assignment_bucket, "assignment"),
-            Bucket::Claims => (&self.claim_bucket, "claims"),
-        };
-        if chosen.is_empty() { format!("{}-{suffix}", self.name) } else { chosen.clone() }
-    }
-
-    /// How long an entry lasts after it was written. The assignment and the claims last for ever.
-    pub(crate) fn lifetime(&self, bucket: Bucket) -> Option<Duration> {
-        match bucket {
-            Bucket::Ids => Some(self.id_lease),
-            Bucket::Heartbeats => Some(self.heartbeat_expiry),
-            Bucket::Election => Some(self.leader_lease),
-            Bucket::Assignment | Bucket::Claims => None,
-        }
     }
 }

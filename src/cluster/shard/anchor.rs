@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
-use super::log::FOLDER;
+use super::FOLDER;
 use super::root::{ROOT_KEY, Root, StoreId};
 use crate::error::{Error, ErrorKind, Result};
 use crate::publish::objects::{Address, ObjectStore};

@@ -10,9 +10,9 @@ use std::time::{Duration, SystemTime};
 
 use super::Storage;
 use crate::cluster::changes::{Change, page_of};
-use crate::cluster::manager::random_u64;
 use crate::codec::{Reader, put_varint};
 use crate::error::{Error, Result};
+use crate::io::random_u64;
 use crate::records::KeyRange;
 use crate::{Database, Keyspace, Page, Pages, Scan, Transaction};
 

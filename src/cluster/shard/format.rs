@@ -40,7 +40,7 @@ pub(crate) struct Marker {
     pub(crate) snapshot: FileId,
 }
 
-fn seal(kind: u8, number: u64, token: u64, body: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+fn wrap_object(kind: u8, number: u64, token: u64, body: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     let mut out = [&MAGIC[..], &[VERSION, kind], &number.to_le_bytes(), &token.to_le_bytes()].concat();
     body(&mut out);
     out.extend(crc32fast::hash(&out).to_le_bytes());
@@ -48,10 +48,10 @@ fn seal(kind: u8, number: u64, token: u64, body: impl FnOnce(&mut Vec<u8>)) -> V
 }
 
 /// The kind, the token and the body.
-fn unseal(bytes: &[u8], number: u64) -> Result<(u8, u64, Reader<'_>)> {
-    let (sealed, checksum) = bytes.split_last_chunk().unwrap_or((&[], &[0; 4]));
-    let mut reader = Reader::new(sealed, "a log object");
-    if crc32fast::hash(sealed) != u32::from_le_bytes(*checksum) || reader.array()? != *MAGIC {
+fn unwrap_object(bytes: &[u8], number: u64) -> Result<(u8, u64, Reader<'_>)> {
+    let (covered, checksum) = bytes.split_last_chunk().unwrap_or((&[], &[0; 4]));
+    let mut reader = Reader::new(covered, "a log object");
+    if crc32fast::hash(covered) != u32::from_le_bytes(*checksum) || reader.array()? != *MAGIC {
         return Err(reader.damaged("fails its checksum"));
     }
     let [version, kind] = reader.array()?;
@@ -70,14 +70,14 @@ fn unseal(bytes: &[u8], number: u64) -> Result<(u8, u64, Reader<'_>)> {
 impl Slot {
     pub(super) fn encode(&self, number: u64, token: u64) -> Vec<u8> {
         match self {
-            Self::Fence => seal(0, number, token, |_| {}),
-            Self::Changes(changes) => seal(1, number, token, |out| changes.write(out)),
-            Self::File(file) => seal(2, number, file.token, |out| put_varint(out, file.size_bytes)),
+            Self::Fence => wrap_object(0, number, token, |_| {}),
+            Self::Changes(changes) => wrap_object(1, number, token, |out| changes.write(out)),
+            Self::File(file) => wrap_object(2, number, file.token, |out| put_varint(out, file.size_bytes)),
         }
     }
 
     pub(super) fn decode(bytes: &[u8], number: u64) -> Result<Self> {
-        let (kind, token, mut body) = unseal(bytes, number)?;
+        let (kind, token, mut body) = unwrap_object(bytes, number)?;
         let slot = match kind {
             0 => Self::Fence,
             1 => Self::Changes(Changes::read(&mut body)?),
@@ -99,11 +99,15 @@ impl Slot {
 impl Marker {
     pub(super) fn encode(&self) -> Vec<u8> {
         let FileId { slot, token, size_bytes } = self.snapshot;
-        seal(3, self.number, token, |out| [slot, size_bytes].into_iter().for_each(|value| put_varint(out, value)))
+        wrap_object(3, self.number, token, |out| {
+            [slot, size_bytes].into_iter().for_each(|value| put_varint(out, value))
+        })
     }
 
     pub(super) fn decode(bytes: &[u8], number: u64) -> Result<Self> {
-        let (3, token, mut body) = unseal(bytes, number)? else { return Err(Error::corrupt("a marker is not one")) };
+        let (3, token, mut body) = unwrap_object(bytes, number)? else {
+            return Err(Error::corrupt("a marker is not one"));
+        };
         let snapshot = FileId { slot: body.varint()?, token, size_bytes: body.varint()? };
         body.finish().map(|()| Self { number, snapshot })
     }

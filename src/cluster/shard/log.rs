@@ -12,17 +12,16 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 
-use super::Root;
 use super::anchor::{Anchor, Era};
 use super::format::{FENCE_BYTES, FileId, Marker, Slot};
-use crate::cluster::manager::random_u64;
+use super::{FOLDER, Root};
 use crate::error::{Error, ErrorKind, Result};
+use crate::io::random_u64;
 use crate::publish::file::{FileReader, FileWriter};
 use crate::publish::objects::{Created, ObjectStore};
 use crate::publish::{ResultKind, Shard};
 use crate::{Budget, CancelToken, Page, Scan};
 
-pub(super) const FOLDER: &str = "overspill-shards";
 /// How often a create with an unknown outcome is sent again, to settle it.
 const SETTLE_ATTEMPTS: usize = 3;
 /// The part of the budget that allows one more file to be uploaded or downloaded at a time.

@@ -4,6 +4,11 @@
 //! the first empty slot, which is exactly the slot that the old owner must create next, so the old owner can never
 //! commit again. Fences are never deleted. Data slots are, once a checkpoint covers them, so an empty slot may also be
 //! a deleted one: that is why a takeover looks for a newer checkpoint after fencing. Nothing here knows about NATS.
+//!
+//! ```text
+//! slot      1           2          3          4
+//!           A's fence   put a=1    B's fence  put a=2       A tries to create slot 3, finds it taken, and closes
+//! ```
 
 mod anchor;
 mod cache;
@@ -24,3 +29,6 @@ pub(crate) use self::mount::check_mount;
 pub(crate) use self::probe::Probe;
 pub(crate) use self::replica::{Commit, Payload, Replica, Staging, Trouble};
 pub(crate) use self::root::{Root, StoreName};
+
+/// Holds every object of the shards.
+const FOLDER: &str = "overspill-shards";

@@ -1,8 +1,8 @@
 //! Short-lived objects that show what a store can do, and who shares it.
 
-use super::log::FOLDER;
-use crate::cluster::manager::random_u64;
+use super::FOLDER;
 use crate::error::{Error, Result};
+use crate::io::random_u64;
 use crate::publish::objects::{Created, ObjectStore};
 
 /// Names one such object.

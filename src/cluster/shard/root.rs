@@ -6,8 +6,8 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 
 use super::probe::check_create_only;
-use crate::cluster::manager::random_u64;
 use crate::error::{Error, Result};
+use crate::io::random_u64;
 use crate::publish::objects::{Created, ObjectStore};
 use crate::publish::{Project, Shard, versioned};
 

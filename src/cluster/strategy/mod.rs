@@ -1,4 +1,12 @@
 //! Ways to share partitions among workers.
+//!
+//! When C joins A and B, who have six partitions between them:
+//!
+//! ```text
+//! before        A A A B B B
+//! Sticky        A A C B B C      two move
+//! RoundRobin    A B C A B C      four move
+//! ```
 
 #[cfg(test)]
 mod tests;

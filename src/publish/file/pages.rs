@@ -23,6 +23,18 @@ pub struct ResultPages<P = Page> {
     convert: Box<dyn Fn(Page) -> Result<P> + Send + Sync>,
 }
 
+impl FileReader {
+    /// Pages of records, deletions included.
+    pub(crate) fn scan(&self, scan: Scan) -> ResultPages {
+        ResultPages::new(self, scan, Ok)
+    }
+
+    /// Reads and checks every block.
+    pub(crate) fn verify(&self) -> Result<()> {
+        self.scan(Scan::all()).try_for_each(|page| page.map(drop))
+    }
+}
+
 impl<P> ResultPages<P> {
     /// `convert` turns each page of raw records into what the caller gets.
     pub(crate) fn new(

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::ResultKind;
 use super::footer::{Footer, cipher};
 use super::ranges::{ReadAhead, Remote, WINDOWS};
-use super::{ResultKind, ResultPages};
 use crate::budget::{Budget, CancelToken, Purpose, Reservation, Tenancy};
 use crate::error::{Error, ErrorKind, Result};
 use crate::publish::objects::ObjectStore;
-use crate::records::{Lookup, Scan};
+use crate::records::Lookup;
 use crate::run::{Block, FrameReader, Run, ValueKind};
 
 /// An index block, a data block and a frame, each at its largest.
@@ -97,16 +97,6 @@ impl FileReader {
             Some(entry) if entry.kind == ValueKind::Deleted => Ok(Lookup::Deleted),
             Some(entry) => run.append_value(&block, &entry, &mut value).map(|()| Lookup::Found(value)),
         }
-    }
-
-    /// Pages of records, deletions included.
-    pub(crate) fn scan(&self, scan: Scan) -> ResultPages {
-        ResultPages::new(self, scan, Ok)
-    }
-
-    /// Reads and checks every block.
-    pub(crate) fn verify(&self) -> Result<()> {
-        self.scan(Scan::all()).try_for_each(|page| page.map(drop))
     }
 
     /// A view of the run for one lookup or scan, and the memory that this needs.

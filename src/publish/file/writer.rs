@@ -6,7 +6,8 @@ use super::footer::{Footer, cipher};
 use super::{FileReader, ResultKind};
 use crate::budget::{Budget, CancelToken, Compression, Reservation, Tenancy};
 use crate::error::{Error, Result};
-use crate::publish::objects::{Created, ObjectStore, Upload, random_bytes};
+use crate::io::random_bytes;
+use crate::publish::objects::{Created, ObjectStore, Upload};
 use crate::run::{FrameWriter, Lifetime, RunBuilder, RunLayout};
 
 const ZSTD_LEVEL: i32 = 3;

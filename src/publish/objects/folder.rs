@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 use tempfile::{NamedTempFile, TempPath};
 
-use super::random_bytes;
 use crate::error::{Error, Result};
+use crate::io::random_bytes;
 
 const FILE_NAME_LIMIT_BYTES: usize = 255;
 /// Forgetting a folder costs one more sync.
@@ -48,6 +48,11 @@ impl Folder {
         file.finish()
     }
 
+    #[cfg(feature = "cluster")]
+    pub(super) fn never_create(&self, folder: &str) {
+        *self.floor.lock() = Some(self.root.join(folder));
+    }
+
     fn make_durably(&self, folder: &Path) -> io::Result<()> {
         let is_settled = !folder.starts_with(&self.root) || folder == self.root || self.synced.lock().contains(folder);
         let Some(parent) = folder.parent().filter(|_| !(is_settled && folder.is_dir())) else { return Ok(()) };
@@ -73,16 +78,6 @@ impl Folder {
         }
         synced.insert(folder.to_owned());
         Ok(())
-    }
-}
-
-#[cfg(feature = "cluster")]
-impl super::ObjectStore {
-    /// From now on a write fails while `folder` is missing, as on a share that is not mounted, instead of creating it.
-    pub(crate) fn never_create(&self, folder: &str) {
-        if let super::Backend::Folder(root) = &self.0.backend {
-            *root.floor.lock() = Some(root.join(folder));
-        }
     }
 }
 

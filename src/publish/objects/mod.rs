@@ -17,7 +17,6 @@ mod folder;
 mod listing;
 mod multipart;
 mod part;
-mod random;
 mod runtime;
 mod s3;
 mod store;
@@ -26,9 +25,6 @@ pub(crate) mod versioned;
 
 pub(crate) use address::Address;
 pub(crate) use listing::Object;
-pub(crate) use random::random_bytes;
 pub use s3::{S3Options, S3Role};
-#[cfg(feature = "cluster")]
-use store::Backend;
 pub(crate) use store::{Created, ObjectStore};
 pub(crate) use upload::Upload;

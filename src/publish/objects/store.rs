@@ -74,6 +74,14 @@ impl ObjectStore {
         &self.0.address
     }
 
+    /// From now on a write fails while `folder` is missing, as on a share that is not mounted, instead of creating it.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn never_create(&self, folder: &str) {
+        if let Backend::Folder(root) = &self.0.backend {
+            root.never_create(folder);
+        }
+    }
+
     /// The key as other tools name it: a path or an `s3://` URL.
     pub(crate) fn url(&self, key: &str) -> String {
         format!("{}/{key}", self.0.address)

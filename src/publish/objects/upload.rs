@@ -5,12 +5,11 @@ use aws_lc_rs::digest::{Context, SHA256};
 use super::folder::PartialFile;
 use super::multipart::{Multipart, part_bytes};
 use super::part::Part;
-use super::random::random_bytes;
 use super::s3::Clients;
 use super::store::{Backend, Created, ObjectStore};
 use crate::budget::Budget;
 use crate::error::Result;
-use crate::io;
+use crate::io::{self, random_bytes};
 
 const READ_BACK_BYTES: u64 = 128 << 10;
 
