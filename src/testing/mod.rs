@@ -1,4 +1,8 @@
 //! Hooks for tests, fuzz targets and benchmarks. They exist only under a `cfg`, and are no part of the API.
+//!
+//! A *model* does the same work on the engine and on plain maps, and compares every answer. It takes each step from
+//! [`Choices`], which are a seed's in a test and the input's bytes in a fuzz target. In a [`churning_budget`] a few
+//! hundred steps spill and merge, and `fail(&budget, Operation::Write, 3..4)` fails the fourth write to a spill file.
 
 mod choices;
 mod database_model;
@@ -10,6 +14,8 @@ mod records_model;
 mod seeks;
 #[cfg(any(test, fuzzing))]
 mod shapes;
+#[cfg(test)]
+mod size;
 mod table_model;
 
 pub use self::choices::Choices;
@@ -19,6 +25,8 @@ pub(crate) use self::records_model::Listed;
 pub use self::records_model::{assert_unused, check_records, read_all};
 #[cfg(any(test, fuzzing))]
 pub use self::shapes::check_shapes;
+#[cfg(test)]
+pub(crate) use self::size::size;
 pub use self::table_model::check_staged_table;
 pub use crate::budget::faults::{Operation, cancel_at, count, fail, fill_disk, heal, throttle_writes};
 use crate::budget::{Budget, BudgetBuilder};

@@ -2,13 +2,9 @@
 
 use tempfile::TempDir;
 
+pub(super) use crate::testing::size;
 use crate::testing::{assert_unused, churning_budget};
 use crate::{Budget, BudgetBuilder, Database, Page, Pages, Writable};
-
-/// `full` if `OVERSPILL_FULL_SIZE` is set, and otherwise `small`.
-pub(super) fn size(small: u64, full: u64) -> u64 {
-    if std::env::var_os("OVERSPILL_FULL_SIZE").is_some() { full } else { small }
-}
 
 /// The least budget.
 pub(super) fn small(background_threads: usize) -> BudgetBuilder {

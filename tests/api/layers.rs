@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Path, PathBuf};
+
+use crate::source::{children, files, src, stem, tokens};
 
 const LAYERS: [&str; 12] = [
     "error", "codec", "budget", "io", "run", "records", "document", "table", "registry", "database", "publish",
@@ -20,38 +21,6 @@ const RESERVED: [(&str, &[&str]); 5] = [
     ("object_store", &["publish"]),
     ("async_nats", &["cluster"]),
 ];
-
-fn src() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("src")
-}
-
-fn stem(path: &Path) -> &str {
-    path.file_stem().unwrap().to_str().unwrap()
-}
-
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path())
-}
-
-/// The files at or below `path`, without tests.
-fn files(path: PathBuf) -> Vec<PathBuf> {
-    match path.is_dir() {
-        _ if stem(&path) == "tests" => Vec::new(),
-        true => children(&path).flat_map(files).collect(),
-        false => vec![path],
-    }
-}
-
-/// Words and punctuation, without comments or the tests at the end.
-fn tokens(code: &str) -> Vec<&str> {
-    let is_word = |char: char| char.is_alphanumeric() || char == '_';
-    let lines = code.lines().take_while(|line| *line != "mod tests {");
-    let pieces = lines
-        .filter(|line| !line.trim_start().starts_with("//"))
-        .flat_map(|line| line.split_inclusive(move |char| !is_word(char)));
-    let halves = pieces.map(|piece| piece.split_at(piece.find(|char| !is_word(char)).unwrap_or(piece.len())));
-    halves.flat_map(|(word, mark)| [word, mark]).filter(|token| !token.trim().is_empty()).collect()
-}
 
 /// What a path starts with: `a` of `a::b`, and `a` and `c` of `{a::{b}, c}`.
 fn first_names<'a>(path: &[&'a str]) -> Vec<&'a str> {

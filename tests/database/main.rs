@@ -8,6 +8,8 @@ mod opening;
 mod ranges;
 mod registry;
 mod serializable;
+#[path = "../../src/testing/size.rs"]
+mod size;
 mod support;
 mod transactions;
 mod version1;

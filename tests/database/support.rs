@@ -6,10 +6,7 @@ use overspill::{
     Budget, Collection, Database, Document, ErrorKind, Index, Keyspace, OpenMode, Result, Scan, Transaction, Uniqueness,
 };
 
-/// `small`, or `full` if `OVERSPILL_FULL_SIZE=1`.
-pub fn size(small: u64, full: u64) -> u64 {
-    if std::env::var_os("OVERSPILL_FULL_SIZE").is_some_and(|value| value == "1") { full } else { small }
-}
+pub use crate::size::size;
 
 /// A folder for one database, and its budget.
 pub struct Place {

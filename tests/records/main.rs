@@ -3,6 +3,8 @@
 
 mod files;
 mod memory;
+#[path = "../../src/testing/size.rs"]
+mod size;
 
 use std::process::Command;
 

@@ -45,7 +45,7 @@ fn anonymous_bytes() -> u64 {
 #[test]
 fn millions_of_tiny_keys_and_a_hundred_snapshots_stay_within_the_budget() {
     in_own_process("", || {
-        let keys = if std::env::var_os("OVERSPILL_FULL_SIZE").is_some() { 20_000_000 } else { 2_000_000 };
+        let keys = crate::size::size(2_000_000, 20_000_000);
         let budget = Budget::builder().memory(8 << 20).build().unwrap();
         let (at_start, mut peak) = (anonymous_bytes(), 0);
         let (mut records, mut snapshots) = (Records::new(&budget).unwrap(), Vec::new());

@@ -1,4 +1,7 @@
 //! What the targets in `fuzz/` run. Each takes any bytes, and panics only on a fault of ours.
+//!
+//! Random bytes would never get past a checksum. So `run` takes its input as changes to a sound run, and mends each
+//! checksum as it is read. The decoders behind it must then give an answer or `Corrupt`.
 
 mod document;
 mod run;

@@ -1,7 +1,7 @@
 //! Work of any shape in a small budget: every answer against a model, and every refusal and cost against the laws.
 //!
 //! The other models shrink the engine's sizes to reach its corners. This one leaves them as a user has them, and
-//! varies the work instead.
+//! varies the work instead: one seed writes 16 KiB keys to one table, and the next keeps snapshots of 36 stores.
 
 mod contents;
 mod laws;
