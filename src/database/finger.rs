@@ -106,7 +106,8 @@ impl Finger {
         self.rises = if has_risen { self.rises.saturating_add(1) } else { 0 };
         match &mut self.walk {
             Some((walk, _)) => {
-                if !has_risen || !walk.step_to(key, MOST_STEPS)? {
+                let has_followed = has_risen && walk.step_to(key, MOST_STEPS)?;
+                if !has_followed {
                     (self.walk, self.rises) = (None, 0);
                 }
             }
