@@ -11,47 +11,40 @@
 //! A reservation must fit every budget on its way to the root, and the one that refuses it decides who gives way. If
 //! A is full, only A's buffers spill. If the root or the pool is, the largest buffer under the root does, here B's.
 
+mod background;
 mod cancel;
-mod chunks;
 #[cfg(any(test, fuzzing, overspill_testing))]
 pub(crate) mod faults;
-mod host;
-mod ledger;
+mod memory;
 mod quota;
-mod reservation;
-#[cfg(all(test, overspill_shuttle))]
-mod scheduled;
-mod scheduler;
 mod settings;
-mod slab;
 mod steps;
 pub(crate) mod sync;
-mod tenancy;
 mod usage;
-mod workers;
-mod workspace;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use background::tenancy::Tenancy;
+pub(crate) use background::workspace::Workspace;
+use background::{tenancy, workers, workspace};
 pub use cancel::CancelToken;
 pub(crate) use cancel::Stop;
-pub use host::MemoryPool;
-pub(crate) use ledger::{Purpose, Share};
+pub use memory::host::MemoryPool;
+pub(crate) use memory::purpose::{Purpose, Share};
+pub use memory::reservation::MemoryReservation;
+pub(crate) use memory::reservation::Reservation;
+pub(crate) use memory::scheduler::{Offer, Reclaim, Urgency};
+pub(crate) use memory::slab::{Slab, prefetch, prefetch_address};
+use memory::{chunks, host, ledger, scheduler};
 pub(crate) use quota::{TempCharge, TempUse};
-pub use reservation::MemoryReservation;
-pub(crate) use reservation::Reservation;
-pub(crate) use scheduler::{Offer, Reclaim, Urgency};
 pub(crate) use settings::Settings;
 pub use settings::{BudgetBuilder, Compression, Encryption, SpillReads};
-pub(crate) use slab::{Slab, prefetch, prefetch_address};
 pub(crate) use steps::note_steps;
 #[cfg(any(test, fuzzing))]
 pub(crate) use steps::steps_of;
-pub(crate) use tenancy::Tenancy;
 pub use usage::Usage;
 pub(crate) use usage::{DiskSpeeds, Event};
-pub(crate) use workspace::Workspace;
 
 /// A cloneable handle to one memory limit, one temp-disk quota and one set of background threads.
 ///
@@ -107,7 +100,7 @@ impl Budget {
 
     fn root_with(settings: Settings, pool: Option<Arc<dyn MemoryPool>>) -> Self {
         let common = Common {
-            host: pool.map(|pool| host::Host::new(pool, &settings)),
+            host: pool.map(|pool| host::Host::new(pool, settings.memory_bytes)),
             workers: workers::Workers::new(settings.background_threads),
             workspaces: workspace::Workspaces::default(),
             trash: quota::Trash::default(),

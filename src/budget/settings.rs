@@ -4,7 +4,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::host::Pool;
+use super::memory::host::Pool;
 use super::{Budget, MemoryPool};
 use crate::error::{Error, Result};
 
@@ -28,7 +28,7 @@ pub enum Compression {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Encryption {
-    /// Sealed with AES-256-GCM under a random key that exists only in memory.
+    /// Encrypted with AES-256-GCM under a random key that exists only in memory.
     #[default]
     Aes256Gcm,
     /// In the clear, with a CRC-32.

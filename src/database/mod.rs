@@ -12,31 +12,29 @@
 //!
 //! Its commit succeeds if no later commit has written apples or pears, or plums if that was noted.
 //!
-//! The files here are the handles, and what lies under them. [`commit`] validates and writes, [`maintenance`] checks
-//! and copies, and [`redb`](self::redb) is the file.
+//! The files here are the handles. [`committed`] is what a transaction reads below its records, [`commit`] validates
+//! and writes, [`maintenance`] checks and copies, and [`redb`](self::redb) is the file.
 
 mod collection;
 mod commit;
 mod committed;
-mod finger;
 mod handle;
 mod keyspace;
 mod maintenance;
 mod names;
 mod open;
 mod options;
-mod reads;
 mod redb;
 #[cfg(feature = "cluster")]
 mod scratch;
-mod segment;
 mod shared;
-mod stored_document;
 #[cfg(test)]
 mod tests;
 mod transaction;
 
 pub use self::collection::Collection;
+pub use self::collection::segment::Segment;
+pub use self::collection::stored_document::{DocumentPage, StoredDocument};
 pub use self::commit::{Conflict, Progress};
 pub use self::handle::Database;
 pub use self::keyspace::Keyspace;
@@ -46,6 +44,4 @@ pub use self::options::{Isolation, TransactionOptions};
 #[cfg(any(test, fuzzing))]
 pub(crate) use self::redb::fuzzing;
 pub use self::redb::history::{CommitToken, Receipt};
-pub use self::segment::Segment;
-pub use self::stored_document::{DocumentPage, StoredDocument};
 pub use self::transaction::{Transaction, TransactionSnapshot};

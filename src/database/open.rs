@@ -10,7 +10,7 @@ use super::redb::history;
 use super::shared::Shared;
 use crate::budget::Budget;
 use crate::error::Result;
-use crate::io::Access;
+use crate::io::{Access, random_bytes};
 use crate::records::Family;
 use crate::registry::Registry;
 
@@ -98,7 +98,7 @@ impl DatabaseBuilder {
             budget: budget.clone(),
             family: Family::new(counters.next_id),
             registry: Registry::new(counters.next_collection, budget),
-            opening: history::new_opening()?,
+            opening: random_bytes()?,
             is_opening_stored: AtomicBool::new(false),
             cache,
         };

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::commit::{Committer, Progress, validate_now};
 use super::committed::Committed;
+use super::committed::reads::Reads;
 use super::options::{Isolation, TransactionOptions};
-use super::reads::Reads;
 use super::redb::history::Receipt;
 use super::shared::Shared;
 use crate::budget::CancelToken;

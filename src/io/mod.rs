@@ -11,14 +11,12 @@
 //! A database's pages do not pass through here: redb is handed the open file. Nor do the objects of `publish`.
 
 mod database;
-#[cfg(feature = "publish")]
 mod random;
 mod temp;
 
 #[cfg(feature = "cluster")]
 pub(crate) use database::unlinked_database_file;
 pub(crate) use database::{Access, FileIdentity, NewFile, open_database_file};
-#[cfg(feature = "publish")]
 pub(crate) use random::random_bytes;
 #[cfg(feature = "cluster")]
 pub(crate) use random::random_u64;

@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
-use super::dictionary::{Claims, Dictionary, Purpose};
+use super::dictionary::{Claims, Dictionary, Reason};
 use super::segment::SegmentState;
 use super::shared::Registry;
 use super::stored::{COUNTERS_KEY, Counters, field_key, placeholder};
@@ -83,7 +83,7 @@ impl RegistryUse {
                 return Ok(());
             }
             let claims = claims_in(&mut all_claims, state);
-            lacking.iter().try_for_each(|path| state.claim(path, Purpose::Encoded, claims, cancel).map(drop))?;
+            lacking.iter().try_for_each(|path| state.claim(path, Reason::Encoded, claims, cancel).map(drop))?;
         }
     }
 
@@ -92,7 +92,7 @@ impl RegistryUse {
         let stored = |dictionary: &Dictionary| dictionary.fields.get(path).filter(|&id| !dictionary.is_provisional(id));
         let stored = stored(&state.dictionary.read());
         stored.map_or_else(
-            || state.claim(path, Purpose::Registered, claims_in(&mut self.claims.lock(), state), cancel),
+            || state.claim(path, Reason::Registered, claims_in(&mut self.claims.lock(), state), cancel),
             Ok,
         )
     }
@@ -121,10 +121,10 @@ impl RegistryUse {
             SegmentChanges { properties, next_document, state: None, fields: Vec::new(), unseen: BTreeSet::new() };
         if let Some(Claimed { state, claims }) = self.claims.lock().get(&owner) {
             let dictionary = state.dictionary.read();
-            for (&id, purpose) in claims.fields.iter().filter(|(id, _)| dictionary.is_provisional(**id)) {
-                match purpose {
-                    Purpose::Registered => changes.fields.push(id),
-                    Purpose::Encoded => changes.unseen.extend([id]),
+            for (&id, reason) in claims.fields.iter().filter(|(id, _)| dictionary.is_provisional(**id)) {
+                match reason {
+                    Reason::Registered => changes.fields.push(id),
+                    Reason::Encoded => changes.unseen.extend([id]),
                 }
             }
             changes.state = Some(state.clone());

@@ -19,7 +19,7 @@ pub(super) struct Dictionary {
 
 /// Why a transaction has a claim on a field.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Purpose {
+pub(super) enum Reason {
     /// It is in a document, which may since have been rolled back or replaced.
     Encoded,
     /// The caller was given its ID, and may have put that anywhere.
@@ -29,7 +29,7 @@ pub(super) enum Purpose {
 /// One transaction's claims in one dictionary.
 #[derive(Default)]
 pub(super) struct Claims {
-    pub fields: BTreeMap<FieldId, Purpose>,
+    pub fields: BTreeMap<FieldId, Reason>,
     /// While the dictionary has had this many additions, every provisional field is among these.
     complete_at: Option<u64>,
 }
@@ -61,7 +61,7 @@ impl Dictionary {
     }
 
     /// The ID of `path`, which gets one if it has none, and keeps it until the claims are released.
-    pub(super) fn claim(&mut self, path: &str, purpose: Purpose, claims: &mut Claims) -> Result<FieldId> {
+    pub(super) fn claim(&mut self, path: &str, reason: Reason, claims: &mut Claims) -> Result<FieldId> {
         let id = match self.fields.get(path) {
             Some(id) => id,
             None => {
@@ -74,7 +74,7 @@ impl Dictionary {
         };
         if let Some(claimants) = self.provisional.get_mut(&id) {
             *claimants += u32::from(!claims.fields.contains_key(&id));
-            claims.fields.entry(id).and_modify(|known| *known = purpose.max(*known)).or_insert(purpose);
+            claims.fields.entry(id).and_modify(|known| *known = reason.max(*known)).or_insert(reason);
         }
         Ok(id)
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 
-use super::dictionary::{Claims, Dictionary, Purpose, invalid_entry};
+use super::dictionary::{Claims, Dictionary, Reason, invalid_entry};
 use super::ids::DocumentId;
 use super::stored::{
     COUNTERS_KEY, Counters, PLACEHOLDER_PREFIX, StoredProperties, field_key, fields_from, placeholder,
@@ -137,7 +137,7 @@ impl SegmentState {
     pub(super) fn claim(
         &self,
         path: &str,
-        purpose: Purpose,
+        reason: Reason,
         claims: &mut Claims,
         cancel: &CancelToken,
     ) -> Result<FieldId> {
@@ -146,7 +146,7 @@ impl SegmentState {
             return Err(Error::invalid(format!("field names that begin with {PLACEHOLDER_PREFIX:?} are reserved")));
         }
         self.make_room_for(path, cancel)?;
-        self.dictionary.write().claim(path, purpose, claims)
+        self.dictionary.write().claim(path, reason, claims)
     }
 
     pub(super) fn release(&self, claims: &Claims) {

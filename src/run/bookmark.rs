@@ -20,7 +20,7 @@ pub(super) struct Bookmark(Mutex<Option<Box<Place>>>);
 impl Bookmark {
     /// Does nothing if the budget has no room to spare.
     pub(super) fn set(&self, cursor: BlockCursor, block: Block, budget: &Budget) {
-        let bytes = size_of::<Place>() + cursor.memory_bytes() + block.memory_bytes();
+        let bytes = size_of::<Place>() + cursor.index.memory_bytes() + block.memory_bytes();
         if let Some(charge) = budget.try_reserve_within(bytes, Share::Roots) {
             let _replaced = self.0.lock().replace(Box::new(Place { cursor, block, charge }));
         }

@@ -1,26 +1,13 @@
 //! Walking the data blocks of a run.
 
-use std::ops::Range;
-
 use super::frame::Extent;
-use super::index::{Child, Target};
+use super::index::{BlockCursor, Child, Target};
 use super::{Block, Direction, Run, Sight};
 use crate::error::{Error, Result};
 
 /// A walk asks the system for what lies ahead only once it has come this far, and then for more each time.
 const LEAST_AHEAD_BYTES: u64 = 16 << 10;
 const MOST_AHEAD_BYTES: u64 = 1 << 20;
-
-/// A position among a run's data blocks. It holds one index block, and the caller holds the data block.
-#[derive(Default)]
-pub(crate) struct BlockCursor {
-    index: Block,
-    position: usize,
-    number: u64,
-    /// The part of the file in which the walk need not ask for more.
-    provided: Range<u64>,
-    ahead_bytes: u64,
-}
 
 #[cold]
 fn skips() -> Error {
@@ -39,10 +26,6 @@ impl BlockCursor {
     /// Leaves itself, and the `block` that it read last, to the next seek in the run.
     pub(crate) fn leave_bookmark(self, run: &Run, block: Block) {
         run.bookmark.set(self, block, &run.budget);
-    }
-
-    pub(super) fn memory_bytes(&self) -> usize {
-        self.index.memory_bytes()
     }
 
     /// Reads the block at which a walk of the whole run begins.

@@ -11,7 +11,7 @@
 use siphasher::sip::SipHasher13;
 
 use super::Cipher;
-use super::cipher::filter_key;
+use super::frame::cipher::filter_key;
 use crate::budget::{Slab, prefetch};
 use crate::error::{Error, Result};
 

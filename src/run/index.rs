@@ -10,6 +10,7 @@
 //! are 0. An index block is written as soon as it is full, so the builder holds one block for each level.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use super::frame::Extent;
 use super::{Block, BlockBuilder, Entry, FrameReader, FrameWriter, Lifetime, ValueKind};
@@ -86,6 +87,17 @@ impl Target<'_> {
     pub(super) fn child_in(self, index: &Block) -> Result<Extent> {
         Ok(Child::at(index, self.position_in(index)?)?.extent)
     }
+}
+
+/// A position among a run's data blocks. It holds one index block, and the caller holds the data block.
+#[derive(Default)]
+pub(crate) struct BlockCursor {
+    pub(super) index: Block,
+    pub(super) position: usize,
+    pub(super) number: u64,
+    /// The part of the file in which the walk need not ask for more.
+    pub(super) provided: Range<u64>,
+    pub(super) ahead_bytes: u64,
 }
 
 /// A stored index, whose root stays in memory from its first use while the budget has room.

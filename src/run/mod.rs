@@ -15,8 +15,6 @@
 mod block;
 mod bookmark;
 mod builder;
-mod cipher;
-mod compression;
 mod cursor;
 mod filter;
 mod frame;
@@ -26,12 +24,12 @@ mod spill_file;
 
 pub(crate) use block::{Block, BlockBuilder, BlockWalk, Entry, Lifetime, Sight, ValueKind};
 pub(crate) use builder::{BlockSize, INLINE_VALUE_BYTES, RunBuilder, RunLayout};
-pub(crate) use cipher::Cipher;
-pub(crate) use cursor::BlockCursor;
 pub(crate) use filter::KeyHash;
 #[cfg(feature = "publish")]
 pub(crate) use frame::Extent;
+pub(crate) use frame::cipher::Cipher;
 pub(crate) use frame::{FrameReader, FrameWriter};
+pub(crate) use index::BlockCursor;
 pub(crate) use reader::{Descent, FilterLine, Run};
 pub use spill_file::{SpillFile, SpillFileReader, SpillFileWriter};
 

@@ -11,11 +11,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Index, IndexInfo, Uniqueness};
+use super::{Handle, Index, IndexInfo, Uniqueness};
 use crate::codec::{Reader, put_bytes, put_varint};
 use crate::document::FieldPath;
 use crate::error::{Error, ErrorKind, Result};
-use crate::records::{Change, HasView, MAX_KEY_BYTES, Memo, OwnerId, Parts, Records, Space, SpaceKind, StoreId, View};
+use crate::records::{Change, HasView, MAX_KEY_BYTES, Memo, OwnerId, Parts, Records, Space, SpaceKind, View};
 
 const MOST_INDEXES: usize = 256;
 /// The serials below this are an owner's for life: its properties, and a collection's two mappings.
@@ -37,13 +37,6 @@ impl Kind {
             Self::Collection => "collection",
         }
     }
-}
-
-/// What every public handle holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Handle {
-    pub family: StoreId,
-    pub owner: OwnerId,
 }
 
 impl Handle {

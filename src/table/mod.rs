@@ -1,21 +1,31 @@
 //! Tables: rows, exact-index entries and key counts, as records.
 //!
 //! The logic here sees only a store's view, so it serves a table staged over an executor's own storage and one in a
-//! transaction over ours alike.
+//! transaction over ours alike. A row carries its index keys, so moving row 7 from London to Paris is one lookup of the
+//! old row, and then five records that are written together:
+//!
+//! ```text
+//! rows       7 → "Ada", with the key "Paris"
+//! entries    "London" 7 → deleted        "Paris" 7 → present
+//! counts     "London" → -1               "Paris" → +1
+//! ```
 
 mod append;
 mod definition;
 pub(crate) mod entry;
+mod handles;
 mod index;
 mod indexed_rows;
 mod presence;
 mod row;
 mod write;
 
-pub(crate) use definition::{Definition, Handle, Kind};
+pub(crate) use definition::{Definition, Kind};
 pub use entry::UniqueViolation;
+pub(crate) use handles::Handle;
+pub use handles::{Index, IndexInfo, Uniqueness};
 pub(crate) use index::Holders;
-pub use index::{Entry, EntryPage, Index, IndexInfo, Uniqueness};
+pub use index::{Entry, EntryPage};
 pub use indexed_rows::IndexedRowPage;
 pub(crate) use indexed_rows::join_rows;
 pub use presence::PresencePage;

@@ -121,15 +121,6 @@ impl<'a> Crate<'a> {
     }
 }
 
-/// The rings that are left. None may be added, and one that is undone must leave the list.
-const KNOWN: [&str; 5] = [
-    "budget::host budget::settings",
-    "budget::ledger budget::reservation",
-    "records::store::access records::store::statement",
-    "run::bookmark run::cursor run::reader",
-    "table::definition table::entry table::index table::row",
-];
-
 #[test]
 fn no_files_import_each_other() {
     let mut rings = Vec::new();
@@ -138,7 +129,7 @@ fn no_files_import_each_other() {
         let own: Vec<_> = own.map(|file| (fs::read_to_string(&file).unwrap(), file)).collect();
         rings.extend(Crate::new(own.iter().map(|(code, file)| (file.strip_prefix(&root).unwrap(), &**code))).rings());
     }
-    assert_eq!(rings, KNOWN);
+    assert_eq!(rings, [""; 0]);
 }
 
 #[test]

@@ -168,9 +168,9 @@ impl<'t> SpaceWriter<'t> {
         if has_old {
             self.table.remove_range(&first, &last)?;
         }
-        let mut gap = self.table.gap_at(&first)?;
-        new.iter().try_for_each(|(key, stored)| gap.push(key, stored))?;
-        gap.close()
+        let mut inserter = self.table.inserter_at(&first)?;
+        new.iter().try_for_each(|(key, stored)| inserter.push(key, stored))?;
+        inserter.close()
     }
 
     fn write_alone(&mut self, record: Record<'_>) -> Fallible<()> {

@@ -128,7 +128,7 @@ impl Attempt<'_> {
         written(members, &outcomes).for_each(|(_, member, _)| member.ticket.report_end());
         after_report();
         for (at, member, _) in written(members, &outcomes) {
-            member.ticket.seal().inspect_err(|_| self.at = at)?;
+            member.ticket.make_final().inspect_err(|_| self.at = at)?;
         }
         // Again, since all that may have taken long.
         engine.check_is_in_place()?;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::changes::Changes;
 use super::ticket::{Ticket, Verdict};
+use crate::database::collection::stored_document::document_bytes;
 use crate::database::committed::Committed;
-use crate::database::stored_document::document_bytes;
 use crate::error::Result;
 use crate::records::{Deletions, HasView, Records, Scan};
 use crate::registry::SegmentChanges;

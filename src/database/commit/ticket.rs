@@ -52,7 +52,7 @@ enum Stage {
     /// The caller has given up, and the commit must not happen.
     Withdrawn,
     /// The final sync is about to begin, and the caller must wait for it.
-    Sealed,
+    Final,
 }
 
 pub(super) struct Ticket {
@@ -134,7 +134,7 @@ impl Ticket {
         report
     }
 
-    /// Only while a report is being dealt with, since nothing is sealed then.
+    /// Only while a report is being dealt with, since nothing is made final then.
     pub(super) fn withdraw(&self) {
         self.change(|state| state.stage = Stage::Withdrawn);
     }
@@ -166,7 +166,7 @@ impl Ticket {
     pub(super) fn start_over(&self) {
         let mut state = self.state.lock();
         state.done = 0;
-        if state.stage == Stage::Sealed {
+        if state.stage == Stage::Final {
             state.stage = Stage::Open;
         }
     }
@@ -202,11 +202,11 @@ impl Ticket {
     }
 
     /// Waits until the caller has seen every report, and then takes away its chance to withdraw.
-    pub(super) fn seal(&self) -> Result<()> {
+    pub(super) fn make_final(&self) -> Result<()> {
         let mut state = self.state.lock();
         while !self.is_withdrawn(&mut state) {
             if state.reports.is_empty() && !state.is_reporting {
-                state.stage = Stage::Sealed;
+                state.stage = Stage::Final;
                 return Ok(());
             }
             self.changed.wait_for(&mut state, CancelToken::POLL);

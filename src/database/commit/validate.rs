@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::changes::{Changes, Written};
 use super::conflict::{Clash, Use};
 use crate::database::committed::Committed;
-use crate::database::reads::Read;
+use crate::database::committed::reads::Read;
 use crate::database::redb::failure::Fallible;
 use crate::database::redb::format::{CommitNumber, Stored, TableId};
 use crate::database::redb::history::{self, LastWrites};

@@ -28,13 +28,13 @@ fn copy_table(
     cancel: &CancelToken,
 ) -> Result<()> {
     let (from, mut to) = (source.guard(|| reading.table(id))?, target.guard(|| writing.open(id))?);
-    let (mut records, mut gap) = (source.guard(|| from.walk_from(&[]))?, target.guard(|| to.gap_at(&[]))?);
+    let (mut records, mut inserter) = (source.guard(|| from.walk_from(&[]))?, target.guard(|| to.inserter_at(&[]))?);
     while let Some((key, bytes)) = source.guard(|| records.step())? {
         cancel.check()?;
         if id != TableId::Version {
             Stored::decode(id.space(), key, bytes)?;
         }
-        target.guard(|| gap.push(key, bytes))?;
+        target.guard(|| inserter.push(key, bytes))?;
     }
-    target.guard(|| gap.close())
+    target.guard(|| inserter.close())
 }

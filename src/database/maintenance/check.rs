@@ -9,6 +9,8 @@ use std::hash::{BuildHasher, Hash, RandomState};
 use std::num::Wrapping;
 
 use crate::database::collection::keys_of_document;
+use crate::database::collection::segment::Segment;
+use crate::database::collection::stored_document::StoredDocument;
 use crate::database::committed::Committed;
 use crate::database::handle::Database;
 use crate::database::redb::chunks;
@@ -17,8 +19,6 @@ use crate::database::redb::format::{CommitNumber, Payload, Stored, TableId};
 use crate::database::redb::history::{self, Counters};
 use crate::database::redb::reading::Reading;
 use crate::database::redb::table::Tables;
-use crate::database::segment::Segment;
-use crate::database::stored_document::StoredDocument;
 use crate::error::{Error, ErrorKind, Result};
 use crate::records::{HasView, Space, View, decode_count};
 use crate::registry::{CollectionId, SegmentReference, directory, mapping};

@@ -30,12 +30,6 @@ const TOKEN_VERSION: u8 = 1;
 /// Random, and different each time a database is opened.
 pub(crate) type Opening = [u8; 16];
 
-pub(crate) fn new_opening() -> Result<Opening> {
-    let mut opening = Opening::default();
-    getrandom::fill(&mut opening).map_err(|_| Error::new(ErrorKind::Io, "could not get random bytes"))?;
-    Ok(opening)
-}
-
 /// 0 if there has been none.
 pub(crate) fn last_commit(tables: &impl Tables) -> Fallible<CommitNumber> {
     Ok(tables.table(HISTORY)?.stamp(COUNTERS_KEY)?.unwrap_or(0))

@@ -210,16 +210,16 @@ impl<'t> WriteTable<'t> {
     }
 
     /// The place just before the first key from `start` on.
-    pub(crate) fn gap_at(&mut self, start: &[u8]) -> Fallible<Gap<'_>> {
+    pub(crate) fn inserter_at(&mut self, start: &[u8]) -> Fallible<Inserter<'_>> {
         let tree = self.tree_mut();
-        call(|| tree.lower_bound_mut(Bound::Included(start))).map(|cursor| Gap(Guarded::new(cursor)))
+        call(|| tree.lower_bound_mut(Bound::Included(start))).map(|cursor| Inserter(Guarded::new(cursor)))
     }
 }
 
 /// The room between two stored keys, which is filled a whole page at a time.
-pub(crate) struct Gap<'a>(Guarded<redb::CursorMut<'a, Bytes, Bytes>>);
+pub(crate) struct Inserter<'a>(Guarded<redb::CursorMut<'a, Bytes, Bytes>>);
 
-impl Gap<'_> {
+impl Inserter<'_> {
     /// Keys must rise.
     #[inline]
     pub(crate) fn push(&mut self, key: &[u8], bytes: &[u8]) -> Fallible<()> {

@@ -61,7 +61,7 @@ impl Drop for Layer {
 }
 
 /// Adjacent layers that are behind the same gate, or behind none.
-pub(in crate::records) struct Group {
+pub(in crate::records) struct Band {
     pub gate: Option<Arc<Gate>>,
     pub layers: Range<usize>,
     /// The spaces that the gate does not answer for.
@@ -76,31 +76,31 @@ pub(in crate::records) struct Closed {
     /// For each layer, where its gate has its keys.
     pub columns: Box<[Columns]>,
     /// Newest first.
-    pub groups: Vec<Group>,
+    pub bands: Vec<Band>,
     _charge: Option<Reservation>,
 }
 
 impl Closed {
     /// It neither waits nor fails, so that a rollback can call it.
     pub(in crate::records) fn new(mut layers: Vec<Layer>, budget: &Budget) -> Arc<Self> {
-        let (mut groups, mut columns) = (Vec::<Group>::new(), vec![Columns::ALL; layers.len()]);
+        let (mut bands, mut columns) = (Vec::<Band>::new(), vec![Columns::ALL; layers.len()]);
         for (position, layer) in layers.iter().enumerate().rev() {
             let runs = layer.slot.runs();
             let column = runs.and_then(|runs| runs.gate.as_ref());
             let (gate, ungated) = (column.map(|column| &column.gate), runs.map_or(SpaceSet::ALL, |runs| runs.ungated));
             columns[position] = column.map_or(Columns::ALL, |column| column.alone());
-            match groups.last_mut().filter(|group| group.gate.as_ref().map(Arc::as_ptr) == gate.map(Arc::as_ptr)) {
-                Some(group) => (group.layers.start, group.ungated) = (position, group.ungated.union(ungated)),
-                None => groups.push(Group { gate: gate.cloned(), layers: position..position + 1, ungated }),
+            match bands.last_mut().filter(|band| band.gate.as_ref().map(Arc::as_ptr) == gate.map(Arc::as_ptr)) {
+                Some(band) => (band.layers.start, band.ungated) = (position, band.ungated.union(ungated)),
+                None => bands.push(Band { gate: gate.cloned(), layers: position..position + 1, ungated }),
             }
         }
         layers.shrink_to_fit();
-        groups.shrink_to_fit();
-        let bytes = size_of::<Self>() + layers.len() * (size_of::<Layer>() + 1) + size_of_val(&groups[..]) + 64;
+        bands.shrink_to_fit();
+        let bytes = size_of::<Self>() + layers.len() * (size_of::<Layer>() + 1) + size_of_val(&bands[..]) + 64;
         Arc::new(Self {
             layers,
             columns: columns.into(),
-            groups,
+            bands,
             _charge: budget.try_reserve_within(bytes, Share::Runs),
         })
     }

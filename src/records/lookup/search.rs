@@ -48,14 +48,14 @@ impl<'a> Search<'a> {
     #[inline]
     fn gather(&mut self, stack: &'a Stack, probe: &Probe<'_>, at: Moment) -> Result<()> {
         let (closed, is_filtered) = (&*stack.closed, probe.space.kind() != SpaceKind::Entries);
-        for group in closed.groups.iter().rev() {
-            let gate = group.gate.as_ref().filter(|_| is_filtered);
+        for band in closed.bands.iter().rev() {
+            let gate = band.gate.as_ref().filter(|_| is_filtered);
             let admitted = gate.map_or(Columns::ALL, |gate| gate.admitting(probe.filter_hash()));
-            let may_be_ungated = group.ungated.may_hold(probe.space);
+            let may_be_ungated = band.ungated.may_hold(probe.space);
             if admitted == Columns::NONE && !may_be_ungated {
                 continue;
             }
-            for position in group.layers.clone() {
+            for position in band.layers.clone() {
                 let (layer, is_admitted) = (&closed.layers[position], closed.columns[position].meet(admitted));
                 if (is_admitted || may_be_ungated) && layer.slot.start < at {
                     match layer.slot.runs() {
@@ -159,7 +159,7 @@ fn get_in_runs(runs: &RunSet, probe: &Probe<'_>, bound: Moment, out: Option<&mut
 impl Stack {
     #[inline]
     fn prefetch_gates(&self, probe: &Probe<'_>) {
-        let gates = self.closed.groups.iter().filter_map(|group| group.gate.as_ref());
+        let gates = self.closed.bands.iter().filter_map(|band| band.gate.as_ref());
         gates.for_each(|gate| gate.hint.prefetch(probe.filter_hash()));
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::page::Page;
 use super::request::Scan;
-use super::skipping::Stretch;
+use super::skipping::Passed;
 use crate::budget::sync::Mutex;
 use crate::budget::{CancelToken, Offer, Purpose, Reclaim, Reservation, Urgency};
 use crate::error::{Error, Result};
@@ -60,7 +60,7 @@ pub(crate) struct Pager {
     was_refused: bool,
     /// Whether the base is told what each page covers.
     is_noted: bool,
-    stretch: Stretch,
+    passed: Passed,
     deletions: Deletions,
     values: Values,
     remaining: u64,
@@ -88,7 +88,7 @@ impl View {
             has_sought: false,
             was_refused: false,
             is_noted: self.notes_scans(),
-            stretch: Stretch::default(),
+            passed: Passed::default(),
             deletions,
             values,
             remaining: scan.limit.unwrap_or(u64::MAX),
@@ -125,7 +125,7 @@ impl Pager {
             Direction::Reverse => old.end.as_ref().is_some_and(|end| new.ends_after(end)),
         };
         self.parked.take_if(|_| goes_back);
-        (self.plan.range, self.has_sought, self.stretch) = (range, true, Stretch::default());
+        (self.plan.range, self.has_sought, self.passed) = (range, true, Passed::default());
     }
 
     pub(super) fn next_page(&mut self) -> Result<Page> {
@@ -216,7 +216,7 @@ impl Pager {
                 self.pass_deletion(&page.bytes[start..key_end], moment, tournament)?;
                 page.bytes.truncate(start);
             } else {
-                self.stretch.end();
+                self.passed.end();
                 page.close_record(key_end, is_deleted);
             }
             if page.resume.is_some() {
@@ -229,7 +229,7 @@ impl Pager {
     #[inline(never)]
     fn pass_deletion(&mut self, key: &[u8], moment: Moment, tournament: &mut Tournament) -> Result<()> {
         let scan = (&*self.frozen, self.view.budget(), self.plan.direction);
-        let Some(far_edge) = self.stretch.pass(&self.plan.space.flatten(key), moment, scan) else { return Ok(()) };
+        let Some(far_edge) = self.passed.pass(&self.plan.space.flatten(key), moment, scan) else { return Ok(()) };
         let far_edge = far_edge[Space::BYTES..].to_vec();
         match self.plan.direction {
             Direction::Forward => self.plan.range.start = far_edge,

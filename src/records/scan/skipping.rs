@@ -13,14 +13,14 @@ const LEAST_DELETIONS: u64 = 32;
 
 /// The deletions that a scan has passed since its last live key or gap.
 #[derive(Default)]
-pub(super) struct Stretch {
+pub(super) struct Passed {
     /// The edge at which it began, as a flat key.
     from: Option<Arc<[u8]>>,
     deletions: u64,
     since: Moment,
 }
 
-impl Stretch {
+impl Passed {
     /// The scan has met a live key.
     #[inline]
     pub(super) fn end(&mut self) {

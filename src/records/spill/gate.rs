@@ -79,14 +79,14 @@ impl Gate {
         budget: &Budget,
         reserve: impl FnOnce(usize) -> Option<Reservation>,
     ) -> Option<Arc<Self>> {
-        let most_bytes = (budget.share_bytes(Share::Filters) / 5 * 4).min(MOST_BYTES);
+        let most_bytes = (budget.share_bytes(Share::Gates) / 5 * 4).min(MOST_BYTES);
         let wanted_lines = (keys * budget.settings().merge_width as u64).div_ceil(WANTED_KEYS_PER_LINE);
-        let lines = wanted_lines.min((most_bytes.min(budget.room_in(Share::Filters)) / size_of::<Line>()) as u64);
+        let lines = wanted_lines.min((most_bytes.min(budget.room_in(Share::Gates)) / size_of::<Line>()) as u64);
         // One that a few spills would fill is no better than their own filters.
         if keys < LEAST_KEYS || lines < wanted_lines.min(COLUMNS as u64 * keys / MOST_KEYS_PER_LINE) {
             return None;
         }
-        let mut charge = Reservation::empty(budget, Purpose::Within(Share::Filters));
+        let mut charge = Reservation::empty(budget, Purpose::Within(Share::Gates));
         charge.absorb(reserve(Slab::<Line>::cost(lines as usize))?);
         let slab = Slab::<Line>::populated(lines as usize);
         let hint = GateHint { address: slab.as_ptr().addr(), lines: lines as u32 };

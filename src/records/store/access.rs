@@ -1,10 +1,10 @@
-//! Frozen views of private records, and the traits by which tables work on any store.
+//! Frozen views of private records, and the traits by which tables read any store.
 
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Records, Savepoint, Statement};
-use crate::error::{Error, Result};
+use super::Records;
+use crate::error::Result;
 use crate::records::change::Lookup;
 use crate::records::scan::{Deletions, Pages, Scan};
 use crate::records::space::Space;
@@ -62,75 +62,8 @@ pub trait Readable: HasView + Sized {
     fn snapshot(&self) -> Result<Self::Snapshot>;
 }
 
-/// What tables can be written through: [`Records`] and a [`Transaction`](crate::Transaction). No other type can
-/// implement it.
-///
-/// Both have these calls without the trait. It lets one piece of an executor serve either.
-///
-/// ```
-/// use overspill::{Budget, Records, Result, Row, Scan, Table, Writable};
-///
-/// /// INSERT INTO table SELECT * FROM table
-/// fn double(table: Table, store: &mut impl Writable) -> Result<()> {
-///     let before = store.snapshot()?;
-///     store.transact(|store| {
-///         for page in table.scan(&before, Scan::all()) {
-///             page?.iter().filter_map(|(_, row)| row).try_for_each(|row| table.append(store, row).map(drop))?;
-///         }
-///         Ok(())
-///     })
-/// }
-///
-/// let mut records = Records::new(&Budget::default())?;
-/// let table = Table::stage(&mut records)?;
-/// table.append(&mut records, Row::new("Ada"))?;
-/// double(table, &mut records)?;
-/// assert_eq!(table.count(&records)?, 2);
-/// # Ok::<(), overspill::Error>(())
-/// ```
-#[expect(private_bounds, reason = "seals the trait")]
-pub trait Writable: Readable + HasRecords {
-    /// As [`Records::savepoint`].
-    #[inline]
-    fn savepoint(&mut self) -> Result<Savepoint> {
-        self.records_for_savepoints().savepoint()
-    }
-
-    /// As [`Records::rollback_to`].
-    fn rollback_to(&mut self, savepoint: Savepoint) -> Result<()> {
-        self.records_for_savepoints().rollback_to(savepoint)
-    }
-
-    /// As [`Records::release`].
-    #[inline]
-    fn release(&mut self, savepoint: Savepoint) -> Result<()> {
-        self.records_for_savepoints().release(savepoint)
-    }
-
-    /// As [`Records::transact`].
-    fn transact<T, E: From<Error>>(&mut self, statement: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
-        let mut running = self.statement()?;
-        let result = statement(&mut running)?;
-        running.keep();
-        Ok(result)
-    }
-
-    /// As [`Records::statement`].
-    fn statement(&mut self) -> Result<Statement<'_, Self>> {
-        Statement::begin(self)
-    }
-}
-
 pub(crate) trait HasView {
     fn view(&self) -> &View;
-}
-
-pub(crate) trait HasRecords {
-    /// Fails if the store is read-only.
-    fn records(&mut self) -> Result<&mut Records>;
-
-    /// Even a read-only store has savepoints.
-    fn records_for_savepoints(&mut self) -> &mut Records;
 }
 
 impl Readable for Snapshot {
@@ -149,8 +82,6 @@ impl Readable for Records {
     }
 }
 
-impl Writable for Records {}
-
 impl HasView for Snapshot {
     #[inline]
     fn view(&self) -> &View {
@@ -162,17 +93,5 @@ impl HasView for Records {
     #[inline]
     fn view(&self) -> &View {
         &self.view
-    }
-}
-
-impl HasRecords for Records {
-    #[inline]
-    fn records(&mut self) -> Result<&mut Records> {
-        Ok(self)
-    }
-
-    #[inline]
-    fn records_for_savepoints(&mut self) -> &mut Records {
-        self
     }
 }

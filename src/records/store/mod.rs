@@ -1,4 +1,13 @@
 //! A store as its owner uses it: [`Records`], with its savepoints, statements and snapshots.
+//!
+//! The handle writes to a history and reads through a view. Everything else is a moment in that history:
+//!
+//! ```text
+//! statement()     a savepoint at 100, and a guard
+//! put, put        the history is at 140
+//! snapshot()      a view that stays at 140
+//! guard dropped   the history is back at 100, and the snapshot still has both puts
+//! ```
 
 mod access;
 mod savepoint;
@@ -8,10 +17,11 @@ mod write_set;
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use self::access::{HasRecords, HasView};
-pub use self::access::{Readable, Snapshot, Writable};
+pub(crate) use self::access::HasView;
+pub use self::access::{Readable, Snapshot};
 pub use self::savepoint::Savepoint;
-pub use self::statement::Statement;
+pub(crate) use self::statement::HasRecords;
+pub use self::statement::{Statement, Writable};
 pub(crate) use self::write_set::{Action, WriteSet};
 use super::change::{Change, Lookup, Write, Writes, table_hash};
 use super::cursor::Base;

@@ -1,10 +1,91 @@
-//! Statements: writes that are undone unless they finish.
+//! Writing to any store, in statements: writes that are undone unless they finish.
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use super::{Records, Savepoint, Writable};
+use super::{Readable, Records, Savepoint};
 use crate::error::{Error, ErrorKind, Result};
+
+/// What tables can be written through: [`Records`] and a [`Transaction`](crate::Transaction). No other type can
+/// implement it.
+///
+/// Both have these calls without the trait. It lets one piece of an executor serve either.
+///
+/// ```
+/// use overspill::{Budget, Records, Result, Row, Scan, Table, Writable};
+///
+/// /// INSERT INTO table SELECT * FROM table
+/// fn double(table: Table, store: &mut impl Writable) -> Result<()> {
+///     let before = store.snapshot()?;
+///     store.transact(|store| {
+///         for page in table.scan(&before, Scan::all()) {
+///             page?.iter().filter_map(|(_, row)| row).try_for_each(|row| table.append(store, row).map(drop))?;
+///         }
+///         Ok(())
+///     })
+/// }
+///
+/// let mut records = Records::new(&Budget::default())?;
+/// let table = Table::stage(&mut records)?;
+/// table.append(&mut records, Row::new("Ada"))?;
+/// double(table, &mut records)?;
+/// assert_eq!(table.count(&records)?, 2);
+/// # Ok::<(), overspill::Error>(())
+/// ```
+#[expect(private_bounds, reason = "seals the trait")]
+pub trait Writable: Readable + HasRecords {
+    /// As [`Records::savepoint`].
+    #[inline]
+    fn savepoint(&mut self) -> Result<Savepoint> {
+        self.records_for_savepoints().savepoint()
+    }
+
+    /// As [`Records::rollback_to`].
+    fn rollback_to(&mut self, savepoint: Savepoint) -> Result<()> {
+        self.records_for_savepoints().rollback_to(savepoint)
+    }
+
+    /// As [`Records::release`].
+    #[inline]
+    fn release(&mut self, savepoint: Savepoint) -> Result<()> {
+        self.records_for_savepoints().release(savepoint)
+    }
+
+    /// As [`Records::transact`].
+    fn transact<T, E: From<Error>>(&mut self, statement: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
+        let mut running = self.statement()?;
+        let result = statement(&mut running)?;
+        running.keep();
+        Ok(result)
+    }
+
+    /// As [`Records::statement`].
+    fn statement(&mut self) -> Result<Statement<'_, Self>> {
+        Statement::begin(self)
+    }
+}
+
+pub(crate) trait HasRecords {
+    /// Fails if the store is read-only.
+    fn records(&mut self) -> Result<&mut Records>;
+
+    /// Even a read-only store has savepoints.
+    fn records_for_savepoints(&mut self) -> &mut Records;
+}
+
+impl Writable for Records {}
+
+impl HasRecords for Records {
+    #[inline]
+    fn records(&mut self) -> Result<&mut Records> {
+        Ok(self)
+    }
+
+    #[inline]
+    fn records_for_savepoints(&mut self) -> &mut Records {
+        self
+    }
+}
 
 /// A store in the middle of a statement. Dropping it undoes the statement's writes, and [`Statement::finish`] keeps them.
 ///

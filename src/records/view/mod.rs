@@ -1,7 +1,14 @@
 //! What a reader sees: layers from newest to oldest, and perhaps a database below them.
 //!
 //! A store's own view follows its history. A snapshot's or a scan's is [`Frozen`]: it has a copy of the stack, which
-//! costs one pointer and one pin.
+//! costs one pointer and one pin. Over a database, a view asks that only where its layers know nothing:
+//!
+//! ```text
+//!             a          b          c
+//! layers      found      deleted    absent
+//! database    not asked  not asked  found
+//! the view    found      absent     found          without a database: found, deleted, absent
+//! ```
 
 mod family;
 mod many;

@@ -21,14 +21,14 @@ const RANGE: u8 = 2;
 /// A longer key stands for all that begin as it does.
 const NOTED_KEY_BYTES: usize = MAX_KEY_BYTES - size_of::<Space>() - 1;
 
-pub(super) enum Read<'a> {
+pub(in crate::database) enum Read<'a> {
     Length,
     Key(&'a [u8]),
     Range(&'a KeyRange),
 }
 
 /// `None` once the transaction has ended, since its snapshots can go on reading.
-pub(super) struct Reads(Mutex<Option<Noted>>);
+pub(in crate::database) struct Reads(Mutex<Option<Noted>>);
 
 struct Noted {
     spaces: BTreeSet<Space>,
@@ -43,31 +43,31 @@ struct Details {
 }
 
 impl Reads {
-    pub(super) fn new(budget: &Budget) -> Result<Self> {
+    pub(in crate::database) fn new(budget: &Budget) -> Result<Self> {
         let details = Some(Details { records: Records::new(budget)?, key: Vec::new() });
         Ok(Self(Mutex::new(Some(Noted { spaces: BTreeSet::new(), details }))))
     }
 
     /// It cannot fail, so that a full disk stops no reader.
-    pub(super) fn note(&self, space: Space, read: Read<'_>) {
+    pub(in crate::database) fn note(&self, space: Space, read: Read<'_>) {
         if let Some(Noted { spaces, details }) = &mut *self.0.lock() {
             spaces.insert(space);
             details.take_if(|details| details.store(space, read).is_err());
         }
     }
 
-    pub(super) fn end(&self) {
+    pub(in crate::database) fn end(&self) {
         let noted = self.0.lock().take();
         drop(noted);
     }
 
     /// The spaces that were read, in order.
-    pub(super) fn spaces(&self) -> Vec<Space> {
+    pub(in crate::database) fn spaces(&self) -> Vec<Space> {
         self.0.lock().iter().flat_map(|noted| noted.spaces.iter().copied()).collect()
     }
 
     /// Shows `check` each read of a space, until it finds something.
-    pub(super) fn find<T, E: From<Error>>(
+    pub(in crate::database) fn find<T, E: From<Error>>(
         &self,
         space: Space,
         mut check: impl FnMut(Read<'_>) -> Result<Option<T>, E>,

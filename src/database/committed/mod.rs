@@ -1,10 +1,21 @@
 //! One commit of the database, as the base under a transaction's records.
+//!
+//! Whatever the records do not answer comes here, so this is where a serializable transaction notes its [reads]:
+//!
+//! ```text
+//! get plums         the records have nothing    read from the file, and noted
+//! put plums, get    the records answer          not noted: the commit compares written keys anyway
+//! scan, limit 2     the page ends at figs       noted up to figs, however far the cursor read ahead
+//! ```
+
+mod finger;
+pub(super) mod reads;
 
 use std::any::Any;
 use std::sync::Arc;
 
-use super::finger::Fingers;
-use super::reads::{Read, Reads};
+use self::finger::Fingers;
+use self::reads::{Read, Reads};
 use super::redb::chunks;
 use super::redb::failure::Fallible;
 use super::redb::format::{Payload, Stored, TableId, WHOLE_VALUE_BYTES};

@@ -21,7 +21,7 @@ const FAST_DISK_BYTES_PER_SECOND: u64 = 512 << 20;
 const LEAST_TIMED_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Usage {
+enum Frequency {
     Never,
     InTrials,
     Always,
@@ -30,7 +30,7 @@ enum Usage {
 pub(super) struct Compressor {
     budget: Budget,
     setting: Compression,
-    usage: Usage,
+    frequency: Frequency,
     frames: u64,
     context: Option<CCtx<'static>>,
     output: Vec<u8>,
@@ -43,7 +43,7 @@ impl Compressor {
         let mut compressor = Self {
             budget: budget.clone(),
             setting,
-            usage: Usage::Never,
+            frequency: Frequency::Never,
             frames: budget.speeds().frames.load(Relaxed),
             context: None,
             output: Vec::new(),
@@ -55,15 +55,15 @@ impl Compressor {
     }
 
     pub(super) fn is_active(&self) -> bool {
-        self.usage == Usage::Always
-            || (self.usage == Usage::InTrials && self.frames % TRIAL_EVERY_FRAMES < TRIAL_FRAMES)
+        self.frequency == Frequency::Always
+            || (self.frequency == Frequency::InTrials && self.frames % TRIAL_EVERY_FRAMES < TRIAL_FRAMES)
     }
 
     /// `plain`, or something shorter that [`decompress`] turns back into it.
     #[inline]
     pub(super) fn shrink<'a>(&'a mut self, plain: &'a [u8]) -> &'a [u8] {
         let (is_active, is_warm) = (self.is_active(), self.frames % TRIAL_EVERY_FRAMES >= WARMING_FRAMES);
-        self.frames += u64::from(self.usage != Usage::Never);
+        self.frames += u64::from(self.frequency != Frequency::Never);
         if !is_active {
             return plain;
         }
@@ -103,13 +103,13 @@ impl Compressor {
         let disk = speeds.disk_bytes_per_second.load(Relaxed);
         let quota = self.budget.quota_bytes();
         let is_short_of_room = || quota.is_some_and(|quota| self.budget.temp_room_bytes(TempUse::Merge) <= quota / 2);
-        self.usage = match self.setting {
-            Compression::None => Usage::Never,
-            Compression::Zstd(_) => Usage::Always,
-            Compression::Auto if is_short_of_room() => Usage::Always,
-            Compression::Auto if !(1..FAST_DISK_BYTES_PER_SECOND).contains(&disk) => Usage::Never,
-            Compression::Auto if disk < speeds.zstd_saved_bytes_per_second.load(Relaxed) => Usage::Always,
-            Compression::Auto => Usage::InTrials,
+        self.frequency = match self.setting {
+            Compression::None => Frequency::Never,
+            Compression::Zstd(_) => Frequency::Always,
+            Compression::Auto if is_short_of_room() => Frequency::Always,
+            Compression::Auto if !(1..FAST_DISK_BYTES_PER_SECOND).contains(&disk) => Frequency::Never,
+            Compression::Auto if disk < speeds.zstd_saved_bytes_per_second.load(Relaxed) => Frequency::Always,
+            Compression::Auto => Frequency::InTrials,
         };
     }
 }

@@ -6,8 +6,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use super::sync::AtomicUsize;
-use super::{Budget, Settings};
+use crate::budget::Budget;
+use crate::budget::sync::AtomicUsize;
 
 const STEP_BYTES: usize = 1 << 20;
 /// Tried when a whole step is refused.
@@ -26,7 +26,7 @@ pub trait MemoryPool: Send + Sync + 'static {
 }
 
 #[derive(Clone)]
-pub(super) struct Pool(pub Arc<dyn MemoryPool>);
+pub(in crate::budget) struct Pool(pub Arc<dyn MemoryPool>);
 
 impl fmt::Debug for Pool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -34,7 +34,7 @@ impl fmt::Debug for Pool {
     }
 }
 
-pub(super) struct Host {
+pub(in crate::budget) struct Host {
     pool: Arc<dyn MemoryPool>,
     /// What the pool has granted, or is being asked for.
     granted_bytes: AtomicUsize,
@@ -54,11 +54,11 @@ impl Drop for Dealing<'_> {
 }
 
 impl Host {
-    pub(super) fn new(pool: Arc<dyn MemoryPool>, settings: &Settings) -> Self {
+    pub(in crate::budget) fn new(pool: Arc<dyn MemoryPool>, limit_bytes: usize) -> Self {
         Self {
             pool,
             granted_bytes: AtomicUsize::new(0),
-            expected_bytes: AtomicUsize::new(settings.memory_bytes),
+            expected_bytes: AtomicUsize::new(limit_bytes),
             dealings_begun: AtomicUsize::new(0),
             dealings_ended: AtomicUsize::new(0),
         }
@@ -70,7 +70,7 @@ impl Host {
     }
 
     /// About how much the pool will give.
-    pub(super) fn expected_bytes(&self) -> usize {
+    pub(in crate::budget) fn expected_bytes(&self) -> usize {
         self.expected_bytes.load(Relaxed).max(self.granted_bytes.load(Relaxed))
     }
 
@@ -107,7 +107,7 @@ impl Budget {
     }
 
     /// Asks the pool behind this budget, if it has one, for room for `bytes`. Says whether it gave any.
-    pub(super) fn borrow_from_host(&self, bytes: usize) -> bool {
+    pub(in crate::budget) fn borrow_from_host(&self, bytes: usize) -> bool {
         let Some(host) = self.0.common.host.as_ref().filter(|_| self.0.parent.is_none()) else { return false };
         let _dealing = host.deal();
         let (settings, free_bytes) = (self.settings(), &self.0.ledger.free_bytes);
@@ -120,12 +120,12 @@ impl Budget {
     }
 
     /// A mark for [`Budget::has_shared_host_since`].
-    pub(super) fn host_mark(&self) -> usize {
+    pub(in crate::budget) fn host_mark(&self) -> usize {
         self.0.common.host.as_ref().map_or(0, |host| host.dealings_ended.load(SeqCst))
     }
 
     /// Whether anything but the caller's one borrowing has dealt with this budget's pool since `mark`.
-    pub(super) fn has_shared_host_since(&self, mark: usize) -> bool {
+    pub(in crate::budget) fn has_shared_host_since(&self, mark: usize) -> bool {
         let host = self.0.common.host.as_ref().filter(|_| self.0.parent.is_none());
         host.is_some_and(|host| host.dealings_begun.load(SeqCst).wrapping_sub(mark) > 1)
     }
@@ -148,7 +148,7 @@ impl Budget {
     }
 
     /// Gives back all that is free but `spare_bytes`, or everything if nothing is charged.
-    pub(super) fn repay_host_beyond(&self, spare_bytes: usize) {
+    pub(in crate::budget) fn repay_host_beyond(&self, spare_bytes: usize) {
         let (root, Some(host)) = (self.root(), &self.0.common.host) else { return };
         let (settings, ledger) = (root.settings(), &root.0.ledger);
         let free_bytes = ledger.free_bytes.load(Relaxed);

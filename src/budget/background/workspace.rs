@@ -2,12 +2,12 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::sync::{AtomicUsize, Condvar, Mutex};
-use super::{Budget, CancelToken, Slab, Stop};
+use crate::budget::sync::{AtomicUsize, Condvar, Mutex};
+use crate::budget::{Budget, CancelToken, Slab, Stop};
 use crate::error::Result;
 
 #[derive(Default)]
-pub(super) struct Workspaces {
+pub(in crate::budget) struct Workspaces {
     state: Mutex<State>,
     freed: Condvar,
     used_bytes: AtomicUsize,
@@ -45,7 +45,7 @@ impl Budget {
     }
 
     /// The part of this budget's used memory that is in workspaces.
-    pub(super) fn working_bytes(&self) -> usize {
+    pub(in crate::budget) fn working_bytes(&self) -> usize {
         if self.0.parent.is_none() { self.0.common.workspaces.used_bytes.load(Relaxed) } else { 0 }
     }
 
@@ -54,7 +54,7 @@ impl Budget {
         self.root().0.ledger.used_bytes.fetch_sub(bytes, Relaxed);
     }
 
-    pub(super) fn free_write_buffers(&self) {
+    pub(in crate::budget) fn free_write_buffers(&self) {
         for buffer in self.0.common.workspaces.state.lock().write_buffers.drain(..) {
             self.release_working_bytes(buffer.len());
         }

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use super::Budget;
-use super::sync::AtomicUsize;
+use crate::budget::Budget;
+use crate::budget::sync::AtomicUsize;
 
 #[derive(Default)]
-pub(super) struct Tenants {
+pub(in crate::budget) struct Tenants {
     count: AtomicUsize,
     /// Background jobs that may be holding a tenant's memory or files.
     running_jobs: AtomicUsize,
@@ -64,7 +64,7 @@ impl Drop for Running {
 }
 
 impl Budget {
-    pub(super) fn has_tenants(&self) -> bool {
+    pub(in crate::budget) fn has_tenants(&self) -> bool {
         self.0.tenants.count.load(SeqCst) > 0
     }
 
@@ -73,7 +73,7 @@ impl Budget {
     /// Nobody waits for a job that has not begun, so until then it must hold only weak references.
     pub(crate) fn submit(&self, job: impl FnOnce() + Send + 'static) {
         #[cfg(any(test, fuzzing, overspill_testing))]
-        if self.settings().background_threads > 0 && self.faults().strikes(super::faults::Operation::Job) {
+        if self.settings().background_threads > 0 && self.faults().strikes(crate::budget::faults::Operation::Job) {
             return self.0.common.workers.submit(Box::new(move || std::panic::resume_unwind(Box::new(job))));
         }
         let budget = self.clone();

@@ -1,70 +1,12 @@
-//! Counting memory, and the rules for who may take the last of it.
-//!
-//! ```text
-//! | reservations ...................... | headroom                                 | workspaces |
-//!                         large buffers ^  caches ^  handles and ^  readers ^  runs ^
-//!                                                   small writes
-//! ```
+//! Counting memory, in each budget from the one that is asked up to the root.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::sync::{AtomicIsize, AtomicU64, AtomicUsize};
-use super::{Budget, Reservation};
+use super::purpose::ALL_QUARTERS;
+use crate::budget::sync::{AtomicIsize, AtomicU64, AtomicUsize};
+use crate::budget::{Budget, Purpose, Reservation, Share};
 
-/// What memory is wanted for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    /// Something that the caller keeps open.
-    Handle,
-    /// The handle of a scan, which must open even when other handles no longer can.
-    Reader,
-    /// Records, which can spill.
-    Buffer,
-    /// The first few records of a store that has no others in memory.
-    SmallBuffer,
-    /// Comes back by itself, or is offered to whoever is refused. Others wait for it rather than fail.
-    Passing,
-    /// As [`Purpose::Passing`], for work that has a slower way, and so waits for no other thread.
-    Optional,
-    /// Up to a fixed share of the budget.
-    Within(Share),
-}
-
-/// A use that gets a fixed fraction of the budget, and never causes a spill.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Share {
-    /// Gates. Any thread can evict them.
-    Filters,
-    /// The roots of block indexes. Any thread can evict them.
-    Roots,
-    /// What a store remembers to save work, and keeps for as long as it lives.
-    Notes,
-    /// The descriptions of runs. These may pass their share, which then makes merges more eager.
-    Runs,
-    /// What waits in memory to be sent to an object store.
-    #[cfg_attr(not(feature = "publish"), expect(dead_code))]
-    Uploads,
-}
-
-impl Purpose {
-    /// Whether waiting or spilling can bring it back.
-    pub(super) fn is_loose(self) -> bool {
-        !matches!(self, Self::Handle | Self::Reader | Self::Within(Share::Notes | Share::Runs | Share::Uploads))
-    }
-
-    /// How many quarters of the headroom it must leave, once nothing can be reclaimed.
-    pub(super) fn quarters_left(self) -> usize {
-        match self {
-            Self::Buffer | Self::Passing | Self::Optional | Self::Within(Share::Uploads) => Ledger::ALL_QUARTERS,
-            Self::Within(Share::Filters | Share::Roots | Share::Notes) => 3,
-            Self::Handle | Self::SmallBuffer => 2,
-            Self::Reader => 1,
-            Self::Within(Share::Runs) => 0,
-        }
-    }
-}
-
-pub(super) struct Ledger {
+pub(in crate::budget) struct Ledger {
     /// Below zero only while a host's pool has not yet granted what is set aside.
     pub free_bytes: AtomicIsize,
     pub used_bytes: AtomicUsize,
@@ -77,9 +19,7 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) const ALL_QUARTERS: usize = 4;
-
-    pub(super) fn new(granted_bytes: usize, set_aside_bytes: usize) -> Self {
+    pub(in crate::budget) fn new(granted_bytes: usize, set_aside_bytes: usize) -> Self {
         Self {
             free_bytes: AtomicIsize::new(granted_bytes as isize - set_aside_bytes as isize),
             used_bytes: AtomicUsize::new(0),
@@ -92,13 +32,13 @@ impl Ledger {
 
     /// Takes `bytes` from what is free, if `left_bytes` then remain.
     #[inline]
-    pub(super) fn take_free(&self, bytes: usize, left_bytes: usize) -> bool {
+    pub(in crate::budget) fn take_free(&self, bytes: usize, left_bytes: usize) -> bool {
         let rest = |free: isize| free.checked_sub_unsigned(bytes).filter(|&rest| rest >= left_bytes as isize);
         self.free_bytes.fetch_update(Relaxed, Relaxed, rest).is_ok()
     }
 
     #[inline]
-    pub(super) fn note_use(&self, bytes: usize) {
+    pub(in crate::budget) fn note_use(&self, bytes: usize) {
         let used = self.used_bytes.fetch_add(bytes, Relaxed) + bytes;
         if used > self.peak_bytes.load(Relaxed) {
             self.peak_bytes.fetch_max(used, Relaxed);
@@ -115,7 +55,12 @@ impl Ledger {
 impl Budget {
     /// Reserves `bytes` if that leaves so many quarters of every headroom. Otherwise names the budget that is short.
     #[inline]
-    pub(super) fn take(&self, bytes: usize, purpose: Purpose, quarters: usize) -> Result<Reservation, &Budget> {
+    pub(in crate::budget) fn take(
+        &self,
+        bytes: usize,
+        purpose: Purpose,
+        quarters: usize,
+    ) -> Result<Reservation, &Budget> {
         let refuses = |budget: &&Budget| !budget.0.ledger.take_free(bytes, budget.headroom_bytes(quarters));
         if let Some(short) = self.lineage().find(refuses) {
             for budget in self.lineage().take_while(|budget| !budget.is(short)) {
@@ -131,7 +76,7 @@ impl Budget {
     }
 
     #[inline]
-    pub(super) fn release(&self, bytes: usize, purpose: Purpose) {
+    pub(in crate::budget) fn release(&self, bytes: usize, purpose: Purpose) {
         for Budget(node) in self.lineage() {
             node.ledger.used_bytes.fetch_sub(bytes, Relaxed);
             // Free before it stops being loose, so that a waiting thread never sees it as neither.
@@ -141,7 +86,7 @@ impl Budget {
         }
     }
 
-    pub(super) fn repurpose(&self, bytes: usize, from: Purpose, to: Purpose) {
+    pub(in crate::budget) fn repurpose(&self, bytes: usize, from: Purpose, to: Purpose) {
         for Budget(node) in self.lineage() {
             node.ledger.meter_of(to).for_each(|meter| _ = meter.fetch_add(bytes, Relaxed));
             node.ledger.meter_of(from).for_each(|meter| _ = meter.fetch_sub(bytes, Relaxed));
@@ -149,8 +94,8 @@ impl Budget {
     }
 
     #[inline]
-    pub(super) fn headroom_bytes(&self, quarters: usize) -> usize {
-        self.settings().headroom_bytes / Ledger::ALL_QUARTERS * quarters
+    pub(in crate::budget) fn headroom_bytes(&self, quarters: usize) -> usize {
+        self.settings().headroom_bytes / ALL_QUARTERS * quarters
     }
 
     /// Reserves `bytes` if the share has room. It neither waits nor asks a host's pool, so any lock may be held.
@@ -169,7 +114,7 @@ impl Budget {
     pub(crate) fn share_bytes(&self, share: Share) -> usize {
         let capacity = self.capacity_bytes();
         match share {
-            Share::Filters | Share::Uploads => capacity / 32 * 5,
+            Share::Gates | Share::Uploads => capacity / 32 * 5,
             Share::Roots | Share::Notes => capacity / 16,
             // Each run may be a mapping, of which a process can have only so many.
             Share::Runs => (capacity / 16).min(4 << 20),
@@ -198,7 +143,7 @@ impl Budget {
             let set_aside_bytes = if budget.0.parent.is_none() { budget.settings().set_aside_bytes() } else { 0 };
             let held_bytes =
                 used_bytes.load(Relaxed).saturating_sub(loose_bytes.load(Relaxed) + budget.working_bytes());
-            let cached_bytes = budget.used_in(Share::Filters) + budget.used_in(Share::Roots);
+            let cached_bytes = budget.used_in(Share::Gates) + budget.used_in(Share::Roots);
             let taken = set_aside_bytes + budget.settings().headroom_bytes + held_bytes + cached_bytes;
             budget.capacity_bytes().saturating_sub(taken)
         };

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::redb::failure::Fallible;
-use super::redb::format::{Stored, TableId};
-use super::redb::reading::Reading;
-use super::redb::table::{OwnedWalk, ReadTable, Tables};
 use crate::budget::{Budget, Reservation, Share};
+use crate::database::redb::failure::Fallible;
+use crate::database::redb::format::{Stored, TableId};
+use crate::database::redb::reading::Reading;
+use crate::database::redb::table::{OwnedWalk, ReadTable, Tables};
 use crate::records::Space;
 use crate::run::compare_keys;
 

@@ -7,23 +7,18 @@ use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, Tag, UnboundKey};
 
 use crate::budget::Encryption;
 use crate::error::{Error, ErrorKind, Result};
+use crate::io::random_bytes;
 
 const TAG_BYTES: usize = 16;
 const CHECKSUM_BYTES: usize = 4;
 /// Few enough that no two files' random ranges of nonces will ever meet.
 const FILES_PER_KEY: u32 = 1 << 16;
 
-fn random<const N: usize>() -> Result<[u8; N]> {
-    let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|_| Error::new(ErrorKind::Io, "could not get random bytes"))?;
-    Ok(bytes)
-}
-
 /// The secrets of this process are never written anywhere.
-static FILTER_KEY: LazyLock<Option<[u64; 2]>> = LazyLock::new(|| random::<16>().ok().map(bytemuck::cast));
+static FILTER_KEY: LazyLock<Option<[u64; 2]>> = LazyLock::new(|| random_bytes::<16>().ok().map(bytemuck::cast));
 
 #[inline]
-pub(super) fn filter_key() -> [u64; 2] {
+pub(in crate::run) fn filter_key() -> [u64; 2] {
     // Without the secret no spill file can be made, so no filter is ever stored.
     FILTER_KEY.unwrap_or_default()
 }
@@ -34,7 +29,7 @@ fn key_for_one_more_file() -> Result<Arc<LessSafeKey>> {
     let (key, files) = match current.take().filter(|(_, files)| *files < FILES_PER_KEY) {
         Some(current) => current,
         None => {
-            let key = UnboundKey::new(&AES_256_GCM, &random::<32>()?).expect("the key has the right length");
+            let key = UnboundKey::new(&AES_256_GCM, &random_bytes::<32>()?).expect("the key has the right length");
             (Arc::new(LessSafeKey::new(key)), 0)
         }
     };
@@ -55,7 +50,7 @@ impl Cipher {
     pub(crate) fn for_spill(encryption: Encryption) -> Result<Self> {
         FILTER_KEY.ok_or_else(|| Error::new(ErrorKind::Io, "could not get random bytes"))?;
         let key = (encryption == Encryption::Aes256Gcm).then(key_for_one_more_file).transpose()?;
-        let start = u128::from_le_bytes(random()?);
+        let start = u128::from_le_bytes(random_bytes()?);
         Ok(Self { key, file_id: start as u64, salt: (start >> 64) as u32 })
     }
 
@@ -66,7 +61,7 @@ impl Cipher {
     }
 
     #[inline]
-    pub(super) fn file_id(&self) -> u64 {
+    pub(in crate::run) fn file_id(&self) -> u64 {
         self.file_id
     }
 
@@ -95,7 +90,7 @@ impl Cipher {
     }
 
     /// As [`Cipher::protect`], for a frame that begins with its payload.
-    pub(super) fn protect_in_place(&self, offset: u64, frame: &mut [u8]) -> Result<()> {
+    pub(in crate::run) fn protect_in_place(&self, offset: u64, frame: &mut [u8]) -> Result<()> {
         let (body, trailer) = frame.split_at_mut(frame.len() - self.trailer_bytes());
         let Some(key) = &self.key else {
             trailer.copy_from_slice(&self.checksum(offset, body));

@@ -9,8 +9,8 @@
 
 use std::sync::Arc;
 
-use super::committed::Committed;
 use crate::codec::{Reader, put_bytes};
+use crate::database::committed::Committed;
 use crate::document::{Document, Fields};
 use crate::error::Result;
 use crate::records::{Page, View};
@@ -47,7 +47,7 @@ impl StoredDocument {
     }
 
     #[inline]
-    pub(super) fn encode(
+    pub(in crate::database) fn encode(
         view: &View,
         state: &Arc<SegmentState>,
         external_id: &str,
@@ -58,7 +58,7 @@ impl StoredDocument {
         Committed::under(view)?.registry.encode(state, document, &mut data, &view.cancel).map(|()| data)
     }
 
-    pub(super) fn decode(id: RowId, row: Row<'_>, fields: &Fields) -> Result<Self> {
+    pub(in crate::database) fn decode(id: RowId, row: Row<'_>, fields: &Fields) -> Result<Self> {
         let mut reader = Reader::new(row.data(), "a document's row");
         let external_id = reader.text()?.to_owned();
         Ok(Self { id: DocumentId::of_stored_row(id)?, external_id, document: fields.decode(reader.rest())? })
@@ -66,7 +66,7 @@ impl StoredDocument {
 }
 
 /// The encoded document in a collection's row.
-pub(super) fn document_bytes(row: Row<'_>) -> Result<&[u8]> {
+pub(in crate::database) fn document_bytes(row: Row<'_>) -> Result<&[u8]> {
     let mut reader = Reader::new(row.data(), "a document's row");
     reader.bytes().map(|_external_id| reader.rest())
 }
@@ -80,7 +80,7 @@ pub struct DocumentPage {
 
 impl DocumentPage {
     /// `split` finds the row's ID and bytes in a record's key and value.
-    pub(super) fn decode(
+    pub(in crate::database) fn decode(
         page: Page,
         collection: &Definition,
         fields: &Fields,

@@ -4,12 +4,12 @@
 
 use std::sync::Arc;
 
-use super::sync::Mutex;
-use super::{Budget, CancelToken, Offer, Reclaim, Reservation, Slab, Urgency};
+use crate::budget::sync::Mutex;
+use crate::budget::{Budget, CancelToken, Offer, Reclaim, Reservation, Slab, Urgency};
 use crate::error::Result;
 
 #[derive(Default)]
-pub(super) struct SpareChunks(Mutex<Vec<(Slab<u8>, Reservation)>>);
+pub(in crate::budget) struct SpareChunks(Mutex<Vec<(Slab<u8>, Reservation)>>);
 
 impl Reclaim for SpareChunks {
     fn offer(&self) -> Option<Offer> {
@@ -41,7 +41,7 @@ impl Budget {
     }
 
     /// Frees one spare chunk, if there is one.
-    pub(super) fn shed_chunk(&self) -> bool {
+    pub(in crate::budget) fn shed_chunk(&self) -> bool {
         self.take_spare_chunk().is_some()
     }
 

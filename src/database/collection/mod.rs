@@ -1,9 +1,22 @@
 //! Collections: a registry segment, a table and the document codec, put together.
+//!
+//! With an index on `origin`, `insert("UA1545", {origin: "EWR"})` is:
+//!
+//! ```text
+//! segment    "UA1545" ↔ 0, and origin is field 0
+//! row 0      "UA1545", and the encoded document
+//! entry      the canonical key of "EWR", row 0
+//! ```
+//!
+//! The row holds no keys. An update works the old ones out from the old document.
+
+pub(super) mod segment;
+pub(super) mod stored_document;
 
 use std::ops::RangeBounds;
 
-use super::segment::Segment;
-use super::stored_document::{DocumentPage, StoredDocument};
+use self::segment::Segment;
+use self::stored_document::{DocumentPage, StoredDocument};
 use super::transaction::Transaction;
 use crate::document::{Document, FieldPath, Value, append_key, keys_in_range};
 use crate::error::{Error, ErrorKind, Result};

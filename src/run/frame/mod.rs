@@ -7,12 +7,16 @@
 //! ```
 //!
 //! A frame does not describe itself: its extent does, from a frame that was checked before. The payload is zstd
-//! exactly when it is shorter than the plain bytes.
+//! exactly when it is shorter than the plain bytes. So the extent `(8192, 1500, 4000)` is a block of 4,000 bytes,
+//! compressed to 1,500 and stored from byte 8,192 on. Moved anywhere else, it fails its check.
+
+pub(super) mod cipher;
+mod compression;
 
 use std::time::Instant;
 
+use self::compression::{Compressor, decompress};
 use super::Cipher;
-use super::compression::{Compressor, decompress};
 use crate::budget::{Budget, Compression, Slab, prefetch};
 use crate::codec::{Reader, put_varint};
 use crate::error::{Error, Result};

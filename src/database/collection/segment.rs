@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::committed::Committed;
-use super::redb::engine::Engine;
-use super::redb::format::{Stored, TableId};
-use super::redb::reading::Reading;
-use super::redb::table::Tables;
-use super::transaction::Transaction;
+use crate::database::committed::Committed;
+use crate::database::redb::engine::Engine;
+use crate::database::redb::format::{Stored, TableId};
+use crate::database::redb::reading::Reading;
+use crate::database::redb::table::Tables;
+use crate::database::transaction::Transaction;
 use crate::document::{FieldId, Fields};
 use crate::error::Result;
 use crate::records::{HasRecords, HasView, KeyRange, Readable, Space, View};
@@ -34,7 +34,7 @@ use crate::table::{Definition, Handle};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Segment(pub(super) Handle);
+pub struct Segment(pub(in crate::database) Handle);
 
 impl Segment {
     /// The collection's ID in the directory.
@@ -121,7 +121,7 @@ impl Segment {
 
     /// The state stays in memory for as long as it is held.
     #[inline]
-    pub(super) fn open(self, view: &View) -> Result<(Arc<Definition>, Arc<SegmentState>)> {
+    pub(in crate::database) fn open(self, view: &View) -> Result<(Arc<Definition>, Arc<SegmentState>)> {
         let (collection, committed) = (self.0.definition(view)?, Committed::under(view)?);
         let (engine, space) = (&committed.database.engine, collection.properties());
         let state = committed.registry.segment(space, &view.cancel, |state| {

@@ -5,14 +5,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::CancelToken;
-use super::sync::{Condvar, Mutex, MutexGuard, ThreadBuilder};
+use crate::budget::CancelToken;
+use crate::budget::sync::{Condvar, Mutex, MutexGuard, ThreadBuilder};
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(2);
 
 type Job = Box<dyn FnOnce() + Send>;
 
-pub(super) struct Workers {
+pub(in crate::budget) struct Workers {
     most_threads: usize,
     state: Mutex<State>,
     job_added: Condvar,
@@ -30,11 +30,11 @@ struct State {
 }
 
 impl Workers {
-    pub(super) fn new(most_threads: usize) -> Arc<Self> {
+    pub(in crate::budget) fn new(most_threads: usize) -> Arc<Self> {
         Arc::new(Self { most_threads, state: Mutex::default(), job_added: Condvar::new(), job_ended: Condvar::new() })
     }
 
-    pub(super) fn submit(self: &Arc<Self>, job: Job) {
+    pub(in crate::budget) fn submit(self: &Arc<Self>, job: Job) {
         let mut state = self.state.lock();
         if state.idle_threads == 0 && state.threads < self.most_threads {
             let workers = self.clone();
@@ -51,7 +51,7 @@ impl Workers {
     }
 
     /// `is_done` is told how many jobs are queued or running.
-    pub(super) fn wait_until(&self, is_done: impl Fn(usize) -> bool) {
+    pub(in crate::budget) fn wait_until(&self, is_done: impl Fn(usize) -> bool) {
         let mut state = self.state.lock();
         while !is_done(state.unfinished) {
             self.job_ended.wait_for(&mut state, CancelToken::POLL);

@@ -1,4 +1,4 @@
-//! What [`super::sync`] gives under shuttle: its types, in the shape of parking_lot's.
+//! What the folder gives under shuttle: its types, in the shape of parking_lot's.
 //!
 //! Shuttle has no clock, so every timed wait lets the other threads run and then times out.
 

@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use super::{Budget, CancelToken, Purpose};
+use crate::budget::{Budget, CancelToken, Purpose};
 use crate::error::Result;
 
 /// Memory charged to a budget until this is dropped.
 pub(crate) struct Reservation {
-    pub(super) budget: Budget,
-    pub(super) bytes: usize,
-    pub(super) purpose: Purpose,
+    pub(in crate::budget) budget: Budget,
+    pub(in crate::budget) bytes: usize,
+    pub(in crate::budget) purpose: Purpose,
 }
 
 impl Reservation {

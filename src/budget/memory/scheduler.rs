@@ -5,8 +5,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::ledger::Ledger;
-use super::sync::{Mutex, sleep};
-use super::{Budget, CancelToken, Purpose, Reservation, Stop, TempUse};
+use super::purpose::ALL_QUARTERS;
+use crate::budget::sync::{Mutex, sleep};
+use crate::budget::{Budget, CancelToken, Purpose, Reservation, Stop, TempUse};
 use crate::error::{Error, ErrorKind, Result};
 
 const PAUSE: Duration = Duration::from_millis(1);
@@ -66,7 +67,7 @@ fn choose(offers: &[Offer]) -> Option<usize> {
 
 /// Everything that can be reclaimed under one budget, its children's included.
 #[derive(Default)]
-pub(super) struct Holders(Mutex<Vec<Weak<dyn Reclaim>>>);
+pub(in crate::budget) struct Holders(Mutex<Vec<Weak<dyn Reclaim>>>);
 
 impl Holders {
     fn add(&self, holder: Weak<dyn Reclaim>) {
@@ -82,7 +83,7 @@ impl Holders {
     }
 
     /// A copy, so that no holder is called under the lock, or kept alive for longer than its call.
-    pub(super) fn list(&self) -> Vec<Weak<dyn Reclaim>> {
+    pub(in crate::budget) fn list(&self) -> Vec<Weak<dyn Reclaim>> {
         let mut holders = self.0.lock();
         holders.retain(|holder| holder.strong_count() > 0);
         holders.clone()
@@ -112,16 +113,16 @@ impl Budget {
     #[inline]
     pub(crate) fn reserve_for(&self, purpose: Purpose, bytes: usize, cancel: &CancelToken) -> Result<Reservation> {
         #[cfg(any(test, fuzzing, overspill_testing))]
-        if self.faults().strikes(super::faults::Operation::Reserve) {
+        if self.faults().strikes(crate::budget::faults::Operation::Reserve) {
             return Err(self.out_of_memory(bytes, None));
         }
-        self.take(bytes, purpose, Ledger::ALL_QUARTERS).or_else(|_| self.make_room(purpose, bytes, cancel))
+        self.take(bytes, purpose, ALL_QUARTERS).or_else(|_| self.make_room(purpose, bytes, cancel))
     }
 
     /// Reserves `bytes` that will soon be released, if that takes no spill. The caller holds no lock.
     pub(crate) fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
         loop {
-            match self.take(bytes, Purpose::Passing, Ledger::ALL_QUARTERS) {
+            match self.take(bytes, Purpose::Passing, ALL_QUARTERS) {
                 Ok(reservation) => return Some(reservation),
                 Err(short) if self.shed_chunk() || short.borrow_from_host(bytes) => {}
                 Err(_) => return None,
@@ -139,7 +140,7 @@ impl Budget {
         let mut spares_disk = matches!(purpose, Purpose::Reader | Purpose::Optional);
         loop {
             let host_mark = self.host_mark();
-            let short = match self.take(bytes, purpose, Ledger::ALL_QUARTERS) {
+            let short = match self.take(bytes, purpose, ALL_QUARTERS) {
                 Ok(reservation) => return Ok(reservation),
                 Err(short) => short,
             };

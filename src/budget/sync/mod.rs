@@ -1,4 +1,10 @@
 //! The locks, atomics and threads through which writers, spills, merges and reclaim meet.
+//!
+//! They are std's and parking_lot's. Under `.ci/schedules` the same names are shuttle's, which can then stop a writer at
+//! any `lock` and let a spill run first.
+
+#[cfg(all(test, overspill_shuttle))]
+mod scheduled;
 
 #[cfg(not(all(test, overspill_shuttle)))]
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicU64, AtomicUsize};
@@ -9,7 +15,7 @@ pub(crate) use std::thread::{Builder as ThreadBuilder, sleep};
 pub(crate) use parking_lot::{Condvar, Mutex, MutexGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 #[cfg(all(test, overspill_shuttle))]
-pub(crate) use super::scheduled::*;
+pub(crate) use self::scheduled::*;
 use super::{CancelToken, Stop};
 use crate::error::Result;
 
