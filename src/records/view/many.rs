@@ -28,13 +28,19 @@ impl View {
             questions.sort_unstable_by(|(left, _), (right, _)| compare_keys(left, right));
         }
         let unasked = Mutex::new(questions.chunks_mut(LOOKED_UP_TOGETHER));
-        let take_turns = || std::iter::from_fn(|| unasked.lock().next()).try_for_each(|few| self.answer(space, few));
+        let take_turns = |thread: usize| {
+            // From opposite ends, so that two threads seldom take the same pages from each other's processor.
+            let next = || if thread.is_multiple_of(2) { unasked.lock().next() } else { unasked.lock().next_back() };
+            std::iter::from_fn(next).try_for_each(|few| self.answer(space, few))
+        };
         let most_threads = if reads_files { self.budget().settings().background_threads + 1 } else { 1 };
         let threads = most_threads.min(keys.len() / KEYS_FOR_A_THREAD);
         thread::scope(|scope| {
-            let start = |_| thread::Builder::new().name("overspill-get".into()).spawn_scoped(scope, take_turns);
+            let start = |thread| {
+                thread::Builder::new().name("overspill-get".into()).spawn_scoped(scope, move || take_turns(thread))
+            };
             let helpers: Vec<_> = (1..threads).flat_map(start).collect();
-            take_turns()?;
+            take_turns(0)?;
             helpers.into_iter().try_for_each(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic)))
         })?;
         Ok(answers)
