@@ -21,9 +21,10 @@ pub enum Workload {
     Miss,
     Scan,
     ScanResume,
-    ShortScans,
     ColdScan,
     Rollback,
+    // Last after `scatter`, since the model that checks it would count as heap in those that follow.
+    ShortScans,
     ColdHit,
     ColdMiss,
     Tiny,
