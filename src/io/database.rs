@@ -47,6 +47,17 @@ impl FileIdentity {
 
     /// Of the file that `path` leads to now, if there is one.
     pub(crate) fn at(path: &Path) -> Result<Option<Self>> {
+        // Once asked for a file's times, Linux updates them at the next write, which gives its sync one more block.
+        #[cfg(target_os = "linux")]
+        {
+            use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+            if let Ok(found) = statx(CWD, path, AtFlags::empty(), StatxFlags::INO) {
+                return Ok(Some(Self {
+                    device: makedev(found.stx_dev_major, found.stx_dev_minor),
+                    inode: found.stx_ino,
+                }));
+            }
+        }
         match path.metadata() {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
             metadata => Self::from_metadata(metadata, path),
