@@ -49,7 +49,7 @@ pub(crate) use usage::{DiskSpeeds, Event};
 /// A cloneable handle to one memory limit, one temp-disk quota and one set of background threads.
 ///
 /// Everything that the engine keeps is charged to it. Outside it are the values and pages handed to you, mapped
-/// file pages, and redb's bookkeeping during a commit.
+/// file pages, and during a commit redb's bookkeeping and the few MiB of records that are being written.
 ///
 /// ```
 /// let budget = overspill::Budget::builder().memory(16 << 20).temp_limit(10 << 30).build()?;

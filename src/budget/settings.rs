@@ -100,7 +100,8 @@ impl BudgetBuilder {
 
     /// The most that spill files may take together, in bytes. By default there is no quota.
     ///
-    /// Writes are never refused while the live records fit in a third of it, and the last sixteenth is kept for
+    /// Writes are never refused while what is needed fits in a third of it: the live records, the versions that
+    /// savepoints can go back to, and the whole files that snapshots and forks hold. The last sixteenth is kept for
     /// merging. Database files are outside it, and so are the caches that a cluster worker keeps in the temp folder.
     pub fn temp_limit(self, bytes: u64) -> Self {
         Self { temp_limit_bytes: Some(bytes), ..self }
@@ -131,7 +132,8 @@ impl BudgetBuilder {
     /// The most threads that spill and merge, 1 by default. With 0, the calls that need room do that work.
     ///
     /// Each thread needs working memory, so a small budget runs fewer than this. A child has its root's threads.
-    /// A large `get_many` starts as many again while it runs.
+    /// A large `get_many` starts as many again while it runs. Unless this is 0, a database also has a thread that
+    /// commits, and up to four that help a large commit.
     pub fn background_threads(self, threads: usize) -> Self {
         Self { background_threads: Some(threads), ..self }
     }

@@ -67,7 +67,7 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// Memory charged now. Exactly zero once every store, database, snapshot and scan is dropped.
+    /// Memory charged now. Exactly zero once every store, database, snapshot, scan, file and reservation is dropped.
     pub fn memory_bytes(&self) -> u64 {
         self.memory_bytes
     }
@@ -102,7 +102,7 @@ impl Usage {
         self.failed_merges
     }
 
-    /// All bytes written to spill files, by spills and merges.
+    /// All bytes written to spill files: by spills, by merges and through each [`SpillFile`](crate::SpillFile).
     pub fn written_bytes(&self) -> u64 {
         self.written_bytes
     }

@@ -12,7 +12,8 @@ use super::transaction::Transaction;
 use crate::budget::Budget;
 use crate::error::Result;
 
-/// One file of named keyspaces, tables and collections. Clones share it, and it closes with its last transaction.
+/// One file of named keyspaces, tables and collections. Clones share it, and it closes with the last handle to it,
+/// transactions, snapshots and scans included.
 ///
 /// The file is not encrypted. One process can have it open for writing, and any number for reading beside that one.
 /// Once it is deleted, moved or replaced, commits and upkeep fail with [`NeedsReopen`](crate::ErrorKind::NeedsReopen).
@@ -39,7 +40,7 @@ pub struct Database {
 }
 
 impl Database {
-    /// Starts a transaction on what is committed now. It waits for nothing, and any number can run at once.
+    /// Starts a transaction on what is committed now. It waits for no other, and any number can run at once.
     pub fn begin(&self) -> Result<Transaction> {
         self.begin_with(TransactionOptions::new())
     }

@@ -43,7 +43,7 @@ struct Stored {
     _tenancy: Tenancy,
 }
 
-/// A [`SpillFile`] that is being written. It takes a 64th of its budget, from 32 to 512 KiB, and buffers its writes.
+/// A [`SpillFile`] that is being written. It buffers its writes in about a 64th of its budget, from 32 to 512 KiB.
 ///
 /// A write that the quota refuses can be tried again. After any other error, drop it.
 pub struct SpillFileWriter {

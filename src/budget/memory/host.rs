@@ -15,8 +15,9 @@ const LEAST_STEP_BYTES: usize = 128 << 10;
 
 /// A host's account of memory, which a [`Budget`] draws on: see [`BudgetBuilder::pool`](crate::BudgetBuilder::pool).
 ///
-/// The budget asks in steps of a MiB or more, from any thread, and holds none of its locks meanwhile. While anything
-/// is charged to it, it keeps about 1.5 MiB to spill with. It gives everything back when nothing is.
+/// The budget asks for a MiB or more at a time, and after a refusal for just what it lacks, in multiples of 128 KiB.
+/// It asks from any thread, and holds none of its locks meanwhile. While anything is charged to it, it keeps about
+/// 1.5 MiB to spill with. It gives everything back when nothing is.
 pub trait MemoryPool: Send + Sync + 'static {
     /// Grants all of `bytes` or none. A refusal makes the budget spill.
     fn try_grow(&self, bytes: u64) -> bool;

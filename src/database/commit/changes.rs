@@ -13,7 +13,7 @@ use crate::records::{Deletions, OwnerId, Page, Scan, Space, SpaceKind, View};
 use crate::registry::directory::decode_owner;
 use crate::table::{Definition, Handle, Kind};
 
-/// A transaction is *small* if it has at most a page's worth of records, of at most this size together.
+/// A transaction is *small* if it has fewer records than fill a page, of at most this size together.
 const SMALL_BYTES: usize = 32 << 10;
 
 pub(super) struct Changes {

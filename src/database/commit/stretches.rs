@@ -41,7 +41,7 @@ pub(super) fn stretches(mut pages: impl Iterator<Item = Result<Page>>) -> impl I
     })
 }
 
-/// Gives `consume` the same stretches, which another thread merges ahead of it. Three exist at a time: one being made,
+/// Gives `consume` the same stretches, which another thread reads ahead of it. Three exist at a time: one being made,
 /// one waiting and one in use.
 pub(super) fn read_ahead<T>(
     stretches: impl Iterator<Item = Result<Stretch>> + Send,

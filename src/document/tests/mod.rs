@@ -1,3 +1,5 @@
+//! Tests of values and their two byte forms, and the generators that they share.
+
 mod conversion;
 mod dictionary;
 mod keys;

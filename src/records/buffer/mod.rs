@@ -1,5 +1,5 @@
-//! The memory tier, elsewhere called a memtable: an append-only arena of records, a hash table to find them, and a
-//! lazy order to scan them.
+//! A buffer, elsewhere called a memtable: an append-only arena of records, a hash table to find them, and a lazy order
+//! to scan them.
 //!
 //! A record's place in the arena is also its moment in the store's history, so a reader with a bound simply ignores
 //! what lies past it. After `put a=1`, `put b=2`, a savepoint and `put a=3`:

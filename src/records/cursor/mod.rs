@@ -1,4 +1,4 @@
-//! Reading layers in key order: the one merge that scans, commits and merges all go through.
+//! Reading layers in key order: the one path that scans, commits and merges all take.
 //!
 //! Each layer gets a [`Cursor`], and a [`Tournament`] says whose key comes next. Among equal keys the newest layer wins:
 //!

@@ -1,4 +1,4 @@
-//! Cutting what the cursors give into pages. Every scan, in every layer, is bounded here.
+//! Cutting what the cursors give into pages. Every scan of a store, whatever it returns, is bounded here.
 
 use std::sync::Arc;
 

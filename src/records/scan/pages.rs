@@ -31,7 +31,7 @@ impl View {
 }
 
 impl<P> Pages<P> {
-    /// `convert` turns each page of raw records into what the layer returns.
+    /// `convert` turns each page of raw records into what the caller gets.
     pub(crate) fn new(pager: Result<Pager>, convert: impl Fn(Page) -> Result<P> + Send + Sync + 'static) -> Self {
         Self { pager: Some(pager), is_at_end: false, convert: Box::new(convert) }
     }

@@ -2,7 +2,7 @@
 //!
 //! All of a buffer's spaces share one run, each under its number as a prefix of its keys, so a spill costs the same
 //! memory afterwards for one table as for thousands. Only a large space whose keys came in order gets a run of its
-//! own, which later merges can keep as it is.
+//! own, which later merges can keep as it is. Runs do not overlap, so that one cuts the shared run in two.
 //!
 //! A spill keeps the versions that its pins can see, and stores when as an *age*: the distance back from the newest
 //! moment. With pins at 20 and 60, and 100 the newest:

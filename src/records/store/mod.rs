@@ -107,7 +107,7 @@ impl Records {
         self.set_all(Space::BARE, changes)
     }
 
-    /// Looks a key up. A miss is nearly always settled by filters, and a spilled hit reads two small blocks.
+    /// Looks a key up. A miss is nearly always settled by filters, and a spilled hit reads two or three small blocks.
     #[inline]
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Lookup> {
         self.view.value(Space::BARE, key.as_ref())

@@ -80,7 +80,8 @@ impl Records {
     /// Undoes every write since `savepoint`, which stays valid, and ends the later savepoints.
     ///
     /// It works when memory and disk are full, waits for no spill or merge, and takes about the same time whatever it
-    /// undoes. It fails only for a savepoint that has ended or is another store's, and then changes nothing.
+    /// undoes. It fails only for a savepoint that has ended, is another store's or is older than the running
+    /// [statement](Records::statement), and then changes nothing.
     pub fn rollback_to(&mut self, savepoint: Savepoint) -> Result<()> {
         let mut state = self.history.state.write();
         let moment = self.savepoints.mark(self.id, &state, savepoint)?.moment;
@@ -96,7 +97,7 @@ impl Records {
 
     /// Ends `savepoint` and the later ones, and keeps the writes.
     ///
-    /// It fails only for a savepoint that has ended or is another store's, and then changes nothing.
+    /// It fails only where [`Records::rollback_to`] does, and then changes nothing.
     #[inline]
     pub fn release(&mut self, savepoint: Savepoint) -> Result<()> {
         let mut state = self.history.state.write();

@@ -1,4 +1,4 @@
-//! What the layers above have decoded from a view's records, such as the definitions of tables.
+//! What the modules above have decoded from a view's records, such as the definitions of tables.
 
 use std::any::Any;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Every kind of record in a database, changed and then read and overwritten through the layers above.
+//! Every kind of record in a database, changed and then read and overwritten through the modules above.
 //!
 //! The changed records are staged in a transaction, where they hide the committed ones and have no checksum.
 

@@ -1,3 +1,5 @@
+//! Nodes in a simulated world, whose clock, buckets and faults the tests control.
+
 mod behaviour;
 mod faults;
 mod relief;

@@ -1,3 +1,5 @@
+//! Replicas of one shard in a real folder, where a test can step in before and after each use of the store.
+
 mod formats;
 mod interleavings;
 mod scenarios;

@@ -1,8 +1,14 @@
 //! Takes the file writes of a large commit off its thread.
 //!
 //! redb writes each 4 KiB page with a call of its own, once when it is evicted and again when it has worked out its
-//! checksum, and syncs them all at the end. This backend collects the pages, and other threads write them in runs and
-//! start syncing early. A checksum is stored in the page above, so most pages come back unchanged and are skipped.
+//! checksum, and syncs them all at the end. This backend collects the pages, and other threads write neighbours
+//! together and start syncing early. A checksum is stored in the page above, so most pages come back unchanged and are
+//! skipped:
+//!
+//! ```text
+//! redb writes    pages 8, 7 and 9     7, 8 and 9 again, and only 9 has changed     the header
+//! the file gets  7 to 9, at once      9                                            the header
+//! ```
 //!
 //! Only the header makes pages reachable, so their order does not matter: a write to the header, a sync and a resize
 //! each wait until all pages before them are written, and then pass straight through.

@@ -1,6 +1,7 @@
 //! Pages on their way to the file, gathered by where in it they go.
 //!
-//! redb evicts pages only roughly in order, and the system takes many times longer over single pages than over runs.
+//! redb evicts pages only roughly in order, and the system takes many times longer over single pages than over
+//! *streaks* of adjacent ones.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -28,8 +29,8 @@ pub(super) struct Stripe {
     bytes: Slab<u8>,
 }
 
-/// The runs of adjacent pages in `mask`, as ranges of a stripe's bytes.
-fn runs(mut mask: PageMask) -> impl Iterator<Item = Range<usize>> {
+/// The streaks in `mask`, as ranges of a stripe's bytes.
+fn streaks(mut mask: PageMask) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         let start = (mask != 0).then(|| mask.trailing_zeros())?;
         let end = start + (mask >> start).trailing_ones();
@@ -57,14 +58,14 @@ impl Stripe {
     ) -> Result<u64, BackendError> {
         let (offset, written) = (self.number * STRIPE_BYTES as u64, written.entry(self.number).or_default());
         let mut changed = self.present;
-        for run in runs(self.present & *written) {
-            file.read(offset + run.start as u64, &mut stored[run.clone()])?;
-            for start in run.step_by(PAGE_BYTES) {
+        for streak in streaks(self.present & *written) {
+            file.read(offset + streak.start as u64, &mut stored[streak.clone()])?;
+            for start in streak.step_by(PAGE_BYTES) {
                 let is_same = stored[start..][..PAGE_BYTES] == self.bytes[start..][..PAGE_BYTES];
                 changed ^= PageMask::from(is_same) << (start / PAGE_BYTES);
             }
         }
-        runs(changed).try_for_each(|run| file.write(offset + run.start as u64, &self.bytes[run]))?;
+        streaks(changed).try_for_each(|streak| file.write(offset + streak.start as u64, &self.bytes[streak]))?;
         *written |= changed;
         Ok(u64::from(changed.count_ones()) * PAGE_BYTES as u64)
     }
