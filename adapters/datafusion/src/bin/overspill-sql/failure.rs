@@ -64,7 +64,9 @@ impl From<DataFusionError> for Failure {
             DataFusionError::ResourcesExhausted(cause) => format!("{}; raise --memory", cause.trim_end()),
             DataFusionError::Plan(message) if let Some(name) = missing_table(message) => {
                 match Path::new(name).is_file() {
-                    true => format!("{name:?} ends in none of .csv, .parquet, .json and .arrow; {NAME_ITS_FORMAT}"),
+                    true => {
+                        format!("{name:?} ends in none of .csv, .parquet, .json, .jsonl and .arrow; {NAME_ITS_FORMAT}")
+                    }
                     false => format!("there is no table, collection or file {name:?}; SHOW TABLES lists the tables"),
                 }
             }

@@ -4,6 +4,7 @@ mod args;
 mod csv_files;
 mod failure;
 mod formulas;
+mod json_files;
 mod output;
 mod script;
 mod shell;

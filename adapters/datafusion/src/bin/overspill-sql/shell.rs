@@ -11,6 +11,7 @@ use overspill::Database;
 use crate::args::Args;
 use crate::csv_files::CsvFiles;
 use crate::failure::{Failure, say};
+use crate::json_files::JsonFiles;
 use crate::output::Printer;
 use crate::script::{Script, Step};
 
@@ -25,6 +26,9 @@ impl Shell {
         let (connection, printer) = (Engine::new(database)?.connect(), Printer::new(args.format, args.formulas()));
         let state = connection.context().state_ref();
         state.write().register_file_format(Arc::new(CsvFiles(args.formulas())), true)?;
+        for extension in ["jsonl", "ndjson"] {
+            state.write().register_file_format(Arc::new(JsonFiles { extension }), false)?;
+        }
         // Otherwise a field that first comes after a thousand rows is silently left out.
         state.write().table_options_mut().json.schema_infer_max_rec = Some(usize::MAX);
         Ok(Self { connection, printer, keeps_going: args.keep_going })

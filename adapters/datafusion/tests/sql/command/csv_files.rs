@@ -83,8 +83,15 @@ fn a_json_file_keeps_a_field_that_comes_late() {
     let folder = Folder::new();
     folder.write("in.json", "{\"a\":1}\n".repeat(1100) + "{\"b\":2}\n");
     folder.sql("SELECT max(b) AS b FROM 'in.json'").prints("b\n2\n");
-    folder.write("in.jsonl", "{}");
-    folder.sql("SELECT * FROM 'in.jsonl'").fails("STORED AS");
+    folder.write("in.txt", "{}");
+    folder.sql("SELECT * FROM 'in.txt'").fails("STORED AS");
+}
+
+#[test]
+fn json_lines_go_by_their_usual_names() {
+    for name in ["t.jsonl", "t.ndjson"] {
+        Folder::new().sql(&format!("COPY (SELECT 1 AS a) TO '{name}'; SELECT * FROM '{name}'")).prints("a\n1\n");
+    }
 }
 
 #[test]
