@@ -11,7 +11,7 @@ use overspill::Database;
 use crate::collection::ColumnCache;
 use crate::connection::Connection;
 use crate::memory::{runtime_env, session_config};
-use crate::session::TypeNames;
+use crate::session::{BareCorrelations, ExactDecimals, TypeNames};
 use crate::statement::Host;
 
 /// SQL over one [`Database`]. All of its connections, and DataFusion's operators in them, share the database's budget.
@@ -37,6 +37,8 @@ impl Engine {
             .with_config(config)
             .with_runtime_env(self.runtime.clone())
             .with_default_features()
+            .with_analyzer_rule(Arc::new(ExactDecimals))
+            .with_analyzer_rule(Arc::new(BareCorrelations))
             .with_type_planner(Arc::new(TypeNames));
         let session = SessionContext::new_with_state(state.build()).enable_url_table();
         let (database, columns) = (self.database.clone(), self.columns.clone());

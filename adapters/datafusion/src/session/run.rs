@@ -1,20 +1,23 @@
 //! Running a plan. DataFusion's hash join cannot spill, and its batches have a fixed number of rows however wide those
 //! are. So a plan that runs out of memory is run again, with merge joins and smaller batches.
 
+use std::sync::Arc;
+
+use datafusion::common::not_impl_datafusion_err;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
-use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt, future, stream};
 
 /// `plan` writes nothing.
 pub(crate) async fn run(state: &SessionState, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
-    let physical = state.create_physical_plan(plan).await?;
+    let physical = physical_plan(state, plan).await?;
     let holds_rows =
         physical.exists(|node| Ok(node.is::<HashJoinExec>() || node.is::<SortExec>() || node.is::<AggregateExec>()))?;
     let mut batches = execute_stream(physical, state.task_ctx())?;
@@ -34,6 +37,19 @@ pub(crate) async fn run(state: &SessionState, plan: &LogicalPlan) -> Result<Send
         }
         None => Ok(Box::pin(RecordBatchStreamAdapter::new(batches.schema(), stream::empty()))),
     }
+}
+
+pub(crate) async fn physical_plan(state: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+    state.create_physical_plan(plan).await.map_err(|error| match error.find_root() {
+        // DataFusion's own message is a dump of the expression.
+        DataFusionError::NotImplemented(what) if what.starts_with("Physical plan") && what.contains("<subquery>") => {
+            not_impl_datafusion_err!(
+                "a subquery that DataFusion cannot turn into a join; tie it to the outer row by = alone and without \
+                 LIMIT, or write the join"
+            )
+        }
+        _ => error,
+    })
 }
 
 /// Settings that need less memory, or `error` if they would not help.

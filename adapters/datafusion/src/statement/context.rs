@@ -17,12 +17,13 @@ use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName};
 use overspill::{Database, ErrorKind};
 
+use super::ignored::refuse_ignored_clauses;
 use super::subqueries::aggregate_scalar_subqueries;
 use crate::blocking;
 use crate::collection::ColumnCache;
 use crate::error::refusal;
 use crate::memory::batch_bytes;
-use crate::session::{Stored, Tables, TransactionSlot, Turn, overlay};
+use crate::session::{ExactDecimals, Stored, Tables, TransactionSlot, Turn, overlay};
 use crate::table::StoredTable;
 
 /// What lasts from one statement of a connection to the next.
@@ -111,6 +112,7 @@ impl<'h> Context<'h> {
     }
 
     pub(super) async fn plan(&self, statement: Statement) -> Result<LogicalPlan> {
+        refuse_ignored_clauses(&statement)?;
         let plan = self.state.statement_to_plan(statement).await?;
         aggregate_scalar_subqueries(match &self.parameters {
             ParamValues::List(values) if values.is_empty() => plan,
@@ -136,6 +138,7 @@ impl<'h> Context<'h> {
             .with_config_options(self.state.config_options().clone())
             .with_query_execution_start_time(self.state.execution_props().query_execution_start_time);
         let simplifier = ExprSimplifier::new(context.build());
-        self.state.create_physical_expr(simplifier.simplify(simplifier.coerce(bound.data, schema)?)?, schema)
+        let coerced = ExactDecimals::apply(simplifier.coerce(bound.data, schema)?)?;
+        self.state.create_physical_expr(simplifier.simplify(coerced)?, schema)
     }
 }

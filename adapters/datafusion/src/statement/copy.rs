@@ -17,7 +17,7 @@ use url::Url;
 
 use super::context::Context;
 use crate::blocking;
-use crate::session::state_for_retry;
+use crate::session::{physical_plan, state_for_retry};
 
 /// Says how many rows it wrote.
 pub(super) async fn execute(context: &Context<'_>, copy: CopyTo) -> Result<u64> {
@@ -35,7 +35,7 @@ async fn write(context: &Context<'_>, state: &SessionState, mut copy: CopyTo) ->
     if let Some(draft) = &draft {
         copy.output_url = draft.url.to_string();
     }
-    let counts = collect(state.create_physical_plan(&LogicalPlan::Copy(copy)).await?, state.task_ctx()).await?;
+    let counts = collect(physical_plan(state, &LogicalPlan::Copy(copy)).await?, state.task_ctx()).await?;
     blocking::spawn(move || draft.map_or(Ok(()), Draft::publish)).await?;
     counts.iter().map(|batch| Ok(as_uint64_array(batch.column(0))?.values().iter().sum::<u64>())).sum()
 }
@@ -58,7 +58,10 @@ impl Draft {
         if url.get_glob().is_some() {
             return plan_err!("COPY cannot write to {name}, since *, ? and [ make it a pattern");
         }
-        if target.canonicalize().is_ok_and(|target| database.canonicalize().is_ok_and(|path| path == target)) {
+        let file_name = target.file_name().unwrap_or_default().to_owned();
+        // A link stays, and what it names is replaced.
+        let target = target.canonicalize().unwrap_or(target);
+        if database.canonicalize().is_ok_and(|path| path == target) {
             return plan_err!("COPY would overwrite the database, {name}");
         }
         let existing = target.ancestors().skip(usize::from(target.is_file())).find(|path| path.exists());
@@ -67,7 +70,7 @@ impl Draft {
             beside.ok_or_else(|| plan_datafusion_err!("COPY writes files and folders, and {name} is neither"))?;
         let folder = tempfile::Builder::new().prefix(".overspill-copy-").tempdir_in(beside);
         let folder = folder.map_err(|error| exec_datafusion_err!("could not write to {name}: {error}"))?;
-        let path = folder.path().join(target.file_name().unwrap_or_default());
+        let path = folder.path().join(file_name);
         let url = if url.is_collection() { Url::from_directory_path(&path) } else { Url::from_file_path(&path) };
         let url = url.map_err(|()| plan_datafusion_err!("{name} is no path"))?;
         Ok(Some(Self { _folder: folder, path, url, target }))
@@ -87,6 +90,7 @@ fn move_files(from: &Path, to: &Path) -> io::Result<()> {
         }
     } else if from.exists() {
         to.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::metadata(to).map_or(Ok(()), |replaced| fs::set_permissions(from, replaced.permissions()))?;
         fs::rename(from, to)?;
     }
     Ok(())

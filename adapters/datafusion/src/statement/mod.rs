@@ -13,6 +13,8 @@ mod context;
 mod control;
 mod copy;
 mod dispatch;
+mod external;
+mod ignored;
 mod output;
 mod query;
 mod schema;

@@ -1,25 +1,20 @@
 //! The statements that are DataFusion's own: queries, COPY, external tables and settings.
 
+use datafusion::common::not_impl_err;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{DdlStatement, LogicalPlan, ResetVariable, SetVariable, Statement as PlanStatement};
 use datafusion::sql::parser::Statement;
 
 use super::context::Context;
-use super::copy;
 use super::output::Output;
+use super::{copy, external};
 use crate::session::run;
 
 pub(super) async fn execute(context: &Context<'_>, statement: Statement) -> Result<Output> {
     let plan = context.plan(statement).await?;
     match &plan {
-        LogicalPlan::Ddl(DdlStatement::CreateExternalTable(create)) => {
-            let name = create.name.table().to_owned();
-            if context.read(move |tables| tables.find(&name)).await?.is_some() {
-                return plan_err!("the database already has a table or a collection {:?}", create.name.table());
-            }
-        }
+        LogicalPlan::Ddl(DdlStatement::CreateExternalTable(create)) => external::check(context, create).await?,
         LogicalPlan::Statement(
             PlanStatement::SetVariable(SetVariable { variable, .. })
             | PlanStatement::ResetVariable(ResetVariable { variable }),

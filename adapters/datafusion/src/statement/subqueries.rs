@@ -6,28 +6,18 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::cast::as_int64_array;
 use datafusion::common::exec_err;
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::count::count;
 use datafusion::functions_aggregate::first_last::first_value;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, LogicalPlan, LogicalPlanBuilder, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Subquery, Volatility, lit,
 };
 
+use crate::session::replace_expressions;
+
 pub(super) fn aggregate_scalar_subqueries(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let rewritten = plan.transform_up_with_subqueries(|node| {
-        let names = NamePreserver::new(&node);
-        node.map_expressions(|expr| {
-            if !expr.exists(|expr| Ok(unaggregated(expr).is_some()))? {
-                return Ok(Transformed::no(expr));
-            }
-            let name = names.save(&expr);
-            Ok(expr.transform_up(aggregated)?.update_data(|expr| name.restore(expr)))
-        })
-    });
-    Ok(rewritten?.data)
+    replace_expressions(plan, aggregated)
 }
 
 fn unaggregated(expr: &Expr) -> Option<&Subquery> {
@@ -41,15 +31,15 @@ fn unaggregated(expr: &Expr) -> Option<&Subquery> {
     (is_plain && has_one_column && !subquery.outer_ref_columns.is_empty()).then_some(subquery)
 }
 
-fn aggregated(expr: Expr) -> Result<Transformed<Expr>> {
-    let Some(subquery) = unaggregated(&expr) else { return Ok(Transformed::no(expr)) };
+fn aggregated(expr: &Expr) -> Result<Option<Expr>> {
+    let Some(subquery) = unaggregated(expr) else { return Ok(None) };
     let column = Expr::Column(subquery.subquery.schema().qualified_field(0).into());
     let arguments = [first_value(column, Vec::new()), count(lit(1_i64))].into_iter().map(|aggregate| {
         let plan = LogicalPlanBuilder::from(subquery.subquery.clone()).aggregate(Vec::<Expr>::new(), [aggregate])?;
         Ok(Expr::ScalarSubquery(subquery.with_plan(Arc::new(plan.build()?))))
     });
     let only_row = ScalarUDF::from(OnlyRow(Signature::any(2, Volatility::Immutable)));
-    Ok(Transformed::yes(only_row.call(arguments.collect::<Result<_>>()?)))
+    Ok(Some(only_row.call(arguments.collect::<Result<_>>()?)))
 }
 
 /// Takes the value and the count.

@@ -65,3 +65,18 @@ fn a_value_that_names_a_partition_stays_inside_its_folder() {
     assert_eq!(names(&fixture, ""), ["out", "test.db"]);
     assert_eq!(names(&fixture, "out"), ["k=%2F..%2F..%2Fx"]);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_copy_keeps_the_link_and_the_permissions_of_what_it_replaces() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let fixture = Fixture::new();
+    let (private, link) = (fixture.path("private"), fixture.path("link.csv"));
+    fs::write(&private, "old").unwrap();
+    fs::set_permissions(&private, fs::Permissions::from_mode(0o600)).unwrap();
+    symlink(&private, &link).unwrap();
+    fixture.connect().run(&format!("COPY (SELECT 1 AS n) TO '{}'", link.display()));
+    assert!(link.is_symlink());
+    assert_eq!(fs::read_to_string(&private).unwrap(), "n\n1\n");
+    assert_eq!(private.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}
