@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Column;
 use datafusion::common::alias::AliasGenerator;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
@@ -22,20 +23,24 @@ impl AnalyzerRule for BareCorrelations {
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let names = AliasGenerator::new();
-        let rewritten = plan.transform_up_with_subqueries(|node| match node {
-            LogicalPlan::Aggregate(_) => node.transform_up(|below| with_bare_keys(below, &names)),
-            other => Ok(Transformed::no(other)),
+        let rewritten = plan.transform_up_with_subqueries(|node| {
+            let LogicalPlan::Aggregate(aggregate) = &node else { return Ok(Transformed::no(node)) };
+            let groups = aggregate.group_expr.clone();
+            node.transform_up(|below| with_bare_keys(below, &groups, &names))
         });
         Ok(rewritten?.data)
     }
 }
 
-fn with_bare_keys(plan: LogicalPlan, names: &AliasGenerator) -> Result<Transformed<LogicalPlan>> {
+fn with_bare_keys(plan: LogicalPlan, groups: &[Expr], names: &AliasGenerator) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Filter(filter) = &plan else { return Ok(Transformed::no(plan)) };
     let conditions = split_conjunction(&filter.predicate).into_iter().cloned();
     let (mut correlated, own): (Vec<_>, Vec<_>) = conditions.partition(Expr::contains_outer);
     let mut keys = Vec::new();
-    for key in correlated.iter_mut().filter_map(computed_key) {
+    // Grouping by a column that is grouped by already splits nothing.
+    let is_grouped = |column: &Column| groups.iter().any(|group| group.try_as_col() == Some(column));
+    let is_needed = |key: &&mut Expr| !key.column_refs().into_iter().all(is_grouped);
+    for key in correlated.iter_mut().filter_map(computed_key).filter(is_needed) {
         let name = names.next("overspill_key");
         keys.push(std::mem::replace(key, col(&name)).alias(name));
     }
