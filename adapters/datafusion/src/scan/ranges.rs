@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::{Between, BinaryExpr, Expr, Operator};
+use datafusion::logical_expr::{Between, BinaryExpr, Cast, Expr, Operator};
 use datafusion::scalar::ScalarValue;
 
 use super::source::{IndexShape, Source};
@@ -16,6 +17,8 @@ const PAST: u8 = 0xff;
 pub(crate) const ABOVE_ROW_IDS: [u8; 10] = [PAST; 10];
 /// Lists on several columns multiply. Past this, the later columns are left to the filters.
 const MOST_COMBINATIONS: usize = 1 << 14;
+/// Below this, a double holds every integer.
+const EXACT_INTEGERS: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
 fn past(key: &[u8]) -> Vec<u8> {
     [key, &[PAST]].concat()
@@ -115,6 +118,11 @@ impl<'a> ColumnKeys<'a> {
         matches!(expr, Expr::Column(column) if column.name == *self.source.schema().field(self.column).name())
     }
 
+    /// What a `REAL` or an integer column becomes beside a number such as 1.5.
+    fn is_column_as_double(&self, expr: &Expr) -> bool {
+        matches!(expr, Expr::Cast(Cast { expr, field }) if *field.data_type() == DataType::Float64 && self.is_column(expr))
+    }
+
     fn allowed_by_all<'e>(&self, filters: impl IntoIterator<Item = &'e Expr>) -> Option<Vec<KeyRange>> {
         filters.into_iter().filter_map(|filter| self.allowed_by(filter)).reduce(|one, other| intersection(&one, &other))
     }
@@ -130,6 +138,15 @@ impl<'a> ColumnKeys<'a> {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) if self.is_column(right) => {
                 self.compared(op.swap()?, left)
             }
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) if self.is_column_as_double(left) => {
+                self.compared_as_double(*op, right)
+            }
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) if self.is_column_as_double(right) => {
+                self.compared_as_double(op.swap()?, left)
+            }
+            Expr::InList(InList { expr, list, negated: false }) if self.is_column_as_double(expr) => {
+                union(list.iter().map(|value| self.compared_as_double(Operator::Eq, value)))
+            }
             Expr::InList(InList { expr, list, negated: false }) if self.is_column(expr) => {
                 union(list.iter().map(|value| self.compared(Operator::Eq, value)))
             }
@@ -142,6 +159,20 @@ impl<'a> ColumnKeys<'a> {
             _ if self.is_column(filter) => self.compared(Operator::Eq, &Expr::Literal(true.into(), None)),
             _ => None,
         }
+    }
+
+    /// Rounding the bound to the column's type passes over none of its values, so it is enough to include the bound.
+    fn compared_as_double(&self, op: Operator, value: &Expr) -> Option<Vec<KeyRange>> {
+        let value @ ScalarValue::Float64(Some(number)) = value.as_literal()? else { return None };
+        let data_type = self.source.schema().field(self.column).data_type();
+        let is_exact = *data_type == DataType::Float32 || (data_type.is_integer() && number.abs() < EXACT_INTEGERS);
+        let op = match op {
+            _ if !is_exact => return None,
+            Operator::Lt => Operator::LtEq,
+            Operator::Gt => Operator::GtEq,
+            other => other,
+        };
+        self.compared(op, &Expr::Literal(value.cast_to(data_type).ok()?, None))
     }
 
     fn compared(&self, op: Operator, value: &Expr) -> Option<Vec<KeyRange>> {

@@ -30,6 +30,7 @@ fn equality_ranges_and_lists_read_only_their_rows() {
         ("id = 77", "t_pkey", 1),
         ("id BETWEEN 100 AND 109", "t_pkey", 10),
         ("id IN (5, 19999, 20000, -1, 300)", "t_pkey", 3),
+        ("id > 99.5 AND 109.5 > id", "t_pkey", 11),
         ("city = 'c7'", "by_city", 200),
         ("city IN ('c1', 'c2') AND n < 10000", "by_city", 200),
         ("n >= 19990 OR n < 5", "by_n", 15),
@@ -43,6 +44,22 @@ fn equality_ranges_and_lists_read_only_their_rows() {
     }
     assert_has(client.text("EXPLAIN UPDATE t SET note = 'y' WHERE city = 'c7'"), "index=by_city");
     assert_has(client.text("EXPLAIN DELETE FROM t WHERE id = 7"), "index=t_pkey");
+}
+
+#[test]
+fn a_number_with_a_point_uses_the_index_of_a_real_or_a_decimal() {
+    let (_fixture, mut client) = loaded();
+    client.run_all(
+        "CREATE TABLE u (r REAL UNIQUE, price DECIMAL(12, 2) UNIQUE);
+         INSERT INTO u SELECT id / 10.0, id + 12345678.91 FROM t",
+    );
+    // The REAL that is nearest to 0.1 is above it, and the one for 0.7 below.
+    for (filter, read, passing) in
+        [("r > 0.1 AND r < 0.7", 7, "7"), ("r IN (0.1, 0.5, 1.5, 2.5)", 4, "3"), ("price = 12345679.91", 1, "1")]
+    {
+        let sql = format!("SELECT count(*) FROM u WHERE {filter}");
+        assert_eq!((rows_read(&mut client, &sql), &*client.text(&sql)), (read, passing), "{filter}");
+    }
 }
 
 #[test]
