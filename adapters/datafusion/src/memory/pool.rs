@@ -96,6 +96,8 @@ impl BudgetPool {
         let eighths = match Appetite::of(reservation.consumer()) {
             Appetite::Fixed => 8,
             _ if is_within(32) => 8,
+            // It has nothing to spill, so a refusal would fail the query.
+            Appetite::Spilling if reservation.size() == 0 => 8,
             Appetite::Merging if is_within(2 * account.merging_consumers) => 7,
             Appetite::Merging => 6,
             Appetite::Spilling if is_within(account.spilling_consumers + 1) => 5,

@@ -23,9 +23,12 @@ use crate::session::{physical_plan, state_for_retry};
 pub(super) async fn execute(context: &Context<'_>, copy: CopyTo) -> Result<u64> {
     // What went to an object store cannot be taken back.
     let is_local = ListingTableUrl::parse(&copy.output_url)?.scheme() == "file";
-    match write(context, &context.state, copy.clone()).await {
-        Err(error) if is_local => write(context, &state_for_retry(&context.state, error)?, copy).await,
-        outcome => outcome,
+    let mut state = context.state.clone();
+    loop {
+        match write(context, &state, copy.clone()).await {
+            Err(error) if is_local => state = state_for_retry(&state, error)?,
+            outcome => return outcome,
+        }
     }
 }
 

@@ -40,6 +40,7 @@ fn sorts_groups_and_joins_larger_than_memory_run_beside_a_transaction() {
     client.run_all(&format!("BEGIN; CREATE TABLE t AS {}", wide_rows()));
     let sorted = client.rows("SELECT k, v FROM t ORDER BY k");
     assert!(sorted.iter().map(|row| row[0].parse::<u32>().unwrap()).eq(0..50_000));
+    assert_eq!(client.rows("SELECT k, v FROM t ORDER BY k LIMIT 2 OFFSET 49000"), sorted[49_000..49_002]);
     assert_eq!(client.text("SELECT count(*), max(n) FROM (SELECT count(*) AS n FROM t GROUP BY v)"), "50000 1");
     assert_eq!(client.text("SELECT count(*) FROM t a JOIN t b ON a.v = b.v WHERE a.k <= b.k"), "50000");
     let copy = format!(
@@ -56,6 +57,14 @@ fn sorts_groups_and_joins_larger_than_memory_run_beside_a_transaction() {
     fixture.budget().wait_for_background();
     assert!(fixture.budget().usage().peak_memory_bytes() <= 16 * MIB);
     assert_eq!(client.connection.context().runtime_env().memory_pool.reserved(), 0);
+}
+
+#[test]
+fn a_join_on_short_texts_runs_in_the_least_memory() {
+    let fixture = Fixture::with_memory(4 * MIB);
+    let mut client = fixture.connect();
+    client.run("CREATE TABLE t AS SELECT value AS k, repeat('x', 40) || value AS v FROM generate_series(1, 40000)");
+    assert_eq!(client.text("SELECT count(*), max(a.k - b.k) FROM t a JOIN t b ON a.v = b.v"), "40000 0");
 }
 
 fn plain_context(budget: &Budget) -> SessionContext {
