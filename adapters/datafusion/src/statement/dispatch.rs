@@ -11,11 +11,13 @@ use datafusion::sql::sqlparser::ast::{self, ObjectType};
 use super::change::{self, Change, one_row};
 use super::context::{Context, Host};
 use super::control::Control;
+use super::depth::check_depth;
 use super::output::Output;
 use super::{query, schema};
 use crate::session::{Turn, run};
 
-pub(crate) async fn execute(host: &Host, statement: Statement, parameters: ParamValues) -> Result<Output> {
+pub(crate) async fn execute(host: &Host, mut statement: Statement, parameters: ParamValues) -> Result<Output> {
+    check_depth(&mut statement)?;
     if let Statement::Statement(statement) = &statement
         && let Some(control) = Control::of(host, statement)?
     {

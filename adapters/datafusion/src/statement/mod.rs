@@ -12,6 +12,7 @@ mod change;
 mod context;
 mod control;
 mod copy;
+mod depth;
 mod dispatch;
 mod external;
 mod ignored;

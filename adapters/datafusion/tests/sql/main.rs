@@ -4,6 +4,7 @@ mod cancellation;
 mod collections;
 mod command;
 mod connections;
+mod depth;
 mod differential;
 mod files;
 mod formats;

@@ -21,6 +21,11 @@ fn each_format_keeps_values_apart() {
 }
 
 #[test]
+fn a_row_of_one_null_is_no_blank_line() {
+    Folder::new().sql("SELECT * FROM (VALUES (1), (NULL), (3)) AS t (n)").prints("n\n1\n\"\"\n3\n");
+}
+
+#[test]
 fn a_table_shows_control_characters_and_json_keeps_columns_of_one_name() {
     let folder = Folder::new();
     folder.run(&["-c", "SELECT chr(27) || '[2J' AS x", "--format", "table"]).prints("x\n---------\n\\u{1b}[2J\n");

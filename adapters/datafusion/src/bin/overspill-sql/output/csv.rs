@@ -30,7 +30,9 @@ impl Csv {
     fn write_row(&self, cells: &[Option<String>], out: &mut dyn Write) -> Result<(), Failure> {
         let cells: Vec<_> =
             cells.iter().map(|cell| cell.as_deref().map(|text| self.cell(text)).unwrap_or_default()).collect();
-        Ok(writeln!(out, "{}", cells.join(","))?)
+        let line = cells.join(",");
+        // Readers skip a blank line, which would lose a row of one NULL.
+        Ok(writeln!(out, "{}", if line.is_empty() { "\"\"" } else { &line })?)
     }
 
     fn cell(&self, text: &str) -> String {
