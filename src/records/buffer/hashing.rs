@@ -74,9 +74,9 @@ impl Buffer {
         let stays_lazy = passed_bytes <= (MOST_PASSES * arena_bytes).min(self.full_bytes);
         let is_due = |lane: &Lane| !lane.is_hashed && (!stays_lazy || lane.is_wanted.load(Relaxed));
         let keys = self.lanes.iter().filter(|lane| is_due(lane)).map(|lane| lane.keys as usize).sum();
-        if let Some(capacity) = self.table.grown_capacity(keys) {
-            match Slab::<u64>::cost(capacity).saturating_sub(self.funds.credit) {
-                0 => self.grow_table(capacity),
+        if let Some(words) = self.table.grown_words(keys) {
+            match Slab::<u64>::cost(words).saturating_sub(self.funds.credit) {
+                0 => self.grow_table(words),
                 lacking => return Err(lacking),
             }
         }

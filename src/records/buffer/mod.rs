@@ -199,9 +199,9 @@ impl Buffer {
         }
         self.hash_wanted_lanes()?;
         let is_new = self.table.memory_bytes() == 0;
-        let capacity = self.table.grown_capacity(writes.len() + if is_new { self.expected_keys } else { 0 });
+        let table_words = self.table.grown_words(writes.len() + if is_new { self.expected_keys } else { 0 });
         let mut needed = writes.len() * (order::BYTES_PER_KEY + LANE_BYTES) + usize::from(is_new) * FIXED_BYTES;
-        needed += long_bytes + capacity.map_or(0, Slab::<u64>::cost);
+        needed += long_bytes + table_words.map_or(0, Slab::<u64>::cost);
         if chunk_bytes > self.arena.room() {
             let sizes = writes.clone().map(|write| record_bytes(write.key.len(), write.change.value_len()));
             needed += self.arena.growth(sizes);
@@ -209,9 +209,9 @@ impl Buffer {
         if needed > self.funds.credit {
             return Err(needed - self.funds.credit);
         }
-        if let Some(capacity) = capacity {
+        if let Some(words) = table_words {
             self.funds.spend(usize::from(is_new) * FIXED_BYTES);
-            self.grow_table(capacity);
+            self.grow_table(words);
         }
         // Counts are written last, so their latest versions load while the other records are copied.
         writes
@@ -225,10 +225,10 @@ impl Buffer {
     }
 
     /// The caller has seen to it that the funds suffice.
-    fn grow_table(&mut self, capacity: usize) {
-        self.funds.spend(Slab::<u64>::cost(capacity));
+    fn grow_table(&mut self, words: usize) {
+        self.funds.spend(Slab::<u64>::cost(words));
         self.funds.refund(self.table.memory_bytes());
-        self.table.grow(capacity);
+        self.table.grow(words);
     }
 
     #[inline(always)]
@@ -241,7 +241,7 @@ impl Buffer {
         lane.has_had_deletions |= change.is_deletion();
         let may_be_here = is_unordered && (lane.has_had_deletions || !is_insert);
         let hash = lane.is_hashed.then(|| write.hash());
-        let found = hash.filter(|_| may_be_here).map(|hash| self.find(hash, id, key));
+        let found = hash.filter(|&hash| may_be_here && self.table.may_have(hash)).map(|hash| self.find(hash, id, key));
         let (position, latest) = found.map_or((None, None), |(position, latest)| (Some(position), latest));
         let count_bytes;
         let value = match change {
@@ -332,7 +332,8 @@ impl Buffer {
     pub(super) fn get(&self, space: Space, key: &[u8], hash: u32, bound: Moment) -> Lookup<&[u8]> {
         let lane = self.lane_of(space).filter(|&lane| wide_key_prefix(key) <= self.lanes[lane as usize].highest);
         let latest = lane.and_then(|lane| match self.lanes[lane as usize].is_hashed {
-            true => self.find(hash, lane, key).1,
+            true if self.table.may_have(hash) => self.find(hash, lane, key).1,
+            true => None,
             false => self.find_in_order(lane, key),
         });
         let version = latest.and_then(|latest| self.arena.version_before(latest, self.offset_of(bound)));

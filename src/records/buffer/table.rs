@@ -1,17 +1,25 @@
 //! A buffer's hash table, from a key's hash to its latest record. Open addressing with linear probing.
+//!
+//! The cells of a large table are seldom in the processor's cache, and most keys that are written or probed are new. So
+//! each key also sets two bits in a filter, which is small enough to stay there. A key whose bits are not both set is
+//! known to be new, and nobody waits for its cell.
 
 use super::arena::Offset;
 use crate::budget::{Slab, prefetch_address};
 
 const WAITING: usize = 8;
-const HUGE_PAGE_CELLS: usize = (2 << 20) / size_of::<Cell>();
+/// One word in so many belongs to the filter. That is at least six bits for each key.
+const FILTER_SHARE: usize = 16;
+const HUGE_PAGE_WORDS: usize = (2 << 20) / size_of::<u64>();
 
 /// The hash above the offset plus one, or 0 when vacant. Growing never has to look at a key.
 type Cell = u64;
 
 #[derive(Default)]
 pub(super) struct HashTable {
-    cells: Slab<Cell>,
+    /// The cells, and then the filter. A removed key leaves its bits behind.
+    words: Slab<u64>,
+    capacity: usize,
     len: usize,
     /// Keys that were known to be new, until their place has reached the cache.
     waiting: [Cell; WAITING],
@@ -75,29 +83,52 @@ impl HashTable {
 
     #[inline]
     pub(super) fn memory_bytes(&self) -> usize {
-        Slab::<Cell>::cost(self.cells.len())
+        Slab::<u64>::cost(self.words.len())
     }
 
-    /// The capacity that `more` keys call for, if it is not the present one.
+    /// The number of words that `more` keys call for, if it is not the present one.
     #[inline]
-    pub(super) fn grown_capacity(&self, more: usize) -> Option<usize> {
+    pub(super) fn grown_words(&self, more: usize) -> Option<usize> {
         let keys = self.len + more;
-        (3 * keys > 2 * self.cells.len()).then(|| match (2 * keys).max(2 * self.cells.len()).max(16) {
+        (3 * keys > 2 * self.capacity).then(|| match (2 * keys).max(2 * self.words.len()).max(FILTER_SHARE) {
             // Whole huge pages, since a prefetch stalls until its page is found.
-            capacity if capacity >= HUGE_PAGE_CELLS / 4 * 3 => (capacity / 16 * 13).next_multiple_of(HUGE_PAGE_CELLS),
-            capacity => capacity,
+            words if words >= HUGE_PAGE_WORDS / 4 * 3 => (words / 16 * 13).next_multiple_of(HUGE_PAGE_WORDS),
+            words => words,
         })
     }
 
-    pub(super) fn grow(&mut self, capacity: usize) {
-        let old = std::mem::replace(&mut self.cells, Slab::populated(capacity));
-        let cells = &mut *self.cells;
-        old.iter().filter(|&&cell| cell != 0).for_each(|&cell| place(cells, cell));
+    pub(super) fn grow(&mut self, words: usize) {
+        let old = std::mem::replace(&mut self.words, Slab::populated(words));
+        let old_capacity = std::mem::replace(&mut self.capacity, words - words / FILTER_SHARE);
+        for &cell in old[..old_capacity].iter().filter(|&&cell| cell != 0) {
+            place(&mut self.words[..self.capacity], cell);
+            self.add_to_filter((cell >> 32) as u32);
+        }
+        self.waiting_hashes.into_iter().for_each(|hash| self.add_to_filter(hash));
+    }
+
+    /// The position of a hash's word in the filter, and its bits there.
+    #[inline]
+    fn filter_bits(&self, hash: u32) -> (usize, u64) {
+        (self.capacity + home(hash, self.words.len() - self.capacity), 1 << (hash % 64) | 1 << (hash / 64 % 64))
+    }
+
+    #[inline]
+    fn add_to_filter(&mut self, hash: u32) {
+        let (position, bits) = self.filter_bits(hash);
+        self.words[position] |= bits;
+    }
+
+    /// False for most keys that are not there, and for none that is. The table must have a capacity.
+    #[inline]
+    pub(super) fn may_have(&self, hash: u32) -> bool {
+        let (position, bits) = self.filter_bits(hash);
+        self.words[position] & bits == bits
     }
 
     #[inline]
     pub(super) fn hint(&self) -> TableHint {
-        TableHint { address: self.cells.as_ptr().addr(), capacity: self.cells.len() }
+        TableHint { address: self.words.as_ptr().addr(), capacity: self.capacity }
     }
 
     /// The first answer of `check` among the records with this hash. The table must have a capacity.
@@ -105,7 +136,7 @@ impl HashTable {
     pub(super) fn find<T>(&self, hash: u32, check: impl Fn(Offset) -> Option<T>) -> (Position, Option<T>) {
         let answer =
             |cell: Cell| if (cell >> 32) as u32 == hash && cell != 0 { check(cell as Offset - 1) } else { None };
-        let cells = &*self.cells;
+        let cells = &self.words[..self.capacity];
         let mut position = home(hash, cells.len());
         while cells[position] != 0 {
             if let Some(found) = answer(cells[position]) {
@@ -125,10 +156,13 @@ impl HashTable {
     #[inline]
     pub(super) fn set(&mut self, position: Position, hash: u32, offset: Offset) {
         let slot = match position {
-            Position::Cell(position) => &mut self.cells[position],
+            Position::Cell(position) => &mut self.words[position],
             Position::Waiting(position) => &mut self.waiting[position],
         };
-        self.len += usize::from(std::mem::replace(slot, cell(hash, offset)) == 0);
+        if std::mem::replace(slot, cell(hash, offset)) == 0 {
+            self.len += 1;
+            self.add_to_filter(hash);
+        }
     }
 
     /// Adds a key that is known not to be there, without waiting for memory.
@@ -136,11 +170,12 @@ impl HashTable {
     pub(super) fn add(&mut self, hash: u32, offset: Offset) {
         self.hint().prefetch(hash);
         self.len += 1;
+        self.add_to_filter(hash);
         self.next_waiting = (self.next_waiting + 1) % WAITING;
         self.waiting_hashes[self.next_waiting] = hash;
         let oldest = std::mem::replace(&mut self.waiting[self.next_waiting], cell(hash, offset));
         if oldest != 0 {
-            place(&mut self.cells, oldest);
+            place(&mut self.words[..self.capacity], oldest);
         }
     }
 
@@ -150,8 +185,7 @@ impl HashTable {
             Position::Cell(position) => position,
             Position::Waiting(position) => return self.waiting[position] = 0,
         };
-        let cells = &mut *self.cells;
-        let capacity = cells.len();
+        let (cells, capacity) = (&mut *self.words, self.capacity);
         // Later cells move back, unless that would put them before their home.
         let mut position = following(hole, capacity);
         while cells[position] != 0 {
@@ -163,5 +197,30 @@ impl HashTable {
             position = following(position, capacity);
         }
         cells[hole] = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_filter_admits_every_key_and_spares_most_new_ones_a_probe() {
+        let (mut table, mut random, mut hashes) = (HashTable::default(), fastrand::Rng::with_seed(7), Vec::new());
+        for offset in 0..50_000 {
+            if let Some(words) = table.grown_words(1) {
+                let admitted = (0..1000).filter(|_| offset > 1000 && table.may_have(random.u32(..))).count();
+                assert!(admitted < 120, "{admitted} of 1,000 new keys pass the filter of a full table");
+                table.grow(words);
+                assert!(hashes.iter().all(|&hash| table.may_have(hash)));
+            }
+            let hash = random.u32(..);
+            match random.bool() {
+                true => table.add(hash, offset),
+                false => table.set(table.find(hash, |_| None::<()>).0, hash, offset),
+            }
+            assert!(table.may_have(hash));
+            hashes.push(hash);
+        }
     }
 }
