@@ -131,6 +131,8 @@ impl<S: Sink> FrameWriter<S> {
         header.copy_from_slice(&extent.payload_len.to_le_bytes()[..header_len]);
         self.cipher.protect(offset, payload, frame)?;
         self.advance(total)?;
+        // The cipher waits until its frame is copied, so the next frame's place loads while that block is built.
+        self.buffer[self.buffered..].iter().take(total).step_by(64).take(PREFETCHED_LINES).map(Some).for_each(prefetch);
         Ok(extent)
     }
 
