@@ -16,6 +16,7 @@ const LEAST_MAPPED_BYTES: usize = 32 << 10;
 pub(crate) struct Slab<T> {
     /// Into `storage`. Going through the enum for every access was measured at a twentieth of a write's instructions.
     items: NonNull<[T]>,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     storage: Storage<T>,
 }
 
