@@ -1,5 +1,7 @@
 //! Long chains in one statement.
 
+use std::thread;
+
 use datafusion_overspill::error_kind;
 use overspill::ErrorKind;
 
@@ -20,9 +22,11 @@ fn a_chain_runs_up_to_the_limit_and_is_refused_far_past_it() {
     let fixture = Fixture::new();
     let mut client = fixture.connect();
     client.run("CREATE TABLE t AS SELECT 1 AS n");
-    for sql in chains(250) {
-        assert_eq!(client.text(&sql), "1");
-    }
+    // Unoptimised, DataFusion needs the stack of a main thread for this.
+    thread::scope(|scope| {
+        let run = || chains(250).iter().for_each(|sql| assert_eq!(client.text(sql), "1"));
+        thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, run).unwrap();
+    });
     let joins = format!("SELECT 1 FROM t{}", " CROSS JOIN t".repeat(300));
     for sql in chains(30_000).into_iter().chain([joins]) {
         for statement in [format!("EXPLAIN {sql}"), format!("INSERT INTO t {sql}")] {
