@@ -39,13 +39,11 @@ async fn start(state: &SessionState, plan: &LogicalPlan) -> Result<SendableRecor
     }
     // Those take in their rows before they give one, and until the first row nobody can tell that a plan was replaced.
     let first = batches.by_ref().try_filter(|batch| future::ready(batch.num_rows() > 0)).next().await;
-    match first {
-        Some(Err(error)) => Err(error),
-        Some(Ok(_)) => {
-            Ok(Box::pin(RecordBatchStreamAdapter::new(batches.schema(), stream::iter(first).chain(batches))))
-        }
-        None => Ok(Box::pin(RecordBatchStreamAdapter::new(batches.schema(), stream::empty()))),
-    }
+    let schema = batches.schema();
+    Ok(match first.transpose()? {
+        Some(first) => Box::pin(RecordBatchStreamAdapter::new(schema, stream::iter([Ok(first)]).chain(batches))),
+        None => Box::pin(RecordBatchStreamAdapter::new(schema, stream::empty())),
+    })
 }
 
 pub(crate) async fn physical_plan(state: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
