@@ -13,13 +13,10 @@ pub(crate) fn replace_expressions(
     let rewritten = plan.transform_up_with_subqueries(|node| {
         let names = NamePreserver::new(&node);
         node.map_expressions(|expr| {
-            if !expr.exists(|expr| Ok(replacement(expr)?.is_some()))? {
-                return Ok(Transformed::no(expr));
-            }
             let name = names.save(&expr);
             let replaced =
-                expr.transform_up(|expr| Ok(replacement(&expr)?.map_or(Transformed::no(expr), Transformed::yes)));
-            Ok(replaced?.update_data(|expr| name.restore(expr)))
+                expr.transform_up(|expr| Ok(replacement(&expr)?.map_or(Transformed::no(expr), Transformed::yes)))?;
+            Ok(if replaced.transformed { replaced.update_data(|expr| name.restore(expr)) } else { replaced })
         })
     });
     Ok(rewritten?.data)
