@@ -20,7 +20,7 @@ pub(crate) use catalog::overlay;
 pub(crate) use correlation::BareCorrelations;
 pub(crate) use decimals::ExactDecimals;
 pub(crate) use rewrite::replace_expressions;
-pub(crate) use run::{physical_plan, run, state_for_retry};
+pub(crate) use run::{physical_plan, run, with_retries};
 pub(crate) use tables::{Stored, TARGET, Tables};
 pub(crate) use transaction::{Access, OpenTransaction, TransactionSlot, commit};
 pub(crate) use turn::Turn;

@@ -20,17 +20,25 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 
 /// `plan` writes nothing.
 pub(crate) async fn run(state: &SessionState, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
+    with_retries(state, |state| start(state, plan)).await
+}
+
+/// An `attempt` that fails must leave nothing behind. It is no `AsyncFn`, which would keep a statement from being `Send`.
+pub(crate) async fn with_retries<'s, T, F: Future<Output = Result<T>>>(
+    state: &'s SessionState,
+    attempt: impl Fn(Cow<'s, SessionState>) -> F,
+) -> Result<T> {
     let mut state = Cow::Borrowed(state);
     loop {
-        match start(&state, plan).await {
+        match attempt(state.clone()).await {
             Err(error) => state = Cow::Owned(state_for_retry(&state, error)?),
-            started => return started,
+            outcome => return outcome,
         }
     }
 }
 
-async fn start(state: &SessionState, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
-    let physical = physical_plan(state, plan).await?;
+async fn start(state: Cow<'_, SessionState>, plan: &LogicalPlan) -> Result<SendableRecordBatchStream> {
+    let physical = physical_plan(&state, plan).await?;
     let holds_rows =
         physical.exists(|node| Ok(node.is::<HashJoinExec>() || node.is::<SortExec>() || node.is::<AggregateExec>()))?;
     let mut batches = execute_stream(physical, state.task_ctx())?;
@@ -79,7 +87,7 @@ fn with_whole_sorts(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPla
 }
 
 /// Settings that need less memory, or `error` if they would not help.
-pub(crate) fn state_for_retry(state: &SessionState, error: DataFusionError) -> Result<SessionState> {
+fn state_for_retry(state: &SessionState, error: DataFusionError) -> Result<SessionState> {
     if !matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) {
         return Err(error);
     }

@@ -1,6 +1,7 @@
 //! COPY ... TO. When a query fails, DataFusion still finishes its file, in place of one that was there. So local files
 //! are written into a hidden folder beside their target, and moved once all are whole.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -17,28 +18,24 @@ use url::Url;
 
 use super::context::Context;
 use crate::blocking;
-use crate::session::{physical_plan, state_for_retry};
+use crate::session::{physical_plan, with_retries};
 
 /// Says how many rows it wrote.
 pub(super) async fn execute(context: &Context<'_>, copy: CopyTo) -> Result<u64> {
     // What went to an object store cannot be taken back.
-    let is_local = ListingTableUrl::parse(&copy.output_url)?.scheme() == "file";
-    let mut state = context.state.clone();
-    loop {
-        match write(context, &state, copy.clone()).await {
-            Err(error) if is_local => state = state_for_retry(&state, error)?,
-            outcome => return outcome,
-        }
+    if ListingTableUrl::parse(&copy.output_url)?.scheme() != "file" {
+        return write(context, Cow::Borrowed(&context.state), copy).await;
     }
+    with_retries(&context.state, |state| write(context, state, copy.clone())).await
 }
 
-async fn write(context: &Context<'_>, state: &SessionState, mut copy: CopyTo) -> Result<u64> {
+async fn write(context: &Context<'_>, state: Cow<'_, SessionState>, mut copy: CopyTo) -> Result<u64> {
     let (target, database) = (copy.output_url.clone(), context.host.database.clone());
     let draft = blocking::spawn(move || Draft::of(&target, database.path())).await?;
     if let Some(draft) = &draft {
         copy.output_url = draft.url.to_string();
     }
-    let counts = collect(physical_plan(state, &LogicalPlan::Copy(copy)).await?, state.task_ctx()).await?;
+    let counts = collect(physical_plan(&state, &LogicalPlan::Copy(copy)).await?, state.task_ctx()).await?;
     blocking::spawn(move || draft.map_or(Ok(()), Draft::publish)).await?;
     counts.iter().map(|batch| Ok(as_uint64_array(batch.column(0))?.values().iter().sum::<u64>())).sum()
 }
