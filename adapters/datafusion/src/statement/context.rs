@@ -111,8 +111,8 @@ impl<'h> Context<'h> {
         self.target_if_any(&name).await?.map_or_else(|| plan_err!("there is no table {name:?}"), Ok)
     }
 
-    pub(super) async fn plan(&self, statement: Statement) -> Result<LogicalPlan> {
-        refuse_ignored_clauses(&statement)?;
+    pub(super) async fn plan(&self, mut statement: Statement) -> Result<LogicalPlan> {
+        refuse_ignored_clauses(&mut statement)?;
         let plan = self.state.statement_to_plan(statement).await?;
         aggregate_scalar_subqueries(match &self.parameters {
             ParamValues::List(values) if values.is_empty() => plan,

@@ -7,23 +7,22 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::error::Result;
-use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
-use datafusion::sql::sqlparser::ast::{Expr, Query, Select, SetExpr, Value, Values, VisitMut, VisitorMut};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{Expr, Query, Select, SetExpr, Value, Values, VisitorMut};
 use overspill::ErrorKind;
 
+use super::syntax::visit;
 use crate::error::refusal;
 
 const MOST_LEVELS: usize = 256;
 
 /// After an error, `statement` is fit only to be dropped.
 pub(super) fn check_depth(statement: &mut Statement) -> Result<()> {
+    if let Statement::Explain(explain) = statement {
+        return check_depth(&mut explain.statement);
+    }
     let mut gauge = Gauge::default();
-    let _ = match statement {
-        Statement::Statement(statement) => statement.visit(&mut gauge),
-        Statement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => query.visit(&mut gauge),
-        Statement::Explain(explain) => return check_depth(&mut explain.statement),
-        _ => return Ok(()),
-    };
+    let ControlFlow::Continue(()) = visit(statement, &mut gauge);
     if !gauge.is_too_deep {
         return Ok(());
     }

@@ -3,31 +3,29 @@
 use std::ops::ControlFlow;
 
 use datafusion::error::{DataFusionError, Result};
-use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
-use datafusion::sql::sqlparser::ast::{Query, TableFactor, Visit, Visitor};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{Query, TableFactor, VisitorMut};
 
-pub(super) fn refuse_ignored_clauses(statement: &Statement) -> Result<()> {
-    let found = match statement {
-        Statement::Statement(statement) => statement.visit(&mut Finder),
-        Statement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => query.visit(&mut Finder),
-        _ => return Ok(()),
-    };
+use super::syntax::visit;
+
+pub(super) fn refuse_ignored_clauses(statement: &mut Statement) -> Result<()> {
+    let found = visit(statement, &mut Finder);
     found.break_value().map_or(Ok(()), |clause| Err(DataFusionError::NotImplemented(clause.to_owned())))
 }
 
 struct Finder;
 
-impl Visitor for Finder {
+impl VisitorMut for Finder {
     type Break = &'static str;
 
-    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<Self::Break> {
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
         match query.locks.is_empty() {
             true => ControlFlow::Continue(()),
             false => ControlFlow::Break("FOR UPDATE or FOR SHARE, since nothing locks; use SERIALIZABLE"),
         }
     }
 
-    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<Self::Break> {
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Self::Break> {
         match table {
             TableFactor::Table { sample: Some(_), .. } | TableFactor::Derived { sample: Some(_), .. } => {
                 ControlFlow::Break("TABLESAMPLE; filter by random()")

@@ -20,6 +20,7 @@ mod output;
 mod query;
 mod schema;
 mod subqueries;
+mod syntax;
 
 pub(crate) use context::{Context, Host};
 pub(crate) use dispatch::execute;

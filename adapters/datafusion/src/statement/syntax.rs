@@ -1,0 +1,15 @@
+//! Finding the SQL parser's tree inside one of DataFusion's statements.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
+use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
+
+/// Does not look inside `EXPLAIN`.
+pub(super) fn visit<V: VisitorMut>(statement: &mut Statement, visitor: &mut V) -> ControlFlow<V::Break> {
+    match statement {
+        Statement::Statement(statement) => statement.visit(visitor),
+        Statement::CopyTo(CopyToStatement { source: CopyToSource::Query(query), .. }) => query.visit(visitor),
+        _ => ControlFlow::Continue(()),
+    }
+}
