@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, SyncSender, channel, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, channel, sync_channel};
 use std::time::Duration;
 
 use super::args::{Format, OnEmptyFile};
@@ -14,15 +14,27 @@ use super::csv::CsvReader;
 use super::json::JsonReader;
 use super::window::Window;
 use super::{Context, Declared, Row, RowReader, Unknown, source};
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, interrupt};
+use crate::output::Progress;
 
 const BATCH_BYTES: usize = 256 << 10;
 const BATCHES_QUEUED: usize = 2;
 /// A row that grew past this is not kept for reuse.
 const REUSED_ROW_BYTES: usize = 16 << 10;
 
-pub enum Event {
+/// Where the rows go.
+pub trait Destination {
     /// What the flags mean. Comes once, before any row.
+    fn declare(&mut self, declared: Declared) -> Result<()>;
+
+    /// `file` is the file's place in the list.
+    fn add(&mut self, file: usize, row: &mut Row) -> Result<()>;
+
+    /// For the progress bar.
+    fn rows_taken(&self) -> u64;
+}
+
+enum Event {
     Declared(Declared),
     Warning(String),
     Rows(Batch),
@@ -30,48 +42,47 @@ pub enum Event {
     End(Box<Context>),
 }
 
-pub struct Batch {
-    /// The file's place in the list.
-    pub file: usize,
-    pub rows: Vec<Row>,
+struct Batch {
+    file: usize,
+    rows: Vec<Row>,
 }
 
-pub struct Feed {
-    events: Receiver<Result<Event>>,
-    used: Sender<Batch>,
-    bytes_read: Arc<AtomicU64>,
-}
-
-impl Feed {
-    /// The thread ends by itself once the feed is dropped.
-    pub fn start(files: Vec<PathBuf>, context: Context) -> Result<Self> {
-        let ((sender, events), (used, reusable)) = (sync_channel(BATCHES_QUEUED), channel());
-        let bytes_read = Arc::<AtomicU64>::default();
-        let reader =
-            Reader { context, events: sender.clone(), reusable, bytes_read: bytes_read.clone(), announced: false };
-        std::thread::Builder::new()
-            .name("reader".to_owned())
-            .spawn(move || drop(sender.send(reader.read_all(&files))))
-            .map_err(|error| Failure::new(format_args!("could not start a thread: {error}")))?;
-        Ok(Self { events, used, bytes_read })
-    }
-
-    /// The next event, or `None` after a short wait.
-    pub fn poll(&self) -> Result<Option<Event>> {
-        match self.events.recv_timeout(Duration::from_millis(50)) {
-            Ok(event) => event.map(Some),
-            Err(RecvTimeoutError::Timeout) => Ok(None),
-            Err(RecvTimeoutError::Disconnected) => Err(Failure::new("the thread that reads the files has stopped")),
+/// Gives `destination` every row of `files`, which have `input_bytes` before decompression. After a failure, the reading
+/// thread ends by itself.
+pub fn feed(
+    files: &[PathBuf],
+    input_bytes: u64,
+    context: Context,
+    destination: &mut impl Destination,
+    progress: &Progress,
+) -> Result<Context> {
+    let ((sender, events), (used, reusable)) = (sync_channel(BATCHES_QUEUED), channel());
+    let (files, bytes_read) = (files.to_vec(), Arc::<AtomicU64>::default());
+    let reader = Reader { context, events: sender.clone(), reusable, bytes_read: bytes_read.clone(), announced: false };
+    std::thread::Builder::new()
+        .name("reader".to_owned())
+        .spawn(move || drop(sender.send(reader.read_all(&files))))
+        .map_err(|error| Failure::new(format_args!("could not start a thread: {error}")))?;
+    loop {
+        interrupt::check()?;
+        let event = match events.recv_timeout(Duration::from_millis(50)) {
+            Ok(event) => event?,
+            Err(RecvTimeoutError::Timeout) => continue,
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(Failure::new("the thread that reads the files has stopped"));
+            }
+        };
+        match event {
+            Event::Declared(declared) => destination.declare(declared)?,
+            Event::Warning(warning) => progress.say(format_args!("warning: {warning}")),
+            Event::Rows(mut batch) => {
+                batch.rows.iter_mut().try_for_each(|row| destination.add(batch.file, row))?;
+                let _ = used.send(batch);
+                progress.advance(bytes_read.load(Ordering::Relaxed), input_bytes);
+                progress.show_rows(destination.rows_taken());
+            }
+            Event::End(context) => return Ok(*context),
         }
-    }
-
-    pub fn give_back(&self, batch: Batch) {
-        let _ = self.used.send(batch);
-    }
-
-    /// Before decompression.
-    pub fn bytes_read(&self) -> u64 {
-        self.bytes_read.load(Ordering::Relaxed)
     }
 }
 

@@ -27,7 +27,7 @@ use overspill::{Document, FieldPath};
 use self::args::can_delimit;
 pub use self::args::{InputArgs, OnEmptyFile};
 pub use self::bad_rows::{BadRowArgs, BadRows};
-pub use self::feed::{Event, Feed, file_name, input_bytes};
+pub use self::feed::{Destination, feed, file_name, input_bytes};
 use self::window::Window;
 use crate::failure::Result;
 use crate::names::FieldNames;

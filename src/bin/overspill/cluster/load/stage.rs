@@ -11,8 +11,8 @@ use overspill::{Budget, CancelToken, ErrorKind, FieldPath, Lookup, Records};
 
 use super::super::VALUE_LIMIT_BYTES;
 use super::{Args, OnConflict};
-use crate::failure::{Result, interrupt};
-use crate::input::{BadRows, Context, Declared, Event, Feed, Row, file_name};
+use crate::failure::Result;
+use crate::input::{BadRows, Context, Declared, Destination, Row, feed, file_name};
 use crate::names::FieldNames;
 use crate::output::{Progress, quoted, write_json};
 
@@ -87,22 +87,8 @@ impl<'a> Stage<'a> {
             declared: Declared::default(),
             notes: Vec::new(),
         };
-        let feed = Feed::start(self.args.files.clone(), context)?;
-        let context = loop {
-            interrupt::check()?;
-            match feed.poll()? {
-                Some(Event::Declared(declared)) => self.unseen = declared.unseen,
-                Some(Event::Warning(warning)) => self.progress.say(format_args!("warning: {warning}")),
-                Some(Event::Rows(batch)) => {
-                    batch.rows.iter().try_for_each(|row| self.add(batch.file, row))?;
-                    feed.give_back(batch);
-                    self.progress.advance(feed.bytes_read(), input_bytes.unwrap_or(0));
-                    self.progress.show_rows(self.tally.documents);
-                }
-                Some(Event::End(context)) => break context,
-                None => {}
-            }
-        };
+        let (args, progress) = (self.args, self.progress);
+        let context = feed(&args.files, input_bytes.unwrap_or(0), context, &mut self, progress)?;
         if let Some(field) = self.unseen.first().filter(|_| self.tally.documents > 0) {
             context.known.resolve(field.as_str())?;
         }
@@ -110,7 +96,27 @@ impl<'a> Stage<'a> {
         Ok((self.records, self.tally))
     }
 
-    fn add(&mut self, file: usize, row: &Row) -> Result<()> {
+    fn repeat(&self, file: usize, row: &Row, earlier: &[u8]) -> String {
+        let number = |bytes: &[u8]| bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte));
+        let (other, line) = earlier[..ORIGIN_BYTES].split_at(size_of::<u32>());
+        let other = Some(number(other) as usize).filter(|other| *other != file);
+        let other = other.map_or(String::new(), |other| format!(" of {}", file_name(&self.args.files[other])));
+        format!("the ID {} repeats that of line {}{other}", quoted(&row.id), number(line))
+    }
+
+    fn reject(&mut self, file: usize, row: &Row, cause: &str) -> Result<()> {
+        self.tally.rejected += 1;
+        self.bad_rows.reject(file, row, cause, self.progress)
+    }
+}
+
+impl Destination for Stage<'_> {
+    fn declare(&mut self, declared: Declared) -> Result<()> {
+        self.unseen = declared.unseen;
+        Ok(())
+    }
+
+    fn add(&mut self, file: usize, row: &mut Row) -> Result<()> {
         if let Some(problem) = &row.problem {
             return self.reject(file, row, problem);
         }
@@ -151,16 +157,7 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
-    fn repeat(&self, file: usize, row: &Row, earlier: &[u8]) -> String {
-        let number = |bytes: &[u8]| bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte));
-        let (other, line) = earlier[..ORIGIN_BYTES].split_at(size_of::<u32>());
-        let other = Some(number(other) as usize).filter(|other| *other != file);
-        let other = other.map_or(String::new(), |other| format!(" of {}", file_name(&self.args.files[other])));
-        format!("the ID {} repeats that of line {}{other}", quoted(&row.id), number(line))
-    }
-
-    fn reject(&mut self, file: usize, row: &Row, cause: &str) -> Result<()> {
-        self.tally.rejected += 1;
-        self.bad_rows.reject(file, row, cause, self.progress)
+    fn rows_taken(&self) -> u64 {
+        self.tally.documents
     }
 }

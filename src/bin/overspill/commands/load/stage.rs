@@ -9,8 +9,8 @@ use super::origins::Origins;
 use super::{Args, OnConflict, replace};
 use crate::collection::{Schema, describe_key, ensure_index, field_names, holder};
 use crate::database::Writing;
-use crate::failure::{Failure, Result, interrupt};
-use crate::input::{BadRows, Context, Declared, Event, Feed, OnEmptyFile, Row, file_name};
+use crate::failure::{Failure, Result};
+use crate::input::{BadRows, Context, Declared, Destination, OnEmptyFile, Row, feed, file_name};
 use crate::names::{list, unknown};
 use crate::output::{Progress, quoted};
 use crate::types::Type;
@@ -67,26 +67,22 @@ pub fn stage(
         declared: Declared::with_id(id),
         notes: Vec::new(),
     };
-    let feed = Feed::start(args.files.clone(), context)?;
     let origins = Origins::new(writing.database.budget())?;
-    let mut stage =
-        Stage { args, transaction, collection, schema, forgotten_types, first_new, origins, bad_rows, progress, tally };
-    let context = loop {
-        interrupt::check()?;
-        match feed.poll()? {
-            Some(Event::Declared(declared)) => stage.declare(&declared, id_is_settled)?,
-            Some(Event::Warning(warning)) => progress.say(format_args!("warning: {warning}")),
-            Some(Event::Rows(mut batch)) => {
-                batch.rows.iter_mut().try_for_each(|row| stage.add(batch.file, row))?;
-                feed.give_back(batch);
-                progress.advance(feed.bytes_read(), input_bytes);
-                progress.show_rows(stage.tally.loaded);
-            }
-            Some(Event::End(context)) => break context,
-            None => {}
-        }
+    let mut stage = Stage {
+        args,
+        transaction,
+        collection,
+        schema,
+        id_is_settled,
+        forgotten_types,
+        first_new,
+        origins,
+        bad_rows,
+        progress,
+        tally,
     };
-    stage.finish(*context, documents_before)
+    let context = feed(&args.files, input_bytes, context, &mut stage, progress)?;
+    stage.finish(context, documents_before)
 }
 
 fn paths<'a>(texts: impl IntoIterator<Item = &'a String>) -> overspill::Result<Vec<FieldPath>> {
@@ -98,6 +94,8 @@ struct Stage<'a> {
     transaction: &'a mut Transaction,
     collection: Collection,
     schema: Schema,
+    /// Whether earlier loads have fixed how IDs are made.
+    id_is_settled: bool,
     /// What the rows that `--replace-all` removed had shown.
     forgotten_types: BTreeMap<String, Type>,
     /// Document numbers from this one up have not been given out.
@@ -108,10 +106,10 @@ struct Stage<'a> {
     tally: Tally,
 }
 
-impl Stage<'_> {
-    fn declare(&mut self, declared: &Declared, id_is_settled: bool) -> Result<()> {
+impl Destination for Stage<'_> {
+    fn declare(&mut self, declared: Declared) -> Result<()> {
         let id: Vec<_> = declared.id.iter().map(ToString::to_string).collect();
-        if id_is_settled && id != self.schema.id {
+        if self.id_is_settled && id != self.schema.id {
             let (name, old) = (quoted(&self.args.collection.name), &self.schema.id);
             let has =
                 if old.is_empty() { "numbered rows".to_owned() } else { format!("IDs from {}", quoted(&list(old))) };
@@ -161,6 +159,12 @@ impl Stage<'_> {
         }
     }
 
+    fn rows_taken(&self) -> u64 {
+        self.tally.loaded
+    }
+}
+
+impl Stage<'_> {
     #[cold]
     fn refused(&mut self, file: usize, row: &Row, error: overspill::Error) -> Result<()> {
         match error.kind() {
