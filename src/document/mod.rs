@@ -1,7 +1,8 @@
 //! Values, the row codec and canonical keys. Nothing here does I/O.
 //!
 //! A document has two byte forms. Its *row* keeps everything, field order included, and names fields by their ID in a
-//! dictionary. A *key* keeps only order and equality, and cannot be decoded.
+//! dictionary. A *key* keeps only order and equality, and cannot be decoded. A row here is not a table's
+//! [`Row`](crate::Row): a collection stores it in the data of one.
 //!
 //! With `origin` as field 0 and `delay` as field 1, `{origin: "JFK", delay: 5}` is:
 //!

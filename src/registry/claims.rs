@@ -2,19 +2,18 @@
 //!
 //! Locks are taken in this order: a transaction's `claims`, a segment's `dictionary`, its `charge`.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
+use super::changes::SegmentChanges;
 use super::dictionary::{Claims, Dictionary, Reason};
 use super::segment::SegmentState;
 use super::shared::Registry;
-use super::stored::{COUNTERS_KEY, Counters, field_key, placeholder};
 use crate::budget::CancelToken;
 use crate::document::{Document, FieldId, Fields};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::records::{OwnerId, Space};
 
 const MOST_REMEMBERED_SEGMENTS: usize = 256;
@@ -116,20 +115,9 @@ impl RegistryUse {
     /// What a commit must store of a collection. It has the registered fields, and still has to be shown the documents.
     pub(crate) fn changes(&self, properties: Space) -> SegmentChanges {
         let owner = properties.owner();
-        let next_document = self.shared.next_document(owner);
-        let mut changes =
-            SegmentChanges { properties, next_document, state: None, fields: Vec::new(), unseen: BTreeSet::new() };
-        if let Some(Claimed { state, claims }) = self.claims.lock().get(&owner) {
-            let dictionary = state.dictionary.read();
-            for (&id, reason) in claims.fields.iter().filter(|(id, _)| dictionary.is_provisional(**id)) {
-                match reason {
-                    Reason::Registered => changes.fields.push(id),
-                    Reason::Encoded => changes.unseen.extend([id]),
-                }
-            }
-            changes.state = Some(state.clone());
-        }
-        changes
+        let (next_document, all_claims) = (self.shared.next_document(owner), self.claims.lock());
+        let claimed = all_claims.get(&owner).map(|Claimed { state, claims }| (state, claims));
+        SegmentChanges::new(properties, next_document, claimed)
     }
 }
 
@@ -159,59 +147,4 @@ fn try_encode(
         out.truncate(start);
     }
     Ok(lacking)
-}
-
-/// What one commit stores of one collection's counter and dictionary.
-pub(crate) struct SegmentChanges {
-    pub properties: Space,
-    next_document: u64,
-    /// `None` if the transaction has no claims there.
-    state: Option<Arc<SegmentState>>,
-    fields: Vec<FieldId>,
-    /// Claimed for documents, and not yet found in one that is being committed.
-    unseen: BTreeSet<FieldId>,
-}
-
-impl SegmentChanges {
-    pub(crate) fn needs_documents(&self) -> bool {
-        !self.unseen.is_empty()
-    }
-
-    /// Keeps the fields of a document that is being committed.
-    pub(crate) fn see_document(&mut self, document: &[u8]) -> Result<()> {
-        Fields::visit_ids(document, |id| self.fields.extend(self.unseen.take(&id)))
-    }
-
-    pub(crate) fn has_fields(&self) -> bool {
-        !self.fields.is_empty()
-    }
-
-    /// Gives `put` the records that bring the stored segment up to date, given its record of `counters`.
-    pub(crate) fn write<E: From<Error>>(
-        &self,
-        counters: Option<&[u8]>,
-        mut put: impl FnMut(&[u8], &[u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let old = counters.map(Counters::decode).transpose()?.unwrap_or_default();
-        let highest = self.fields.iter().max().map_or(0, |id| usize::from(id.get()) + 1);
-        let new = Counters {
-            next_document: self.next_document.max(old.next_document),
-            field_count: highest.max(old.field_count),
-        };
-        let kept: BTreeSet<_> = self.fields.iter().copied().collect();
-        for id in (old.field_count..new.field_count).map(|id| FieldId::new(id as u16)).filter(|id| !kept.contains(id)) {
-            put(&field_key(id), placeholder(id).as_bytes())?;
-        }
-        for id in kept {
-            let path = self.state.as_ref().and_then(|state| state.fields().path(id).map(str::to_owned));
-            put(&field_key(id), path.expect("a claim keeps its field").as_bytes())?;
-        }
-        // Its commit number tells readers that there are new fields, even if they only took the places of placeholders.
-        if new != old || self.has_fields() { put(COUNTERS_KEY, &new.encode()) } else { Ok(()) }
-    }
-
-    /// Says that the commit is durable.
-    pub(crate) fn note_stored(&self, registry: &Registry, commit: u64) {
-        registry.note_stored(self.properties.owner(), commit, self.next_document, &self.fields);
-    }
 }

@@ -23,7 +23,7 @@ fn name_key(kind: Kind, name: &str) -> Vec<u8> {
 
 pub(crate) fn decode_name_key(key: &[u8]) -> Result<(Kind, &str)> {
     let mut reader = Reader::new(key, "a name");
-    let kind = reader.choice(&[Kind::Keyspace, Kind::Table, Kind::Collection])?;
+    let kind = reader.choice(&Kind::STORED)?;
     Ok((kind, str::from_utf8(reader.rest()).map_err(|_| Error::corrupt("a name is not UTF-8"))?))
 }
 

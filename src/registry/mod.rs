@@ -15,6 +15,7 @@
 //! C inserts {age: 36} and commits    age            name
 //! ```
 
+mod changes;
 mod claims;
 mod dictionary;
 pub(crate) mod directory;
@@ -24,7 +25,8 @@ mod segment;
 mod shared;
 mod stored;
 
-pub(crate) use claims::{RegistryUse, SegmentChanges};
+pub(crate) use changes::SegmentChanges;
+pub(crate) use claims::RegistryUse;
 pub use directory::SegmentReference;
 pub use ids::{CollectionId, DocumentId};
 pub(crate) use segment::SegmentState;

@@ -30,6 +30,9 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
+    /// Each is stored `as u8`, which is its place here.
+    pub(crate) const STORED: [Self; 3] = [Self::Keyspace, Self::Table, Self::Collection];
+
     pub(crate) fn noun(self) -> &'static str {
         match self {
             Self::Keyspace => "keyspace",
@@ -310,14 +313,13 @@ impl Definition {
             serial @ FIRST_SERIAL..=Space::MOST_SERIAL => Ok(serial),
             _ => Err(reader.damaged("has a serial out of range")),
         };
-        let kind = reader.choice(&[Kind::Keyspace, Kind::Table, Kind::Collection])?;
+        let kind = reader.choice(&Kind::STORED)?;
         let (name, collection_id) = (reader.text()?.to_owned(), reader.varint()?);
         let (rows_serial, next_serial) = (serial(reader)?, reader.varint()?);
         let mut indexes = Vec::new();
         for _ in 0..reader.varint::<u16>()? {
             let (index, serial) = (Index { table: handle, ordinal: reader.varint()? }, serial(reader)?);
-            let uniqueness =
-                reader.choice(&[Uniqueness::Plain, Uniqueness::Unique, Uniqueness::UniqueNullsNotDistinct])?;
+            let uniqueness = reader.choice(&Uniqueness::STORED)?;
             let (name, mut fields) = (reader.text()?.to_owned(), Vec::new());
             for _ in 0..reader.varint::<u32>()? {
                 fields.push(FieldPath::parse(reader.text()?).map_err(|_| reader.damaged("has an invalid field path"))?);

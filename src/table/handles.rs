@@ -22,6 +22,11 @@ pub enum Uniqueness {
     UniqueNullsNotDistinct,
 }
 
+impl Uniqueness {
+    /// Databases and published results store each `as u8`, which is its place here.
+    pub(crate) const STORED: [Self; 3] = [Self::Plain, Self::Unique, Self::UniqueNullsNotDistinct];
+}
+
 /// A handle to one index of a table or collection. It is never reused for another.
 ///
 /// ```

@@ -16,6 +16,7 @@ pub(crate) mod entry;
 mod handles;
 mod index;
 mod indexed_rows;
+mod pages;
 mod presence;
 mod row;
 mod write;
@@ -28,9 +29,11 @@ pub(crate) use index::Holders;
 pub use index::{Entry, EntryPage};
 pub use indexed_rows::IndexedRowPage;
 pub(crate) use indexed_rows::join_rows;
+pub use pages::RowPage;
+pub(crate) use pages::row_pages;
 pub use presence::PresencePage;
-pub use row::{IndexKey, OwnedRow, Row, RowId, RowPage};
-pub(crate) use write::{for_each_row, row_pages, stage_row};
+pub use row::{IndexKey, OwnedRow, Row, RowId};
+pub(crate) use write::{for_each_row, stage_row};
 
 use std::sync::Arc;
 

@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 use super::{Definition, Index};
 use crate::codec::{Reader, put_bytes, put_varint};
 use crate::error::{Error, Result};
-use crate::records::{Lookup, Page};
+use crate::records::Lookup;
 
 const HAS_XMIN: u8 = 1;
 const PUBLISHED: u8 = 2;
@@ -249,7 +249,7 @@ impl<'a> Row<'a> {
         Ok(Self { data: reader.rest(), given_keys: &[], stored_keys, xmin, published: flags & PUBLISHED != 0 })
     }
 
-    fn decode_checked(bytes: &'a [u8], definition: &'a Definition) -> Self {
+    pub(super) fn decode_checked(bytes: &'a [u8], definition: &'a Definition) -> Self {
         Self::decode(bytes, definition).expect("the row was decoded once before")
     }
 }
@@ -311,59 +311,5 @@ impl OwnedRow {
 impl fmt::Debug for OwnedRow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.row().fmt(f)
-    }
-}
-
-/// A [`Page`] of rows, in the order of their IDs.
-#[derive(Clone)]
-pub struct RowPage {
-    page: Page,
-    definition: Arc<Definition>,
-}
-
-impl RowPage {
-    pub(super) fn decode(page: Page, definition: Arc<Definition>) -> Result<Self> {
-        for record in page.iter() {
-            RowId::decode(record.key())?;
-            let _ = record.value().map(|bytes| Row::decode(bytes, &definition)).transpose()?;
-        }
-        Ok(Self { page, definition })
-    }
-
-    /// The number of rows, deleted ones included.
-    pub fn len(&self) -> usize {
-        self.page.len()
-    }
-
-    /// Whether there are no rows. More may follow: see [`RowPage::resume`].
-    pub fn is_empty(&self) -> bool {
-        self.page.is_empty()
-    }
-
-    /// Each row, or `None` where a staged table has deleted it.
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (RowId, Option<Row<'_>>)> + ExactSizeIterator {
-        self.page.iter().map(|record| {
-            let id = RowId::decode(record.key()).expect("the ID was decoded once before");
-            (id, record.value().map(|bytes| Row::decode_checked(bytes, &self.definition)))
-        })
-    }
-
-    /// As [`Page::resume`].
-    pub fn resume(&self) -> Option<&[u8]> {
-        self.page.resume()
-    }
-
-    /// [`RowPage::resume`] as the ID that it is.
-    pub fn resume_id(&self) -> Option<RowId> {
-        RowId::decode(self.resume()?).ok()
-    }
-}
-
-impl fmt::Debug for RowPage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RowPage")
-            .field("rows", &self.iter().collect::<Vec<_>>())
-            .field("resume", &self.resume())
-            .finish()
     }
 }

@@ -3,7 +3,7 @@
 use super::row::KeyList;
 use super::{Definition, Index, IndexKey, Row, RowId, entry};
 use crate::error::{Error, Result};
-use crate::records::{Action, Deletions, HasView, Pages, Records, Scan, Values, View, WriteSet};
+use crate::records::{Action, Deletions, HasView, Records, Scan, WriteSet};
 
 /// Pushes the row's own record, and the change to the row count. Its data must be the tail of the write.
 #[inline]
@@ -115,19 +115,4 @@ pub(super) fn fill_index<E: From<Error>>(
         }
         Ok(())
     })
-}
-
-pub(crate) fn row_pages<P>(
-    view: &View,
-    handle: super::Handle,
-    scan: Scan,
-    values: Values,
-    convert: impl Fn(crate::Page, &std::sync::Arc<Definition>) -> Result<P> + Send + Sync + 'static,
-) -> Pages<P> {
-    match handle.definition(view) {
-        Ok(table) => {
-            Pages::new(view.pager(table.rows(), scan, view.deletions(), values), move |page| convert(page, &table))
-        }
-        Err(error) => Pages::failed(error),
-    }
 }

@@ -44,11 +44,7 @@ impl Description {
         put_varint(&mut out, self.indexes.len() as u64);
         for (name, uniqueness, paths) in &self.indexes {
             put_bytes(&mut out, name.as_bytes());
-            out.push(match uniqueness {
-                Uniqueness::Plain => 0,
-                Uniqueness::Unique => 1,
-                Uniqueness::UniqueNullsNotDistinct => 2,
-            });
+            out.push(*uniqueness as u8);
             put_paths(&mut out, paths.iter().map(FieldPath::as_str));
         }
         out
@@ -65,13 +61,7 @@ impl Description {
         }
         let mut indexes = Vec::new();
         for _ in 0..reader.varint::<u32>()? {
-            let name = reader.text()?.to_owned();
-            let uniqueness = match reader.byte()? {
-                0 => Uniqueness::Plain,
-                1 => Uniqueness::Unique,
-                2 => Uniqueness::UniqueNullsNotDistinct,
-                _ => return Err(reader.damaged("has an unknown kind of index")),
-            };
+            let (name, uniqueness) = (reader.text()?.to_owned(), reader.choice(&Uniqueness::STORED)?);
             indexes.push((name, uniqueness, read_paths(&mut reader)?));
         }
         reader.finish().map(|()| Self { documents, metadata, fields, indexes })

@@ -1,0 +1,78 @@
+//! Rows in the order of their IDs.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Definition, Handle, Row, RowId};
+use crate::error::Result;
+use crate::records::{Page, Pages, Scan, Values, View};
+
+/// Scans an owner's rows. `convert` turns each page of raw records into what the caller gets.
+pub(crate) fn row_pages<P>(
+    view: &View,
+    handle: Handle,
+    scan: Scan,
+    values: Values,
+    convert: impl Fn(Page, &Arc<Definition>) -> Result<P> + Send + Sync + 'static,
+) -> Pages<P> {
+    match handle.definition(view) {
+        Ok(table) => {
+            Pages::new(view.pager(table.rows(), scan, view.deletions(), values), move |page| convert(page, &table))
+        }
+        Err(error) => Pages::failed(error),
+    }
+}
+
+/// A [`Page`] of rows, in the order of their IDs.
+#[derive(Clone)]
+pub struct RowPage {
+    page: Page,
+    definition: Arc<Definition>,
+}
+
+impl RowPage {
+    pub(super) fn decode(page: Page, definition: Arc<Definition>) -> Result<Self> {
+        for record in page.iter() {
+            RowId::decode(record.key())?;
+            let _ = record.value().map(|bytes| Row::decode(bytes, &definition)).transpose()?;
+        }
+        Ok(Self { page, definition })
+    }
+
+    /// The number of rows, deleted ones included.
+    pub fn len(&self) -> usize {
+        self.page.len()
+    }
+
+    /// Whether there are no rows. More may follow: see [`RowPage::resume`].
+    pub fn is_empty(&self) -> bool {
+        self.page.is_empty()
+    }
+
+    /// Each row, or `None` where a staged table has deleted it.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (RowId, Option<Row<'_>>)> + ExactSizeIterator {
+        self.page.iter().map(|record| {
+            let id = RowId::decode(record.key()).expect("the ID was decoded once before");
+            (id, record.value().map(|bytes| Row::decode_checked(bytes, &self.definition)))
+        })
+    }
+
+    /// As [`Page::resume`].
+    pub fn resume(&self) -> Option<&[u8]> {
+        self.page.resume()
+    }
+
+    /// [`RowPage::resume`] as the ID that it is.
+    pub fn resume_id(&self) -> Option<RowId> {
+        RowId::decode(self.resume()?).ok()
+    }
+}
+
+impl fmt::Debug for RowPage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RowPage")
+            .field("rows", &self.iter().collect::<Vec<_>>())
+            .field("resume", &self.resume())
+            .finish()
+    }
+}
