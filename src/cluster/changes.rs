@@ -9,7 +9,7 @@ use crate::codec::{Reader, put_bytes};
 use crate::error::{Error, Result};
 
 /// One less than the database's limit, since a shard puts a tag in front.
-const KEY_LIMIT_BYTES: usize = (16 << 10) - 1;
+const KEY_LIMIT_BYTES: usize = crate::MAX_KEY_BYTES - 1;
 /// With it, any request and any page fit in NATS's default message size, and any record in the smallest budget.
 const VALUE_LIMIT_BYTES: usize = 512 << 10;
 

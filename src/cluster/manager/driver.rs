@@ -9,7 +9,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::{Board, Events, Incoming, Parts, Watcher, guarded};
 use crate::cluster::coordination::{Action, Elector, Event, Node, Reply, Request};
-use crate::cluster::nats::{Buckets, Link, failure};
+use crate::cluster::nats::{Buckets, Link, failure, within};
 use crate::cluster::{Assignment, Hooks, State};
 use crate::error::{Error, Result};
 use crate::io::random_u64;
@@ -48,7 +48,7 @@ pub(super) fn launch(parts: &Arc<Parts>, board: &Arc<Board>) -> Result<Running> 
     let buckets = Buckets::new(link.client.clone(), parts.settings.clone());
     let (buckets, mut hints) = link.wait(async move {
         buckets.open().await?;
-        let hints = Buckets::within(limit, buckets.hints()).await?;
+        let hints = within(limit, buckets.hints()).await?;
         Ok((buckets, hints))
     })?;
 
@@ -101,7 +101,7 @@ impl Driver {
             Action::Send(ticket, request, limit) => {
                 let driver = self.clone();
                 tokio::spawn(async move {
-                    let reply = Buckets::within(limit, driver.ask(request)).await;
+                    let reply = within(limit, driver.ask(request)).await;
                     driver.events.send(Event::Reply(ticket, reply)).is_ok()
                 });
             }

@@ -12,7 +12,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde_json::{Value as Json, json};
 use tokio::sync::Semaphore;
 
-use super::{escape, failure, unescape};
+use super::{escape, failure, unescape, within};
 use crate::cluster::coordination::{Bucket, Entry, Event, Reply, Value};
 use crate::cluster::{Claim, Settings};
 use crate::error::{Error, ErrorKind, Result};
@@ -115,7 +115,7 @@ impl Buckets {
 
     /// Every handoff claim, sorted by partition.
     pub(crate) async fn claims(self) -> Result<Vec<Claim>> {
-        let entries = Self::within(self.settings.operation_timeout, self.list(Bucket::Claims)).await?;
+        let entries = within(self.settings.operation_timeout, self.list(Bucket::Claims)).await?;
         let claim = |value| if let Value::Claim(claim) = value { Some(claim) } else { None };
         let mut claims: Vec<Claim> = entries.into_iter().filter_map(|entry| claim(entry.value?)).collect();
         claims.sort_by(|a, b| a.partition.cmp(&b.partition));
@@ -194,12 +194,6 @@ impl Buckets {
             None if change.subject.as_str() == announcement => Event::WorkersChanged,
             None => Event::PlanChanged,
         }))
-    }
-
-    /// Gives up on `work` after `limit`.
-    pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let late = |_| Error::new(ErrorKind::Io, format!("NATS did not answer within {limit:?}"));
-        tokio::time::timeout(limit, work).await.map_err(late)?
     }
 }
 

@@ -12,7 +12,7 @@ use futures_util::StreamExt;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{Buckets, Link, NatsOptions, escape, failure};
+use super::{Link, NatsOptions, escape, failure, within};
 use crate::cluster::manager::guarded;
 use crate::cluster::settings::check_name;
 use crate::cluster::{Assignment, CallbackError, Consumer};
@@ -211,7 +211,7 @@ impl Feed {
             let next = batch.map_err(|error| failure("ask for a message", error))?.next().await;
             next.transpose().map_err(|error| failure("receive a message", error))
         };
-        let Some(message) = Buckets::within(CALL_LIMIT, pull).await? else { return Ok(()) };
+        let Some(message) = within(CALL_LIMIT, pull).await? else { return Ok(()) };
         let (inner, acker) = message.split();
         let (handler, message) = (self.handler.clone(), Message { inner, partition: partition.clone() });
         let handled = tokio::task::spawn_blocking(move || guarded("a message handler", || handler(&message))).await;
@@ -222,7 +222,7 @@ impl Feed {
                 if handled.is_ok() { acker.double_ack().await } else { acker.ack_with(AckKind::Nak(None)).await };
             answered.map_err(|error| failure("acknowledge a message", error))
         };
-        Buckets::within(CALL_LIMIT, answer).await.and(handled)
+        within(CALL_LIMIT, answer).await.and(handled)
     }
 }
 

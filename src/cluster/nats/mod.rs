@@ -75,6 +75,12 @@ impl Link {
     }
 }
 
+/// Gives up on `work` after `limit`.
+pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let late = |_| Error::new(ErrorKind::Io, format!("NATS did not answer within {limit:?}"));
+    tokio::time::timeout(limit, work).await.map_err(late)?
+}
+
 /// `action` completes "could not".
 pub(crate) fn failure(action: impl fmt::Display, cause: impl fmt::Display) -> Error {
     Error::new(ErrorKind::Io, format!("could not {action}: {cause}"))

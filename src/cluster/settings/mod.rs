@@ -54,7 +54,7 @@ macro_rules! settings {
                 $(#[$doc])*
                 #[must_use]
                 pub fn $name(mut self, value: $given) -> Self {
-                    self.$name = Given::given(value);
+                    self.$name = value.into();
                     self
                 }
             )*
@@ -76,17 +76,6 @@ macro_rules! settings {
             }
         }
     };
-}
-
-/// From a builder call's argument to its field.
-trait Given<T> {
-    fn given(value: T) -> Self;
-}
-
-impl<T, Stored: From<T>> Given<T> for Stored {
-    fn given(value: T) -> Self {
-        value.into()
-    }
 }
 
 settings! {

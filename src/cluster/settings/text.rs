@@ -38,7 +38,7 @@ macro_rules! from_str {
     )*};
 }
 
-from_str!(String: "text", u32: "a whole number", u64: "a whole number", f64: "a number", bool: "true or false");
+from_str!(String: "text", u32: "a whole number", f64: "a number", bool: "true or false");
 
 impl FromText for Duration {
     const EXPECTED: &str = "a duration such as 500ms, 30s or 2min";

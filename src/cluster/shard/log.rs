@@ -114,7 +114,7 @@ impl Log {
         Err(Error::new(ErrorKind::NeedsReopen, message))
     }
 
-    /// The one door to the store.
+    /// Every use of the shard's objects goes through here, so that the anchor checks it.
     fn with_store<T>(&self, _step: &str, call: impl FnOnce(&ObjectStore) -> Result<T>) -> Result<T> {
         #[cfg(test)]
         (self.interfere)(&format!("before {_step}"))?;

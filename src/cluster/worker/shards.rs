@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::Context;
 use super::inbox::Order;
 use super::keeper::Keeper;
-use crate::cluster::nats::{Buckets, failure};
+use crate::cluster::nats::{failure, within};
 use crate::cluster::{Assignment, CallbackError, Consumer, Incoming, Partition, WorkerStatus};
 use crate::error::{Error, Result};
 use crate::publish::Shard;
@@ -67,7 +67,7 @@ impl Shards {
         // Lets the last replies out.
         let client = link.client.clone();
         let flush = async move { client.flush().await.map_err(|error| failure("flush", error)) };
-        let _ = link.wait(Buckets::within(settings.heartbeat, flush));
+        let _ = link.wait(within(settings.heartbeat, flush));
     }
 
     fn order(&self, held: &mut Held, partition: &Partition, order: Order) -> Result<()> {

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::{Context, tie};
 use crate::cluster::coordination::Event;
 use crate::cluster::manager::spawn_thread;
-use crate::cluster::nats::Buckets;
+use crate::cluster::nats::within;
 use crate::cluster::shard::Probe;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -91,7 +91,7 @@ fn begin(context: &Context, depth: Depth) -> Result<Receiver<Result<()>>> {
 /// Fails if the cluster has started afresh while this worker was paused or cut off. Faults of NATS are the manager's.
 fn check_tie(context: &Context) -> Result<()> {
     let renewal = tie::renew(context.buckets.clone(), context.root.name_at(context.storage.store.address()));
-    match context.link.wait(Buckets::within(context.settings.heartbeat / 2, renewal)) {
+    match context.link.wait(within(context.settings.heartbeat / 2, renewal)) {
         Ok(Some(other)) => Err(Error::invalid(format!("the cluster has started afresh with another store, {other}"))),
         Ok(None) | Err(_) => Ok(()),
     }

@@ -12,7 +12,7 @@ use crate::run::{FrameWriter, Lifetime, RunBuilder, RunLayout};
 
 const ZSTD_LEVEL: i32 = 3;
 /// The longest key of any store, with room for a caller's prefix.
-const MAX_KEY_BYTES: usize = 17 << 10;
+const LONGEST_KEY_BYTES: usize = 17 << 10;
 /// zstd's tables, the frame being compressed, and the data blocks.
 const FIXED_BYTES: usize = 640 << 10;
 /// An index block of the longest keys, and its separator.
@@ -57,7 +57,7 @@ impl FileWriter {
 
     /// Adds a value, or a deletion for `None`. Keys must rise.
     pub(crate) fn add(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<()> {
-        Error::check_size("key size", key.len(), MAX_KEY_BYTES)?;
+        Error::check_size("key size", key.len(), LONGEST_KEY_BYTES)?;
         if self.run.keys() > 0 && *key <= *self.last_key {
             return Err(Error::invalid("the keys of a result file must rise"));
         }

@@ -16,7 +16,7 @@ use super::{folder, runtime};
 use crate::error::{Error, ErrorKind, Result};
 use crate::publish::names::check_segment;
 
-const MAX_KEY_BYTES: usize = 1024;
+const S3_KEY_LIMIT_BYTES: usize = 1024;
 /// How often a create is sent while reading back finds nothing.
 const CREATE_ATTEMPTS: usize = 3;
 const CONCURRENT_READS: usize = 16;
@@ -186,7 +186,7 @@ impl ObjectStore {
         key.split('/').try_for_each(|segment| check_segment("key segment", segment))?;
         let whole = format!("{}{key}", self.0.root);
         if matches!(self.0.backend, Backend::S3(_)) {
-            Error::check_size("S3 key", whole.len(), MAX_KEY_BYTES)?;
+            Error::check_size("S3 key", whole.len(), S3_KEY_LIMIT_BYTES)?;
         }
         Path::parse(whole).map_err(|error| Error::invalid(error.to_string()))
     }
