@@ -15,12 +15,12 @@
 
 mod arena;
 mod hashing;
+mod in_order;
 mod lane;
 mod order;
 mod sort;
 mod table;
-
-use std::ops::ControlFlow;
+mod tail;
 
 use foldhash::HashMap;
 
@@ -28,17 +28,14 @@ pub(super) use self::arena::LaneId;
 use self::arena::{Arena, Funds, Head, Offset, Stored, long_value_bytes, record_bytes};
 use self::hashing::Hashing;
 pub(super) use self::lane::Lane;
-use self::order::{Item, Order, Walk};
-use self::sort::{AHEAD, first_records};
+use self::order::Order;
 pub(super) use self::table::TableHint;
 use self::table::{HashTable, Position};
 use super::change::{Change, Lookup, Parts, Write, Writes, table_hash};
-use super::range::KeyRange;
-use super::space::{Moment, Space, SpaceKind};
-use crate::budget::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use super::space::{Moment, Space};
+use crate::budget::sync::RwLock;
 use crate::budget::{Budget, Purpose, Reservation, Slab};
-use crate::error::Result;
-use crate::run::{Direction, key_prefix, wide_key_prefix};
+use crate::run::{key_prefix, wide_key_prefix};
 
 /// The buffer itself, with its slot.
 const FIXED_BYTES: usize = 768;
@@ -47,8 +44,6 @@ const LANE_BYTES: usize = 208;
 
 /// So many lanes are quicker to go through than to hash.
 const FEW_LANES: usize = 8;
-/// A spill takes so many keys from the order at a time, so that its prefetching seldom has to start over.
-const VISITED_TOGETHER: usize = 1024;
 
 /// What one buffer learned for the next.
 #[derive(Clone, Copy, Default)]
@@ -338,151 +333,6 @@ impl Buffer {
         });
         let version = latest.and_then(|latest| self.arena.version_before(latest, self.offset_of(bound)));
         version.map_or(Lookup::Absent, |version| version.value.map_or(Lookup::Deleted, Lookup::Found))
-    }
-
-    fn sorted(&self) -> RwLockReadGuard<'_, Order> {
-        let order = self.order.read();
-        if order.is_current(&self.arena) {
-            return order;
-        }
-        drop(order);
-        let mut order = self.order.write();
-        if !order.is_current(&self.arena) {
-            order.update(&self.arena, &self.lanes, self.keys);
-        }
-        RwLockWriteGuard::downgrade(order)
-    }
-
-    /// Whether a pass over the arena meets each lane's keys in order, and such passes cost less than sorting.
-    fn is_in_order(&self) -> bool {
-        self.lanes.len() <= 2 && self.lanes.iter().all(|lane| lane.unordered_keys == 0)
-    }
-
-    /// Does the sorting that [`Buffer::for_each_key`] needs.
-    pub(super) fn sort(&self) {
-        if !self.is_in_order() {
-            drop(self.sorted());
-        }
-    }
-
-    /// Visits the keys of `range` that are visible at `bound`, for as long as `visit` returns true.
-    pub(super) fn scan(
-        &self,
-        (space, range, direction): (Space, &KeyRange, Direction),
-        bound: Moment,
-        mut visit: impl FnMut(&[u8], Version<'_>) -> bool,
-    ) {
-        let Some(lane) = self.lane_of(space) else { return };
-        let from = if direction == Direction::Forward { Some(&range.start[..]) } else { range.end.as_deref() };
-        let walk = Walk { lane, from, direction, end: self.offset_of(bound) };
-        let lines = self.lanes[lane as usize].lines_per_record();
-        let _ = self.sorted().walk(&walk, &self.arena, |keys| {
-            let at = |step: usize| match direction {
-                Direction::Forward => keys.get(step).map(|key| &key.offset),
-                Direction::Reverse => keys.get(keys.len().wrapping_sub(step + 1)).map(|key| &key.offset),
-            };
-            let prefetch = |step| at(step).into_iter().for_each(|&offset| self.arena.prefetch(offset, lines));
-            (0..AHEAD / 2).for_each(prefetch);
-            for (step, &offset) in (0..).map_while(at).enumerate().filter(|(_, offset)| **offset < walk.end) {
-                prefetch(step + AHEAD / 2);
-                let first = self.arena.get(offset);
-                let is_inside = !range.is_left_at(first.key, direction);
-                if !is_inside || !self.versions(first).at(bound).is_none_or(|version| visit(first.key, version)) {
-                    return ControlFlow::Break(());
-                }
-            }
-            ControlFlow::Continue(())
-        });
-    }
-
-    /// Visits all of a lane's keys in order.
-    #[inline]
-    pub(super) fn for_each_key(&self, id: LaneId, mut visit: impl FnMut(Versions<'_>) -> Result<()>) -> Result<()> {
-        let lane = &self.lanes[id as usize];
-        if self.is_in_order() {
-            let records = first_records(&self.arena, 0).filter(|record| record.head.lane == id);
-            return records.take(lane.keys as usize).try_for_each(|record| visit(self.versions(record)));
-        }
-        let (lines, mut offsets) = (lane.lines_per_record(), Vec::with_capacity(VISITED_TOGETHER));
-        let mut visit_all = |offsets: &mut Vec<Offset>| {
-            offsets.iter().take(AHEAD).for_each(|&offset| self.arena.prefetch(offset, lines));
-            for (start, group) in (0..).step_by(4 * AHEAD).zip(offsets.chunks(4 * AHEAD)) {
-                if lane.space.kind() == SpaceKind::Counts {
-                    self.prefetch_replacements(group);
-                }
-                for (position, &offset) in (start..).zip(group) {
-                    offsets.get(position + AHEAD).into_iter().for_each(|&offset| self.arena.prefetch(offset, lines));
-                    visit(self.versions(self.arena.get(offset)))?;
-                }
-            }
-            offsets.clear();
-            Ok(())
-        };
-        let walk = Walk { lane: id, from: None, direction: Direction::Forward, end: Offset::MAX };
-        let failure = self.sorted().walk(&walk, &self.arena, |keys: &[Item]| {
-            offsets.extend(keys.iter().map(|key| key.offset));
-            let visited = if offsets.len() >= VISITED_TOGETHER { visit_all(&mut offsets) } else { Ok(()) };
-            visited.map_or_else(ControlFlow::Break, ControlFlow::Continue)
-        });
-        failure.break_value().map_or_else(|| visit_all(&mut offsets), Err)
-    }
-
-    /// A key that was written again is two more cache misses away, which many keys can take together.
-    fn prefetch_replacements(&self, keys: &[Offset]) {
-        keys.iter().for_each(|&offset| self.arena.prefetch(offset, 1));
-        let replaced = keys.iter().map(|&offset| self.arena.get(offset)).filter(|first| first.is_replaced);
-        let hashes: Vec<_> = replaced.map(|first| self.hash_of(&first)).collect();
-        hashes.iter().for_each(|&hash| self.table.hint().prefetch(hash));
-        hashes.iter().for_each(|&hash| self.prefetch_latest(hash));
-    }
-
-    /// The writes that took effect after `after` and up to `bound`, each with its moment.
-    pub(super) fn writes(&self, after: Moment, bound: Moment) -> impl Iterator<Item = (Moment, Write<'_>)> {
-        let (mut offset, end) = (self.offset_of(after), self.offset_of(bound));
-        let records = std::iter::from_fn(move || self.arena.next(&mut offset));
-        records.take_while(move |record| record.offset < end).map(|record| {
-            let (space, Head { links, is_fresh, .. }) = (self.lanes[record.head.lane as usize].space, record.head);
-            let change = match record.value {
-                Some(_) if space.kind() == SpaceKind::Counts => {
-                    let before = links.map_or(0, |links| total_of(&self.arena.get(links.previous)));
-                    Change::Add(total_of(&record).wrapping_sub(before))
-                }
-                Some(value) if is_fresh && links.is_none() => Change::Insert(Parts(&[], value)),
-                value => Change::to(value),
-            };
-            (self.moment_of(&record), Write { space, key: record.key, change, hash: None })
-        })
-    }
-
-    /// Drops what was written after `bound`, in time that follows how much that is.
-    pub(super) fn truncate(&mut self, bound: Moment) {
-        let end = self.offset_of(bound);
-        let mut offset = end;
-        while let Some(record) = self.arena.next(&mut offset) {
-            let Head { lane, links, .. } = record.head;
-            // Each key has one record that is the first to go.
-            if links.is_some_and(|links| links.previous >= end) {
-                continue;
-            }
-            let bytes = record.key.len() + record.value.map_or(0, <[u8]>::len);
-            let hash = self.lanes[lane as usize].is_hashed.then(|| self.hash_of(&record));
-            let cell = hash.map(|hash| (self.find(hash, lane, record.key).0, hash));
-            if let Some((links, (position, hash))) = links.zip(cell) {
-                self.table.set(position, hash, links.previous);
-                self.arena.set_replaced(links.previous, false);
-            } else {
-                cell.into_iter().for_each(|(position, _)| self.table.remove(position));
-                self.keys -= 1;
-                self.funds.refund(order::BYTES_PER_KEY);
-                let lane = &mut self.lanes[lane as usize];
-                (lane.keys, lane.bytes) = (lane.keys - 1, lane.bytes.saturating_sub(bytes as u64));
-            }
-        }
-        self.order.get_mut().truncate(end, self.keys, &self.arena);
-        self.arena.truncate(end, &mut self.funds);
-        // What a large statement no longer needs is for others to use.
-        let surplus = self.funds.credit.saturating_sub(2 * self.budget().settings().chunk_bytes);
-        self.funds.credit -= self.funds.charge.split(surplus).bytes();
     }
 }
 
