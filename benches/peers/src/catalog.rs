@@ -33,6 +33,8 @@ pub enum Workload {
     CommittedGets,
     CommittedMany,
     CommittedScans,
+    ColdCommittedGets,
+    ColdCommittedMany,
     Committers,
     Copy,
     Update,
@@ -51,6 +53,7 @@ impl Workload {
             Self::ColdMiss => Self::ColdHit,
             Self::Update | Self::Delete | Self::Upsert => Self::Copy,
             Self::CommittedGets | Self::CommittedMany | Self::CommittedScans => Self::SmallCommits,
+            Self::ColdCommittedGets | Self::ColdCommittedMany => Self::SmallCommits,
             other => other,
         }
     }
@@ -69,7 +72,7 @@ impl Workload {
     }
 
     pub fn is_cold(self) -> bool {
-        self.is_cold_lookup() || self == Self::ColdScan
+        self.is_cold_lookup() || matches!(self, Self::ColdScan | Self::ColdCommittedGets | Self::ColdCommittedMany)
     }
 
     /// The same work, done by Overspill without what this workload measures.
@@ -78,18 +81,19 @@ impl Workload {
             Self::Committers => Some(Self::SmallCommits),
             Self::HitMany => Some(Self::Hit),
             Self::CommittedMany => Some(Self::CommittedGets),
+            Self::ColdCommittedMany => Some(Self::ColdCommittedGets),
             _ => None,
         }
     }
 
-    /// The peers that are the fastest at this workload, as a rule.
+    /// The peers that are the fastest at this workload, as a rule. Where there is none, no peer runs it.
     pub fn best_peers(self) -> &'static [StoreName] {
         use StoreName::{Fjall, Lmdb, LmdbNested, Rocksdb, Sqlite};
         match self {
             Self::Stage | Self::StageCommit | Self::Mixed | Self::Append | Self::Tiny | Self::Interleave => &[Lmdb],
             Self::Hit | Self::Scan | Self::ScanResume | Self::CommittedGets => &[Lmdb],
             Self::HitMany | Self::ShortScans | Self::CommittedMany | Self::CommittedScans => &[Lmdb],
-            Self::SpillFile => &[],
+            Self::SpillFile | Self::ColdCommittedGets | Self::ColdCommittedMany => &[],
             Self::Scatter | Self::Miss | Self::ColdScan | Self::ColdHit | Self::ColdMiss => &[Lmdb, Rocksdb],
             Self::Rollback => &[LmdbNested],
             Self::SmallCommits | Self::Committers => &[Rocksdb, Fjall],
@@ -132,7 +136,7 @@ impl StoreName {
         match self {
             Self::OverspillZstd => workload == Workload::Stage,
             Self::Write => matches!(workload, Workload::Append | Workload::SpillFile),
-            _ if workload == Workload::SpillFile => self == Self::Overspill,
+            _ if workload.best_peers().is_empty() => self == Self::Overspill,
             _ if workload.is_statement() => matches!(self, Self::Overspill | Self::Sqlite),
             // These keep a transaction on the heap, and add nothing to their plain forms in a commit of one put.
             Self::LmdbNested | Self::RocksdbTransaction => !workload.is_cold() && workload != Workload::Committers,

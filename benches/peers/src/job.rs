@@ -51,6 +51,7 @@ impl Setup {
             Delete => self.rows(500_000),
             Upsert => self.rows(300_000),
             ColdHit | ColdMiss => 300,
+            ColdCommittedGets | ColdCommittedMany => 1_000,
             Committers => (6_400.0 * self.size) as u64,
             Interleave => self.rows(200_000),
             ShortScans | CommittedScans => (20_000.0 * self.size) as u64,

@@ -10,7 +10,7 @@ use crate::catalog::{StoreName, Workload};
 use crate::job::{Compression, Setup, ValueKind};
 use crate::ratios::is_named_rival;
 
-/// Stands for the three cold workloads.
+/// Stands for the cold workloads.
 const COLD: &str = "cold";
 
 /// Runs Overspill and its peers in turns, and prints the ratios as Markdown.
@@ -162,12 +162,15 @@ fn positive(text: &str) -> Result<f64, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use Workload::{ColdHit, ColdMiss, ColdScan, Committers, SmallCommits};
+    use Workload::*;
 
     #[test]
-    fn cold_names_three_workloads_and_committers_brings_its_baseline() {
+    fn cold_names_every_cold_workload_and_committers_brings_its_baseline() {
         let entries = Options::parse_from(["peers", "-s", "overspill", "-w", "cold,committers"]).entries().unwrap();
         let workloads: Vec<_> = entries.into_iter().map(|(_, workload)| workload).collect();
-        assert_eq!(workloads, [ColdScan, ColdHit, ColdMiss, SmallCommits, Committers]);
+        assert_eq!(
+            workloads,
+            [ColdScan, ColdHit, ColdMiss, SmallCommits, ColdCommittedGets, ColdCommittedMany, Committers]
+        );
     }
 }

@@ -113,7 +113,7 @@ impl Records {
         self.view.value(Space::BARE, key.as_ref())
     }
 
-    /// Looks up many keys, and answers in their order. Their waits for memory overlap, which makes it faster.
+    /// Looks up many keys, and answers in their order. Their waits for memory and for the disk overlap.
     pub fn get_many<K: AsRef<[u8]>>(&self, keys: &[K]) -> Result<Vec<Lookup>> {
         self.view.values(Space::BARE, keys)
     }

@@ -3,12 +3,8 @@
 //! The keys are taken in order, so that neighbours share the blocks and pages above them. A few at a time wait for
 //! memory together, and where files must be read, several threads take turns at that.
 
-use std::panic::resume_unwind;
-use std::thread;
-
-use parking_lot::Mutex;
-
 use super::View;
+use super::turns::{Threads, take_turns};
 use crate::error::Result;
 use crate::records::change::Lookup;
 use crate::records::lookup::LOOKED_UP_TOGETHER;
@@ -17,6 +13,8 @@ use crate::run::compare_keys;
 
 /// Starting a thread costs about as much as a quarter of this many lookups in a file.
 const KEYS_FOR_A_THREAD: usize = 96;
+/// A thread that waits for the disk needs no processor, and a solid-state disk serves many reads at once.
+const MOST_WAITING_THREADS: usize = 8;
 
 impl View {
     /// As [`View::value`] for each of `keys`.
@@ -27,22 +25,14 @@ impl View {
         if reads_files {
             questions.sort_unstable_by(|(left, _), (right, _)| compare_keys(left, right));
         }
-        let unasked = Mutex::new(questions.chunks_mut(LOOKED_UP_TOGETHER));
-        let take_turns = |thread: usize| {
-            // From opposite ends, so that two threads seldom take the same pages from each other's processor.
-            let next = || if thread.is_multiple_of(2) { unasked.lock().next() } else { unasked.lock().next_back() };
-            std::iter::from_fn(next).try_for_each(|few| self.answer(space, few))
+        let threads = match self.budget().settings().background_threads {
+            helpers @ 1.. if reads_files => Threads {
+                at_first: (helpers + 1).min(keys.len() / KEYS_FOR_A_THREAD),
+                while_waiting: MOST_WAITING_THREADS.min(keys.len() / LOOKED_UP_TOGETHER),
+            },
+            _ => Threads::ONE,
         };
-        let most_threads = if reads_files { self.budget().settings().background_threads + 1 } else { 1 };
-        let threads = most_threads.min(keys.len() / KEYS_FOR_A_THREAD);
-        thread::scope(|scope| {
-            let start = |thread| {
-                thread::Builder::new().name("overspill-get".into()).spawn_scoped(scope, move || take_turns(thread))
-            };
-            let helpers: Vec<_> = (1..threads).flat_map(start).collect();
-            take_turns(0)?;
-            helpers.into_iter().try_for_each(|helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic)))
-        })?;
+        take_turns(questions.chunks_mut(LOOKED_UP_TOGETHER), threads, |few| self.answer(space, few))?;
         Ok(answers)
     }
 

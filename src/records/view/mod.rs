@@ -13,6 +13,7 @@
 mod family;
 mod many;
 mod memos;
+mod turns;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -12,9 +12,8 @@ use crate::catalog::Workload;
 pub fn speed(workload: Workload, rate: f64) -> String {
     match workload {
         Workload::Rollback => duration(1.0 / rate),
-        Workload::SmallCommits | Workload::Committers | Workload::ColdHit | Workload::ColdMiss => {
-            format!("{rate:.0}/s")
-        }
+        Workload::SmallCommits | Workload::Committers => format!("{rate:.0}/s"),
+        _ if workload.is_cold() && workload != Workload::ColdScan => format!("{rate:.0}/s"),
         _ => format!("{} M/s", rounded(rate / 1e6)),
     }
 }

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow};
 use super::{Bench, reads};
 use crate::catalog::Workload;
 use crate::data::{ascending_key, random_key, statements};
+use crate::evict::evict;
 use crate::stores::{End, Store};
 use crate::tally::Tally;
 
@@ -74,6 +75,9 @@ fn committed_reads(bench: &mut Bench, store: &mut dyn Store) -> Result<()> {
     store.settle()?;
     store.read(&mut |reader| {
         for &workload in &bench.job.workloads {
+            if workload.is_cold() {
+                evict(&bench.job.dir, &bench.job.pool)?;
+            }
             let measurement = match workload {
                 Workload::SmallCommits => continue,
                 Workload::CommittedScans => reads::short_scans(bench, workload, reader, rows, ascending_key)?,
