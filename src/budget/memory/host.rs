@@ -54,6 +54,18 @@ impl Drop for Dealing<'_> {
     }
 }
 
+/// Takes bytes off the count of what is granted, even through a panic in the pool.
+struct Ungranted<'a> {
+    host: &'a Host,
+    bytes: usize,
+}
+
+impl Drop for Ungranted<'_> {
+    fn drop(&mut self) {
+        self.host.granted_bytes.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
 impl Host {
     pub(in crate::budget) fn new(pool: Arc<dyn MemoryPool>, limit_bytes: usize) -> Self {
         Self {
@@ -80,16 +92,19 @@ impl Host {
             (granted < limit_bytes).then(|| granted.saturating_add(bytes).min(limit_bytes))
         });
         let bytes = bytes.min(limit_bytes - before.ok()?);
+        let asked = Ungranted { host: self, bytes };
         if self.pool.try_grow(bytes as u64) {
+            std::mem::forget(asked);
             return Some(bytes);
         }
-        self.expected_bytes.store(self.granted_bytes.fetch_sub(bytes, Relaxed) - bytes, Relaxed);
+        drop(asked);
+        self.expected_bytes.store(self.granted_bytes.load(Relaxed), Relaxed);
         None
     }
 
     fn repay(&self, bytes: usize) {
+        let _returned = Ungranted { host: self, bytes };
         self.pool.shrink(bytes as u64);
-        self.granted_bytes.fetch_sub(bytes, Relaxed);
     }
 }
 

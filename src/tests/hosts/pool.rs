@@ -1,6 +1,7 @@
 //! A host's pool behind a budget, and trimming.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -196,4 +197,19 @@ fn a_trim_that_cannot_spill_says_so_and_loses_nothing() {
     heal(&budget);
     budget.trim().unwrap();
     assert!(budget.usage().memory_bytes() < MIB / 8, "{budget:?}");
+}
+
+#[test]
+fn a_pool_that_panics_is_given_back_only_what_it_granted() {
+    let pool = Pool::of(64 * MIB);
+    let budget = pool.budget(0);
+    *pool.hook.lock() = Some(Arc::new(|| panic!("the host has a fault")));
+    assert!(catch_unwind(AssertUnwindSafe(|| budget.reserve(8 * MIB))).is_err());
+    *pool.hook.lock() = None;
+    let reservation = budget.reserve(8 * MIB).unwrap();
+    assert!(pool.lent_bytes() >= 8 * MIB);
+    drop(reservation);
+    assert_eq!(pool.lent_bytes(), 0);
+    drop(budget);
+    assert_eq!(pool.lent_bytes(), 0);
 }
