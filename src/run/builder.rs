@@ -85,7 +85,7 @@ impl RunBuilder {
         };
         // In a large run the second level is not the root, so each lookup decrypts one of its blocks too.
         let narrow_levels = if bytes > TWO_LEVELS_BYTES { 2 } else { 1 };
-        Self::new(IndexBuilder::new(narrow_levels, 1 << 10, true), Some(filter))
+        Self::new(IndexBuilder::new(narrow_levels, 720, true), Some(filter))
     }
 
     fn new(index: IndexBuilder, filter: Option<FilterParts>) -> Self {
@@ -203,7 +203,7 @@ impl RunBuilder {
         (self.data.child.first_leaf, self.data.child.lifetimes) = (self.layout.data_blocks, lifetime);
         // Larger blocks compress better.
         self.block_bytes = match (self.block_size, out.is_compressing()) {
-            (BlockSize::ForLookups, false) => 900,
+            (BlockSize::ForLookups, false) => 1300,
             (BlockSize::ForLookups, true) | (BlockSize::ForScans, false) => 4000,
             (BlockSize::ForScans, true) => 8 << 10,
         };

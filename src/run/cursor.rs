@@ -44,7 +44,7 @@ impl BlockCursor {
         self.position = target.position_in(&self.index)?;
         let child = Child::at(&self.index, self.position)?;
         let offset = child.extent.offset();
-        (self.number, self.ahead_bytes) = (child.first_leaf, LEAST_AHEAD_BYTES);
+        (self.number, self.ahead_bytes, self.asked) = (child.first_leaf, LEAST_AHEAD_BYTES, 0..0);
         self.provided = offset.saturating_sub(LEAST_AHEAD_BYTES)..offset.saturating_add(LEAST_AHEAD_BYTES);
         run.read_block(child.extent, block)
     }
@@ -75,7 +75,7 @@ impl BlockCursor {
             if sight.sees(child.lifetimes) {
                 self.provide(run, child.extent, direction);
                 if let Some(after) = self.neighbour(step) {
-                    run.prefetch_block(Child::at(&self.index, after)?.extent);
+                    run.prefetch_block(Child::extent_at(&self.index, after)?);
                 }
                 return run.read_block(child.extent, block).map(|()| true);
             }
@@ -127,7 +127,13 @@ impl BlockCursor {
             Direction::Forward => offset..offset.saturating_add(bytes),
             Direction::Reverse => offset.saturating_sub(bytes)..offset.saturating_add(next.plain_len() as u64),
         };
-        run.read_ahead(around(self.ahead_bytes));
-        self.provided = around(self.ahead_bytes / 2);
+        let wanted = around(self.ahead_bytes);
+        // The system looks at every page that it is asked for, so it is not asked twice.
+        run.read_ahead(match (direction, self.asked.contains(&offset)) {
+            (Direction::Forward, true) => self.asked.end..wanted.end,
+            (Direction::Reverse, true) => wanted.start..self.asked.start,
+            (_, false) => wanted.clone(),
+        });
+        (self.asked, self.provided) = (wanted, around(self.ahead_bytes / 2));
     }
 }

@@ -38,6 +38,11 @@ impl Child {
     }
 
     #[inline]
+    pub(super) fn extent_at(index: &Block, position: usize) -> Result<Extent> {
+        Extent::decode(&mut Reader::new(index.value(&index.entry(position)?), "a block index"))
+    }
+
+    #[inline(always)]
     fn of(index: &Block, entry: &Entry) -> Result<Self> {
         let mut reader = Reader::new(index.value(entry), "a block index");
         let (extent, first_leaf) = (Extent::decode(&mut reader)?, reader.varint()?);
@@ -85,7 +90,7 @@ impl Target<'_> {
 
     #[inline]
     pub(super) fn child_in(self, index: &Block) -> Result<Extent> {
-        Ok(Child::at(index, self.position_in(index)?)?.extent)
+        Child::extent_at(index, self.position_in(index)?)
     }
 }
 
@@ -97,6 +102,8 @@ pub(crate) struct BlockCursor {
     pub(super) number: u64,
     /// The part of the file in which the walk need not ask for more.
     pub(super) provided: Range<u64>,
+    /// What it has asked for last, which reaches further.
+    pub(super) asked: Range<u64>,
     pub(super) ahead_bytes: u64,
 }
 

@@ -117,7 +117,10 @@ impl Tournament {
     #[inline(always)]
     pub(in crate::records) fn next_of_key(&mut self, key: &[u8], plan: &Plan) -> Result<Option<&Cursor>> {
         let before = self.ranks[self.leader_position()];
-        self.move_leader(|cursor| cursor.advance(plan))?;
+        self.move_leader(
+            #[inline(always)]
+            |cursor| cursor.advance(plan),
+        )?;
         while self.ranks[self.leader_position()] == before {
             match self.leader().filter(|cursor| cursor.at().key()[self.rank_start..] == *key) {
                 Some(cursor) if cursor.waiting_run().is_some() => self.enter_leaders_run(plan)?,

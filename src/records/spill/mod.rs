@@ -70,14 +70,18 @@ pub(super) fn spill_buffer(
         })?;
         for &(id, _, lane) in run {
             sieve.begin_space(lane.space);
-            buffer.for_each_key(id, |mut versions| {
-                sieve.begin_key(versions.key());
-                let mut bound = Some(newest);
-                while let Some(version) = bound.and_then(|bound| versions.at(bound)) {
-                    bound = sieve.add(version.moment, version.value.map_or(Value::Deleted, Value::Bytes))?;
-                }
-                sieve.end_key(versions.is_fresh())
-            })?;
+            buffer.for_each_key(
+                id,
+                #[inline(always)]
+                |mut versions| {
+                    sieve.begin_key(versions.key());
+                    let mut bound = Some(newest);
+                    while let Some(version) = bound.and_then(|bound| versions.at(bound)) {
+                        bound = sieve.add(version.moment, version.value.map_or(Value::Deleted, Value::Bytes))?;
+                    }
+                    sieve.end_key(versions.is_fresh())
+                },
+            )?;
         }
     }
     sieve.files.finish().inspect(|_| budget.count(Event::Spill, 1))
