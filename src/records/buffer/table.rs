@@ -19,7 +19,6 @@ type Cell = u64;
 pub(super) struct HashTable {
     /// The cells, and then the filter. A removed key leaves its bits behind.
     words: Slab<u64>,
-    capacity: usize,
     len: usize,
     /// Keys that were known to be new, until their place has reached the cache.
     waiting: [Cell; WAITING],
@@ -32,13 +31,19 @@ pub(super) struct HashTable {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct TableHint {
     address: usize,
-    capacity: usize,
+    words: usize,
 }
 
 impl TableHint {
     #[inline]
     pub(in crate::records) fn prefetch(self, hash: u32) {
-        let address = self.address + size_of::<Cell>() * home(hash, self.capacity);
+        prefetch_address(self.address + size_of::<u64>() * filter_position(hash, self.words));
+        self.prefetch_cell(hash);
+    }
+
+    #[inline]
+    fn prefetch_cell(self, hash: u32) {
+        let address = self.address + size_of::<Cell>() * home(hash, capacity_of(self.words));
         // A probe often runs on into the next line.
         [address, address + 4 * size_of::<Cell>()].into_iter().for_each(prefetch_address);
     }
@@ -59,6 +64,17 @@ fn cell(hash: u32, offset: Offset) -> Cell {
 #[inline]
 fn home(hash: u32, capacity: usize) -> usize {
     ((u64::from(hash) * capacity as u64) >> 32) as usize
+}
+
+/// How many of a table's words are cells.
+#[inline]
+fn capacity_of(words: usize) -> usize {
+    words - words / FILTER_SHARE
+}
+
+#[inline]
+fn filter_position(hash: u32, words: usize) -> usize {
+    capacity_of(words) + home(hash, words / FILTER_SHARE)
 }
 
 #[inline]
@@ -86,22 +102,29 @@ impl HashTable {
         Slab::<u64>::cost(self.words.len())
     }
 
+    #[inline]
+    fn cells_mut(&mut self) -> &mut [Cell] {
+        let capacity = capacity_of(self.words.len());
+        &mut self.words[..capacity]
+    }
+
     /// The number of words that `more` keys call for, if it is not the present one.
     #[inline]
     pub(super) fn grown_words(&self, more: usize) -> Option<usize> {
         let keys = self.len + more;
-        (3 * keys > 2 * self.capacity).then(|| match (2 * keys).max(2 * self.words.len()).max(FILTER_SHARE) {
-            // Whole huge pages, since a prefetch stalls until its page is found.
-            words if words >= HUGE_PAGE_WORDS / 4 * 3 => (words / 16 * 13).next_multiple_of(HUGE_PAGE_WORDS),
-            words => words,
+        (3 * keys > 2 * capacity_of(self.words.len())).then(|| {
+            match (2 * keys).max(2 * self.words.len()).max(FILTER_SHARE) {
+                // Whole huge pages, since a prefetch stalls until its page is found.
+                words if words >= HUGE_PAGE_WORDS / 4 * 3 => (words / 16 * 13).next_multiple_of(HUGE_PAGE_WORDS),
+                words => words,
+            }
         })
     }
 
     pub(super) fn grow(&mut self, words: usize) {
         let old = std::mem::replace(&mut self.words, Slab::populated(words));
-        let old_capacity = std::mem::replace(&mut self.capacity, words - words / FILTER_SHARE);
-        for &cell in old[..old_capacity].iter().filter(|&&cell| cell != 0) {
-            place(&mut self.words[..self.capacity], cell);
+        for &cell in old[..capacity_of(old.len())].iter().filter(|&&cell| cell != 0) {
+            place(self.cells_mut(), cell);
             self.add_to_filter((cell >> 32) as u32);
         }
         self.waiting_hashes.into_iter().for_each(|hash| self.add_to_filter(hash));
@@ -110,7 +133,7 @@ impl HashTable {
     /// The position of a hash's word in the filter, and its bits there.
     #[inline]
     fn filter_bits(&self, hash: u32) -> (usize, u64) {
-        (self.capacity + home(hash, self.words.len() - self.capacity), 1 << (hash % 64) | 1 << (hash / 64 % 64))
+        (filter_position(hash, self.words.len()), 1 << (hash % 64) | 1 << (hash / 64 % 64))
     }
 
     #[inline]
@@ -128,7 +151,7 @@ impl HashTable {
 
     #[inline]
     pub(super) fn hint(&self) -> TableHint {
-        TableHint { address: self.words.as_ptr().addr(), capacity: self.capacity }
+        TableHint { address: self.words.as_ptr().addr(), words: self.words.len() }
     }
 
     /// The first answer of `check` among the records with this hash. The table must have a capacity.
@@ -136,7 +159,7 @@ impl HashTable {
     pub(super) fn find<T>(&self, hash: u32, check: impl Fn(Offset) -> Option<T>) -> (Position, Option<T>) {
         let answer =
             |cell: Cell| if (cell >> 32) as u32 == hash && cell != 0 { check(cell as Offset - 1) } else { None };
-        let cells = &self.words[..self.capacity];
+        let cells = &self.words[..capacity_of(self.words.len())];
         let mut position = home(hash, cells.len());
         while cells[position] != 0 {
             if let Some(found) = answer(cells[position]) {
@@ -168,14 +191,14 @@ impl HashTable {
     /// Adds a key that is known not to be there, without waiting for memory.
     #[inline]
     pub(super) fn add(&mut self, hash: u32, offset: Offset) {
-        self.hint().prefetch(hash);
+        self.hint().prefetch_cell(hash);
         self.len += 1;
         self.add_to_filter(hash);
         self.next_waiting = (self.next_waiting + 1) % WAITING;
         self.waiting_hashes[self.next_waiting] = hash;
         let oldest = std::mem::replace(&mut self.waiting[self.next_waiting], cell(hash, offset));
         if oldest != 0 {
-            place(&mut self.words[..self.capacity], oldest);
+            place(self.cells_mut(), oldest);
         }
     }
 
@@ -185,7 +208,8 @@ impl HashTable {
             Position::Cell(position) => position,
             Position::Waiting(position) => return self.waiting[position] = 0,
         };
-        let (cells, capacity) = (&mut *self.words, self.capacity);
+        let cells = self.cells_mut();
+        let capacity = cells.len();
         // Later cells move back, unless that would put them before their home.
         let mut position = following(hole, capacity);
         while cells[position] != 0 {
