@@ -18,9 +18,6 @@ const MOST_LEVELS: usize = 256;
 
 /// After an error, `statement` is fit only to be dropped.
 pub(super) fn check_depth(statement: &mut Statement) -> Result<()> {
-    if let Statement::Explain(explain) = statement {
-        return check_depth(&mut explain.statement);
-    }
     let mut gauge = Gauge::default();
     let ControlFlow::Continue(()) = visit(statement, &mut gauge);
     if !gauge.is_too_deep {
