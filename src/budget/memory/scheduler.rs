@@ -121,8 +121,13 @@ impl Budget {
 
     /// Reserves `bytes` that will soon be released, if that takes no spill. The caller holds no lock.
     pub(crate) fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
+        self.try_reserve_for(Purpose::Passing, bytes)
+    }
+
+    /// As [`Budget::reserve_for`], if that takes no spill.
+    pub(crate) fn try_reserve_for(&self, purpose: Purpose, bytes: usize) -> Option<Reservation> {
         loop {
-            match self.take(bytes, Purpose::Passing, ALL_QUARTERS) {
+            match self.take(bytes, purpose, ALL_QUARTERS) {
                 Ok(reservation) => return Some(reservation),
                 Err(short) if self.shed_chunk() || short.borrow_from_host(bytes) => {}
                 Err(_) => return None,

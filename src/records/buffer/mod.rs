@@ -162,6 +162,10 @@ impl Buffer {
         self.used_bytes() + self.arena.coming_bytes() >= self.full_bytes
     }
 
+    pub(super) fn is_nearly_full(&self) -> bool {
+        self.used_bytes() >= self.full_bytes / 4 * 3
+    }
+
     pub(super) fn forecast(&self) -> Forecast {
         let keys_per_mib = (self.table.len() << 10) / (self.used_bytes() >> 10).max(1);
         Forecast { keys_per_mib, is_rising: self.lanes.iter().all(Lane::is_rising) }

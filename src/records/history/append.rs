@@ -36,6 +36,7 @@ pub(in crate::records) struct Writer {
 enum Attempt {
     Written,
     Lacks { bytes: usize },
+    LacksNearItsEnd { bytes: usize, forecast: Forecast },
     NeedsAnotherBuffer,
     Damaged(Error),
 }
@@ -56,6 +57,15 @@ impl History {
                 Attempt::Damaged(error) => return Err(error),
                 // With no lock held, since making room may spill this very buffer.
                 Attempt::Lacks { bytes } => deposit = Some(self.reserve_step(bytes, cancel)?),
+                Attempt::LacksNearItsEnd { bytes, forecast } => {
+                    let (purpose, bytes) = self.next_step(bytes, cancel)?;
+                    deposit = self.budget().try_reserve_for(purpose, bytes);
+                    // Better to have it ready for the next spill than to wait for the last one's memory.
+                    if deposit.is_none() {
+                        writer.forecast = Some(forecast);
+                        return self.write_to_new_buffer(writes, writer, cancel);
+                    }
+                }
                 Attempt::NeedsAnotherBuffer => {
                     deposit = None;
                     if std::mem::replace(&mut has_absorbed, true) || !self.absorb_small_buffers() {
@@ -98,7 +108,10 @@ impl History {
         (top.bound, writer.table) = (buffer.end(), buffer.table_hint());
         if let Err(bytes) = written {
             writer.gated_keys = gated_keys(&buffer);
-            return Attempt::Lacks { bytes };
+            return match buffer.is_nearly_full() {
+                true => Attempt::LacksNearItsEnd { bytes, forecast: buffer.forecast() },
+                false => Attempt::Lacks { bytes },
+            };
         }
         if !state.gaps.is_empty() {
             self.fill_gaps(&mut state.gaps, writes);
@@ -170,6 +183,13 @@ impl History {
 
     #[cold]
     fn reserve_step(self: &Arc<Self>, bytes: usize, cancel: &CancelToken) -> Result<Reservation> {
+        let (purpose, bytes) = self.next_step(bytes, cancel)?;
+        self.budget().reserve_for(purpose, bytes, cancel)
+    }
+
+    /// What to ask for when the buffer lacks `bytes`.
+    #[cold]
+    fn next_step(self: &Arc<Self>, bytes: usize, cancel: &CancelToken) -> Result<(Purpose, usize)> {
         let budget = self.budget();
         if budget.settings().background_threads == 0 {
             self.drop_dead_records(cancel)?;
@@ -180,7 +200,6 @@ impl History {
         let bytes = bytes + (top_bytes / 16).clamp(LEAST_STEP_BYTES, budget.settings().chunk_bytes);
         let own = state.stack.layers().take_while(|layer| layer.slot.start >= state.forked_at);
         let is_small = bytes + own.map(|layer| layer.slot.buffer_bytes()).sum::<usize>() <= SMALL_STORE_BYTES;
-        drop(state);
-        budget.reserve_for(if is_small { Purpose::SmallBuffer } else { Purpose::Buffer }, bytes, cancel)
+        Ok((if is_small { Purpose::SmallBuffer } else { Purpose::Buffer }, bytes))
     }
 }

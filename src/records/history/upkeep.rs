@@ -9,6 +9,7 @@ use super::state::State;
 use crate::budget::sync::take_turn;
 use crate::budget::{CancelToken, Event, Offer, Reclaim, Stop, TempUse, Urgency};
 use crate::error::{Error, ErrorKind, Result};
+use crate::records::buffer::Buffer;
 use crate::records::cursor::Cursor;
 use crate::records::layers::{Layer, Slot, SlotWriter};
 use crate::records::merge::plan::{self, Job, LayerSize, Limits, Waste};
@@ -98,13 +99,16 @@ impl History {
             slots.filter(|slot| is_spilling && slot.buffer_bytes() >= least_bytes.max(1)).cloned().collect();
         let has_layers = is_spilling || state.stack.closed.layers.len() >= settings.merge_width;
         drop(state);
-        for slot in due {
-            if settings.background_threads > 0 {
-                slot.spill_in_background();
-            } else if slot.spill_after_tidying(&stop).is_err() {
-                break;
+        if settings.background_threads == 0 {
+            let _ = due.iter().try_for_each(|slot| slot.spill_after_tidying(&stop));
+        } else {
+            due.iter().for_each(Slot::spill_in_background);
+            // With every thread still at an older buffer, the writer would only wait for memory.
+            if let Some(newest) = due.iter().skip(settings.background_threads).next_back() {
+                newest.with_buffer(Buffer::sort);
             }
         }
+        drop(due);
         match has_layers {
             true if settings.background_threads == 0 || self.is_far_behind() => {
                 self.upkeep(Goal::Routine, &stop).map(drop)?
