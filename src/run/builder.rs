@@ -177,7 +177,7 @@ impl RunBuilder {
     ) -> Result<()> {
         self.end_full_block(out)?;
         if self.data.block.len() == 0 {
-            self.begin_block(out, key, lifetime);
+            self.begin_block(out, key, lifetime, value.len());
         }
         self.layout.keys += u64::from(lifetime.from == 0);
         self.data.child.lifetimes = self.data.child.lifetimes.spanning(lifetime);
@@ -191,7 +191,7 @@ impl RunBuilder {
         if self.data.block.size_bytes() > self.block_bytes { self.end_block(out) } else { Ok(()) }
     }
 
-    fn begin_block(&mut self, out: &FrameWriter<impl Sink>, key: &[u8], lifetime: Lifetime) {
+    fn begin_block(&mut self, out: &FrameWriter<impl Sink>, key: &[u8], lifetime: Lifetime, value_len: usize) {
         let separator_len = match self.layout.data_blocks {
             // The keys of an index block share what they have in common with its first.
             0 if self.filter.is_some() => key.len(),
@@ -201,9 +201,10 @@ impl RunBuilder {
         key[..separator_len].clone_into(&mut self.data.separator);
         self.data.separator_age = lifetime.from;
         (self.data.child.first_leaf, self.data.child.lifetimes) = (self.layout.data_blocks, lifetime);
-        // Larger blocks compress better.
         self.block_bytes = match (self.block_size, out.is_compressing()) {
-            (BlockSize::ForLookups, false) => 1300,
+            // A lookup decrypts the value that overruns the limit too, and that one is probably like the first.
+            (BlockSize::ForLookups, false) => 1400_usize.saturating_sub(value_len),
+            // Larger blocks compress better.
             (BlockSize::ForLookups, true) | (BlockSize::ForScans, false) => 4000,
             (BlockSize::ForScans, true) => 8 << 10,
         };
