@@ -8,7 +8,7 @@ use crate::budget::steps_of;
 use crate::io::Source;
 use crate::run::{Block, BlockSize, FrameReader, FrameWriter, Lifetime, Run, RunBuilder};
 use crate::testing::memory_run::{MemoryFile, fixed_cipher};
-use crate::testing::{Operation, churning_budget, count};
+use crate::testing::{Operation, churning_budget, count, throttle_writes};
 use crate::{Budget, Compression, IndexKey, Lookup, Records, Result, Row, RowId, Scan, Table, Uniqueness};
 
 /// With no thread, all work is on this one, and the same on every run.
@@ -75,6 +75,28 @@ fn a_hit_in_a_large_run_reads_three_small_blocks() {
         assert!(run.find(&key.to_be_bytes(), 0, &mut Block::default()).unwrap().is_some());
         assert!(read_bytes.load(Relaxed) <= 3 * 1100, "{read_bytes:?} bytes for the key {key}");
     }
+}
+
+#[test]
+fn a_writer_that_runs_ahead_of_a_slow_disk_spills_little_more_often() {
+    let spills = [0, 20 << 20].map(|bytes_per_second| {
+        let budget = Budget::builder().memory(4 << 20).compression(Compression::None).build().unwrap();
+        throttle_writes(&budget, bytes_per_second);
+        let mut records = Records::new(&budget).unwrap();
+        let is_kept = |number: u64| number % 900 < 600;
+        for start in (0..60_000).step_by(300) {
+            let mut statement = records.statement().unwrap();
+            (start..start + 300).for_each(|number| statement.put(scattered(number), [7; 200]).unwrap());
+            if is_kept(start) {
+                statement.finish().unwrap();
+            }
+        }
+        records.check_invariants();
+        assert!((0..60_000).all(|number| records.get(scattered(number)).unwrap().is_found() == is_kept(number)));
+        budget.wait_for_background();
+        budget.usage().spills()
+    });
+    assert!(spills[0] > 4 && spills[1] <= spills[0] * 3 / 2 + 2, "{spills:?}");
 }
 
 #[test]

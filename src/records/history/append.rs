@@ -35,8 +35,14 @@ pub(in crate::records) struct Writer {
 
 enum Attempt {
     Written,
-    Lacks { bytes: usize },
-    LacksNearItsEnd { bytes: usize, forecast: Forecast },
+    Lacks {
+        bytes: usize,
+    },
+    /// As `Lacks`, in a nearly full buffer, while the one before it is still on its way to disk.
+    LacksAheadOfSpill {
+        bytes: usize,
+        forecast: Forecast,
+    },
     NeedsAnotherBuffer,
     Damaged(Error),
 }
@@ -57,7 +63,7 @@ impl History {
                 Attempt::Damaged(error) => return Err(error),
                 // With no lock held, since making room may spill this very buffer.
                 Attempt::Lacks { bytes } => deposit = Some(self.reserve_step(bytes, cancel)?),
-                Attempt::LacksNearItsEnd { bytes, forecast } => {
+                Attempt::LacksAheadOfSpill { bytes, forecast } => {
                     let (purpose, bytes) = self.next_step(bytes, cancel)?;
                     deposit = self.budget().try_reserve_for(purpose, bytes);
                     // Better to have it ready for the next spill than to wait for the last one's memory.
@@ -108,8 +114,9 @@ impl History {
         (top.bound, writer.table) = (buffer.end(), buffer.table_hint());
         if let Err(bytes) = written {
             writer.gated_keys = gated_keys(&buffer);
-            return match buffer.is_nearly_full() {
-                true => Attempt::LacksNearItsEnd { bytes, forecast: buffer.forecast() },
+            let is_ahead = state.stack.closed.layers.last().is_some_and(|layer| layer.slot.is_leaving_memory());
+            return match is_ahead && buffer.is_nearly_full() {
+                true => Attempt::LacksAheadOfSpill { bytes, forecast: buffer.forecast() },
                 false => Attempt::Lacks { bytes },
             };
         }

@@ -100,15 +100,16 @@ impl History {
         let has_layers = is_spilling || state.stack.closed.layers.len() >= settings.merge_width;
         drop(state);
         if settings.background_threads == 0 {
-            let _ = due.iter().try_for_each(|slot| slot.spill_after_tidying(&stop));
+            let _ = due.into_iter().try_for_each(|slot| slot.spill_after_tidying(&stop));
         } else {
             due.iter().for_each(Slot::spill_in_background);
             // With every thread still at an older buffer, the writer would only wait for memory.
-            if let Some(newest) = due.iter().skip(settings.background_threads).next_back() {
+            let newest = due.into_iter().skip(settings.background_threads).next_back();
+            if let Some(newest) = newest {
+                cancel.check()?;
                 newest.with_buffer(Buffer::sort);
             }
         }
-        drop(due);
         match has_layers {
             true if settings.background_threads == 0 || self.is_far_behind() => {
                 self.upkeep(Goal::Routine, &stop).map(drop)?

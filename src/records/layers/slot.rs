@@ -260,6 +260,11 @@ impl Slot {
         }
     }
 
+    /// Whether its spill is queued or under way.
+    pub(in crate::records) fn is_leaving_memory(&self) -> bool {
+        self.offer().is_some_and(|offer| matches!(offer.urgency, Urgency::Wait | Urgency::Queued))
+    }
+
     /// A failure goes unreported here: the next call that needs the room tries again, and gets the error.
     pub(in crate::records) fn spill_in_background(self: &Arc<Self>) {
         if !self.is_queued.swap(true, Relaxed) {
