@@ -132,8 +132,9 @@ impl BudgetBuilder {
     /// The most threads that spill and merge, 1 by default. With 0, the calls that need room do that work.
     ///
     /// Each thread needs working memory, so a small budget runs fewer than this. A child has its root's threads.
-    /// Unless this is 0, a large `get_many` starts as many again while it runs, or up to seven if it waits for the
-    /// disk; and a database has a thread that commits, and up to four that help a large commit.
+    /// Unless this is 0, a large `get_many` starts as many again while it runs, or up to seven if its lookups are
+    /// slow, as when they wait for the disk. A database then also has a thread that commits, and up to four that help
+    /// a large commit.
     pub fn background_threads(self, threads: usize) -> Self {
         Self { background_threads: Some(threads), ..self }
     }

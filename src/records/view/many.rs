@@ -1,10 +1,10 @@
 //! Looking many keys up at once.
 //!
 //! The keys are taken in order, so that neighbours share the blocks and pages above them. A few at a time wait for
-//! memory together, and where files must be read, several threads take turns at that.
+//! memory together, and where files must be read, several threads share that work.
 
 use super::View;
-use super::turns::{Threads, take_turns};
+use super::portions::{Threads, share_out};
 use crate::error::Result;
 use crate::records::change::Lookup;
 use crate::records::lookup::LOOKED_UP_TOGETHER;
@@ -32,7 +32,7 @@ impl View {
             },
             _ => Threads::ONE,
         };
-        take_turns(questions.chunks_mut(LOOKED_UP_TOGETHER), threads, |few| self.answer(space, few))?;
+        share_out(questions.chunks_mut(LOOKED_UP_TOGETHER), threads, |few| self.answer(space, few))?;
         Ok(answers)
     }
 

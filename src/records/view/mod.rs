@@ -13,7 +13,7 @@
 mod family;
 mod many;
 mod memos;
-mod turns;
+mod portions;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
