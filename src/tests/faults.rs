@@ -82,6 +82,21 @@ impl Workload {
         assert!(entries.into_iter().eq(rows.iter().map(|(id, data)| (*id, data[0]))));
         assert_eq!(self.index.count(store, [1])?, rows.values().filter(|data| data[0] == 1).count() as u64);
         assert_eq!(self.table.count(store)?, rows.len() as u64);
+        self.check_reads_for_joins(store, rows)
+    }
+
+    fn check_reads_for_joins(&self, store: &impl Readable, rows: &Rows) -> Result<()> {
+        let ids = [11, 2, 7].map(RowId::new);
+        for (id, row) in ids.iter().zip(self.table.get_many(store, &ids)?) {
+            assert!(row.found().as_ref().map(|row| row.data()) == rows.get(&id.get()).map(Vec::as_slice));
+        }
+        let (mut pages, mut found) = (self.index.scan(store, Scan::all()), 0);
+        pages.seek([1]);
+        for page in pages {
+            found += page?.iter().count();
+        }
+        assert_eq!(found, rows.values().filter(|data| data[0] >= 1).count());
+        assert_eq!(self.index.count_in(store, Scan::bounds(vec![1]..))?, found as u64);
         Ok(())
     }
 }

@@ -5,6 +5,7 @@
 
 mod contents;
 mod laws;
+mod operator;
 mod reads;
 mod shape;
 
@@ -13,6 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use self::contents::{Contents, Edit, TableContents, Versions};
 use self::laws::Needs;
+use self::operator::Operator;
 use self::shape::{Room, Shape, mix};
 use super::{Choices, assert_unused};
 use crate::{Records, Result, RowId, Savepoint, Snapshot, Usage};
@@ -32,6 +34,7 @@ struct Work {
     needs: Needs,
     stores: Vec<Store>,
     snapshots: Vec<(Snapshot, Contents)>,
+    operator: Option<Operator>,
     has_forked: bool,
     /// Of the newest write.
     version: u64,
@@ -66,7 +69,8 @@ impl Work {
             Store { records, contents: Contents { tables, ..Contents::default() }, savepoints: Vec::new() }
         };
         let (stores, needs) = ((0..shape.stores).map(store).collect(), Needs::default());
-        Self { shape, room, needs, stores, snapshots: Vec::new(), has_forked: false, version: 0, next_rising_id: 0 }
+        let (snapshots, operator) = Default::default();
+        Self { shape, room, needs, stores, snapshots, operator, has_forked: false, version: 0, next_rising_id: 0 }
     }
 
     /// Comes before a step that writes up to `records` rows or bare keys.
@@ -76,13 +80,14 @@ impl Work {
         let held = self.stores.iter().map(|store| &store.contents).chain(saved.clone());
         let coming_bytes = records as u64 * shape.row_bytes().max(shape.bare_bytes());
         let bytes = held.map(|contents| contents.stored_bytes(shape)).sum::<u64>() + coming_bytes;
+        let bytes = bytes + self.operator.as_ref().map_or(0, Operator::stored_bytes);
         self.needs.expect(bytes, self.has_forked || !self.snapshots.is_empty(), saved.count() > 0);
     }
 
     fn step(&mut self, choices: &mut Choices<'_>) {
         let (at, table) = (choices.below(self.stores.len()), choices.below(self.shape.tables));
         self.expect(0);
-        match choices.below(40) {
+        match choices.below(42) {
             0..=14 => self.write(at, table, choices),
             15..=18 => self.run_statement(at, table, choices),
             19..=21 if self.shape.indexes > 0 => self.work_off_queue(at, table, choices),
@@ -90,6 +95,7 @@ impl Work {
             24..=28 => self.read(at, table, choices),
             29 if choices.one_in(2) => _ = self.needs.judge(&self.room, self.room.budget.trim()),
             30..=39 if self.shape.keeps_history => self.use_history(at, table, choices),
+            40..=41 => self.start_or_end_operator(choices),
             _ => {}
         }
         self.needs.check_disk(&self.room);
@@ -188,6 +194,16 @@ impl Work {
         laws::check_short_reads(records, &contents.tables[table], &self.shape, &self.room);
     }
 
+    fn start_or_end_operator(&mut self, choices: &mut Choices<'_>) {
+        if let Some(operator) = self.operator.take() {
+            return operator.check(choices);
+        }
+        self.operator = Some(Operator::choose(choices));
+        self.expect(0);
+        let (needs, room) = (&self.needs, &self.room);
+        self.operator.take_if(|operator| needs.judge(room, operator.start(room)).is_none());
+    }
+
     fn use_history(&mut self, at: usize, table: usize, choices: &mut Choices<'_>) {
         let Store { records, contents, savepoints } = &mut self.stores[at];
         let depth = choices.below(savepoints.len().max(1));
@@ -231,7 +247,8 @@ impl Work {
     }
 
     fn finish(self) -> Usage {
-        let Self { shape, room, stores, snapshots, .. } = self;
+        let Self { shape, room, stores, snapshots, operator, .. } = self;
+        drop(operator);
         snapshots.into_iter().take(2).for_each(|(snapshot, contents)| contents.check_all(&snapshot, &shape));
         stores.into_iter().for_each(|store| store.contents.check_all(&store.records.snapshot().unwrap(), &shape));
         room.root.wait_for_background();
