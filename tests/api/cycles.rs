@@ -124,7 +124,9 @@ impl<'a> Crate<'a> {
 #[test]
 fn no_files_import_each_other() {
     let mut rings = Vec::new();
-    for root in [src(), src().join("bin/overspill"), src().join("../adapters/gluesql/src")] {
+    let adapters = ["gluesql/src", "datafusion/src", "datafusion/src/bin/overspill-sql"];
+    let adapters = adapters.map(|folder| src().join("../adapters").join(folder));
+    for root in [src(), src().join("bin/overspill")].into_iter().chain(adapters) {
         let own = files(root.clone()).into_iter().filter(|file| !file.starts_with(root.join("bin")));
         let own: Vec<_> = own.map(|file| (fs::read_to_string(&file).unwrap(), file)).collect();
         rings.extend(Crate::new(own.iter().map(|(code, file)| (file.strip_prefix(&root).unwrap(), &**code))).rings());
