@@ -175,15 +175,25 @@ impl History {
         if goal == Goal::Routine && self.state.write().log.skips_a_chance() {
             return Ok(false);
         }
-        let mut has_merged = false;
+        let (mut has_merged, mut planned_quarters) = (false, 4);
         loop {
-            let outcome = self.merge_once(goal, stop);
+            self.budget().empty_trash();
+            let mut limits = self.limits();
+            limits.room_bytes = limits.room_bytes / 4 * planned_quarters;
+            let outcome = self.merge_once(goal, limits, stop);
             let log = &mut self.state.write().log;
             log.running_until = 0;
             match outcome {
                 Ok(true) => (log.failures, has_merged) = (0, true),
                 Ok(false) => return Ok(has_merged),
-                Err(error) if error.kind() == ErrorKind::Cancelled => return stop().map(|()| has_merged),
+                Err(error) if error.kind() == ErrorKind::Cancelled => {
+                    log.tidied = None;
+                    return stop().map(|()| has_merged);
+                }
+                // A survey is only a sample, so more may be alive than there was room for. Then less is merged at once.
+                Err(error) if error.kind() == ErrorKind::TempQuota && goal == Goal::Disk && planned_quarters > 1 => {
+                    (log.tidied, planned_quarters) = (None, planned_quarters / 2);
+                }
                 Err(error) => {
                     self.budget().count(Event::FailedMerge, 1);
                     (log.failures, log.chances_to_skip) = (log.failures + 1, 1 << log.failures.min(20));
@@ -201,9 +211,8 @@ impl History {
     }
 
     /// Returns whether it made the layers fewer or clearly smaller.
-    fn merge_once(&self, goal: Goal, stop: Stop<'_>) -> Result<bool> {
-        self.budget().empty_trash();
-        let (limits, mut state) = (self.limits(), self.state.write());
+    fn merge_once(&self, goal: Goal, limits: Limits, stop: Stop<'_>) -> Result<bool> {
+        let mut state = self.state.write();
         let mut sizes = state.layer_sizes(limits);
         let surveys = match goal {
             Goal::Routine => state.is_survey_due(),
