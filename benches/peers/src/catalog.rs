@@ -53,13 +53,14 @@ impl Workload {
             Self::ColdMiss => Self::ColdHit,
             Self::Update | Self::Delete | Self::Upsert => Self::Copy,
             Self::CommittedGets | Self::CommittedMany | Self::CommittedScans => Self::SmallCommits,
-            Self::ColdCommittedGets | Self::ColdCommittedMany => Self::SmallCommits,
+            Self::ColdCommittedMany => Self::ColdCommittedGets,
             other => other,
         }
     }
 
     pub fn is_durable(self) -> bool {
-        self == Self::StageCommit || matches!(self.base(), Self::SmallCommits | Self::Committers | Self::Copy)
+        self == Self::StageCommit
+            || matches!(self.base(), Self::SmallCommits | Self::ColdCommittedGets | Self::Committers | Self::Copy)
     }
 
     /// Whether it is one statement on a committed table.

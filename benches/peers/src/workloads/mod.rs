@@ -38,7 +38,7 @@ pub fn run(job: &Job, emit: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
         Workload::Stage => stage::stage(&mut bench, store),
         Workload::Mixed => tables::mixed(&mut bench, store),
         Workload::Committers => commits::committers(&mut bench, store),
-        Workload::SmallCommits => commits::commits(&mut bench, store),
+        Workload::SmallCommits | Workload::ColdCommittedGets => commits::commits(&mut bench, store),
         base => store.transaction(End::Undo, &mut |transaction| match base {
             Workload::Append => writes::append(&mut bench, transaction),
             Workload::ColdHit => cold::lookups(&mut bench, transaction),
