@@ -236,6 +236,14 @@ impl Records {
     pub(crate) fn layer_count(&self) -> usize {
         self.history.state.read().stack.layers().count()
     }
+
+    /// How many of the layers have runs with records that a rollback has hidden.
+    #[cfg(any(test, fuzzing))]
+    pub(crate) fn partly_hidden_layer_count(&self) -> usize {
+        let state = self.history.state.read();
+        let runs = state.stack.layers().filter_map(|layer| Some((layer.slot.runs()?.all(), layer.bound)));
+        runs.filter(|(runs, bound)| runs.iter().any(|run| run.latest > *bound)).count()
+    }
 }
 
 impl Drop for Records {

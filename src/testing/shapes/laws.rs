@@ -49,11 +49,14 @@ pub(super) fn check_layers(records: &Records, room: &Room) {
 /// Short reads cost a search in each layer, whatever lies in their way.
 pub(super) fn check_short_reads(records: &Records, contents: &TableContents, shape: &Shape, room: &Room) {
     const STEPS_PER_LAYER: u64 = 200;
+    // A run's index passes hidden records by whole blocks. At each end of them, one block is walked.
+    const RECORDS_IN_TWO_BLOCKS: u64 = 1200;
     let check = |name: &str, read: &dyn Fn()| {
-        let layers = records.layer_count() as u64;
+        let (layers, partly_hidden) = (records.layer_count() as u64, records.partly_hidden_layer_count() as u64);
+        let most_steps = STEPS_PER_LAYER * (layers + 2) + RECORDS_IN_TWO_BLOCKS * partly_hidden;
         // The bound is amortised: a read may first have to sort a buffer, make room or find the gaps.
         let steps = (0..3).map(|_| steps_of(read)).min().unwrap();
-        assert!(steps <= STEPS_PER_LAYER * (layers + 2), "{name} took {steps} steps in {layers} layers");
+        assert!(steps <= most_steps, "{name} took {steps} steps in {layers} layers");
     };
     let (table, budget) = (contents.table, &room.budget);
     // Gaps need memory, which cannot be freed while the quota has no room for a buffer.
