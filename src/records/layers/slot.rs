@@ -262,7 +262,7 @@ impl Slot {
 
     /// Whether its spill is queued or under way.
     pub(in crate::records) fn is_leaving_memory(&self) -> bool {
-        self.offer().is_some_and(|offer| matches!(offer.urgency, Urgency::Wait | Urgency::Queued))
+        self.buffer_bytes() > 0 && (self.spill_turn.is_locked() || self.is_queued.load(Relaxed))
     }
 
     /// A failure goes unreported here: the next call that needs the room tries again, and gets the error.
