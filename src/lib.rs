@@ -39,6 +39,9 @@ mod budget;
 #[cfg(feature = "cluster")]
 pub mod cluster;
 mod codec;
+#[cfg(feature = "command-parts")]
+#[doc(hidden)]
+pub mod command;
 mod database;
 mod document;
 mod error;

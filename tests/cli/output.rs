@@ -60,7 +60,29 @@ fn csv_says_once_that_it_guarded_cells() {
 fn csv_tells_empty_text_from_null() {
     let shell = Shell::loaded("{\"a\":\"\",\"b\":null}\n{\"a\":null,\"b\":\"\"}", "");
     shell.run("scan db c --format csv").prints("a,b\n\"\",\n,\"\"\n");
-    shell.run("scan db c --format csv --fields a").prints("a\n\"\"\n\n").says(&["1 blank line", "--with-id"]);
+    shell.run("scan db c --format csv --fields a").exits(1).says(&["row 2 has only nulls", "--with-id"]);
+}
+
+#[test]
+fn load_gives_back_what_scan_wrote_as_csv() {
+    for json in [
+        r#"{"n":null} {"n":1} {"n":null}"#,
+        r#"{"a":""} {"a":"x"} {"a":" "}"#,
+        r#"{"a":"x","b":"y"} {"a":"","b":""} {"a":null,"b":""} {"a":"","b":null}"#,
+        r#"{"a":"x","n":1.5} {"a":null,"n":null} {"a":"","n":null}"#,
+    ] {
+        let first = Shell::loaded(json.replace("} {", "}\n{"), "");
+        let second = Shell::loaded(first.run("scan db c --format csv").ok().out, "");
+        assert_eq!(second.documents(), first.documents());
+    }
+}
+
+#[test]
+fn nan_and_the_infinities_stay_floats_in_csv() {
+    let (csv, shell) = ("x\n1.5\nNaN\ninf\n-inf\n", Shell::new());
+    shell.load(csv, "").ok().says(&["line 3: `NaN`", "--null NaN"]);
+    shell.run("scan db c --format csv").prints(csv);
+    assert_eq!(shell.count("x<2"), 2);
 }
 
 #[test]

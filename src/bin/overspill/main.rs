@@ -1,8 +1,7 @@
-//! The `overspill` command. It uses the library's public API alone.
+//! The `overspill` command. It uses the library's public API, and the parts that it shares with `overspill-sql`.
 //!
 //! The subcommands are in [`commands`], and in `publish` and `cluster` for those features. The rest is what they share.
 
-mod budget;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod collection;
@@ -11,16 +10,15 @@ mod database;
 mod failure;
 mod input;
 mod keys;
-mod names;
 mod output;
 #[cfg(feature = "publish")]
 mod publish;
 mod query;
-mod types;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use overspill::command::{budget, names, types};
 
 use crate::failure::{Failure, Result, panics};
 

@@ -3,17 +3,17 @@
 //! Batches come back to be refilled, so a file of rows alike is read almost without allocating. And a read that blocks,
 //! as on a quiet pipe, keeps nobody from answering Ctrl-C.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, channel, sync_channel};
 use std::time::Duration;
 
-use super::args::{Format, OnEmptyFile};
-use super::csv::CsvReader;
-use super::json::JsonReader;
-use super::window::Window;
-use super::{Context, Declared, Row, RowReader, Unknown, source};
+use overspill::command::input::{Opened, RowReader};
+
+use super::{Context, Declared, OnEmptyFile, Row};
 use crate::failure::{Failure, Result, interrupt};
 use crate::output::Progress;
 
@@ -113,7 +113,7 @@ impl Reader {
         for (file, path) in files.iter().enumerate() {
             self.read_file(file, path).map_err(|failure| failure.at(file_name(path)))?;
         }
-        self.context.meet(std::iter::empty(), Unknown::Defer)?;
+        self.context.finish()?;
         self.announce()?;
         Ok(Event::End(Box::new(self.context)))
     }
@@ -142,19 +142,13 @@ impl Reader {
     }
 
     fn open(&mut self, path: &Path) -> Result<Option<Box<dyn RowReader>>> {
-        let context = &mut self.context;
-        let (stream, decoded) = source::open(path, context, self.bytes_read.clone()).map_err(Failure::new)?;
-        let window = Window::new(stream, decoded, context.limit_bytes)?;
-        if window.ended() && window.bytes().trim_ascii().is_empty() {
-            return Ok(None);
-        }
-        Ok(match context.args.format.unwrap_or_else(|| Format::guess(path, window.bytes())) {
-            Format::Json | Format::Jsonl => Some(Box::new(JsonReader::open(window, context)?)),
-            format => {
-                let likely_delimiter = (format == Format::Tsv).then_some(b'\t');
-                CsvReader::open(window, likely_delimiter, context)?.map(|reader| Box::new(reader) as _)
-            }
-        })
+        let inner: Box<dyn Read> = match path == "-" {
+            true => Box::new(io::stdin()),
+            false => Box::new(File::open(path).map_err(Failure::new)?),
+        };
+        let file = Box::new(Counted { inner, bytes_read: self.bytes_read.clone() });
+        let opened = Opened::open(file, path, &mut self.context)?;
+        opened.map(|opened| opened.into_documents(&mut self.context)).transpose()
     }
 
     /// Leaves in `rows` those that were read, also before an error. False at the end of the file.
@@ -190,5 +184,18 @@ impl Reader {
 
     fn send(&self, event: Event) -> Result<()> {
         self.events.send(Ok(event)).map_err(|_| Failure::Interrupted)
+    }
+}
+
+struct Counted {
+    inner: Box<dyn Read>,
+    bytes_read: Arc<AtomicU64>,
+}
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.inner.read(buffer)?;
+        self.bytes_read.fetch_add(len as u64, Ordering::Relaxed);
+        Ok(len)
     }
 }

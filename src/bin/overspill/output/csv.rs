@@ -1,74 +1,52 @@
-//! Documents as CSV that a spreadsheet can open safely.
+//! Documents as CSV.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
 
+use overspill::command::output::sheet::{Cell, Content, Sheet, Style, guard_note};
 use overspill::{Document, Value};
 
-use super::{cell_text, counted, printable};
-use crate::types::number;
+use super::cell_text;
+use crate::failure::Result;
 
-pub(super) struct Sheet {
+pub(super) struct Csv {
     /// Taken when it is written.
     header: Option<Vec<String>>,
     places: HashMap<String, usize>,
-    raw: bool,
-    guarded_cells: u64,
-    blank_lines: u64,
+    sheet: Sheet,
 }
 
-impl Sheet {
-    pub(super) fn new(columns: Vec<String>, raw: bool) -> Self {
+impl Csv {
+    pub(super) fn new(columns: Vec<String>, style: Style) -> Self {
         let places = columns.iter().cloned().zip(0..).collect();
-        Self { places, header: Some(columns), raw, guarded_cells: 0, blank_lines: 0 }
+        Self { places, sheet: Sheet::new(style, vec![Content::Unknown; columns.len()]), header: Some(columns) }
     }
 
-    /// What a reader of the output would not expect.
-    pub(super) fn notes(&self) -> Vec<String> {
-        let (cells, lines) = (counted(self.guarded_cells, "cell"), counted(self.blank_lines, "blank line"));
-        let guarded = format!("put an apostrophe before {cells} that a spreadsheet would run; --raw leaves it out");
-        let blank = format!("wrote {lines} for rows of one null, which many readers skip; --with-id adds a column");
-        let notes = [(self.guarded_cells, guarded), (self.blank_lines, blank)];
-        notes.into_iter().filter(|(count, _)| *count > 0).map(|(_, note)| note).collect()
+    /// After the last row: what a reader of the output would not expect, or why the output is of no use.
+    pub(super) fn note(&self) -> Result<Option<String>> {
+        self.sheet.check_nulls("add a column with --with-id, or use --format jsonl")?;
+        Ok(guard_note(self.sheet.guarded_cells()))
     }
 
-    pub(super) fn write_header_once(&mut self, out: &mut impl Write, terminal: bool) -> io::Result<()> {
+    pub(super) fn write_header_once(&mut self, out: &mut impl Write) -> io::Result<()> {
         let Some(header) = self.header.take().filter(|header| !header.is_empty()) else { return Ok(()) };
-        let names: Vec<Value> = header.into_iter().map(Value::Text).collect();
-        self.write_row(out, &names.iter().collect::<Vec<_>>(), terminal)
+        self.sheet.write_header(out, &header)
     }
 
-    pub(super) fn write(&mut self, out: &mut impl Write, document: &Document, terminal: bool) -> io::Result<()> {
-        self.write_header_once(out, terminal)?;
-        let mut row = vec![&Value::Null; self.places.len()];
+    pub(super) fn write(&mut self, out: &mut impl Write, document: &Document) -> io::Result<()> {
+        self.write_header_once(out)?;
+        let mut row = vec![(&Value::Null, "".into()); self.places.len()];
         for (name, value) in document.iter() {
             if let Some(&at) = self.places.get(name) {
-                row[at] = value;
+                row[at] = (value, cell_text(value));
             }
         }
-        self.write_row(out, &row, terminal)
+        let cells = row.iter().map(|(value, text)| match value {
+            Value::Null => Cell::Null,
+            Value::Text(_) => Cell::Text(text),
+            Value::Bool(_) | Value::Integer(_) | Value::Float(_) => Cell::Typed(text),
+            _ => Cell::Spelled(text),
+        });
+        self.sheet.write_row(out, &Vec::from_iter(cells))
     }
-
-    fn write_row(&mut self, out: &mut impl Write, row: &[&Value], terminal: bool) -> io::Result<()> {
-        self.blank_lines += u64::from(matches!(row, [Value::Null]));
-        for (at, value) in row.iter().enumerate() {
-            let text = cell_text(value);
-            let guard = if !self.raw && value.as_str().is_some_and(is_formula) { "'" } else { "" };
-            self.guarded_cells += u64::from(!guard.is_empty());
-            let text = if terminal { printable(&text) } else { (&*text).into() };
-            let comma = if at == 0 { "" } else { "," };
-            // A spreadsheet may split at semicolons or tabs instead, which would start a new cell unguarded.
-            if text.contains([',', ';', '\t', '"', '\n', '\r']) || value.as_str() == Some("") {
-                write!(out, "{comma}\"{guard}{}\"", text.replace('"', "\"\""))?;
-            } else {
-                [comma, guard, &text].iter().try_for_each(|part| out.write_all(part.as_bytes()))?;
-            }
-        }
-        out.write_all(b"\n")
-    }
-}
-
-fn is_formula(text: &str) -> bool {
-    let starts_one = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    (starts_one || text.starts_with(['\t', '\r'])) && number(text).is_none()
 }

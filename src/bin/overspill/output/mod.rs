@@ -9,54 +9,43 @@
 //! ```
 
 mod csv;
-mod escape;
 mod fit;
-mod json;
-mod status;
 mod table;
 
-use std::borrow::Cow;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 
-use overspill::{Document, Value};
+use overspill::Document;
+pub use overspill::command::output::{Format, Progress, cell_text, counted, hex, printable, quoted, say};
+use overspill::command::output::{FormatArgs, json, sheet};
 
-pub use self::escape::{hex, printable, quoted};
-pub use self::status::{Progress, counted, say};
 use crate::failure::{Failure, Result};
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Format {
-    Jsonl,
-    Csv,
-    Table,
-}
 
 #[derive(clap::Args)]
 pub struct OutputArgs {
-    /// How to print [default: table on a terminal, otherwise jsonl]
-    #[arg(long, ignore_case = true, help_heading = "Output")]
-    format: Option<Format>,
-    /// In CSV, put no apostrophe before text that a spreadsheet would run as a formula
-    #[arg(long, help_heading = "Output")]
-    raw: bool,
+    #[command(flatten)]
+    flags: FormatArgs,
 }
 
 impl OutputArgs {
     pub fn format(&self) -> Format {
-        self.format.unwrap_or(if io::stdout().is_terminal() { Format::Table } else { Format::Jsonl })
+        self.flags.format()
     }
 
     /// CSV has exactly `columns`, since it names them before the first document. The others follow the documents.
     pub fn printer(&self, columns: impl IntoIterator<Item = impl Into<String>>) -> Printer {
+        let terminal = io::stdout().is_terminal();
         let style = match self.format() {
             Format::Jsonl => Style::Jsonl,
-            Format::Csv => Style::Csv(csv::Sheet::new(columns.into_iter().map(Into::into).collect(), self.raw)),
+            Format::Csv => {
+                let style = sheet::Style { is_on_terminal: terminal, ..sheet::Style::new(self.flags.formulas()) };
+                Style::Csv(Box::new(csv::Csv::new(columns.into_iter().map(Into::into).collect(), style)))
+            }
             Format::Table => Style::Table(table::Table::new(fit::line_width())),
         };
         Printer {
             style,
             out: BufWriter::with_capacity(64 << 10, io::stdout().lock()),
-            terminal: io::stdout().is_terminal(),
+            terminal,
             advice: "--format jsonl shows everything",
         }
     }
@@ -73,7 +62,7 @@ pub struct Printer {
 
 enum Style {
     Jsonl,
-    Csv(csv::Sheet),
+    Csv(Box<csv::Csv>),
     Table(table::Table),
 }
 
@@ -93,7 +82,7 @@ impl Printer {
     pub fn print(&mut self, document: &Document) -> Result<()> {
         match &mut self.style {
             Style::Jsonl => json::write_line(&mut self.out, &json::Json(document), self.terminal),
-            Style::Csv(sheet) => sheet.write(&mut self.out, document, self.terminal),
+            Style::Csv(sheet) => sheet.write(&mut self.out, document),
             Style::Table(table) => table.write(&mut self.out, document),
         }
         .map_err(Failure::output)
@@ -102,19 +91,17 @@ impl Printer {
     pub fn finish(mut self) -> Result<()> {
         match &mut self.style {
             Style::Jsonl => Ok(()),
-            Style::Csv(sheet) => sheet.write_header_once(&mut self.out, self.terminal),
+            Style::Csv(sheet) => sheet.write_header_once(&mut self.out),
             Style::Table(table) => table.finish(&mut self.out),
         }
         .and_then(|()| self.out.flush())
         .map_err(Failure::output)?;
-        let notes = match &self.style {
-            Style::Jsonl => Vec::new(),
-            Style::Csv(sheet) => sheet.notes(),
-            Style::Table(table) => {
-                Vec::from_iter(table.left_out.describe().map(|loss| format!("the table {loss}; {}", self.advice)))
-            }
+        let note = match &self.style {
+            Style::Jsonl => None,
+            Style::Csv(sheet) => sheet.note()?,
+            Style::Table(table) => table.left_out.describe().map(|loss| format!("the table {loss}; {}", self.advice)),
         };
-        notes.iter().for_each(|note| say(format_args!("note: {note}")));
+        note.inspect(|note| say(format_args!("note: {note}")));
         Ok(())
     }
 }
@@ -133,13 +120,4 @@ pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
 #[cfg(feature = "cluster")]
 pub fn write_json(out: &mut Vec<u8>, document: &Document) {
     serde_json::to_writer(out, &json::Json(document)).expect("every document has a JSON form");
-}
-
-/// A value as a cell shows it: text as it is, null as nothing, and anything nested as JSON.
-pub fn cell_text(value: &Value) -> Cow<'_, str> {
-    match value {
-        Value::Null => "".into(),
-        Value::Text(text) => text.into(),
-        other => json::stand_in(other).unwrap_or_else(|| json::to_string(other)).into(),
-    }
 }

@@ -2,21 +2,21 @@
 
 use std::collections::HashSet;
 
-use overspill::{FieldPath, Value};
+use crate::{FieldPath, Value};
 
 use super::infer::Evidence;
 use super::zeros::Padding;
-use crate::failure::{Failure, Result};
-use crate::input::Context;
-use crate::names::{FieldNames, loose};
-use crate::output::quoted;
-use crate::types::{Notation, Type};
+use crate::command::failure::{Failure, Result};
+use crate::command::input::Context;
+use crate::command::names::{FieldNames, loose};
+use crate::command::output::quoted;
+use crate::command::types::{Notation, Type};
 
 pub struct Column {
     pub path: FieldPath,
     /// `None` until a cell has a value.
     pub kind: Option<Type>,
-    notation: Notation,
+    pub notation: Notation,
     origin: Origin,
     padding: Padding,
 }
@@ -69,7 +69,12 @@ pub fn name(
 }
 
 /// Types each column by its flag, or else as the collection remembers it, or else by the sample.
-pub fn settle(paths: Vec<FieldPath>, sample: &[Evidence], delimiter: u8, context: &mut Context) -> Result<Vec<Column>> {
+pub(super) fn settle(
+    paths: Vec<FieldPath>,
+    sample: &[Evidence],
+    delimiter: u8,
+    context: &mut Context,
+) -> Result<Vec<Column>> {
     let proofs: Vec<_> = sample.iter().filter_map(Evidence::proves).collect();
     let proven = proofs.first().copied().filter(|first| proofs.iter().all(|other| other == first));
     let mut columns = Vec::new();
@@ -99,6 +104,7 @@ pub fn settle(paths: Vec<FieldPath>, sample: &[Evidence], delimiter: u8, context
             }
             (None, None, Some(Type::Float)) => {
                 context.notes.extend(evidence.why_doubt_floats(path.as_str()));
+                context.notes.extend(evidence.why_doubt_nan(path.as_str()));
                 Some(Type::Float)
             }
             (None, None, Some(Type::Text)) => {
@@ -129,6 +135,11 @@ impl Column {
     /// Puts the value of a cell that is not null in `slot`, reusing its memory. An error makes the row bad.
     #[inline]
     pub fn read(&mut self, text: &str, slot: &mut Value, line: u64, notes: &mut Vec<String>) -> Result<(), String> {
+        // `""` says nothing of the column's type.
+        if text.is_empty() && self.kind.is_none() {
+            *slot = text.into();
+            return Ok(());
+        }
         match (*self.kind.get_or_insert(Type::Text), slot) {
             (Type::Text, Value::Text(old)) => text.clone_into(old),
             (kind, slot) => match kind.read(text, self.notation) {

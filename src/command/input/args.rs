@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
+use crate::FieldPath;
 use clap::ValueEnum;
 use encoding_rs::Encoding;
-use overspill::FieldPath;
 
-use crate::types::{Notation, Type};
+use crate::command::types::{Notation, Type};
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct InputArgs {
     /// The fields whose text, joined with /, is a document's ID [default: as before, or else rows are numbered]
     #[arg(long, value_name = "FIELDS")]
@@ -58,6 +58,24 @@ pub struct InputArgs {
     pub header_line: Option<u64>,
     #[arg(skip)]
     pub on_empty_file: OnEmptyFile,
+
+    // Only SQL has options for the rest.
+    /// In place of `"`.
+    #[arg(skip)]
+    pub quote: Option<u8>,
+    #[arg(skip)]
+    pub short_rows: ShortRows,
+    /// How many cells a row has, where that is known beforehand. The file is then read as PostgreSQL's `COPY` does:
+    /// nothing is guessed, and a row of empty cells is a row of nulls.
+    #[arg(skip)]
+    pub exact_width: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum ShortRows {
+    #[default]
+    AreBad,
+    EndInNulls,
 }
 
 /// For a file without even a header, which is what a failed export leaves.
@@ -76,7 +94,7 @@ impl InputArgs {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Format {
     Csv,
     #[value(alias = "tab")]
@@ -105,7 +123,7 @@ pub fn can_delimit(byte: u8) -> bool {
     byte.is_ascii() && !b"\"\r\n".contains(&byte)
 }
 
-fn delimiter(text: &str) -> Result<u8, &'static str> {
+pub fn delimiter(text: &str) -> Result<u8, &'static str> {
     match text.as_bytes() {
         b"tab" | b"\\t" => Ok(b'\t'),
         &[byte] if can_delimit(byte) => Ok(byte),
@@ -113,14 +131,14 @@ fn delimiter(text: &str) -> Result<u8, &'static str> {
     }
 }
 
-fn mark(text: &str) -> Result<u8, &'static str> {
+pub fn mark(text: &str) -> Result<u8, &'static str> {
     match text.as_bytes() {
         &[byte] if byte.is_ascii_graphic() && can_delimit(byte) => Ok(byte),
         _ => Err("expected one ASCII character other than a quote or a space"),
     }
 }
 
-fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
+pub fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
     [label.to_owned(), label.replace(['-', '_'], "")]
         .iter()
         .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()))

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use overspill::{Integer, Value};
+use crate::{Integer, Value};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -34,7 +34,7 @@ impl Type {
         match self {
             Self::Text => Some(text.into()),
             Self::Integer => integer(text).or_else(|| integer(&notation.plain(text)?)).map(Value::Integer),
-            Self::Float => float(&notation.plain(text)?).map(Value::Float),
+            Self::Float => float(&notation.plain(text)?).or_else(|| not_finite(text)).map(Value::Float),
             Self::Bool => [("true", true), ("false", false)]
                 .into_iter()
                 .find_map(|(word, value)| text.trim().eq_ignore_ascii_case(word).then_some(value.into())),
@@ -86,7 +86,7 @@ pub enum Notation {
 
 impl Notation {
     /// `text` in plain notation, without spaces around it. `None` if its digits are not in groups of three.
-    fn plain(self, text: &str) -> Option<Cow<'_, str>> {
+    pub fn plain(self, text: &str) -> Option<Cow<'_, str>> {
         let text = text.trim();
         if let Some(unsigned) = text.strip_prefix(MINUS_SIGN).filter(|rest| !rest.starts_with([MINUS_SIGN, ' '])) {
             return Some(self.plain(&format!("-{unsigned}"))?.into_owned().into());
@@ -117,6 +117,16 @@ impl Notation {
 /// An integer or a float in plain notation, if nothing is lost.
 pub fn number(text: &str) -> Option<Value> {
     integer(text).map(Value::Integer).or_else(|| float(text).map(Value::Float))
+}
+
+/// NaN and the infinities, as we and PostgreSQL write them.
+pub fn not_finite(text: &str) -> Option<f64> {
+    match text {
+        "NaN" => Some(f64::NAN),
+        "inf" | "Infinity" => Some(f64::INFINITY),
+        "-inf" | "-Infinity" => Some(f64::NEG_INFINITY),
+        _ => None,
+    }
 }
 
 #[inline]

@@ -4,10 +4,10 @@ use super::doubts::{check_comment, has_row_names, why_spaces};
 use super::head::{Seen, number_columns, sample, usual_width};
 use super::header::{Titles, looks_like_data};
 use super::split::{Dialect, MOST_CELLS};
-use crate::failure::{Failure, Result};
-use crate::input::window::{Window, line_ends, line_len};
-use crate::input::{InputArgs, can_delimit, too_long};
-use crate::output::quoted;
+use crate::command::failure::{Failure, Result};
+use crate::command::input::window::{Window, line_ends, line_len};
+use crate::command::input::{InputArgs, can_delimit, too_long};
+use crate::command::output::quoted;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
@@ -31,6 +31,9 @@ impl Layout {
         likely: Option<u8>,
         notes: &mut Vec<String>,
     ) -> Result<Option<Self>> {
+        if let Some(width) = args.exact_width {
+            return Self::exact(window, args, width).map(Some);
+        }
         let stated = take_sep_line(window);
         while window.line < args.header_line.unwrap_or(0) && window.line_len()? != Some(0) {
             window.skip_line()?;
@@ -122,6 +125,23 @@ impl Layout {
             window.take(first.end, line_ends(&window.bytes()[..first.end]));
         }
         Ok(Some(Self { dialect, names, most_cells, first_line: first.line, header }))
+    }
+
+    /// For a file whose form is stated in full. Its first row is the header, if it has one.
+    fn exact(window: &mut Window, args: &InputArgs, width: usize) -> Result<Self> {
+        let dialect = Dialect::new(args.delimiter.unwrap_or(b','), args);
+        let mut names = vec![String::new(); width];
+        if !args.no_header {
+            while !window.ended() && sample(window, dialect).is_empty() && window.widen()? {}
+            if let Some(header) = sample(window, dialect).into_iter().next() {
+                if let Some(problem) = header.problem {
+                    return Err(Failure::new(format_args!("line {}: {problem}", header.line)));
+                }
+                window.take(header.end, line_ends(&window.bytes()[..header.end]));
+                names = header.cells;
+            }
+        }
+        Ok(Self { dialect, most_cells: names.len(), names, first_line: 1, header: Vec::new() })
     }
 
     /// Whether `row` is the header again, as where files were joined end to end.

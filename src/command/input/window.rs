@@ -6,7 +6,7 @@ use memchr::{memchr2, memchr2_iter};
 
 use super::source::Decoded;
 use super::unreadable;
-use crate::failure::{Failure, Result};
+use crate::command::failure::{Failure, Result};
 
 /// How much of a file decides its dialect and its types.
 const SAMPLE_BYTES: usize = 1 << 20;

@@ -1,8 +1,8 @@
 //! What a sample of a column says about its type and about how its numbers are written.
 
 use super::zeros::Twins;
-use crate::output::quoted;
-use crate::types::{Notation, Type};
+use crate::command::output::quoted;
+use crate::command::types::{Notation, Type};
 
 /// Tried in order, so the narrowest reading wins.
 const READINGS: [(Type, Notation); 7] = [
@@ -33,6 +33,8 @@ pub struct Evidence {
     /// The line and text of the first fraction that a float would round or respell.
     first_changed: Option<(u64, String)>,
     twins: Twins,
+    /// The line of the first `NaN`.
+    first_nan: Option<u64>,
     /// The line and text of the first cell like `12E3`, which programs write as `1.2E+04` if they mean a number.
     first_bare_exponent: Option<(u64, String)>,
 }
@@ -46,11 +48,17 @@ impl Evidence {
             self.numbers += 1;
             return;
         }
+        // No number or amount is without a digit, and this spares a column of words all the readings.
+        if self.several_words && !self.ruled_out.contains(&false) && !text.bytes().any(|byte| byte.is_ascii_digit()) {
+            self.has_words = true;
+            return;
+        }
         for ((kind, notation), ruled_out) in READINGS.into_iter().zip(&mut self.ruled_out) {
             *ruled_out = *ruled_out || kind.read(text, notation).is_none();
         }
         if Type::Float.read(text, Notation::Plain).is_some() {
             self.numbers += 1;
+            self.first_nan = self.first_nan.or((text == "NaN").then_some(line));
             if self.first_bare_exponent.is_none() && text.contains(['e', 'E']) && !text.contains(['.', '+', '-']) {
                 self.first_bare_exponent = Some((line, text.to_owned()));
             }
@@ -66,11 +74,15 @@ impl Evidence {
             self.amounts += u64::from(is_amount);
             self.several_words |= self.first_word.get_or_insert_with(|| (line, text.to_owned())).1 != text;
         }
-        if self.ruled_out.contains(&false) {
-            self.twins.add(text, line);
-        }
         if self.first_marked.is_none() && text.contains(['.', ',']) {
             self.first_marked = Some((line, text.to_owned()));
+        }
+    }
+
+    /// Keeps the cell, to compare later ones with. This takes memory for each.
+    pub fn remember(&mut self, text: &str, line: u64) {
+        if self.ruled_out.contains(&false) {
+            self.twins.add(text, line);
         }
     }
 
@@ -140,6 +152,12 @@ impl Evidence {
         Some(format!(
             "line {line}: {cell} in column {column} is read as a number; for codes, pass --type '{name}=text'"
         ))
+    }
+
+    /// Advice for a column of floats with `NaN`, which some programs write for no value.
+    pub fn why_doubt_nan(&self, name: &str) -> Option<String> {
+        let (line, column) = (self.first_nan?, quoted(name));
+        Some(format!("line {line}: `NaN` in column {column} is read as a float; if it means no value, pass --null NaN"))
     }
 
     /// Advice for a column that is text although it holds numbers.

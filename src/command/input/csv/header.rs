@@ -6,8 +6,8 @@
 use std::collections::HashSet;
 
 use super::head::{Seen, cells_in, is_number, number_columns, usual_width};
-use crate::input::InputArgs;
-use crate::names::loose;
+use crate::command::input::InputArgs;
+use crate::command::names::loose;
 
 const MOST_WIDE_TITLES: usize = 10;
 

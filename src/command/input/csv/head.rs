@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::split::{Beyond, Dialect, MOST_CELLS};
-use crate::input::window::Window;
-use crate::types::{Notation, Type};
+use crate::command::input::window::Window;
+use crate::command::types::{Notation, Type, not_finite};
 
 const ROWS_SEEN: usize = 100;
 
@@ -83,5 +83,6 @@ pub fn number_columns(rows: &[Seen], width: usize) -> impl Iterator<Item = usize
 }
 
 pub fn is_number(cell: &str) -> bool {
-    [Notation::Plain, Notation::Comma].into_iter().any(|notation| Type::Float.convert(cell, notation).is_some())
+    let fits = |notation| Type::Float.convert(cell, notation).is_some();
+    not_finite(cell).is_none() && [Notation::Plain, Notation::Comma].into_iter().any(fits)
 }

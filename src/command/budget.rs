@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use overspill::{Budget, ErrorKind};
+use crate::{Budget, ErrorKind};
 
-use crate::failure::{Failure, Result};
+use crate::command::failure::{Failure, Result};
 
 #[derive(clap::Args)]
 pub struct BudgetArgs {

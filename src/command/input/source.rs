@@ -1,10 +1,6 @@
 //! From a file's bytes to UTF-8: decompression and decoding.
 
-use std::fs::File;
 use std::io::{self, Cursor, Read};
-use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -26,10 +22,9 @@ const FOREIGN: [(&[u8], &str); 9] = [
     (b"\0\0\xfe\xff", "this is UTF-32; convert it to UTF-8"),
 ];
 
-/// Opens `path`, or standard input for `-`, as text without a byte-order mark, adding to `bytes_read` as it goes.
-pub fn open(path: &Path, context: &Context, bytes_read: Arc<AtomicU64>) -> io::Result<(Stream, Decoded)> {
-    let file: Stream = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let (head, stream) = peek(Box::new(Counted { inner: file, bytes_read }))?;
+/// The bytes of a file as text without a byte-order mark.
+pub(super) fn open(file: Stream, context: &Context) -> io::Result<(Stream, Decoded)> {
+    let (head, stream) = peek(file)?;
     let (head, stream) = peek(match head[..] {
         [0x1f, 0x8b, ..] => Box::new(flate2::read::MultiGzDecoder::new(stream)),
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
@@ -84,18 +79,5 @@ fn guess_unmarked(head: &[u8]) -> &'static Encoding {
         (even, odd) if mostly(odd, even) => UTF_16LE,
         (even, odd) if mostly(even, odd) => UTF_16BE,
         _ => UTF_8,
-    }
-}
-
-struct Counted {
-    inner: Stream,
-    bytes_read: Arc<AtomicU64>,
-}
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.inner.read(buffer)?;
-        self.bytes_read.fetch_add(len as u64, Ordering::Relaxed);
-        Ok(len)
     }
 }

@@ -1,9 +1,9 @@
 //! Matching the names that people type with the names that exist.
 
-use overspill::FieldPath;
+use crate::FieldPath;
 
-use crate::failure::{Failure, Result};
-use crate::output::quoted;
+use crate::command::failure::{Failure, Result};
+use crate::command::output::quoted;
 
 /// A name without its letter case, spaces, hyphens and underscores.
 pub fn loose(name: &str) -> String {

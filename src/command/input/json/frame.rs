@@ -2,12 +2,12 @@
 //!
 //! serde_json stops at the first fault, and cannot say where the record ends, so it could not go on to the next.
 
-use overspill::FieldPath;
+use crate::FieldPath;
 
 use super::syntax::{broken, skip_space, value_len, whole_value};
 use super::wrapper;
-use crate::failure::Result;
-use crate::input::window::{Window, line_len};
+use crate::command::failure::Result;
+use crate::command::input::window::{Window, line_len};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Framing {

@@ -2,15 +2,15 @@
 
 use std::io::{self, Read};
 
-use overspill::FieldPath;
+use crate::FieldPath;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::parse::cause;
 use super::syntax::{broken, skip_space, value_len, whole_value};
-use crate::failure::{Failure, Result};
-use crate::input::window::Window;
-use crate::names::unknown;
-use crate::output::quoted;
+use crate::command::failure::{Failure, Result};
+use crate::command::input::window::Window;
+use crate::command::names::unknown;
+use crate::command::output::quoted;
 
 /// The keys that are kept for a message, and the depth to which lists are looked for.
 const MOST_KEYS: usize = 100;

@@ -8,8 +8,8 @@ use std::borrow::Cow;
 
 use memchr::{memchr2, memmem};
 
-use crate::input::window::{line_ends, line_len};
-use crate::input::{BYTE_ORDER_MARK, InputArgs};
+use crate::command::input::window::{line_ends, line_len};
+use crate::command::input::{BYTE_ORDER_MARK, InputArgs};
 
 /// A collection has no more fields than this, so further cells are only counted.
 pub const MOST_CELLS: usize = 1 << 16;
@@ -19,7 +19,8 @@ pub struct Dialect {
     pub delimiter: u8,
     /// A space follows each delimiter, and is no part of the cell.
     pub spaced: bool,
-    pub quotes: bool,
+    pub quote: u8,
+    pub has_quotes: bool,
     pub comment: Option<u8>,
     pub escape: Option<u8>,
 }
@@ -28,7 +29,7 @@ pub struct Dialect {
 pub struct Cell {
     start: usize,
     end: usize,
-    is_quoted: bool,
+    pub is_quoted: bool,
     /// It holds a doubled quote or the escape character.
     has_escapes: bool,
 }
@@ -65,7 +66,8 @@ pub struct Extent {
 
 impl Dialect {
     pub fn new(delimiter: u8, args: &InputArgs) -> Self {
-        Self { delimiter, spaced: false, quotes: !args.no_quotes, comment: args.comment, escape: args.escape }
+        let (quote, has_quotes) = (args.quote.unwrap_or(b'"'), !args.no_quotes);
+        Self { delimiter, spaced: false, quote, has_quotes, comment: args.comment, escape: args.escape }
     }
 
     // As a call, this was an eighth of the instructions that reading takes.
@@ -78,9 +80,9 @@ impl Dialect {
     #[inline(never)]
     fn unescape(self, text: &str, is_quoted: bool) -> String {
         let (bytes, mut plain, mut start, mut at) = (text.as_bytes(), String::with_capacity(text.len()), 0, 0);
-        while let Some(offset) = bytes.get(at..).and_then(|rest| memchr2(b'"', self.escape.unwrap_or(b'"'), rest)) {
+        while let Some(offset) = bytes.get(at..).and_then(|rest| self.next_mark(rest)) {
             at += offset;
-            if (is_quoted && bytes[at] == b'"') || self.escape_len(&bytes[at..]) > 1 {
+            if (is_quoted && bytes[at] == self.quote) || self.escape_len(&bytes[at..]) > 1 {
                 plain.push_str(&text[start..at]);
                 at += 1;
                 start = at;
@@ -90,12 +92,18 @@ impl Dialect {
         plain + &text[start..]
     }
 
+    /// Where the first quote or escape character is.
+    #[inline]
+    fn next_mark(self, bytes: &[u8]) -> Option<usize> {
+        memchr2(self.quote, self.escape.unwrap_or(self.quote), bytes)
+    }
+
     /// The length of the escape that starts `bytes`, or else 1. Only what needs one is escaped, so `C:\temp` stays.
     fn escape_len(self, bytes: &[u8]) -> usize {
         match *bytes {
             [first, ..] if Some(first) != self.escape => 1,
             [_, b'\r', b'\n', ..] => 3,
-            [escape, next, ..] if next == escape || next == b'"' || self.ends_cell(next) => 2,
+            [escape, next, ..] if next == escape || next == self.quote || self.ends_cell(next) => 2,
             _ => 1,
         }
     }
@@ -115,7 +123,7 @@ impl Dialect {
                 at += 1;
                 cell.start = at;
             }
-            if bytes.get(at) == Some(&b'"') && self.quotes {
+            if bytes.get(at) == Some(&self.quote) && self.has_quotes {
                 (may_hold_lines, cell.is_quoted) = (true, true);
                 match self.quoted(bytes, beyond, &mut cell)? {
                     Ok(next) => at = next,
@@ -157,7 +165,7 @@ impl Dialect {
         cell.start += 1;
         let mut at = cell.start;
         loop {
-            let Some(offset) = memchr2(b'"', self.escape.unwrap_or(b'"'), &bytes[at..]) else {
+            let Some(offset) = self.next_mark(&bytes[at..]) else {
                 return match beyond {
                     Beyond::More => None,
                     Beyond::Nothing => Some(Err(UNCLOSED)),
@@ -169,8 +177,8 @@ impl Dialect {
             cell.end = at + offset;
             at = cell.end
                 + match bytes[cell.end..] {
-                    [b'"', b'"', ..] => 2,
-                    [b'"', ..] => break,
+                    [first, next, ..] if first == self.quote && next == self.quote => 2,
+                    [first, ..] if first == self.quote => break,
                     _ => self.escape_len(&bytes[cell.end..]),
                 };
             cell.has_escapes = true;
@@ -189,7 +197,7 @@ impl Dialect {
     /// The likely cause of a bad row that has a backslash before a quote or a delimiter.
     pub fn why_escape(self, row: &[u8]) -> Option<&'static str> {
         let is_there = |byte| memmem::find(row, &[b'\\', byte]).is_some();
-        (self.escape.is_none() && (is_there(b'"') || is_there(self.delimiter)))
+        (self.escape.is_none() && (is_there(self.quote) || is_there(self.delimiter)))
             .then_some("a backslash comes before a quote or a delimiter; if it escapes it, pass --escape '\\'")
     }
 
@@ -202,6 +210,6 @@ impl Dialect {
     #[inline]
     pub fn is_blank(self, row: &[u8], cells: &[Cell]) -> bool {
         let is_empty = |cell: &Cell| row[cell.start..cell.end].trim_ascii().is_empty();
-        cells.iter().all(is_empty) && (cells.len() > 1 || !row.starts_with(b"\""))
+        cells.iter().all(is_empty) && (cells.len() > 1 || !row.starts_with(&[self.quote]))
     }
 }

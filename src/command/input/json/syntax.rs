@@ -4,9 +4,9 @@ use std::fmt::Display;
 
 use memchr::memchr2;
 
-use crate::failure::{Failure, Result};
-use crate::input::window::{Window, line_ends};
-use crate::input::{BYTE_ORDER_MARK, too_long};
+use crate::command::failure::{Failure, Result};
+use crate::command::input::window::{Window, line_ends};
+use crate::command::input::{BYTE_ORDER_MARK, too_long};
 
 pub fn broken<T>(window: &Window, problem: impl Display) -> Result<T> {
     Err(Failure::new(format_args!("line {}: {problem}", window.line)))

@@ -8,14 +8,14 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use overspill::{Document, FieldPath, Value};
+use crate::{Document, FieldPath, Value};
 use serde::Deserialize;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::syntax::string_len;
-use crate::input::{Context, Row};
-use crate::output::{cell_text, quoted};
-use crate::types::{Notation, Type, number};
+use crate::command::input::{Context, Row};
+use crate::command::output::{cell_text, quoted};
+use crate::command::types::{Notation, Type, number};
 
 /// Fields beyond this many get no warning of their own.
 const MOST_WARNINGS: usize = 100;
@@ -31,6 +31,8 @@ pub fn parse(text: &str, row: &mut Row, warned: &mut HashSet<String>, context: &
     let id = vec![None; context.declared.id.len()];
     let mut parser = Parser { unread: text, path: Vec::new(), id, line: row.line, values: 0, warned, context };
     let mut json = serde_json::Deserializer::from_str(text.trim_end());
+    // serde_json's own limit is one level less than a document's. SQL stores no documents, and so can keep that.
+    #[cfg(feature = "cli")]
     json.disable_recursion_limit();
     let value = (&mut parser).deserialize(&mut json).and_then(|value| json.end().map(|()| value));
     row.weight += parser.values * Row::BYTES_A_VALUE;

@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use overspill::{Document, Value};
+use crate::{Document, Value};
 use serde::{Serialize, Serializer};
 
 use super::escape::{hex, is_unsafe};
 
-pub(super) fn write_line(out: &mut impl Write, value: &impl Serialize, terminal: bool) -> io::Result<()> {
+pub fn write_line(out: &mut impl Write, value: &impl Serialize, terminal: bool) -> io::Result<()> {
     if terminal {
         // JSON itself escapes only the controls below the space.
         for c in serde_json::to_string(value)?.chars() {
@@ -32,7 +32,7 @@ pub(super) fn stand_in(value: &Value) -> Option<String> {
     }
 }
 
-pub(super) struct Json<'a, T>(pub(super) &'a T);
+pub struct Json<'a, T>(pub &'a T);
 
 impl Serialize for Json<'_, Document> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

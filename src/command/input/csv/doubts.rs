@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::head::{Seen, sample, usual_width};
 use super::split::Dialect;
-use crate::input::InputArgs;
-use crate::input::window::Window;
+use crate::command::input::InputArgs;
+use crate::command::input::window::Window;
 
 const COMMENT_MARKS: [u8; 2] = *b"#%";
 

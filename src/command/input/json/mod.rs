@@ -14,12 +14,12 @@ mod wrapper;
 
 use std::collections::HashSet;
 
-use overspill::{Document, FieldPath, Fields};
+use crate::{Document, FieldPath, Fields};
 
 use self::frame::{Frame, Framing};
 use super::window::{Window, line_ends};
 use super::{Context, Row, RowReader, Unknown, too_long};
-use crate::failure::Result;
+use crate::command::failure::Result;
 
 /// How much of a file is searched for the fields that flags mention loosely.
 const NAME_SAMPLE_BYTES: usize = 128 << 10;
@@ -32,7 +32,7 @@ pub struct JsonReader {
 }
 
 impl JsonReader {
-    pub fn open(window: Window, context: &mut Context) -> Result<Self> {
+    pub(super) fn open(window: Window, context: &mut Context) -> Result<Self> {
         let path = context.args.records.as_ref();
         let framing = if path.is_some() { Framing::ARRAY } else { Framing::guess(window.bytes()) };
         if framing != Framing::ARRAY {
