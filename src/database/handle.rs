@@ -58,6 +58,28 @@ impl Database {
         engine.guard(|| token.settle(&engine.begin_read()?))
     }
 
+    /// Removes the file if this opening created it and nothing was committed to it, and says whether it did.
+    ///
+    /// A program calls it after its work has failed, so that a mistyped path leaves no empty database behind. It never
+    /// removes a commit, this process's or another's. After a removal, commits fail with
+    /// [`NeedsReopen`](crate::ErrorKind::NeedsReopen).
+    pub fn remove_if_unused(&self) -> Result<bool> {
+        let engine = &self.shared.engine;
+        if !engine.is_new {
+            return Ok(false);
+        }
+        engine.guard(|| {
+            let writing = engine.begin_write()?;
+            engine.check_is_in_place()?;
+            let is_unused = super::redb::history::last_commit(&writing)? == 0;
+            if is_unused {
+                std::fs::remove_file(&engine.absolute_path)
+                    .map_err(|error| crate::Error::io(format_args!("remove {}", engine.path.display()), error))?;
+            }
+            Ok(is_unused)
+        })
+    }
+
     /// The path that the database was opened with.
     pub fn path(&self) -> &Path {
         &self.shared.engine.path

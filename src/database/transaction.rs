@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::commit::{Committer, Progress, validate_now};
-use super::committed::Committed;
 use super::committed::reads::Reads;
+use super::committed::{Committed, Noting};
 use super::options::{Isolation, TransactionOptions};
 use super::redb::history::Receipt;
 use super::shared::Shared;
@@ -48,7 +48,7 @@ struct Begun(Arc<Committed>);
 
 impl Drop for Begun {
     fn drop(&mut self) {
-        self.0.reads.iter().for_each(Reads::end);
+        self.0.reads.end();
     }
 }
 
@@ -59,8 +59,8 @@ impl Transaction {
         options: TransactionOptions,
     ) -> Result<Self> {
         let budget = options.budget.as_ref().unwrap_or(&database.budget);
-        let notes_reads = options.isolation == Isolation::Serializable && database.engine.is_writable;
-        let committed = Committed::begin(database, notes_reads.then(|| Reads::new(budget)).transpose()?)?;
+        let noting = if options.isolation == Isolation::Serializable { Noting::Reads } else { Noting::Nothing };
+        let committed = Committed::begin(database, Reads::new(budget), noting)?;
         let records = Records::over(committed.clone(), database.family.clone(), budget)?;
         Ok(Self { records, committed: Begun(committed), committer: committer.clone() })
     }
@@ -119,6 +119,15 @@ impl Transaction {
     /// Freezes what the transaction sees now, in constant time.
     pub fn snapshot(&self) -> Result<TransactionSnapshot> {
         Ok(TransactionSnapshot(self.records.shared_view()?))
+    }
+
+    /// As [`Transaction::snapshot`], and the commit validates what is read through it as under
+    /// [`Isolation::Serializable`], whatever the transaction's own level. An executor checks foreign keys this way.
+    ///
+    /// A key that was absent and a range that was empty count too, and so does the definition of each table that
+    /// is read. No rollback forgets a read.
+    pub fn validated_snapshot(&self) -> Result<TransactionSnapshot> {
+        Ok(TransactionSnapshot(Arc::new(self.view().snapshot_over(self.committed.0.noting_reads())?)))
     }
 
     /// As [`Records::spill`].

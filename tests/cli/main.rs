@@ -11,6 +11,7 @@ mod output;
 #[cfg(target_os = "linux")]
 mod processes;
 mod queries;
+mod races;
 mod ranges;
 mod replacing;
 mod shell;

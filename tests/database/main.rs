@@ -12,4 +12,5 @@ mod serializable;
 mod size;
 mod support;
 mod transactions;
+mod validated;
 mod version1;

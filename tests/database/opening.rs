@@ -142,3 +142,21 @@ fn a_file_that_was_deleted_moved_or_replaced_takes_no_commit_and_no_upkeep() {
         assert!(place.file_names().iter().all(|name| name == "test.db" || name == "other"));
     }
 }
+
+#[test]
+fn only_the_opening_that_created_a_file_removes_it_and_only_before_any_commit() {
+    let place = Place::new();
+    let database = place.open();
+    let mut late = database.begin().unwrap();
+    late.create_keyspace("late").unwrap();
+    assert!(database.remove_if_unused().unwrap() && !place.path().exists());
+    assert_eq!(kind_of(late.commit()), ErrorKind::NeedsReopen);
+
+    drop(place.open());
+    assert!(!place.open().remove_if_unused().unwrap() && place.path().exists());
+    std::fs::remove_file(place.path()).unwrap();
+
+    let database = place.open();
+    commit(&database, |transaction| transaction.create_keyspace("kept"));
+    assert!(!database.remove_if_unused().unwrap() && place.path().exists());
+}

@@ -40,27 +40,15 @@ impl DatabaseArgs {
     /// Runs `work` in a transaction that Ctrl-C cancels, and commits it.
     pub fn write<T>(&self, mode: OpenMode, work: impl FnOnce(&mut Writing) -> Result<T>) -> Result<T> {
         let cancel = interrupt::cancel_token()?;
-        let is_new = self.path.symlink_metadata().is_err();
         let database = self.open(mode)?;
         let written = Writing::begin(database.clone(), cancel).and_then(|mut writing| {
             let outcome = work(&mut writing);
             // Ctrl-C also ends the program that feeds a pipe, which then looks like a complete or a cut input.
             let outcome = interrupt::check().and(outcome)?;
-            Ok((writing.commit(), outcome))
+            writing.commit()?;
+            Ok(outcome)
         });
-        let (failure, may_be_durable) = match written {
-            Ok((Ok(()), outcome)) => return Ok(outcome),
-            Ok((Err(error), _)) => {
-                let may_be_durable = error.kind() == ErrorKind::OutcomeUnknown;
-                (error.into(), may_be_durable)
-            }
-            Err(failure) => (failure, false),
-        };
-        // While it is still open, no other writer can have started on it.
-        if is_new && !may_be_durable {
-            let _ = std::fs::remove_file(&self.path);
-        }
-        Err(failure)
+        written.inspect_err(|_| _ = database.remove_if_unused())
     }
 
     /// Like [`write`](Self::write), but commits nothing. A missing database is stood in for by a temporary one.

@@ -127,7 +127,7 @@ impl<T: Tables> Validation<'_, T> {
     }
 
     fn reads(&self) -> Fallible<Option<Clash>> {
-        let Some(reads) = &self.changes.snapshot.reads else { return Ok(None) };
+        let reads = &self.changes.snapshot.reads;
         for space in reads.spaces() {
             if !self.others_wrote_to(space.owner())? {
                 continue;

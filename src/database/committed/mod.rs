@@ -30,22 +30,46 @@ use crate::run::{Direction, ValueKind};
 /// An index key in which every byte is escaped, with a row ID.
 const MOST_STORED_KEY_BYTES: usize = 2 * crate::MAX_KEY_BYTES + 10;
 
+/// Whether the commit validates what is read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Noting {
+    Nothing,
+    Reads,
+}
+
 pub(super) struct Committed {
+    begun: Arc<Begun>,
+    noting: Noting,
+}
+
+impl std::ops::Deref for Committed {
+    type Target = Begun;
+
+    fn deref(&self) -> &Begun {
+        &self.begun
+    }
+}
+
+pub(super) struct Begun {
     fingers: Fingers,
     /// What is read through this directly is not noted.
     pub reading: Reading,
-    /// `None` unless the transaction is serializable.
-    pub reads: Option<Reads>,
+    pub reads: Reads,
     pub registry: RegistryUse,
     /// Last, since dropping redb's database closes its read transactions.
     pub database: Arc<Shared>,
 }
 
 impl Committed {
-    pub(super) fn begin(database: &Arc<Shared>, reads: Option<Reads>) -> Result<Arc<Self>> {
+    pub(super) fn begin(database: &Arc<Shared>, reads: Reads, noting: Noting) -> Result<Arc<Self>> {
         let reading = database.engine.guard(|| database.engine.begin_read())?;
         let registry = RegistryUse::new(database.registry.clone());
-        Ok(Arc::new(Self { fingers: Fingers::default(), reading, reads, registry, database: database.clone() }))
+        let begun = Begun { fingers: Fingers::default(), reading, reads, registry, database: database.clone() };
+        Ok(Arc::new(Self { begun: Arc::new(begun), noting }))
+    }
+
+    pub(super) fn noting_reads(&self) -> Arc<Self> {
+        Arc::new(Self { begun: self.begun.clone(), noting: Noting::Reads })
     }
 
     /// The database under `view`.
@@ -63,8 +87,8 @@ impl Committed {
 
     #[inline]
     fn note(&self, space: Space, read: Read<'_>) {
-        if let Some(reads) = &self.reads {
-            reads.note(space, read);
+        if self.notes_scans() {
+            self.reads.note(space, read);
         }
     }
 }
@@ -84,7 +108,7 @@ impl Base for Committed {
     }
 
     fn notes_scans(&self) -> bool {
-        self.reads.is_some()
+        self.noting == Noting::Reads && self.database.engine.is_writable
     }
 
     fn note_scanned(&self, space: Space, covered: &KeyRange) {

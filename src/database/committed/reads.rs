@@ -31,8 +31,9 @@ pub(in crate::database) enum Read<'a> {
 pub(in crate::database) struct Reads(Mutex<Option<Noted>>);
 
 struct Noted {
+    budget: Budget,
     spaces: BTreeSet<Space>,
-    /// `None` once a read could not be stored. Each of the spaces then counts as read from end to end, and the room
+    /// `None` before the first read, and once one could not be stored. Each of the spaces then counts as read from end to end, and the room
     /// goes to the transaction's writes.
     details: Option<Details>,
 }
@@ -43,14 +44,16 @@ struct Details {
 }
 
 impl Reads {
-    pub(in crate::database) fn new(budget: &Budget) -> Result<Self> {
-        let details = Some(Details { records: Records::new(budget)?, key: Vec::new() });
-        Ok(Self(Mutex::new(Some(Noted { spaces: BTreeSet::new(), details }))))
+    pub(in crate::database) fn new(budget: &Budget) -> Self {
+        Self(Mutex::new(Some(Noted { budget: budget.clone(), spaces: BTreeSet::new(), details: None })))
     }
 
     /// It cannot fail, so that a full disk stops no reader.
     pub(in crate::database) fn note(&self, space: Space, read: Read<'_>) {
-        if let Some(Noted { spaces, details }) = &mut *self.0.lock() {
+        if let Some(Noted { budget, spaces, details }) = &mut *self.0.lock() {
+            if spaces.is_empty() {
+                *details = Records::new(budget).ok().map(|records| Details { records, key: Vec::new() });
+            }
             spaces.insert(space);
             details.take_if(|details| details.store(space, read).is_err());
         }

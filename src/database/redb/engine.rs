@@ -44,6 +44,7 @@ pub(crate) struct Engine {
     /// Locked for writing only by what needs the file to itself.
     file: RwLock<File>,
     pub is_writable: bool,
+    pub is_new: bool,
     /// After a panic in redb or an unsettled commit, its state in memory cannot be trusted with another write.
     is_broken: AtomicBool,
 }
@@ -114,7 +115,8 @@ impl Engine {
             // redb refuses for ever a file whose first header it did not finish, so that file must have no name yet.
             Access::WriteOrCreate => {
                 let created = NewFile::create(path, None).and_then(|(new_file, file)| {
-                    let engine = writable(file)?;
+                    let mut engine = writable(file)?;
+                    engine.is_new = true;
                     new_file.finish().map(|()| engine)
                 });
                 if !created.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists) {
@@ -154,8 +156,15 @@ impl Engine {
     fn new(path: &Path, open: impl FnOnce() -> Fallible<(File, Option<FileIdentity>)>) -> Result<Self> {
         let (file, is_broken) = (RwLock::new(File::Closed), AtomicBool::new(false));
         let absolute_path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let mut engine =
-            Self { path: path.to_owned(), absolute_path, identity: None, file, is_writable: false, is_broken };
+        let mut engine = Self {
+            path: path.to_owned(),
+            absolute_path,
+            identity: None,
+            file,
+            is_writable: false,
+            is_new: false,
+            is_broken,
+        };
         let (file, identity) = engine.guard(open)?;
         (engine.is_writable, engine.identity) = (matches!(file, File::Writable(..)), identity);
         *engine.file.get_mut() = file;

@@ -136,6 +136,13 @@ impl View {
         self.freeze_for(Purpose::Handle, CancelToken::new())
     }
 
+    /// A snapshot over `base`, which holds the same records as this view's own. It has memorized nothing.
+    pub(crate) fn snapshot_over(&self, base: Arc<dyn Base>) -> Result<Self> {
+        let surroundings =
+            Surroundings { family: self.family().clone(), base: Some(base), tenancy: Tenancy::new(self.budget()) };
+        Ok(Self { surroundings: Arc::new(surroundings), memos: Arc::default(), ..self.for_snapshot()? })
+    }
+
     /// A view that stays as this one is now, for one scan or commit. Constant time.
     pub(crate) fn freeze(&self) -> Result<Self> {
         self.freeze_for(Purpose::Reader, self.cancel.clone())

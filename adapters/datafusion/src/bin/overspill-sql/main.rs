@@ -52,11 +52,8 @@ fn run(args: &Args) -> Result<(), Failure> {
     });
     // Waits for a statement that was interrupted.
     drop(runtime);
-    // A mistyped path, or a query of files alone, leaves no empty database behind. It is still open, so still ours.
-    if is_new && database.begin().and_then(|transaction| transaction.table_names()).is_ok_and(|names| names.is_empty())
-    {
-        let _ = std::fs::remove_file(&args.database);
-    }
+    // A mistyped path, or a query of files alone, leaves no empty database behind.
+    let _ = database.remove_if_unused();
     outcome
 }
 
