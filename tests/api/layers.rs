@@ -15,7 +15,7 @@ const NOT_LAYERS: [&str; 4] = ["bin", "lib", "testing", "tests"];
 
 /// Words that only some layers may use.
 const RESERVED: [(&str, &[&str]); 5] = [
-    ("redb", &["database"]),
+    ("redb", &["database", "command"]),
     ("async", &["publish", "cluster"]),
     ("tokio", &["publish", "cluster"]),
     ("object_store", &["publish"]),

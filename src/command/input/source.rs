@@ -9,13 +9,16 @@ use super::{Context, unreadable, unzstd};
 
 type Stream = Box<dyn Read>;
 
+const IS_DATABASE: &str = "this is a database; the order of the arguments is DB COLLECTION FILE";
+
 /// Files that are not text, by their first bytes.
-const FOREIGN: [(&[u8], &str); 9] = [
+const FOREIGN: [(&[u8], &str); 10] = [
     (b"PK\x03\x04", "this is a ZIP archive or a workbook; unpack it, or save it as CSV"),
     (b"\xd0\xcf\x11\xe0", "this is an Excel workbook; save it as CSV"),
     (b"PAR1\x15", "this is Parquet; export it as CSV or JSON Lines"),
     (b"SQLite format 3\0", "this is an SQLite database; export it as CSV or JSON"),
-    (b"redb\x1a", "this is a database; the order of the arguments is DB COLLECTION FILE"),
+    (b"redb\x1a", IS_DATABASE),
+    (b"overspill\x1a", IS_DATABASE),
     (b"\xfd7zXZ\0", "this is compressed with xz; pipe it through `xz -dc` and load `-`"),
     (b"BZh91AY", "this is compressed with bzip2; pipe it through `bzip2 -dc` and load `-`"),
     (b"\xff\xfe\0\0", "this is UTF-32; convert it to UTF-8"),
