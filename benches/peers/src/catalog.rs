@@ -36,10 +36,19 @@ pub enum Workload {
     ColdCommittedGets,
     ColdCommittedMany,
     Committers,
+    DeferredCommits,
     Copy,
     Update,
     Delete,
     Upsert,
+    LifeLoad,
+    LifeCommits,
+    LifeBatches,
+    LifeGets,
+    LifeScans,
+    LifeThreads,
+    LifeSize,
+    LifeRemovals,
 }
 
 impl Workload {
@@ -54,13 +63,19 @@ impl Workload {
             Self::Update | Self::Delete | Self::Upsert => Self::Copy,
             Self::CommittedGets | Self::CommittedMany | Self::CommittedScans => Self::SmallCommits,
             Self::ColdCommittedMany => Self::ColdCommittedGets,
+            _ if self.is_life() => Self::LifeLoad,
             other => other,
         }
     }
 
     pub fn is_durable(self) -> bool {
-        self == Self::StageCommit
+        matches!(self, Self::StageCommit | Self::DeferredCommits)
+            || self.is_life()
             || matches!(self.base(), Self::SmallCommits | Self::ColdCommittedGets | Self::Committers | Self::Copy)
+    }
+
+    pub fn is_life(self) -> bool {
+        (Self::LifeLoad..=Self::LifeRemovals).contains(&self)
     }
 
     /// Whether it is one statement on a committed table.
@@ -89,7 +104,7 @@ impl Workload {
 
     /// The peers that are the fastest at this workload, as a rule. Where there is none, no peer runs it.
     pub fn best_peers(self) -> &'static [StoreName] {
-        use StoreName::{Fjall, Lmdb, LmdbNested, Rocksdb, Sqlite};
+        use StoreName::{Fjall, Lmdb, LmdbNested, Rocksdb, Sqlite, Surrealkv};
         match self {
             Self::Stage | Self::StageCommit | Self::Mixed | Self::Append | Self::Tiny | Self::Interleave => &[Lmdb],
             Self::Hit | Self::Scan | Self::ScanResume | Self::CommittedGets => &[Lmdb],
@@ -97,7 +112,9 @@ impl Workload {
             Self::SpillFile | Self::ColdCommittedGets | Self::ColdCommittedMany => &[],
             Self::Scatter | Self::Miss | Self::ColdScan | Self::ColdHit | Self::ColdMiss => &[Lmdb, Rocksdb],
             Self::Rollback => &[LmdbNested],
-            Self::SmallCommits | Self::Committers => &[Rocksdb, Fjall],
+            Self::SmallCommits | Self::Committers | Self::DeferredCommits => &[Rocksdb, Fjall, Surrealkv],
+            Self::LifeLoad | Self::LifeCommits | Self::LifeBatches | Self::LifeRemovals => &[Lmdb, Rocksdb, Fjall],
+            Self::LifeGets | Self::LifeScans | Self::LifeThreads | Self::LifeSize => &[Lmdb, Rocksdb, Fjall],
             Self::Copy | Self::Update | Self::Delete | Self::Upsert => &[Sqlite],
         }
     }
@@ -111,6 +128,7 @@ pub enum StoreName {
     Lmdb,
     Rocksdb,
     Fjall,
+    Surrealkv,
     Redb,
     Sqlite,
     LmdbNested,
@@ -139,6 +157,12 @@ impl StoreName {
             Self::Write => matches!(workload, Workload::Append | Workload::SpillFile),
             _ if workload.best_peers().is_empty() => self == Self::Overspill,
             _ if workload.is_statement() => matches!(self, Self::Overspill | Self::Sqlite),
+            _ if workload == Workload::DeferredCommits => workload.best_peers().contains(&self),
+            // Until it commits, its transaction is a map on the heap, however large.
+            Self::Surrealkv => workload.is_durable(),
+            // It has the file to itself.
+            Self::Sqlite if workload == Workload::LifeThreads => false,
+            Self::LmdbNested | Self::RocksdbTransaction if workload.is_life() => false,
             // These keep a transaction on the heap, and add nothing to their plain forms in a commit of one put.
             Self::LmdbNested | Self::RocksdbTransaction => !workload.is_cold() && workload != Workload::Committers,
             // Its temp files are outside the job's folder, so they would not be evicted.
@@ -177,6 +201,7 @@ impl fmt::Display for StoreName {
             Self::Lmdb => "LMDB, flat",
             Self::Rocksdb => "RocksDB, plain",
             Self::Fjall => "fjall",
+            Self::Surrealkv => "SurrealKV",
             Self::Redb => "redb",
             Self::Sqlite => "SQLite",
             Self::LmdbNested => "LMDB, nested",

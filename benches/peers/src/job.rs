@@ -46,18 +46,20 @@ impl Setup {
         use Workload::*;
         match workload {
             Append | SpillFile | Scatter | Scan | ScanResume | ColdScan => self.rows(4_000_000),
-            Stage | StageCommit | Mixed => self.rows(2_000_000),
-            Tiny | Copy | Update => self.rows(1_000_000),
+            Stage | StageCommit | Mixed | LifeLoad | LifeSize => self.rows(2_000_000),
+            Tiny | Copy | Update | LifeRemovals => self.rows(1_000_000),
             Delete => self.rows(500_000),
             Upsert => self.rows(300_000),
             ColdHit | ColdMiss => 300,
             ColdCommittedGets | ColdCommittedMany => 1_000,
             Committers => (6_400.0 * self.size) as u64,
             Interleave => self.rows(200_000),
-            ShortScans | CommittedScans => (20_000.0 * self.size) as u64,
-            Hit | HitMany | Miss | CommittedGets | CommittedMany => (200_000.0 * self.size) as u64,
+            ShortScans | CommittedScans | LifeScans => (20_000.0 * self.size) as u64,
+            Hit | HitMany | Miss | CommittedGets | CommittedMany | LifeGets => (200_000.0 * self.size) as u64,
+            LifeThreads => (400_000.0 * self.size) as u64,
+            LifeBatches | DeferredCommits => (100_000.0 * self.size) as u64,
             Rollback => (1_000_000.0 * self.size) as u64,
-            SmallCommits => (2_000.0 * self.size) as u64,
+            SmallCommits | LifeCommits => (2_000.0 * self.size) as u64,
         }
     }
 
@@ -111,13 +113,16 @@ impl Job {
 
     /// Whether a store should be set up for many small commits.
     pub fn commits_often(&self) -> bool {
-        self.wants(Workload::SmallCommits) || self.wants(Workload::Committers)
+        use Workload::*;
+        [SmallCommits, Committers, DeferredCommits, LifeCommits].into_iter().any(|workload| self.wants(workload))
     }
 
     /// How long a workload may take. The peers that usually set the ratios get enough time to finish.
     pub fn cap(&self, workload: Workload) -> Duration {
         let store_factor = match self.store {
             StoreName::Overspill | StoreName::OverspillZstd => return Duration::MAX,
+            // The later phases need the rows.
+            _ if workload == Workload::LifeLoad => return Duration::MAX,
             StoreName::Lmdb | StoreName::Rocksdb => 3.0,
             StoreName::Fjall if workload == Workload::Scatter => 3.0,
             _ => 1.0,
@@ -156,6 +161,8 @@ pub struct Measurement {
     /// What came from the disk, and not from the page cache.
     pub read_bytes: u64,
     pub written_bytes: u64,
+    /// What the store's files take on the disk, where that is the figure.
+    pub file_bytes: Option<u64>,
     /// Overspill's own account, when the clock stopped.
     pub usage: Option<Usage>,
 }
@@ -169,10 +176,10 @@ pub struct Usage {
 }
 
 impl Measurement {
-    /// Operations a second. A rollback is one operation, whatever it undoes.
+    /// Operations a second, or records for a byte of file. A rollback is one operation, whatever it undoes.
     pub fn rate(&self) -> f64 {
         let operations = if self.workload == Workload::Rollback { 1 } else { self.operations };
-        operations as f64 / self.seconds
+        operations as f64 / self.file_bytes.map_or(self.seconds, |bytes| bytes as f64)
     }
 
     pub fn read_bytes_each(&self) -> f64 {

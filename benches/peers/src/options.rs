@@ -12,6 +12,8 @@ use crate::ratios::is_named_rival;
 
 /// Stands for the cold workloads.
 const COLD: &str = "cold";
+/// Stands for the phases of `life`.
+const LIFE: &str = "life";
 
 /// Runs Overspill and its peers in turns, and prints the ratios as Markdown.
 #[derive(Parser)]
@@ -144,15 +146,18 @@ impl Options {
     }
 
     fn names(&self, workload: Workload) -> bool {
-        let is_it =
-            |name: &String| Workload::from_str(name, false) == Ok(workload) || name == COLD && workload.is_cold();
+        let is_it = |name: &String| {
+            Workload::from_str(name, false) == Ok(workload)
+                || name == COLD && workload.is_cold()
+                || name == LIFE && workload.is_life()
+        };
         self.workloads.is_empty() || self.workloads.iter().any(is_it)
     }
 }
 
 fn workload_names() -> PossibleValuesParser {
     let names = Workload::value_variants().iter().filter_map(Workload::to_possible_value);
-    PossibleValuesParser::new(names.chain([PossibleValue::new(COLD)]))
+    PossibleValuesParser::new(names.chain([COLD, LIFE].map(PossibleValue::new)))
 }
 
 fn positive(text: &str) -> Result<f64, &'static str> {

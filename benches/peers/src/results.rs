@@ -123,9 +123,9 @@ impl Results {
         for &(store, rates) in rates {
             let extent = if store == StoreName::LmdbNested { Extent::PartialData } else { Extent::Whole };
             for (&operations, round) in rates.iter().zip(1..) {
-                let (seconds, read_bytes, written_bytes, usage) = (1.0, 0, 0, None);
+                let (seconds, read_bytes, written_bytes, file_bytes, usage) = (1.0, 0, 0, None, None);
                 let measurement =
-                    Measurement { workload, operations, seconds, extent, read_bytes, written_bytes, usage };
+                    Measurement { workload, operations, seconds, extent, read_bytes, written_bytes, file_bytes, usage };
                 let outcome = Outcome::Measured { measurement, peak_heap_bytes: 0 };
                 results.add(Sample { store, workload, round, setup, outcome });
             }

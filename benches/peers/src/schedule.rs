@@ -59,7 +59,9 @@ fn turns(entries: &[(StoreName, Workload)]) -> Vec<(StoreName, Vec<Workload>)> {
 /// A generous guess at the file and heap pages that a job touches.
 fn footprint_bytes(setup: &Setup, workload: Workload) -> u64 {
     match workload.base() {
-        Workload::Stage | Workload::Mixed | Workload::Copy => setup.operations(Workload::Stage) * 700,
+        Workload::Stage | Workload::Mixed | Workload::Copy | Workload::LifeLoad => {
+            setup.operations(Workload::Stage) * 700
+        }
         Workload::SmallCommits | Workload::ColdCommittedGets => setup.operations(Workload::Stage) * 300,
         Workload::ColdHit => setup.operations(Workload::Scatter) * 300,
         base => setup.operations(base) * 300,

@@ -12,7 +12,8 @@ use crate::catalog::Workload;
 pub fn speed(workload: Workload, rate: f64) -> String {
     match workload {
         Workload::Rollback => duration(1.0 / rate),
-        Workload::SmallCommits | Workload::Committers => format!("{rate:.0}/s"),
+        Workload::SmallCommits | Workload::Committers | Workload::LifeCommits => format!("{rate:.0}/s"),
+        Workload::LifeSize => format!("{} bytes a record", rounded(1.0 / rate)),
         _ if workload.is_cold() && workload != Workload::ColdScan => format!("{rate:.0}/s"),
         _ => format!("{} M/s", rounded(rate / 1e6)),
     }

@@ -8,9 +8,10 @@ use anyhow::Result;
 use fjall::config::{CompressionPolicy, PartitioningPolicy, PinningPolicy};
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, PersistMode};
 
-use super::{Committer, End, OnRecord, OnValue, Reader, Store, Transaction, Writing};
+use super::{Committer, End, Getter, OnRecord, OnValue, Reader, Store, Transaction, Writing};
 use crate::job::Job;
 
+#[derive(Clone)]
 pub struct Fjall {
     database: Database,
     records: Keyspace,
@@ -45,10 +46,16 @@ impl Fjall {
 impl Store for Fjall {
     fn transaction(&mut self, end: End, work: Writing) -> Result<()> {
         work(self)?;
-        if end == End::Keep {
-            self.database.persist(PersistMode::SyncData)?;
+        match end {
+            End::Keep => self.database.persist(PersistMode::SyncData)?,
+            End::Defer => self.database.persist(PersistMode::Buffer)?,
+            End::Undo => {}
         }
         Ok(())
+    }
+
+    fn getter(&mut self) -> Result<Getter<'_>> {
+        Ok(Box::new(|keys, visit| self.clone().get_each(keys, visit)))
     }
 
     fn committer(&mut self) -> Result<Committer<'_>> {
@@ -87,6 +94,10 @@ impl Reader for Fjall {
 impl Transaction for Fjall {
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         Ok(self.records.insert(key, value)?)
+    }
+
+    fn delete(&mut self, key: &[u8]) -> Result<()> {
+        Ok(self.records.remove(key)?)
     }
 
     fn statement(&mut self, _: End, work: Writing) -> Result<()> {

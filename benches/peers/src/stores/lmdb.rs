@@ -10,7 +10,7 @@ use anyhow::Result;
 use heed::types::Bytes;
 use heed::{CommitOrAbort, Database, Env, EnvFlags, EnvOpenOptions, PutFlags, RwTxn};
 
-use super::{Committer, End, OnRecord, OnValue, Reader, Store, Transaction, Writing};
+use super::{Committer, End, Getter, OnRecord, OnValue, Reader, Store, Transaction, Writing};
 use crate::job::Job;
 
 pub struct Lmdb {
@@ -41,7 +41,7 @@ impl Lmdb {
         let mut open = Open { store: self, transaction };
         work(&mut open)?;
         match end {
-            End::Keep => open.transaction.commit()?,
+            End::Keep | End::Defer => open.transaction.commit()?,
             End::Undo => open.transaction.abort(),
         }
         Ok(())
@@ -51,6 +51,16 @@ impl Lmdb {
 impl Store for Lmdb {
     fn transaction(&mut self, end: End, work: Writing) -> Result<()> {
         self.run(self.env.write_txn()?, end, work)
+    }
+
+    fn getter(&mut self) -> Result<Getter<'_>> {
+        Ok(Box::new(|keys, visit| {
+            let transaction = self.env.read_txn()?;
+            for key in keys {
+                self.records.get(&transaction, &key)?.inspect(|value| visit(&key, value));
+            }
+            Ok(())
+        }))
     }
 
     fn committer(&mut self) -> Result<Committer<'_>> {
@@ -86,6 +96,11 @@ impl Transaction for Open<'_> {
 
     fn append(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         Ok(self.store.records.put_with_flags(&mut self.transaction, PutFlags::APPEND, key, value)?)
+    }
+
+    fn delete(&mut self, key: &[u8]) -> Result<()> {
+        self.store.records.delete(&mut self.transaction, key)?;
+        Ok(())
     }
 
     fn statement(&mut self, end: End, work: Writing) -> Result<()> {

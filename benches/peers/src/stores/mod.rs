@@ -11,6 +11,8 @@ mod rocksdb;
 #[cfg(feature = "peers")]
 mod sqlite;
 #[cfg(feature = "peers")]
+mod surrealkv;
+#[cfg(feature = "peers")]
 mod uqa;
 
 use anyhow::{Result, bail, ensure};
@@ -32,6 +34,8 @@ pub fn open(job: &Job) -> Result<Box<dyn Store>> {
         #[cfg(feature = "peers")]
         StoreName::Sqlite => Box::new(sqlite::Sqlite::open(job)?),
         #[cfg(feature = "peers")]
+        StoreName::Surrealkv => Box::new(surrealkv::SurrealKv::open(job)?),
+        #[cfg(feature = "peers")]
         StoreName::Uqa => Box::new(uqa::Uqa::open(job)),
         #[cfg(feature = "rocksdb")]
         StoreName::Rocksdb => Box::new(rocksdb::Plain::open(job)?),
@@ -46,6 +50,8 @@ pub fn open(job: &Job) -> Result<Box<dyn Store>> {
 pub enum End {
     /// A transaction commits durably; a statement is released.
     Keep,
+    /// A transaction commits, and does not wait for the disk.
+    Defer,
     /// They are rolled back, if the store can do that.
     Undo,
 }
@@ -58,6 +64,9 @@ pub type Ascending<'a, 'pool> = &'a mut dyn Iterator<Item = ([u8; 9], &'pool [u8
 pub type Rows<'a, 'pool> = &'a mut dyn Iterator<Item = TableRow<'pool>>;
 /// Durably commits one put, from any thread.
 pub type Committer<'a> = Box<dyn Fn(&[u8], &[u8]) -> Result<()> + Sync + 'a>;
+pub type Keys<'a> = &'a mut dyn Iterator<Item = [u8; 24]>;
+/// Gets committed keys one by one, from any thread.
+pub type Getter<'a> = Box<dyn Fn(Keys, OnRecord) -> Result<()> + Sync + 'a>;
 
 /// Work on the whole of table 0.
 pub enum Statement<'a, 'pool> {
@@ -101,6 +110,10 @@ pub trait Store {
         bail!("this store does not commit from several threads")
     }
 
+    fn getter(&mut self) -> Result<Getter<'_>> {
+        bail!("this store does not read from several threads")
+    }
+
     /// Waits for background work.
     fn settle(&mut self) -> Result<()> {
         Ok(())
@@ -118,6 +131,11 @@ pub trait Reader {
     /// Visits those of `keys` that are present.
     fn get_many(&mut self, keys: &[&[u8]], visit: OnRecord) -> Result<()> {
         keys.iter().try_for_each(|key| self.get(key, &mut |value| visit(key, value)))
+    }
+
+    /// Visits those of `keys` that are present, with a call for each.
+    fn get_each(&mut self, mut keys: Keys, visit: OnRecord) -> Result<()> {
+        (&mut keys).try_for_each(|key| self.get(&key, &mut |value| visit(&key, value)))
     }
 
     /// Visits, in order, up to `limit` records with keys above `after`.
@@ -147,6 +165,10 @@ pub trait Reader {
 
 pub trait Transaction: Reader {
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()>;
+
+    fn delete(&mut self, _key: &[u8]) -> Result<()> {
+        bail!("no workload deletes from this store")
+    }
 
     /// Runs `work` under a savepoint, if the store has them.
     fn statement(&mut self, end: End, work: Writing) -> Result<()>;

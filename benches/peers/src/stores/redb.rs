@@ -7,7 +7,7 @@ use std::ops::Bound;
 use anyhow::Result;
 use redb::{ConcurrencyMode, Database, ReadableDatabase, ReadableTable, Table, TableDefinition};
 
-use super::{Ascending, Committer, End, OnRecord, OnValue, Reader, Reading, Store, Transaction, Writing};
+use super::{Ascending, Committer, End, Getter, OnRecord, OnValue, Reader, Reading, Store, Transaction, Writing};
 use crate::catalog::Workload;
 use crate::job::Job;
 
@@ -33,9 +33,13 @@ impl Store for Redb {
         let transaction = self.0.begin_write()?;
         work(&mut Open(transaction.open_table(RECORDS)?))?;
         match end {
-            End::Keep => Ok(transaction.commit()?),
+            End::Keep | End::Defer => Ok(transaction.commit()?),
             End::Undo => Ok(transaction.abort()?),
         }
+    }
+
+    fn getter(&mut self) -> Result<Getter<'_>> {
+        Ok(Box::new(|keys, visit| Open(self.0.begin_read()?.open_table(RECORDS)?).get_each(keys, visit)))
     }
 
     fn committer(&mut self) -> Result<Committer<'_>> {
@@ -73,6 +77,11 @@ impl<T: ReadableTable<Bytes, Bytes>> Reader for Open<T> {
 impl Transaction for Open<Table<'_, Bytes, Bytes>> {
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.0.insert(key, value)?;
+        Ok(())
+    }
+
+    fn delete(&mut self, key: &[u8]) -> Result<()> {
+        self.0.remove(key)?;
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use rocksdb::{
     WriteOptions,
 };
 
-use super::{Committer, End, OnRecord, OnValue, Reader, Store, Transaction, Writing};
+use super::{Committer, End, Getter, OnRecord, OnValue, Reader, Store, Transaction, Writing};
 use crate::catalog::Workload;
 use crate::job::Job;
 
@@ -31,7 +31,8 @@ fn database_options(job: &Job) -> Options {
     options.set_allow_concurrent_memtable_write(false);
     options.set_allow_mmap_reads(!job.workloads[0].is_cold_lookup());
     // Universal compaction rewrites random keys less often. Levelled compaction never rewrites ascending ones.
-    if matches!(job.workloads[0].base(), Workload::Stage | Workload::Mixed | Workload::Scatter | Workload::ColdHit) {
+    use Workload::{ColdHit, LifeLoad, Mixed, Scatter, Stage};
+    if matches!(job.workloads[0].base(), Stage | Mixed | Scatter | ColdHit | LifeLoad) {
         options.set_compaction_style(DBCompactionStyle::Universal);
     }
     options
@@ -107,6 +108,17 @@ impl Store for Plain {
         Ok(())
     }
 
+    fn getter(&mut self) -> Result<Getter<'_>> {
+        let database = &self.database;
+        Ok(Box::new(move |keys, visit| {
+            let options = ReadOptions::default();
+            for key in keys {
+                database.get_pinned_opt(key, &options)?.inspect(|value| visit(&key, value));
+            }
+            Ok(())
+        }))
+    }
+
     /// Synced writes that arrive together share one sync of the log.
     fn committer(&mut self) -> Result<Committer<'_>> {
         let database = &self.database;
@@ -138,6 +150,11 @@ impl Reader for Plain {
 impl Transaction for Plain {
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.batch.put(key, value);
+        Ok(())
+    }
+
+    fn delete(&mut self, key: &[u8]) -> Result<()> {
+        self.batch.delete(key);
         Ok(())
     }
 

@@ -16,7 +16,9 @@ pub fn lookups(bench: &mut Bench, transaction: &mut dyn Transaction) -> Result<(
     for &workload in &bench.job.workloads {
         make_cold(bench, transaction)?;
         measurements.push(match workload {
-            Workload::ColdHit => reads::hit(bench, workload, transaction, rows, random_key)?,
+            Workload::ColdHit => {
+                reads::hit(bench, workload, transaction, rows, |row| (random_key(row), values.short(row)))?
+            }
             _ => reads::miss(bench, workload, transaction)?,
         });
     }

@@ -15,7 +15,7 @@ const COMMITTER_THREADS: usize = 64;
 
 pub fn commits(bench: &mut Bench, store: &mut dyn Store) -> Result<()> {
     if bench.job.wants(Workload::SmallCommits) {
-        small_commits(bench, store)?;
+        small_commits(bench, store, Workload::SmallCommits)?;
     }
     if bench.job.workloads != [Workload::SmallCommits] {
         committed_reads(bench, store)?;
@@ -23,11 +23,13 @@ pub fn commits(bench: &mut Bench, store: &mut dyn Store) -> Result<()> {
     Ok(())
 }
 
-fn small_commits(bench: &mut Bench, store: &mut dyn Store) -> Result<()> {
-    let (values, mut clock) = (bench.values, bench.start(Workload::SmallCommits));
+/// Commits of one put. Of `deferred-commits`, only the last waits for the disk.
+pub fn small_commits(bench: &mut Bench, store: &mut dyn Store, workload: Workload) -> Result<()> {
+    let (values, mut clock) = (bench.values, bench.start(workload));
     while clock.done < clock.planned && !clock.is_out_of_time() {
         let row = clock.done;
-        store.transaction(End::Keep, &mut |transaction| transaction.put(&random_key(row), values.short(row)))?;
+        let end = if workload == Workload::DeferredCommits && row + 1 < clock.planned { End::Defer } else { End::Keep };
+        store.transaction(end, &mut |transaction| transaction.put(&random_key(row), values.short(row)))?;
         clock.done += 1;
     }
     store.settle()?;
@@ -73,6 +75,7 @@ fn committed_reads(bench: &mut Bench, store: &mut dyn Store) -> Result<()> {
         })
     })?;
     store.settle()?;
+    let record = |row| (ascending_key(row), values.short(row));
     store.read(&mut |reader| {
         for &workload in &bench.job.workloads {
             if workload.is_cold() {
@@ -80,8 +83,8 @@ fn committed_reads(bench: &mut Bench, store: &mut dyn Store) -> Result<()> {
             }
             let measurement = match workload {
                 Workload::SmallCommits => continue,
-                Workload::CommittedScans => reads::short_scans(bench, workload, reader, rows, ascending_key)?,
-                _ => reads::hit(bench, workload, reader, rows, ascending_key)?,
+                Workload::CommittedScans => reads::short_scans(bench, workload, reader, rows, record)?,
+                _ => reads::hit(bench, workload, reader, rows, record)?,
             };
             bench.submit(measurement)?;
         }

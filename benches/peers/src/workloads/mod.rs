@@ -2,6 +2,7 @@
 
 mod cold;
 mod commits;
+mod life;
 mod reads;
 mod spill_file;
 mod stage;
@@ -33,11 +34,15 @@ pub fn run(job: &Job, emit: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
     if job.workloads[0].is_statement() {
         return tables::statements(&mut bench);
     }
+    if job.workloads[0].is_life() {
+        return life::life(&mut bench);
+    }
     let store = &mut *stores::open(job)?;
     match job.workloads[0].base() {
         Workload::Stage => stage::stage(&mut bench, store),
         Workload::Mixed => tables::mixed(&mut bench, store),
         Workload::Committers => commits::committers(&mut bench, store),
+        Workload::DeferredCommits => commits::small_commits(&mut bench, store, Workload::DeferredCommits),
         Workload::SmallCommits | Workload::ColdCommittedGets => commits::commits(&mut bench, store),
         base => store.transaction(End::Undo, &mut |transaction| match base {
             Workload::Append => writes::append(&mut bench, transaction),
@@ -70,7 +75,16 @@ impl Bench<'_> {
         (self.emit)(Event::Stopped(clock.workload))?;
         let extent = if clock.done < clock.planned { Extent::Capped } else { Extent::Whole };
         let (workload, operations) = (clock.workload, clock.done);
-        Ok(Measurement { workload, operations, seconds, extent, read_bytes, written_bytes, usage: usage() })
+        Ok(Measurement {
+            workload,
+            operations,
+            seconds,
+            extent,
+            read_bytes,
+            written_bytes,
+            file_bytes: None,
+            usage: usage(),
+        })
     }
 
     /// Stops the clock once the store's background work has ended.

@@ -13,14 +13,15 @@ const PAGE_RECORDS: usize = 256;
 /// Records in a short range read.
 pub const RANGE_RECORDS: usize = 10;
 
-/// Gets of random rows among `rows`, which hold short values: one by one, or a thousand in each call.
-pub fn hit<const BYTES: usize>(
+/// Gets of random rows among `rows`: one by one, or a thousand in each call.
+pub fn hit<'a, const BYTES: usize>(
     bench: &mut Bench,
     workload: Workload,
     reader: &mut dyn Reader,
     rows: u64,
-    key_of: impl Fn(u64) -> [u8; BYTES],
+    record: impl Fn(u64) -> ([u8; BYTES], &'a [u8]),
 ) -> Result<Measurement> {
+    let key_of = |row| record(row).0;
     let (mut tally, mut clock) = (Tally::default(), bench.start(workload));
     // Each workload has draws of its own, so that none finds its blocks cached by another.
     let row_of = |draw: u64| random_row(draw | (workload as u64) << 32, rows);
@@ -36,23 +37,24 @@ pub fn hit<const BYTES: usize>(
         })?;
     }
     let measurement = bench.stop(&clock, || reader.usage())?;
-    tally.check((0..clock.done).map(row_of).map(|row| (key_of(row), bench.values.short(row))))?;
+    tally.check((0..clock.done).map(row_of).map(&record))?;
     Ok(measurement)
 }
 
 /// Range reads of the few records after a random one among `rows`.
-pub fn short_scans<const BYTES: usize>(
+pub fn short_scans<'a, const BYTES: usize>(
     bench: &mut Bench,
     workload: Workload,
     reader: &mut dyn Reader,
     rows: u64,
-    key_of: impl Fn(u64) -> [u8; BYTES],
+    record: impl Fn(u64) -> ([u8; BYTES], &'a [u8]),
 ) -> Result<Measurement> {
+    let key_of = |row| record(row).0;
     let (mut tally, mut clock) = (Tally::default(), bench.start(workload));
     let after = |draw| key_of(random_row(draw, rows));
     clock.for_each(|draw| reader.scan(&after(draw), RANGE_RECORDS, &mut |key, value| tally.add(key, value)))?;
     let measurement = bench.stop(&clock, || reader.usage())?;
-    let mut model: Vec<_> = (0..rows).map(|row| (key_of(row), bench.values.short(row))).collect();
+    let mut model: Vec<_> = (0..rows).map(&record).collect();
     model.sort_unstable_by_key(|(key, _)| *key);
     let from = |draw| model[model.partition_point(|(key, _)| *key <= after(draw))..].iter().copied();
     tally.check((0..clock.done).flat_map(|draw| from(draw).take(RANGE_RECORDS)))?;

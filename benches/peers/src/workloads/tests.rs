@@ -44,6 +44,14 @@ fn batches_short_scans_and_spill_files_read_what_was_written() {
 }
 
 #[test]
+fn each_phase_of_life_finds_what_the_earlier_ones_left() {
+    let phases = [LifeLoad, LifeCommits, LifeBatches, LifeGets, LifeScans, LifeThreads, LifeSize, LifeRemovals];
+    for store in [StoreName::Overspill, StoreName::Redb] {
+        assert_eq!(checked(store, &phases), [2_000, 2, 100, 200, 20, 400, 2_102, 1_000], "{store}");
+    }
+}
+
+#[test]
 fn mixed_rows_and_concurrent_commits_all_arrive() {
     for store in [StoreName::Overspill, StoreName::Redb] {
         assert_eq!(checked(store, &[Mixed]), [2_000], "{store}");

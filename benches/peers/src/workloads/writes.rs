@@ -47,15 +47,16 @@ pub fn load_scattered(bench: &mut Bench, transaction: &mut dyn Transaction) -> R
 pub fn scatter(bench: &mut Bench, transaction: &mut dyn Transaction) -> Result<()> {
     let load = load_scattered(bench, transaction)?;
     let (values, rows) = (bench.values, load.operations);
-    reads::spot_check(transaction, rows, |row| (random_key(row), values.short(row)))?;
+    let record = |row| (random_key(row), values.short(row));
+    reads::spot_check(transaction, rows, record)?;
     bench.submit(load.clone())?;
 
     for &workload in &bench.job.workloads {
         let measurement = match workload {
-            Workload::Hit | Workload::HitMany => reads::hit(bench, workload, transaction, rows, random_key)?,
+            Workload::Hit | Workload::HitMany => reads::hit(bench, workload, transaction, rows, record)?,
             Workload::Miss => reads::miss(bench, workload, transaction)?,
             Workload::Scan | Workload::ScanResume => reads::scan(bench, workload, transaction, rows)?,
-            Workload::ShortScans => reads::short_scans(bench, workload, transaction, rows, random_key)?,
+            Workload::ShortScans => reads::short_scans(bench, workload, transaction, rows, record)?,
             Workload::ColdScan => cold::scan(bench, transaction, rows)?,
             Workload::Rollback => rollback(bench, transaction, rows)?,
             _ => continue,

@@ -9,7 +9,7 @@ use overspill::{
 };
 
 use self::tables::WideTable;
-use super::{Committer, End, OnRecord, OnValue, Reader, Statement, Store, Transaction, Writing, plain_entry};
+use super::{Committer, End, Getter, OnRecord, OnValue, Reader, Statement, Store, Transaction, Writing, plain_entry};
 use crate::catalog::StoreName;
 use crate::data::{PLAIN_KEYS, ascending_key, plain_key, unique_key};
 use crate::job::{Compression, Job, Usage};
@@ -101,13 +101,18 @@ struct Durable {
     tables: Vec<WideTable>,
 }
 
+impl Durable {
+    fn begin(&self) -> Result<Open<overspill::Transaction>> {
+        let (budget, tables) = (self.database.budget().clone(), self.tables.clone());
+        Ok(Open { store: self.database.begin()?, keyspace: self.keyspace, table: self.table, tables, budget })
+    }
+}
+
 impl Store for Durable {
     fn transaction(&mut self, end: End, work: Writing) -> Result<()> {
-        let (budget, tables) = (self.database.budget().clone(), self.tables.clone());
-        let mut open =
-            Open { store: self.database.begin()?, keyspace: self.keyspace, table: self.table, tables, budget };
+        let mut open = self.begin()?;
         work(&mut open)?;
-        if end == End::Keep {
+        if end != End::Undo {
             open.store.commit()?;
         }
         Ok(())
@@ -138,6 +143,10 @@ impl Store for Durable {
         Ok(())
     }
 
+    fn getter(&mut self) -> Result<Getter<'_>> {
+        Ok(Box::new(|keys, visit| self.begin()?.get_each(keys, visit)))
+    }
+
     fn committer(&mut self) -> Result<Committer<'_>> {
         Ok(Box::new(|key, value| {
             let mut transaction = self.database.begin()?;
@@ -162,6 +171,7 @@ trait Keys: Writable {
     type Keyspace: Copy;
 
     fn put(&mut self, keyspace: Self::Keyspace, key: &[u8], value: &[u8]) -> overspill::Result<()>;
+    fn delete(&mut self, keyspace: Self::Keyspace, key: &[u8]) -> overspill::Result<()>;
     fn get(&self, keyspace: Self::Keyspace, key: &[u8]) -> overspill::Result<Option<Vec<u8>>>;
     fn get_many(&self, keyspace: Self::Keyspace, keys: &[&[u8]]) -> overspill::Result<Vec<Option<Vec<u8>>>>;
     fn scan(&self, keyspace: Self::Keyspace, scan: Scan) -> Pages;
@@ -173,6 +183,10 @@ impl Keys for Records {
 
     fn put(&mut self, (): (), key: &[u8], value: &[u8]) -> overspill::Result<()> {
         self.put(key, value)
+    }
+
+    fn delete(&mut self, (): (), key: &[u8]) -> overspill::Result<()> {
+        self.delete(key)
     }
 
     fn get(&self, (): (), key: &[u8]) -> overspill::Result<Option<Vec<u8>>> {
@@ -197,6 +211,10 @@ impl Keys for overspill::Transaction {
 
     fn put(&mut self, keyspace: Keyspace, key: &[u8], value: &[u8]) -> overspill::Result<()> {
         self.put(keyspace, key, value)
+    }
+
+    fn delete(&mut self, keyspace: Keyspace, key: &[u8]) -> overspill::Result<()> {
+        self.delete(keyspace, key)
     }
 
     fn get(&self, keyspace: Keyspace, key: &[u8]) -> overspill::Result<Option<Vec<u8>>> {
@@ -283,6 +301,10 @@ impl<S: Keys> Reader for Open<S> {
 impl<S: Keys> Transaction for Open<S> {
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         Ok(self.store.put(self.keyspace, key, value)?)
+    }
+
+    fn delete(&mut self, key: &[u8]) -> Result<()> {
+        Ok(self.store.delete(self.keyspace, key)?)
     }
 
     fn statement(&mut self, end: End, work: Writing) -> Result<()> {

@@ -47,13 +47,14 @@ impl Store for Sqlite {
                 .map(|table| prepare(&tables::insert_sql(table)))
                 .collect::<Result<_, _>>()?,
             put: prepare("INSERT OR REPLACE INTO records VALUES (?, ?)")?,
+            delete: prepare("DELETE FROM records WHERE key = ?")?,
             get: prepare("SELECT value FROM records WHERE key = ?")?,
             scan: prepare("SELECT key, value FROM records WHERE key > ? ORDER BY key")?,
             savepoint: prepare("SAVEPOINT statement")?,
             rollback: prepare("ROLLBACK TO statement")?,
             release: prepare("RELEASE statement")?,
         })?;
-        prepare(if end == End::Keep { "COMMIT" } else { "ROLLBACK" })?.execute([])?;
+        prepare(if end == End::Undo { "ROLLBACK" } else { "COMMIT" })?.execute([])?;
         Ok(())
     }
 
@@ -81,6 +82,7 @@ struct Open<'a> {
     /// One for each table.
     inserts: Vec<CachedStatement<'a>>,
     put: CachedStatement<'a>,
+    delete: CachedStatement<'a>,
     get: CachedStatement<'a>,
     scan: CachedStatement<'a>,
     savepoint: CachedStatement<'a>,
@@ -117,6 +119,11 @@ impl Transaction for Open<'_> {
 
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.put.execute([key, value])?;
+        Ok(())
+    }
+
+    fn delete(&mut self, key: &[u8]) -> Result<()> {
+        self.delete.execute([key])?;
         Ok(())
     }
 
