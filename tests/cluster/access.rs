@@ -1,11 +1,14 @@
 //! Credentials and TLS. The keys are made afresh for each run.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
+use async_nats::rustls::crypto::CryptoProvider;
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
-use overspill::cluster::{Manager, NatsOptions};
+use overspill::cluster::{Manager, NatsOptions, State};
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use crate::server::*;
 
@@ -31,27 +34,80 @@ fn a_password_or_token_lets_in_and_is_never_shown() {
     assert!(join(server.nats()).unwrap_err().contains("authorization"));
 }
 
+/// `NAME.pem` and `NAME.key` for the authorities `ca` and `stranger`, and for `leaf`, which `ca` has signed.
+struct Certificates(TempDir);
+
+impl Certificates {
+    fn new() -> Self {
+        let dir = TempDir::new().unwrap();
+        let leaf = "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+        for (name, more) in [("ca", ""), ("stranger", ""), ("leaf", leaf)] {
+            let key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+            let arguments = format!("req -x509 {key} -subj /CN={name} -keyout {name}.key -out {name}.pem {more}");
+            let output = Command::new("openssl").args(arguments.split_whitespace()).current_dir(&dir).output().unwrap();
+            assert!(output.status.success(), "{output:?}");
+        }
+        Self(dir)
+    }
+
+    fn paths<const N: usize>(&self, names: [&str; N]) -> [PathBuf; N] {
+        names.map(|name| self.0.path().join(name))
+    }
+
+    /// The settings of a server that presents `leaf`, and lets in the clients that `ca` has signed for.
+    fn server_config(&self) -> String {
+        let [ca, cert, key] = self.paths(["ca.pem", "leaf.pem", "leaf.key"]);
+        format!("tls {{ cert_file: {cert:?}, key_file: {key:?}, ca_file: {ca:?}, verify: true, timeout: 60 }}")
+    }
+}
+
 #[test]
 fn tls_checks_the_server_and_presents_a_certificate() {
-    let dir = tempfile::tempdir().unwrap();
-    let openssl = |name: &str, more: &str| {
-        let key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
-        let arguments = format!("req -x509 {key} -subj /CN={name} -keyout {name}.key -out {name}.pem {more}");
-        let output = Command::new("openssl").args(arguments.split_whitespace()).current_dir(&dir).output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-        (dir.path().join(format!("{name}.pem")), dir.path().join(format!("{name}.key")))
-    };
-    let ((ca, _), (stranger, _)) = (openssl("ca", ""), openssl("stranger", ""));
-    let leaf = "-CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    let (cert, key) = openssl("leaf", leaf);
-    let config =
-        format!("tls {{ cert_file: {cert:?}, key_file: {key:?}, ca_file: {ca:?}, verify: true, timeout: 60 }}");
-    let server = Server::with_config(&config);
+    let files = Certificates::new();
+    let [ca, stranger, cert, key] = files.paths(["ca.pem", "stranger.pem", "leaf.pem", "leaf.key"]);
+    let server = Server::with_config(&files.server_config());
     join(server.nats().tls_ca(&ca).tls_certificate(&cert, &key)).unwrap();
     assert!(join(server.nats().tls_ca(stranger).tls_certificate(&cert, &key)).unwrap_err().contains("certificate"));
     assert!(join(server.nats().tls_ca(&ca)).is_err());
     assert!(join(server.nats().tls_ca("missing.pem")).unwrap_err().contains("missing.pem"));
-    assert!(join(Server::start().nats().tls_ca(&ca)).is_err(), "TLS must not fall back to plain text");
+    assert!(join(server.nats().tls_ca(&key)).unwrap_err().contains("leaf.key holds no certificate"));
+    assert!(join(server.nats().tls_certificate(&ca, &key)).unwrap_err().contains("ca.pem with the key in"));
+
+    let plain = Server::start();
+    assert!(join(plain.nats().tls_ca(&ca)).is_err(), "TLS must not fall back to plain text");
+    let one_asks = NatsOptions::new(format!("{},{}", plain.url(), plain.url().replace("nats:", "tls:")));
+    assert!(join(one_asks).is_err(), "one tls:// URL must require TLS of every server");
+}
+
+/// Asking rustls for its default provider installs one if the build has one, and panics if the build has two.
+#[test]
+fn tls_never_asks_rustls_to_choose_a_provider() {
+    let files = Certificates::new();
+    let [ca, cert, key] = files.paths(["ca.pem", "leaf.pem", "leaf.key"]);
+    let server = Server::with_config(&files.server_config());
+    join(server.nats().tls_ca(ca).tls_certificate(cert, key)).unwrap();
+    // Here only the server asks for TLS, and the system does not know its authority.
+    let refused = join(server.nats()).unwrap_err();
+    assert!(refused.contains("certificate"), "{refused}");
+    assert!(CryptoProvider::get_default().is_none());
+}
+
+#[test]
+fn a_new_connection_uses_certificates_that_were_replaced() {
+    let files = Certificates::new();
+    let [ca, cert, key] = files.paths(["ca.pem", "leaf.pem", "leaf.key"]);
+    let mut server = Server::with_config(&files.server_config());
+    let nats = server.nats().tls_ca(ca).tls_certificate(cert, key);
+    let managers = start_all([Manager::builder(&nats, partitions(1)).settings(settings())]);
+    server.kill();
+    assert!(managers[0].wait_for_state(State::Degraded, PATIENCE));
+
+    let (renewed, names) = (Certificates::new(), ["ca.pem", "leaf.pem", "leaf.key"]);
+    for (new, old) in renewed.paths(names).into_iter().zip(files.paths(names)) {
+        fs::copy(new, old).unwrap();
+    }
+    server.revive();
+    assert!(managers[0].wait_for_state(State::Stable, PATIENCE));
 }
 
 /// Unpadded base 32 or base 64.

@@ -11,6 +11,7 @@ mod buckets;
 mod consumer;
 mod options;
 mod setup;
+mod tls;
 
 use std::fmt::{self, Write};
 use std::sync::{Arc, mpsc};

@@ -8,6 +8,7 @@ use std::{fmt, io};
 use async_nats::{ConnectError, ConnectErrorKind, ConnectOptions, ServerAddr};
 
 use super::failure;
+use super::tls::TlsFiles;
 use crate::error::{Error, Result};
 
 const RETRY_WAIT: Duration = Duration::from_millis(100);
@@ -24,8 +25,7 @@ const RETRY_WAIT: Duration = Duration::from_millis(100);
 pub struct NatsOptions {
     urls: String,
     login: Login,
-    ca: Option<PathBuf>,
-    certificate: Option<(PathBuf, PathBuf)>,
+    tls: TlsFiles,
 }
 
 #[derive(Clone)]
@@ -40,7 +40,7 @@ enum Login {
 impl NatsOptions {
     /// One or more server URLs, with commas between: `nats://HOST:PORT`, or `tls://HOST:PORT` to require TLS.
     pub fn new(urls: impl Into<String>) -> Self {
-        Self { urls: urls.into(), login: Login::Anonymous, ca: None, certificate: None }
+        Self { urls: urls.into(), login: Login::Anonymous, tls: TlsFiles::default() }
     }
 
     /// Logs in with a user and password.
@@ -70,13 +70,13 @@ impl NatsOptions {
     /// Requires TLS, and trusts the certificates in this PEM file instead of the system's.
     #[must_use]
     pub fn tls_ca(self, path: impl Into<PathBuf>) -> Self {
-        Self { ca: Some(path.into()), ..self }
+        Self { tls: TlsFiles { ca: Some(path.into()), ..self.tls }, ..self }
     }
 
     /// Requires TLS, and presents this certificate and key, both PEM files.
     #[must_use]
     pub fn tls_certificate(self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
-        Self { certificate: Some((certificate.into(), key.into())), ..self }
+        Self { tls: TlsFiles { certificate: Some((certificate.into(), key.into())), ..self.tls }, ..self }
     }
 
     fn servers(&self) -> Result<Vec<ServerAddr>> {
@@ -113,16 +113,10 @@ impl NatsOptions {
                     .map_err(|error| Error::io(format_args!("read NATS credentials from {}", path.display()), error))?
             }
         };
-        let pair = self.certificate.iter().flat_map(|(certificate, key)| [certificate, key]);
-        for path in self.ca.iter().chain(pair) {
-            std::fs::File::open(path).map_err(|error| Error::io(format_args!("read {}", path.display()), error))?;
-        }
-        if let Some(ca) = self.ca {
-            options = options.add_root_certificates(ca).require_tls(true);
-        }
-        if let Some((certificate, key)) = self.certificate {
-            options = options.add_client_certificate(certificate, key).require_tls(true);
-        }
+        // A server may ask for TLS although we do not, so the configuration is always given.
+        let requires_tls = self.tls.names_any() || servers.iter().any(ServerAddr::tls_required);
+        options = options.tls_client_config(self.tls.into_config()?);
+        options = if requires_tls { options.require_tls(true) } else { options.tls_optional() };
         let mut absence = None;
         let attempts = async {
             loop {
