@@ -1,8 +1,12 @@
 //! Faults of the server and its buckets.
 
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
-use overspill::cluster::{Manager, State};
+use overspill::cluster::{Manager, NatsOptions, State};
 use serde_json::json;
 
 use crate::manager::Diary;
@@ -94,4 +98,32 @@ fn a_manager_with_other_leases_changes_no_bucket_of_a_live_cluster() {
     drop(live);
     start_all([server.manager(1)]);
     assert_eq!(lease(), 4_000_000_000_u64);
+}
+
+/// nats-server 2.9 never gives this answer, so a relay puts its code in the place of "stream not found".
+#[test]
+fn a_start_outwaits_a_stream_that_is_offline() {
+    const OFFLINE_REPLIES: usize = 10;
+    let (server, relay) = (Server::start(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let nats = NatsOptions::new(format!("nats://{}", relay.local_addr().unwrap()));
+    let (address, (changed, changes)) = (server.url().replace("nats://", ""), mpsc::channel());
+    thread::spawn(move || {
+        let (mut client, upstream) = (relay.accept()?.0, TcpStream::connect(address)?);
+        let (mut requests, mut to_server) = (client.try_clone()?, upstream.try_clone()?);
+        thread::spawn(move || io::copy(&mut requests, &mut to_server));
+        let mut left = OFFLINE_REPLIES;
+        for line in BufReader::new(upstream).lines() {
+            let line = line?;
+            let sent = line.replacen(r#""err_code":10059"#, r#""err_code":10194"#, left);
+            if sent != line {
+                left -= 1;
+                changed.send(()).unwrap();
+            }
+            client.write_all(format!("{sent}\r\n").as_bytes())?;
+        }
+        io::Result::Ok(())
+    });
+    let managers = start_all([Manager::builder(&nats, partitions(2)).settings(settings())]);
+    until_shared(&managers, 2);
+    assert_eq!(changes.try_iter().count(), OFFLINE_REPLIES);
 }

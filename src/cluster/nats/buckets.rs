@@ -20,8 +20,9 @@ use crate::publish::versioned;
 
 /// From NATS 2.11, a replicated stream gives the second when the rival's write is still under way.
 const WRONG_REVISION: [u64; 2] = [10071, 10164];
-/// JetStream is unavailable, has too few servers or resources, or the stream is offline: all pass as servers come up.
-const NOT_YET: [u64; 4] = [10008, 10005, 10023, 10118];
+/// JetStream is unavailable, has too few servers or resources, or the stream is offline, with or without a stated
+/// reason. All of these pass as servers come up.
+const NOT_YET: [u64; 5] = [10008, 10005, 10023, 10118, 10194];
 /// Requests in flight for one listing, and for all claims, so that they never crowd out a heartbeat.
 const CONCURRENCY: usize = 16;
 
