@@ -19,13 +19,15 @@ enum Issuer {
     Works,
     /// Refuses to renew its first keys.
     WorksOnce,
+    /// Takes each request to renew its first keys, and never answers.
+    Stalls,
     Answers(u16, &'static str),
 }
 
 struct Mock {
     endpoint: String,
     pod_url: String,
-    /// `issued KEY`, `used KEY` or `refused`, in order.
+    /// `issued KEY`, `used KEY`, `refused` or `stalled`, in order.
     events: Arc<Mutex<Vec<String>>>,
 }
 
@@ -35,10 +37,13 @@ impl Mock {
         let (endpoint, events) = (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<_>>::default());
         let mock = Self { pod_url: format!("{endpoint}/pod"), endpoint, events: events.clone() };
         thread::spawn(move || {
+            let mut unanswered = Vec::new();
             for client in listener.incoming().flatten() {
                 let head = read_request(&client).unwrap().0.join("\n");
-                let (status, body) = reply(&head, issuer, &mut events.lock());
-                answer(&client, status, &body).unwrap();
+                match reply(&head, issuer, &mut events.lock()) {
+                    Some((status, body)) => answer(&client, status, &body).unwrap(),
+                    None => unanswered.push(client),
+                }
             }
         });
         mock
@@ -65,31 +70,35 @@ impl Mock {
     }
 }
 
-fn reply(head: &str, issuer: Issuer, events: &mut Vec<String>) -> (u16, String) {
+fn reply(head: &str, issuer: Issuer, events: &mut Vec<String>) -> Option<(u16, String)> {
     let has = |parts: &[&str]| parts.iter().all(|part| head.contains(part));
     if let Some((_, signed)) = head.split_once("Credential=") {
         let key = signed.split('/').next().unwrap();
         events.push(format!("used {key}"));
         return match has(&["list-type", &format!("x-amz-security-token: token-of-{key}")]) {
-            true => (200, "<ListBucketResult/>".into()),
-            false => (404, String::new()),
+            true => Some((200, "<ListBucketResult/>".into())),
+            false => Some((404, String::new())),
         };
     }
     let refusal = match issuer {
         Issuer::Answers(status, body) => Some((status, body)),
         Issuer::WorksOnce if !events.is_empty() => Some((403, "")),
+        Issuer::Stalls if !events.is_empty() => {
+            events.push("stalled".into());
+            return None;
+        }
         _ => None,
     };
     if let Some((status, body)) = refusal {
         events.push("refused".into());
-        return (status, body.into());
+        return Some((status, body.into()));
     }
     let (key, end) =
         if events.is_empty() { ("first", "2001-01-01T00:00:00Z") } else { ("next", "2100-01-01T00:00:00Z") };
     let keys = if has(&["PUT /latest/api/token "]) {
-        return (200, "proof".into());
+        return Some((200, "proof".into()));
     } else if has(&["/security-credentials/ ", "token: proof"]) {
-        return (200, "reader".into());
+        return Some((200, "reader".into()));
     } else if has(&["/security-credentials/reader ", "token: proof"]) || has(&["GET /pod ", "authorization: proof"]) {
         format!(r#"{{"AccessKeyId":"{key}","SecretAccessKey":"s","Token":"token-of-{key}","Expiration":"{end}"}}"#)
     } else if has(&["Action=AssumeRoleWithWebIdentity", "RoleArn=reader", "WebIdentityToken=proof"]) {
@@ -100,10 +109,10 @@ fn reply(head: &str, issuer: Issuer, events: &mut Vec<String>) -> (u16, String) 
              </Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>"
         )
     } else {
-        return (400, String::new());
+        return Some((400, String::new()));
     };
     events.push(format!("issued {key}"));
-    (200, keys)
+    Some((200, keys))
 }
 
 #[test]
@@ -121,6 +130,15 @@ fn the_last_keys_bridge_a_failed_renewal() {
     let mock = Mock::start(Issuer::WorksOnce);
     mock.shell(&[]).ok(&format!("{LIST} --s3-role container"));
     assert_eq!(mock.events(), ["issued first", "used first", "refused", "used first"]);
+}
+
+#[test]
+fn an_issuer_that_is_down_is_not_asked_again_for_each_request() {
+    for (issuer, failure) in [(Issuer::WorksOnce, "refused"), (Issuer::Stalls, "stalled")] {
+        let mock = Mock::start(issuer);
+        mock.shell(&[]).ok("results expire --older-than 1d --store s3://bucket --s3-role container");
+        assert_eq!(mock.events(), ["issued first", "used first", failure, "used first", "used first"]);
+    }
 }
 
 #[test]

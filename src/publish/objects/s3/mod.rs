@@ -12,6 +12,7 @@
 mod clients;
 mod options;
 mod refusal;
+mod renewal;
 mod role;
 mod setting;
 mod transport;

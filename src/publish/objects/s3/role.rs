@@ -2,20 +2,14 @@
 
 use std::fs;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential, AwsCredentialProvider};
-use object_store::{CredentialProvider, Error as ClientError};
-use parking_lot::Mutex;
+use object_store::Error as ClientError;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredentialProvider};
 use url::Url;
 
+use super::renewal::RoleKeys;
 use super::setting::{check_secret, http_url, required_variable, variable};
-use super::transport::explain;
-use crate::error::{Error, ErrorKind, Result};
-
-/// Keys are renewed five minutes before they expire, so those that were current this long ago still work.
-const GRACE: Duration = Duration::from_mins(4);
+use crate::error::{Error, Result};
 
 /// Where [`S3Options::from_role`](super::S3Options::from_role) gets its keys. The variables are those of Amazon's SDKs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -110,37 +104,6 @@ impl Issuer {
         };
         let given = settings.into_iter().filter_map(|(key, value)| Some((key, value?)));
         let client = given.fold(client, |client, (key, value)| client.with_config(key, value)).build()?;
-        Ok(Arc::new(Checked { role, provider: client.credentials().clone(), last: Mutex::default() }))
-    }
-}
-
-/// Bridges a short failure of the issuer, names it in a longer one, and refuses keys that the client would panic on.
-#[derive(Debug)]
-struct Checked {
-    role: &'static str,
-    provider: AwsCredentialProvider,
-    last: Mutex<Option<(Instant, Arc<AwsCredential>)>>,
-}
-
-#[async_trait]
-impl CredentialProvider for Checked {
-    type Credential = AwsCredential;
-
-    async fn get_credential(&self) -> Result<Arc<AwsCredential>, ClientError> {
-        let problem = match self.provider.get_credential().await {
-            Ok(keys) if keys.token.iter().chain([&keys.key_id]).any(|text| text.contains(char::is_control)) => {
-                "they hold a control character".to_owned()
-            }
-            Ok(keys) => {
-                *self.last.lock() = Some((Instant::now(), keys.clone()));
-                return Ok(keys);
-            }
-            Err(error) => explain(&error),
-        };
-        if let Some((_, keys)) = self.last.lock().clone().filter(|(current_at, _)| current_at.elapsed() < GRACE) {
-            return Ok(keys);
-        }
-        let error = Error::new(ErrorKind::Io, format!("got no keys for {}: {problem}", self.role));
-        Err(ClientError::Generic { store: "S3", source: error.into() })
+        Ok(Arc::new(RoleKeys::new(role, client.credentials().clone())))
     }
 }
