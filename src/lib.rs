@@ -9,6 +9,8 @@
 //! | Store data durably | A [`Database`], whose [`Transaction`]s hold [`Keyspace`]s, [`Table`]s and [`Collection`]s |
 //! | Map external IDs to small integers | A collection's [`Segment`] |
 //! | Read in bounded pieces | A [`Scan`], which gives [`Pages`] |
+//! | Read one pair, row or document at a time | The [`Items`] of those pages, such as [`Pages::pairs`] |
+//! | Use tuples of numbers and text as keys | [`encode_key`], [`decode_key`] and [`Scan::key_prefix`] |
 //! | Publish results to a folder or S3 | The feature and module `publish` |
 //! | Spread shards over workers | The feature and module `cluster` |
 //!
@@ -46,6 +48,7 @@ mod database;
 mod document;
 mod error;
 mod io;
+mod items;
 #[cfg(feature = "publish")]
 pub mod publish;
 mod records;
@@ -64,8 +67,11 @@ pub use database::{
     CheckReport, Collection, CommitToken, Conflict, Database, DatabaseBuilder, DocumentPage, Isolation, Keyspace,
     OpenMode, Progress, Receipt, Segment, StoredDocument, Transaction, TransactionOptions, TransactionSnapshot,
 };
-pub use document::{Document, FieldId, FieldPath, Fields, Integer, KeyInfo, Value, append_key};
+pub use document::{
+    Document, FieldId, FieldPath, Fields, FromKey, Integer, KeyInfo, ToKey, Value, append_key, decode_key, encode_key,
+};
 pub use error::{Error, ErrorKind, Result};
+pub use items::Items;
 pub use records::{
     Lookup, MAX_KEY_BYTES, Page, Pages, Readable, Record, Records, Savepoint, Scan, Snapshot, Statement, Writable,
 };

@@ -4,6 +4,7 @@
 //!
 //! | Tag | Value | Then |
 //! |---|---|---|
+//! | 0x03, 0x04 | `None` and `Some`, in [typed keys](super::typed_key) alone | for `Some`, its value |
 //! | 0x10, 0x11 | false, true | |
 //! | 0x20 | number below -2^63 | float |
 //! | 0x21 to 0x28 | step < 0 | its low 8 down to 1 bytes, big-endian |
@@ -29,15 +30,15 @@ use crate::error::Result;
 
 const END: u8 = 0x01;
 const ESCAPE: u8 = 0x02;
-const FALSE: u8 = 0x10;
-const TRUE: u8 = 0x11;
+pub(super) const FALSE: u8 = 0x10;
+pub(super) const TRUE: u8 = 0x11;
 const BELOW_INTEGERS: u8 = 0x20;
 const STEP_ZERO: u8 = 0x29;
 const LAST_SMALL_STEP: u8 = 0x68;
 const ABOVE_INTEGERS: u8 = 0x72;
 const NAN: u8 = 0x73;
-const TEXT: u8 = 0x80;
-const BYTES: u8 = 0x90;
+pub(super) const TEXT: u8 = 0x80;
+pub(super) const BYTES: u8 = 0x90;
 const ARRAY: u8 = 0xa0;
 const OBJECT: u8 = 0xb0;
 pub(super) const NULL: u8 = 0xf0;
@@ -143,7 +144,7 @@ fn put_value(value: &Value, depth: Depth, out: &mut Vec<u8>) -> Result<()> {
     Ok(())
 }
 
-fn put_number(float: f64, out: &mut Vec<u8>) {
+pub(super) fn put_number(float: f64, out: &mut Vec<u8>) {
     if float.is_nan() {
         return out.push(NAN);
     }
@@ -162,16 +163,60 @@ fn put_number(float: f64, out: &mut Vec<u8>) {
     }
 }
 
-fn put_step(step: i128, out: &mut Vec<u8>) {
-    if (0..=i128::from(LAST_SMALL_STEP - STEP_ZERO)).contains(&step) {
+/// Reads what [`put_number`] wrote. Like the other readers here, it gives `None` for any other bytes.
+pub(super) fn take_number(key: &mut &[u8]) -> Option<f64> {
+    let mut rest = *key;
+    let number = match *key.first()? {
+        NAN => f64::NAN,
+        BELOW_INTEGERS | ABOVE_INTEGERS => float_at(&key[1..]),
+        _ => take_step(&mut rest).map(|step| if step % 2 == 0 { (step / 2) as f64 } else { float_at(rest) })?,
+    };
+    // This refuses an integer that was rounded, and a float that is cut short or disagrees with its step.
+    let mut written = Vec::new();
+    put_number(number, &mut written);
+    *key = key.strip_prefix(&written[..])?;
+    Some(number)
+}
+
+fn float_at(groups: &[u8]) -> f64 {
+    let mut ordered = 0;
+    for (position, &group) in groups.iter().take(u64::BITS.div_ceil(7) as usize).enumerate() {
+        ordered |= u64::from(group >> 1) << 57 >> (7 * position);
+        if group & 1 == 0 {
+            break;
+        }
+    }
+    let magnitude = f64::from_bits(ordered.abs_diff(1 << 63));
+    if ordered < 1 << 63 { -magnitude } else { magnitude }
+}
+
+/// How many bytes follow a step's tag.
+fn step_len(step: i128) -> u8 {
+    let is_in_tag = (0..=i128::from(LAST_SMALL_STEP - STEP_ZERO)).contains(&step);
+    if is_in_tag { 0 } else { ((if step < 0 { !step } else { step } | 1).ilog2() / 8 + 1) as u8 }
+}
+
+pub(super) fn put_step(step: i128, out: &mut Vec<u8>) {
+    let len = step_len(step);
+    if len == 0 {
         return out.push(STEP_ZERO + step as u8);
     }
-    let len = ((if step < 0 { !step } else { step } | 1).ilog2() / 8 + 1) as u8;
     out.push(if step < 0 { STEP_ZERO - len } else { LAST_SMALL_STEP + len });
     out.extend_from_slice(&step.to_be_bytes()[size_of::<i128>() - usize::from(len)..]);
 }
 
-fn put_string(tag: u8, mut bytes: &[u8], out: &mut Vec<u8>) {
+pub(super) fn take_step(key: &mut &[u8]) -> Option<i128> {
+    let (high_bits, len) = match *key.split_off_first()? {
+        ..=BELOW_INTEGERS | ABOVE_INTEGERS.. => return None,
+        tag @ ..STEP_ZERO => (-1, STEP_ZERO - tag),
+        tag @ ..=LAST_SMALL_STEP => (i128::from(tag - STEP_ZERO), 0),
+        tag => (0, tag - LAST_SMALL_STEP),
+    };
+    let step = key.split_off(..usize::from(len))?.iter().fold(high_bits, |step, &byte| step << 8 | i128::from(byte));
+    (step_len(step) == len).then_some(step)
+}
+
+pub(super) fn put_string(tag: u8, mut bytes: &[u8], out: &mut Vec<u8>) {
     out.push(tag);
     while let Some(at) = bytes.iter().position(|&byte| byte <= ESCAPE) {
         out.extend_from_slice(&bytes[..at]);
@@ -180,4 +225,24 @@ fn put_string(tag: u8, mut bytes: &[u8], out: &mut Vec<u8>) {
     }
     out.extend_from_slice(bytes);
     out.push(END);
+}
+
+pub(super) fn take_string(tag: u8, key: &mut &[u8]) -> Option<Vec<u8>> {
+    *key = key.strip_prefix(&[tag])?;
+    let mut bytes = Vec::new();
+    loop {
+        let (plain, rest) = key.split_at(key.iter().position(|&byte| byte <= ESCAPE)?);
+        bytes.extend_from_slice(plain);
+        match rest {
+            [END, after @ ..] => {
+                *key = after;
+                return Some(bytes);
+            }
+            [ESCAPE, escaped, after @ ..] => {
+                bytes.push(escaped.checked_sub(1).filter(|&byte| byte <= ESCAPE)?);
+                *key = after;
+            }
+            _ => return None,
+        }
+    }
 }

@@ -1,8 +1,8 @@
 //! Values, the row codec and canonical keys. Nothing here does I/O.
 //!
 //! A document has two byte forms. Its *row* keeps everything, field order included, and names fields by their ID in a
-//! dictionary. A *key* keeps only order and equality, and cannot be decoded. A row here is not a table's
-//! [`Row`](crate::Row): a collection stores it in the data of one.
+//! dictionary. A *key* keeps only order and equality, so only a caller who knows its [types](typed_key) can decode it.
+//! A row here is not a table's [`Row`](crate::Row): a collection stores it in the data of one.
 //!
 //! With `origin` as field 0 and `delay` as field 1, `{origin: "JFK", delay: 5}` is:
 //!
@@ -22,12 +22,14 @@ mod row;
 #[cfg(test)]
 mod tests;
 mod to_serde;
+mod typed_key;
 mod value;
 
 pub use fields::{FieldId, Fields};
 pub use key::{KeyInfo, append_key};
 pub use path::FieldPath;
 pub(crate) use range::keys_in_range;
+pub use typed_key::{FromKey, ToKey, decode_key, encode_key};
 pub use value::{Document, Integer, Value};
 
 use crate::error::{Error, ErrorKind, Result};

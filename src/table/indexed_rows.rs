@@ -3,7 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Definition, Row, RowId, entry};
+use super::pages::owned_rows;
+use super::{Definition, OwnedRow, Row, RowId, entry};
 use crate::error::{Error, Result};
 use crate::records::{Page, Values, View};
 
@@ -43,6 +44,10 @@ impl IndexedRowPage {
     /// The rows, in the scan's order.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (RowId, Row<'_>)> + ExactSizeIterator {
         self.page.iter().map(|record| split(record.value(), &self.definition).expect("the row was decoded once before"))
+    }
+
+    pub(crate) fn into_rows(self) -> impl Iterator<Item = (RowId, OwnedRow)> {
+        owned_rows(self.page, self.definition, |record| Some(record.value()?.split_at(size_of::<RowId>())))
     }
 
     /// As [`Page::resume`], for another scan of the same index.

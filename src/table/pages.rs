@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Definition, Handle, Row, RowId};
+use super::{Definition, Handle, OwnedRow, Row, RowId};
 use crate::error::Result;
-use crate::records::{Page, Pages, Scan, Values, View};
+use crate::records::{Lookup, Page, Pages, Record, Scan, Values, View};
 
 /// Scans an owner's rows. `convert` turns each page of raw records into what the caller gets.
 pub(crate) fn row_pages<P>(
@@ -21,6 +21,20 @@ pub(crate) fn row_pages<P>(
         }
         Err(error) => Pages::failed(error),
     }
+}
+
+/// A copy of each row in a page that has been decoded. `split` finds a record's ID and row, unless it is a deletion.
+pub(super) fn owned_rows(
+    page: Page,
+    definition: Arc<Definition>,
+    split: impl Fn(Record<'_>) -> Option<(&[u8], &[u8])>,
+) -> impl Iterator<Item = (RowId, OwnedRow)> {
+    (0..page.len()).filter_map(move |position| {
+        let (id, bytes) = split(page.record(position))?;
+        let row = OwnedRow::decode(Lookup::Found(bytes.to_vec()), definition.clone());
+        let row = row.expect("the row was decoded once before").found()?;
+        Some((RowId::decode(id).expect("the ID was decoded once before"), row))
+    })
 }
 
 /// A [`Page`] of rows, in the order of their IDs.
@@ -55,6 +69,10 @@ impl RowPage {
             let id = RowId::decode(record.key()).expect("the ID was decoded once before");
             (id, record.value().map(|bytes| Row::decode_checked(bytes, &self.definition)))
         })
+    }
+
+    pub(crate) fn into_rows(self) -> impl Iterator<Item = (RowId, OwnedRow)> {
+        owned_rows(self.page, self.definition, |record| Some((record.key(), record.value()?)))
     }
 
     /// As [`Page::resume`].

@@ -5,9 +5,9 @@ use std::fs;
 
 use crate::source::{children, files, src, stem, tokens};
 
-const LAYERS: [&str; 13] = [
-    "error", "codec", "budget", "io", "run", "records", "document", "table", "registry", "database", "publish",
-    "cluster", "command",
+const LAYERS: [&str; 14] = [
+    "error", "codec", "budget", "io", "run", "records", "document", "table", "registry", "database", "items",
+    "publish", "cluster", "command",
 ];
 
 /// The command line is a crate of its own, so the compiler keeps it to the public API. The rest is for tests.

@@ -50,8 +50,7 @@ fn start(builder: WorkerBuilder) -> Worker {
 }
 
 fn keys(shard: &ShardClient, scan: Scan) -> Vec<String> {
-    let pages: Vec<_> = shard.scan(scan).map(Result::unwrap).collect();
-    pages.iter().flat_map(|page| page.iter()).map(|record| String::from_utf8(record.key().into()).unwrap()).collect()
+    shard.scan(scan).pairs().map(|pair| String::from_utf8(pair.unwrap().0).unwrap()).collect()
 }
 
 #[test]

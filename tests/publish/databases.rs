@@ -95,7 +95,8 @@ fn a_collection_reads_as_its_source_and_is_restored_with_its_indexes(place: &Pla
         assert_eq!(published.count(), source.count(&transaction).unwrap());
         let middle = || Scan::all().after(DocumentId::new(1000)).limit(600);
         for scan in [Scan::all(), Scan::all().reverse(), middle(), middle().reverse()] {
-            assert!(documents(published.scan(scan.clone())) == documents(source.scan(&transaction, scan)));
+            let expected = documents(source.scan(&transaction, scan.clone()));
+            assert!(published.scan(scan).documents().map(Result::unwrap).eq(expected));
         }
         for id in ["é1", "é7", "é1500", "é3000", "é", ""] {
             assert_eq!(published.get(id).unwrap(), source.get(&transaction, id).unwrap());

@@ -81,6 +81,8 @@ fn lookups_and_pages_equal_those_of_the_source(place: &Place) {
         let scans: Vec<_> = (0..40).map(|_| random_scan(&mut random)).collect();
         for scan in scans.into_iter().chain([Scan::all(), Scan::all().reverse()]) {
             assert!(pages(result.scan(scan.clone())) == pages(source.scan(scan.clone())), "{count} records, {scan:?}");
+            let [published, staged] = [result.scan(scan.clone()).pairs(), source.scan(scan.clone()).pairs()];
+            assert!(published.map(Result::unwrap).eq(staged.map(Result::unwrap)), "{count} records, {scan:?}");
         }
         for key in (0..150).map(|_| random_key(&mut random)) {
             assert!(result.get(&key).unwrap() == source.get(&key).unwrap(), "{count} records, {key:?}");

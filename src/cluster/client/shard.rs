@@ -10,6 +10,7 @@ use crate::cluster::changes::{Change, Changes, check_limits};
 use crate::cluster::shard::{RequestId, Verdict};
 use crate::cluster::wire::{Body, Read, Reply, Request, shard_subject};
 use crate::error::{Error, ErrorKind, Result};
+use crate::items::Items;
 use crate::publish::Shard;
 use crate::{Page, Records, Scan};
 
@@ -189,6 +190,13 @@ impl ShardClient {
 pub struct ShardPages {
     shard: ShardClient,
     rest: Option<Scan>,
+}
+
+impl ShardPages {
+    /// Each key with its value.
+    pub fn pairs(self) -> Items<(Vec<u8>, Vec<u8>)> {
+        Items::new(self, Page::into_pairs)
+    }
 }
 
 impl Iterator for ShardPages {

@@ -4,6 +4,7 @@ mod conversion;
 mod dictionary;
 mod keys;
 mod rows;
+mod typed_keys;
 
 use fastrand::Rng;
 

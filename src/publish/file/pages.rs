@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 
 use super::FileReader;
 use crate::budget::{CancelToken, Offer, Reclaim, Reservation, Urgency};
+use crate::database::{DocumentPage, StoredDocument};
 use crate::error::{Error, Result};
+use crate::items::Items;
 use crate::records::{KeyRange, Page, Scan};
 use crate::run::{BlockCursor, BlockWalk, Direction, Run, Sight, ValueKind};
 
@@ -46,8 +48,8 @@ impl<P> ResultPages<P> {
         file.budget().register(Arc::downgrade(&parked) as _);
         let (range, remaining) = (scan.remaining_range(), scan.limit.unwrap_or(u64::MAX));
         let Scan { direction, after, .. } = scan;
-        let pager =
-            Pager { parked, range, direction, remaining, after, cancel: CancelToken::new(), file: file.clone() };
+        let (cancel, file) = (CancelToken::new(), file.clone());
+        let pager = Pager { parked, range, direction, remaining, counts_deletions: true, after, cancel, file };
         Self { pager: Some(Ok(pager)), convert: Box::new(convert) }
     }
 
@@ -60,6 +62,23 @@ impl<P> ResultPages<P> {
         if let Some(Ok(pager)) = &mut self.pager {
             pager.cancel = token;
         }
+    }
+}
+
+impl ResultPages {
+    /// Each key with its value.
+    pub fn pairs(mut self) -> Items<(Vec<u8>, Vec<u8>)> {
+        if let Some(Ok(pager)) = &mut self.pager {
+            pager.counts_deletions = false;
+        }
+        Items::new(self, Page::into_pairs)
+    }
+}
+
+impl ResultPages<DocumentPage> {
+    /// Each document.
+    pub fn documents(self) -> Items<StoredDocument> {
+        Items::new(self, DocumentPage::into_documents)
     }
 }
 
@@ -93,6 +112,8 @@ struct Pager {
     range: KeyRange,
     direction: Direction,
     remaining: u64,
+    /// Whether a deletion counts toward the limit.
+    counts_deletions: bool,
     /// Where the scan resumes if its limit is 0.
     after: Option<Vec<u8>>,
     cancel: CancelToken,
@@ -125,7 +146,7 @@ impl Pager {
                 cursor.run.append_value(&cursor.walk.block, &entry, &mut page.bytes)?;
             }
             page.close_record(key_end, deleted);
-            self.remaining -= 1;
+            self.remaining -= u64::from(self.counts_deletions || !deleted);
             if Page::is_full_at(page.len(), page.bytes.len()) || self.remaining == 0 {
                 page.resume = Some(key.to_vec());
                 self.range.skip_past(key, self.direction);

@@ -61,7 +61,7 @@ pub(crate) struct Pager {
     /// Whether the base is told what each page covers.
     is_noted: bool,
     passed: Passed,
-    deletions: Deletions,
+    pub(super) deletions: Deletions,
     values: Values,
     remaining: u64,
     /// Where the scan resumes if it returns nothing at all.

@@ -15,6 +15,8 @@ use crate::records::view::View;
 ///
 /// It yields at least one page, and ends after a page with no resume key, at the scan's limit, or after an error.
 /// The first page costs a seek in each spilled layer; after that, a page costs about as much as it holds.
+///
+/// For one record at a time, turn it into [`Items`](crate::Items), as [`Pages::pairs`] does.
 #[must_use]
 pub struct Pages<P = Page> {
     /// `None` once the scan has ended for good.
@@ -38,6 +40,14 @@ impl<P> Pages<P> {
 
     pub(crate) fn failed(error: crate::Error) -> Self {
         Self::new(Err(error), |_| unreachable!("a failed scan has no pages"))
+    }
+
+    /// Leaves deletions out of the pages that follow, so that they do not count toward the limit either.
+    pub(crate) fn without_deletions(mut self) -> Self {
+        if let Some(Ok(pager)) = &mut self.pager {
+            pager.deletions = Deletions::Hidden;
+        }
+        self
     }
 
     /// Replaces the token that stops this scan. A scan starts with its store's token; one of a snapshot has none.
