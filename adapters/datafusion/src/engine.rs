@@ -11,8 +11,9 @@ use overspill::Database;
 use crate::collection::ColumnCache;
 use crate::connection::Connection;
 use crate::memory::{runtime_env, session_config};
-use crate::session::{BareCorrelations, ExactDecimals, TypeNames};
 use crate::statement::Host;
+use crate::subquery::{BareCorrelations, Planner};
+use crate::typing;
 
 /// SQL over one [`Database`]. All of its connections, and DataFusion's operators in them, share the database's budget.
 #[derive(Clone, Debug)]
@@ -33,13 +34,15 @@ impl Engine {
         let mut config = session_config(self.database.budget()).with_information_schema(true);
         // Otherwise a CSV file is divided among the cores at any line end, even one inside quotes.
         config.options_mut().catalog.newlines_in_values = true;
-        let state = SessionStateBuilder::new()
-            .with_config(config)
-            .with_runtime_env(self.runtime.clone())
-            .with_default_features()
-            .with_analyzer_rule(Arc::new(ExactDecimals))
+        config.options_mut().sql_parser.parse_float_as_decimal = true;
+        // Queries count on the order of a sorted subquery, as under `string_agg`.
+        config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
+        // This shortcut for DISTINCT or GROUP BY under a LIMIT misplaces NaN.
+        config.options_mut().optimizer.enable_topk_aggregation = false;
+        let state = SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone());
+        let state = typing::install(state.with_default_features())
             .with_analyzer_rule(Arc::new(BareCorrelations))
-            .with_type_planner(Arc::new(TypeNames));
+            .with_query_planner(Arc::new(Planner));
         let session = SessionContext::new_with_state(state.build()).enable_url_table();
         let (database, columns) = (self.database.clone(), self.columns.clone());
         Connection::new(Host { database, session, slot: Arc::default(), columns })

@@ -7,6 +7,14 @@ mod blocking;
 
 mod memory;
 
+mod values;
+
+mod text;
+
+mod typing;
+
+mod dialect;
+
 mod format;
 
 mod scan;
@@ -16,6 +24,8 @@ mod table;
 mod collection;
 
 mod session;
+
+mod subquery;
 
 mod write;
 
@@ -31,3 +41,4 @@ pub use engine::Engine;
 pub use error::error_kind;
 pub use memory::runtime_env;
 pub use statement::Output;
+pub use text::{as_text, has_own_text};

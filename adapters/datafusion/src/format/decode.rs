@@ -1,8 +1,9 @@
 //! From rows to Arrow's columns.
 
 use datafusion::arrow::array::{
-    ArrayBuilder, ArrayRef, BinaryBuilder, BinaryViewBuilder, BooleanBuilder, LargeBinaryBuilder, LargeStringBuilder,
-    PrimitiveBuilder, StringBuilder, StringViewBuilder, downcast_integer, downcast_temporal,
+    ArrayBuilder, ArrayRef, BinaryBuilder, BinaryViewBuilder, BooleanBuilder, FixedSizeBinaryBuilder,
+    LargeBinaryBuilder, LargeStringBuilder, PrimitiveBuilder, StringBuilder, StringViewBuilder, downcast_integer,
+    downcast_temporal,
 };
 use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type,
@@ -126,6 +127,15 @@ fn column_decoder(data_type: &DataType) -> Result<Box<dyn ColumnDecoder>> {
         DataType::Binary => binaries(BinaryBuilder::new()),
         DataType::LargeBinary => binaries(LargeBinaryBuilder::new()),
         DataType::BinaryView => binaries(BinaryViewBuilder::new().with_fixed_block_size(BLOCK_BYTES)),
+        DataType::FixedSizeBinary(bytes) => {
+            decoder(FixedSizeBinaryBuilder::with_capacity(0, *bytes), |builder, cell| {
+                let Some(bytes) = cell else {
+                    builder.append_null();
+                    return Some(());
+                };
+                builder.append_value(bytes).ok()
+            })
+        }
         DataType::Duration(TimeUnit::Second) => integers_of!(DurationSecondType),
         DataType::Duration(TimeUnit::Millisecond) => integers_of!(DurationMillisecondType),
         DataType::Duration(TimeUnit::Microsecond) => integers_of!(DurationMicrosecondType),

@@ -14,6 +14,7 @@ use overspill::ErrorKind;
 use serde::{Deserialize, Serialize};
 
 use crate::error::refusal;
+use crate::values::{Modifier, SqlType, UUID};
 
 const VERSION: u64 = 1;
 const PREFIX: &[u8] = br#"{"overspill_sql":"#;
@@ -30,10 +31,18 @@ pub(crate) struct Column {
     pub name: String,
     #[serde(rename = "type", with = "type_name")]
     pub data_type: DataType,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modifier: Option<Modifier>,
     pub nullable: bool,
     /// An expression in SQL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default: Option<String>,
+}
+
+impl Column {
+    pub fn sql_type(&self) -> SqlType {
+        SqlType { data_type: self.data_type.clone(), modifier: self.modifier }
+    }
 }
 
 /// Overspill knows the index by the same name, and whether it is unique.
@@ -71,6 +80,7 @@ pub(crate) fn storable_type(data_type: &DataType) -> Option<DataType> {
     match data_type {
         Null => Some(Utf8View),
         Float16 => Some(Float32),
+        &UUID => Some(UUID),
         FixedSizeBinary(_) => Some(Binary),
         Dictionary(_, values) => storable_type(values),
         Boolean | Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView => Some(data_type.clone()),

@@ -67,6 +67,7 @@ fn cell_writer(column: &dyn Array) -> Result<CellWriter<'_>> {
         DataType::Binary => bytes(column.as_binary::<i32>()),
         DataType::LargeBinary => bytes(column.as_binary::<i64>()),
         DataType::BinaryView => bytes(column.as_binary_view()),
+        DataType::FixedSizeBinary(_) => bytes(column.as_fixed_size_binary()),
         DataType::Duration(_) => {
             let values = column.to_data();
             Box::new(move |at, row| append_cell(Some(shortest(&values.buffer::<i64>(0)[at].to_le_bytes())), row))

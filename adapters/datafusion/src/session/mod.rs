@@ -6,22 +6,14 @@
 //! the next statement take its turn. Without `BEGIN`, the turn has a transaction of its own, and finishing commits it.
 
 mod catalog;
-mod correlation;
-mod decimals;
 mod provider;
-mod rewrite;
 mod run;
 mod tables;
 mod transaction;
 mod turn;
-mod types;
 
 pub(crate) use catalog::overlay;
-pub(crate) use correlation::BareCorrelations;
-pub(crate) use decimals::ExactDecimals;
-pub(crate) use rewrite::replace_expressions;
 pub(crate) use run::{physical_plan, run, with_retries};
 pub(crate) use tables::{Stored, TARGET, Tables};
 pub(crate) use transaction::{Access, OpenTransaction, TransactionSlot, commit};
 pub(crate) use turn::Turn;
-pub(crate) use types::TypeNames;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use datafusion::catalog::SchemaProvider;
-use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ParamValues, not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
@@ -14,17 +13,19 @@ use datafusion::physical_plan::PhysicalExpr;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
-use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName};
+use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, VisitMut};
 use overspill::{Database, ErrorKind};
 
-use super::ignored::refuse_ignored_clauses;
-use super::subqueries::aggregate_scalar_subqueries;
+use super::syntax::{has_items_beside_star, visit};
 use crate::blocking;
 use crate::collection::ColumnCache;
+use crate::dialect::{Dialect, taken_name};
 use crate::error::refusal;
 use crate::memory::batch_bytes;
-use crate::session::{ExactDecimals, Stored, Tables, TransactionSlot, Turn, overlay};
+use crate::session::{Stored, Tables, TransactionSlot, Turn, overlay};
+use crate::subquery::make_runnable;
 use crate::table::StoredTable;
+use crate::typing::{Origin, Typer};
 
 /// What lasts from one statement of a connection to the next.
 pub(crate) struct Host {
@@ -111,13 +112,31 @@ impl<'h> Context<'h> {
         self.target_if_any(&name).await?.map_or_else(|| plan_err!("there is no table {name:?}"), Ok)
     }
 
-    pub(super) async fn plan(&self, mut statement: Statement) -> Result<LogicalPlan> {
-        refuse_ignored_clauses(&mut statement)?;
-        let plan = self.state.statement_to_plan(statement).await?;
-        aggregate_scalar_subqueries(match &self.parameters {
-            ParamValues::List(values) if values.is_empty() => plan,
-            parameters => plan.replace_params_with_values(parameters)?,
-        })
+    /// The plan is typed, has its parameters' values, and may be made part of another.
+    pub(super) async fn plan(&self, statement: Statement) -> Result<LogicalPlan> {
+        let plan = self.untyped_plan(statement).await?;
+        make_runnable(self.typer()?.plan(plan)?)
+    }
+
+    /// Only planning tells which names a `*` gives, so an item that repeats one is renamed on a later try.
+    async fn untyped_plan(&self, mut statement: Statement) -> Result<LogicalPlan> {
+        let mut taken_names = Vec::new();
+        loop {
+            let original = has_items_beside_star(&mut statement).then(|| statement.clone());
+            visit(&mut statement, &mut Dialect::new(&self.state, &taken_names)).break_value().map_or(Ok(()), Err)?;
+            let error = match self.state.statement_to_plan(statement).await {
+                Ok(plan) => return Ok(plan),
+                Err(error) => error,
+            };
+            let name = taken_name(&error).filter(|name| !taken_names.contains(name));
+            let (name, original) = name.zip(original).ok_or(error)?;
+            taken_names.push(name);
+            statement = original;
+        }
+    }
+
+    fn typer(&self) -> Result<Typer<'_>> {
+        Typer::new(Origin::Sql(&self.parameters), self.state.config_options())
     }
 
     pub(super) async fn plan_sql(&self, statement: ast::Statement) -> Result<LogicalPlan> {
@@ -126,19 +145,23 @@ impl<'h> Context<'h> {
 
     /// For an expression that a sink computes, outside any plan.
     pub(super) fn compile(&self, expr: ast::Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
+        self.state.create_physical_expr(self.simplify(self.analyze(expr, schema)?, schema)?, schema)
+    }
+
+    /// Checks and types `expr`, and gives it its parameters' values.
+    pub(super) fn analyze(&self, mut expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
+        expr.visit(&mut Dialect::new(&self.state, &[])).break_value().map_or(Ok(()), Err)?;
         let expr = self.state.create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, schema)?;
-        let bound = expr.transform(|expr| {
-            let Expr::Placeholder(placeholder) = &expr else { return Ok(Transformed::no(expr)) };
-            let (value, metadata) = self.parameters.get_placeholders_with_values(&placeholder.id)?.into_inner();
-            Ok(Transformed::yes(Expr::Literal(value, metadata)))
-        })?;
-        // Some functions, such as `now` and `coalesce`, exist only to be simplified.
+        self.typer()?.alone(expr, schema)
+    }
+
+    /// The form in which an analyzed expression reaches a scan. Some functions, such as `now`, run only after this.
+    pub(super) fn simplify(&self, expr: Expr, schema: &DFSchema) -> Result<Expr> {
         let context = SimplifyContext::builder()
             .with_schema(Arc::new(schema.clone()))
             .with_config_options(self.state.config_options().clone())
             .with_query_execution_start_time(self.state.execution_props().query_execution_start_time);
         let simplifier = ExprSimplifier::new(context.build());
-        let coerced = ExactDecimals::apply(simplifier.coerce(bound.data, schema)?)?;
-        self.state.create_physical_expr(simplifier.simplify(coerced)?, schema)
+        simplifier.simplify(simplifier.coerce(expr, schema)?)
     }
 }

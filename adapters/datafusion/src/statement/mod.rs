@@ -15,12 +15,11 @@ mod copy;
 mod depth;
 mod dispatch;
 mod external;
-mod ignored;
 mod output;
 mod query;
 mod schema;
-mod subqueries;
 mod syntax;
+mod time_zone;
 
 pub(crate) use context::{Context, Host};
 pub(crate) use dispatch::execute;

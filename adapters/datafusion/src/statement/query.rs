@@ -8,10 +8,13 @@ use datafusion::sql::parser::Statement;
 
 use super::context::Context;
 use super::output::Output;
-use super::{copy, external};
+use super::{copy, external, time_zone};
 use crate::session::run;
 
 pub(super) async fn execute(context: &Context<'_>, statement: Statement) -> Result<Output> {
+    if time_zone::set(context, &statement)? {
+        return Ok(Output::Done);
+    }
     let plan = context.plan(statement).await?;
     match &plan {
         LogicalPlan::Ddl(DdlStatement::CreateExternalTable(create)) => external::check(context, create).await?,
@@ -49,6 +52,6 @@ async fn execute_query(context: &Context<'_>, plan: LogicalPlan) -> Result<Outpu
         LogicalPlan::Analyze(analyze) if matches!(*analyze.input, LogicalPlan::Copy(_)) => {
             not_impl_err!("EXPLAIN ANALYZE of COPY")
         }
-        query => run(&context.state, &query).await.map(Output::Rows),
+        query => run(&context.state, &time_zone::shown_in_session(context, query)?).await.map(Output::Rows),
     }
 }

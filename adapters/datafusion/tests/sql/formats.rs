@@ -18,7 +18,7 @@ const KEY: &[u8] = b"\x40Rome\x01\x42\x01\x2c\xf0\x40\x3f\xff\xff\xff";
 fn with_one_row() -> Fixture {
     let fixture = Fixture::new();
     fixture.connect().run_all(
-        "CREATE TABLE t (id BIGINT PRIMARY KEY, city TEXT, age INT, x FLOAT DEFAULT -2);
+        "CREATE TABLE t (id BIGINT PRIMARY KEY, city TEXT, age INT, x REAL DEFAULT -2);
          CREATE INDEX i ON t (city, id, age, x); INSERT INTO t (id, city) VALUES (300, 'Rome')",
     );
     fixture

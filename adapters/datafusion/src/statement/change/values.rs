@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 use datafusion::common::{internal_err, not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    Assignment, AssignmentTarget, Expr, Ident, ObjectName, Query, Select, SelectItem, SetExpr, UnaryOperator, Value,
-    ValueWithSpan, visit_expressions, visit_expressions_mut,
+    Assignment, AssignmentTarget, CastKind, DataType, Expr, Ident, ObjectName, Query, Select, SelectItem, SetExpr,
+    Value, ValueWithSpan, visit_expressions, visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -46,8 +46,10 @@ pub(super) fn qualified(table: &str, column: &str) -> Expr {
     Expr::CompoundIdentifier(vec![quoted(table), quoted(column)])
 }
 
+/// A `BIGINT`.
 pub(super) fn number(number: usize) -> Expr {
-    Expr::value(Value::Number(number.to_string(), false))
+    let expr = Box::new(Expr::value(Value::Number(number.to_string(), false)));
+    Expr::Cast { kind: CastKind::Cast, expr, data_type: DataType::BigInt(None), format: None }
 }
 
 pub(super) fn has_subquery(expr: &Expr) -> bool {
@@ -77,26 +79,10 @@ pub(crate) fn value_for(column: &Column, value: Option<Expr>) -> Result<Expr> {
         Expr::Identifier(word) => word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"),
         _ => false,
     };
-    let value = match (value.filter(|value| !is_default(value)), &column.default) {
-        (Some(value), _) => value,
-        (None, Some(default)) => parse(default)?,
-        (None, None) => Expr::value(Value::Null),
-    };
-    // DataFusion reads a number with a point as a float, which would lose a long decimal's last digits.
-    let digits = column.data_type.is_decimal().then(|| plain_digits(&value)).flatten();
-    Ok(digits.map_or(value, |digits| Expr::value(Value::SingleQuotedString(digits))))
-}
-
-fn plain_digits(value: &Expr) -> Option<String> {
-    match value {
-        Expr::Value(ValueWithSpan { value: Value::Number(digits, _), .. }) => {
-            digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.').then(|| digits.clone())
-        }
-        Expr::UnaryOp { op: UnaryOperator::Minus, expr } if matches!(**expr, Expr::Value(_)) => {
-            plain_digits(expr).map(|digits| format!("-{digits}"))
-        }
-        Expr::Nested(expr) => plain_digits(expr),
-        _ => None,
+    match (value.filter(|value| !is_default(value)), &column.default) {
+        (Some(value), _) => Ok(value),
+        (None, Some(default)) => parse(default),
+        (None, None) => Ok(Expr::value(Value::Null)),
     }
 }
 

@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{Fields, Schema};
-use datafusion::common::{DFSchema, internal_err, not_impl_err, plan_err};
+use datafusion::common::{DFSchema, not_impl_err, plan_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::sql::sqlparser::ast::helpers::stmt_create_table::CreateTableBuilder;
 use datafusion::sql::sqlparser::ast::{ColumnDef, CreateTable, Statement};
 use overspill::Transaction;
@@ -22,6 +21,7 @@ use crate::statement::context::Context;
 use crate::statement::output::Output;
 use crate::statement::query::refuse_statements_in;
 use crate::table::{ROW_ID_COLUMN, StoredTable};
+use crate::values::{SqlType, Zone, assign};
 use crate::write::OnConflict;
 
 pub(crate) async fn create_table(context: &Context<'_>, turn: &Turn, mut create: CreateTable) -> Result<Output> {
@@ -44,7 +44,7 @@ pub(crate) async fn create_table(context: &Context<'_>, turn: &Turn, mut create:
     let fields = match &query {
         // Only optimising settles a query's types.
         Some(query) if create.columns.is_empty() => context.state.optimize(query)?.schema().fields().clone(),
-        _ => declared_fields(context, &create).await?,
+        _ => declared_fields(context, &create)?,
     };
     if let Some(given) =
         query.as_ref().map(|query| query.schema().fields().len()).filter(|given| *given != fields.len())
@@ -73,13 +73,10 @@ fn refuse_options(create: &CreateTable) -> Result<()> {
     if bare.to_string() == plain.build().to_string() { Ok(()) } else { not_impl_err!("the options in {bare}") }
 }
 
-async fn declared_fields(context: &Context<'_>, create: &CreateTable) -> Result<Fields> {
-    let columns = create.columns.iter().map(|column| ColumnDef { options: Vec::new(), ..column.clone() });
-    let bare = CreateTableBuilder::new(create.name.clone()).columns(columns.collect()).build();
-    match context.plan_sql(Statement::CreateTable(bare)).await? {
-        LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => Ok(table.input.schema().fields().clone()),
-        other => internal_err!("CREATE TABLE was planned as {}", other.display()),
-    }
+fn declared_fields(context: &Context<'_>, create: &CreateTable) -> Result<Fields> {
+    let field =
+        |column: &ColumnDef| Ok(SqlType::from_sql(&column.data_type)?.field(&context.host.name(&column.name), true));
+    create.columns.iter().map(field).collect()
 }
 
 fn columns_of(fields: &Fields) -> Result<Vec<Column>> {
@@ -91,7 +88,13 @@ fn columns_of(fields: &Fields) -> Result<Vec<Column>> {
         (name, _) if name == ROW_ID_COLUMN => plan_err!("the name {name} is reserved"),
         (name, _) if !names.insert(name) => plan_err!("two columns are named {name:?}; rename one with AS"),
         (name, None) => not_impl_err!("storing the type {}, of the column {name:?}", field.data_type()),
-        (name, Some(data_type)) => Ok(Column { name: name.clone(), data_type, nullable: true, default: None }),
+        (name, Some(data_type)) => Ok(Column {
+            name: name.clone(),
+            data_type,
+            modifier: SqlType::of(field).modifier,
+            nullable: true,
+            default: None,
+        }),
     });
     columns.collect()
 }
@@ -102,7 +105,7 @@ fn try_default(context: &Context<'_>, column: &Column) -> Result<()> {
     let options = RecordBatchOptions::new().with_row_count(Some(1));
     let row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
     let value = context.compile(value_for(column, None)?, &DFSchema::empty());
-    match value.and_then(|value| value.evaluate(&row)?.cast_to(&column.data_type, None)) {
+    match value.and_then(|value| assign(&value.evaluate(&row)?.into_array(1)?, &column.sql_type(), &Zone::default())) {
         Ok(_) => Ok(()),
         Err(error) => plan_err!("the column {:?} cannot have DEFAULT {default}: {}", column.name, error.message()),
     }

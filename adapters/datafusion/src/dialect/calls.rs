@@ -1,0 +1,141 @@
+//! Calls of functions: the clauses that each kind takes, and PostgreSQL's names for what DataFusion has.
+
+use datafusion::common::not_impl_err;
+use datafusion::error::Result;
+use datafusion::logical_expr::Volatility;
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, DataType, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
+    FunctionArgumentList, FunctionArguments, Ident, ObjectName, TimezoneInfo, WindowFrame, WindowSpec, WindowType,
+};
+
+use super::Dialect;
+use super::expressions::cast;
+use super::operators::{binary, nested};
+use crate::error::refuse_clauses;
+
+pub(super) fn call(name: &str, args: impl IntoIterator<Item = Expr>) -> Expr {
+    let args = args.into_iter().map(|arg| FunctionArg::Unnamed(FunctionArgExpr::Expr(arg))).collect();
+    Expr::Function(Function {
+        name: ObjectName::from(Ident::new(name)),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        within_group: Vec::new(),
+        filter: None,
+        null_treatment: None,
+        over: None,
+    })
+}
+
+pub(super) fn window(
+    WindowSpec { window_name: _, partition_by: _, order_by: _, window_frame }: &WindowSpec,
+) -> Result<()> {
+    let (None | Some(WindowFrame { units: _, start_bound: _, end_bound: _ })) = window_frame;
+    Ok(())
+}
+
+impl Dialect<'_> {
+    pub(super) fn function_name(&self, function: &Function) -> String {
+        let parts = function.name.0.iter().map(|part| part.as_ident().map_or(String::new(), |ident| self.name(ident)));
+        let name = Vec::from_iter(parts).join(".");
+        name.strip_prefix("pg_catalog.").map_or(name.clone(), str::to_owned)
+    }
+
+    pub(super) fn is_volatile(&self, function: &Function) -> bool {
+        let name = self.function_name(function);
+        let known = self.state.scalar_functions().get(&name);
+        known.map_or(name == "gen_random_uuid", |known| known.signature().volatility == Volatility::Volatile)
+    }
+
+    pub(super) fn check_call(&self, function: &Function) -> Result<()> {
+        let Function { name: _, uses_odbc_syntax: _, parameters, args, within_group, filter, null_treatment, over } =
+            function;
+        let name = self.function_name(function);
+        let (mut is_ordered, mut treats_nulls) = (!within_group.is_empty(), null_treatment.is_some());
+        let is_distinct = match args {
+            FunctionArguments::None => false,
+            FunctionArguments::Subquery(_) => return not_impl_err!("{name} of a query; put the query in brackets"),
+            FunctionArguments::List(FunctionArgumentList { duplicate_treatment, args, clauses }) => {
+                for clause in clauses {
+                    match clause {
+                        FunctionArgumentClause::IgnoreOrRespectNulls(_) => treats_nulls = true,
+                        FunctionArgumentClause::OrderBy(_) => is_ordered = true,
+                        other => return not_impl_err!("{name} with {other}"),
+                    }
+                }
+                for arg in args {
+                    let (FunctionArg::Named { name: _, arg, operator: _ }
+                    | FunctionArg::ExprNamed { name: _, arg, operator: _ }
+                    | FunctionArg::Unnamed(arg)) = arg;
+                    match arg {
+                        FunctionArgExpr::Expr(_) => {}
+                        FunctionArgExpr::Wildcard if name == "count" => {}
+                        FunctionArgExpr::Wildcard
+                        | FunctionArgExpr::QualifiedWildcard(_)
+                        | FunctionArgExpr::WildcardWithOptions(_) => {
+                            return not_impl_err!("{name} of {arg}");
+                        }
+                    }
+                }
+                *duplicate_treatment == Some(DuplicateTreatment::Distinct)
+            }
+        };
+        match over {
+            Some(WindowType::WindowSpec(specification)) => window(specification)?,
+            Some(WindowType::NamedWindow(_)) | None => {}
+        }
+        let is_window = over.is_some() && self.state.window_functions().contains_key(&name);
+        let is_scalar = self.state.scalar_functions().contains_key(&name) || name == "unnest";
+        let is_aggregate =
+            !is_window && !is_scalar && (self.state.aggregate_functions().contains_key(&name) || name == "every");
+        let skips_nulls = matches!(&*name, "lag" | "lead" | "first_value" | "last_value" | "nth_value" | "array_agg");
+        let clauses = [
+            ("two lists of arguments", *parameters != FunctionArguments::None),
+            ("FILTER, since it is no aggregate", filter.is_some() && !is_aggregate),
+            ("DISTINCT, since it is no aggregate", is_distinct && !is_aggregate),
+            ("ORDER BY or WITHIN GROUP, since it is no aggregate", is_ordered && !is_aggregate),
+            ("OVER, since it is no aggregate or window function", over.is_some() && !is_aggregate && !is_window),
+            ("IGNORE NULLS or RESPECT NULLS", treats_nulls && !skips_nulls),
+        ];
+        refuse_clauses(&name, &clauses)
+    }
+
+    /// What stands for a call that DataFusion does not know.
+    pub(super) fn respell_call(&self, function: &mut Function) -> Option<Expr> {
+        let name = self.function_name(function);
+        if function.name.0.len() > 1 && !name.contains('.') {
+            function.name.0.remove(0);
+        }
+        if self.state.scalar_functions().contains_key(&name) || self.state.aggregate_functions().contains_key(&name) {
+            return None;
+        }
+        let args = match &function.args {
+            FunctionArguments::List(list) => list
+                .args
+                .iter()
+                .map(|arg| match arg {
+                    FunctionArg::Unnamed(FunctionArgExpr::Expr(arg)) => Some(arg),
+                    _ => None,
+                })
+                .collect::<Option<Vec<_>>>()?,
+            _ => Vec::new(),
+        };
+        let operation = |left: &Expr, op, right: &Expr| nested(binary(nested(left.clone()), op, nested(right.clone())));
+        let renamed = match (&*name, &args[..]) {
+            ("mod", [left, right]) => return Some(operation(left, BinaryOperator::Modulo, right)),
+            ("gen_random_uuid", []) => return Some(cast(call("uuid", []), DataType::Uuid)),
+            ("localtimestamp", []) => {
+                return Some(cast(call("now", []), DataType::Timestamp(None, TimezoneInfo::None)));
+            }
+            ("localtime", []) => return Some(cast(call("now", []), DataType::Time(None, TimezoneInfo::None))),
+            ("date", [value]) => return Some(cast(Expr::clone(value), DataType::Date)),
+            ("ceiling", _) => "ceil",
+            ("sign", _) => "signum",
+            ("every", _) => "bool_and",
+            ("variance", _) => "var_samp",
+            _ => return None,
+        };
+        function.name = ObjectName::from(Ident::new(renamed));
+        None
+    }
+}

@@ -1,0 +1,91 @@
+//! The syntax of queries and expressions, before DataFusion plans it. Nothing here knows of tables.
+//!
+//! The parser reads the clauses of a dozen engines, and DataFusion drops some that it does not know. So each node is
+//! first checked against what really runs, and then respelled where DataFusion would refuse or misread it.
+//!
+//! ```text
+//! SELECT a, a FROM t WHERE (a, b) < (1, 2) FETCH FIRST 3 ROWS ONLY
+//! SELECT a, a AS "a:1" FROM t WHERE (a < 1 OR (a = 1 AND b < 2)) LIMIT 3
+//! ```
+
+mod calls;
+mod clauses;
+mod expressions;
+mod names;
+mod operators;
+mod queries;
+
+use std::ops::ControlFlow;
+
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SessionState;
+use datafusion::sql::planner::IdentNormalizer;
+use datafusion::sql::sqlparser::ast::{
+    Expr, GroupByExpr, Ident, OrderBy, OrderByExpr, Query, Select, Statement, TableFactor, VisitorMut,
+};
+
+pub(crate) use names::{is_star, taken_name};
+
+/// Visit a statement or an expression with it once.
+pub(crate) struct Dialect<'a> {
+    state: &'a SessionState,
+    /// Names that a `*` was found to give, so that no item beside one may have them.
+    taken_names: &'a [String],
+}
+
+type Step = ControlFlow<DataFusionError>;
+
+fn step(outcome: Result<()>) -> Step {
+    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+impl<'a> Dialect<'a> {
+    pub fn new(state: &'a SessionState, taken_names: &'a [String]) -> Self {
+        Self { state, taken_names }
+    }
+
+    fn name(&self, ident: &Ident) -> String {
+        IdentNormalizer::new(self.state.config_options().sql_parser.enable_ident_normalization).normalize(ident.clone())
+    }
+}
+
+impl VisitorMut for Dialect<'_> {
+    type Break = DataFusionError;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> Step {
+        step(clauses::query(query).map(|()| self.respell_query(query)))
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> Step {
+        step(clauses::select(select).map(|()| self.respell_select(select)))
+    }
+
+    fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> Step {
+        step(clauses::table(table))
+    }
+
+    fn pre_visit_group_by(&mut self, groups: &mut GroupByExpr) -> Step {
+        step(clauses::group_by(groups))
+    }
+
+    fn pre_visit_order_by(&mut self, order: &mut OrderBy) -> Step {
+        step(clauses::order_by(order))
+    }
+
+    fn pre_visit_order_by_expr(&mut self, key: &mut OrderByExpr) -> Step {
+        step(clauses::sort_key(key))
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> Step {
+        step(self.respell_before_operands(expr).and_then(|()| expressions::check(expr)))
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> Step {
+        step(self.respell_after_operands(expr))
+    }
+
+    fn post_visit_statement(&mut self, statement: &mut Statement) -> Step {
+        queries::mark_inserted_values(statement);
+        ControlFlow::Continue(())
+    }
+}

@@ -1,0 +1,68 @@
+//! Respelling the clauses of a query.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    CteAsMaterialized, Expr, GroupByExpr, LimitClause, Query, Select, SelectFlavor, SelectItem, SetExpr, Statement,
+    Value, visit_expressions,
+};
+
+use super::Dialect;
+use super::calls::call;
+use super::operators::take;
+use crate::typing::Marker;
+
+impl Dialect<'_> {
+    pub(super) fn respell_query(&self, query: &mut Query) {
+        if let Some(fetch) = query.fetch.take() {
+            let limit = Some(fetch.quantity.unwrap_or_else(|| Expr::value(Value::Number("1".to_owned(), false))));
+            let offset = match query.limit_clause.take() {
+                Some(LimitClause::LimitOffset { limit: _, offset, limit_by: _ }) => offset,
+                _ => None,
+            };
+            query.limit_clause = Some(LimitClause::LimitOffset { limit, offset, limit_by: Vec::new() });
+        }
+        // Otherwise DataFusion runs a WITH query anew for each use.
+        for cte in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
+            let volatile = visit_expressions(&cte.query, |expr| match expr {
+                Expr::Function(function) if self.is_volatile(function) => ControlFlow::Break(()),
+                _ => ControlFlow::Continue(()),
+            });
+            if volatile.is_break() {
+                cte.materialized = Some(CteAsMaterialized::Materialized);
+            }
+        }
+    }
+
+    pub(super) fn respell_select(&self, select: &mut Select) {
+        if select.flavor == SelectFlavor::FromFirstNoSelect {
+            (select.flavor, select.projection) =
+                (SelectFlavor::Standard, vec![SelectItem::Wildcard(Default::default())]);
+        }
+        if let GroupByExpr::Expressions(keys, _) = &mut select.group_by {
+            let flat = |key| match key {
+                Expr::Tuple(keys) if !keys.is_empty() => keys,
+                Expr::Tuple(_) => vec![Expr::GroupingSets(vec![Vec::new()])],
+                key => vec![key],
+            };
+            *keys = std::mem::take(keys).into_iter().flat_map(flat).collect();
+        }
+        self.name_items(&mut select.projection);
+    }
+}
+
+pub(super) fn mark_inserted_values(statement: &mut Statement) {
+    let Statement::Insert(insert) = statement else { return };
+    let mut source = insert.source.as_deref_mut();
+    while let Some(query) = source.take() {
+        match &mut *query.body {
+            SetExpr::Query(inner) => source = Some(inner),
+            SetExpr::Values(values) => {
+                for value in values.rows.iter_mut().flat_map(|row| &mut row.content) {
+                    *value = call(Marker::Inserted.function_name(), [take(value)]);
+                }
+            }
+            _ => {}
+        }
+    }
+}

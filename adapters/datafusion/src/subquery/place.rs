@@ -1,0 +1,192 @@
+//! Giving each subquery of a plan a way to run, and a place where that is possible.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use datafusion::common::alias::AliasGenerator;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, ExprSchema, JoinType, internal_err, not_impl_err};
+use datafusion::error::Result;
+use datafusion::functions_aggregate::expr_fn::{max, min};
+use datafusion::logical_expr::expr::SetQuantifier;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, Filter, Join, LogicalPlan, LogicalPlanBuilder, Operator, Projection, binary_expr, case, col,
+    lit, not, when,
+};
+
+use super::apply::{Apply, Yield};
+use super::checked::checked;
+use super::references::{has_subquery, is_lateral, parameter, replace_in_node, replan, subquery_of, with_parameters};
+use super::shape::{as_join, is_correlated};
+
+/// `plan` is typed.
+pub(crate) fn make_runnable(plan: LogicalPlan) -> Result<LogicalPlan> {
+    Placer(AliasGenerator::new()).plan(plan)
+}
+
+struct Placer(AliasGenerator);
+
+fn all_columns(plan: &LogicalPlan) -> Vec<Expr> {
+    plan.schema().columns().into_iter().map(Expr::Column).collect()
+}
+
+fn project(input: LogicalPlan, list: Vec<Expr>) -> Result<LogicalPlan> {
+    Projection::try_new(list, Arc::new(input)).map(LogicalPlan::Projection)
+}
+
+impl Placer {
+    fn plan(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        // From the top, since an outer subquery's references must be parameters before an inner one is judged.
+        let placed = plan.transform_down(|node| {
+            let mut has_any = false;
+            node.apply_expressions(|expr| {
+                has_any |= has_subquery(expr);
+                Ok(TreeNodeRecursion::Continue)
+            })?;
+            let placed = match node {
+                LogicalPlan::Join(join) if is_lateral(&join) => self.lateral(join)?,
+                LogicalPlan::Join(join) if has_any => self.join(join)?,
+                node if has_any && node.inputs().len() == 1 => self.node(node)?,
+                node => return Ok(Transformed::no(node)),
+            };
+            Ok(Transformed::new(placed, true, TreeNodeRecursion::Jump))
+        });
+        Ok(placed?.data)
+    }
+
+    fn node(&self, node: LogicalPlan) -> Result<LogicalPlan> {
+        let columns = all_columns(&node);
+        let takes_joins = matches!(node, LogicalPlan::Projection(_) | LogicalPlan::Filter(_));
+        let mut input = self.plan(node.inputs()[0].clone())?;
+        // A node checks its expressions against its input, so the new input must be in place first.
+        let mut replacements = VecDeque::new();
+        for expr in node.expressions() {
+            expr.transform_up(|expr| {
+                let is_subquery = subquery_of(&expr).is_some();
+                let replaced = self.expression(expr, &mut input, takes_joins)?;
+                replacements.extend(is_subquery.then(|| replaced.clone()));
+                Ok(Transformed::yes(replaced))
+            })?;
+        }
+        let node = node.map_children(|_| Ok(Transformed::yes(input.clone())))?.data;
+        let mut replace = |expr| Ok(subquery_of(&expr).and_then(|_| replacements.pop_front()).unwrap_or(expr));
+        let node = replace_in_node(node, &mut replace)?.recompute_schema()?;
+        if node.schema().fields().len() == columns.len() { Ok(node) } else { project(node, columns) }
+    }
+
+    /// If `expr` is a subquery, `input` may get columns for it.
+    fn expression(&self, expr: Expr, input: &mut LogicalPlan, takes_joins: bool) -> Result<Expr> {
+        let Some(subquery) = subquery_of(&expr) else { return Ok(expr) };
+        // DataFusion runs this one ahead of the query.
+        let is_constant = matches!(expr, Expr::ScalarSubquery(_)) && !is_correlated(&subquery.subquery)?;
+        let Some(join) = as_join(&expr)? else { return self.apply(expr, input) };
+        let inside = |expr| replan(expr, |plan| self.plan(plan)).map(Transformed::yes);
+        // The operand of IN has had its turn.
+        let join = if subquery_of(&join).is_some() { inside(join) } else { join.transform_up(inside) }?.data;
+        Ok(if takes_joins || is_constant { join } else { Expr::Column(self.computed_below(join, input)?) })
+    }
+
+    fn computed_below(&self, expr: Expr, input: &mut LogicalPlan) -> Result<Column> {
+        let name = self.0.next("overspill_subquery");
+        let list = all_columns(input).into_iter().chain([expr.alias(&name)]).collect();
+        *input = project(std::mem::take(input), list)?;
+        Ok(Column::new_unqualified(name))
+    }
+
+    /// Every kind of subquery becomes one that gives a single value.
+    fn apply(&self, expr: Expr, input: &mut LogicalPlan) -> Result<Expr> {
+        let Some(subquery) = subquery_of(&expr) else { return internal_err!("{expr} is no subquery") };
+        let (rows, mut arguments) = with_parameters(LogicalPlan::clone(&subquery.subquery))?;
+        let (inner, rows) = (all_columns(&rows), LogicalPlanBuilder::from(self.plan(rows)?));
+        let name = self.0.next("overspill_subquery");
+        let value = checked(col(&name), col(Apply::failure_name(&name)));
+        let mut quantified = |outer: Expr, op: Operator, quantifier: SetQuantifier| -> Result<_> {
+            let values = match outer {
+                Expr::ScalarFunction(row) if inner.len() > 1 => row.args,
+                one => vec![one],
+            };
+            let mut tests = Vec::new();
+            for (value, inner) in values.into_iter().zip(&inner) {
+                let field = value.to_field(input.schema())?.1;
+                let column = self.computed_below(value, input)?;
+                tests.push(binary_expr(parameter(&column, field), op, inner.clone()));
+                arguments.push(column);
+            }
+            // In the order false, unknown, true, ANY is the highest and ALL the lowest.
+            let test = conjunction(tests).unwrap_or_default();
+            let rank = when(test.clone(), lit(2)).when(test.is_null(), lit(1)).otherwise(lit(0))?;
+            let (best, if_empty) =
+                if quantifier == SetQuantifier::Any { (max(rank), false) } else { (min(rank), true) };
+            let truth = case(value.clone())
+                .when(lit(2), lit(true))
+                .when(lit(1), lit(datafusion::scalar::ScalarValue::Boolean(None)))
+                .when(lit(0), lit(false))
+                .otherwise(lit(if_empty))?;
+            Ok((rows.clone().aggregate(Vec::<Expr>::new(), [best])?, truth))
+        };
+        let (rows, result): (LogicalPlanBuilder, Expr) = match expr {
+            Expr::InSubquery(test) => {
+                let (rows, truth) = quantified(*test.expr, Operator::Eq, SetQuantifier::Any)?;
+                (rows, if test.negated { not(truth) } else { truth })
+            }
+            Expr::SetComparison(test) => quantified(*test.expr, test.op, test.quantifier)?,
+            Expr::Exists(test) => {
+                let rows = rows.project([lit(true)])?.limit(0, Some(1))?;
+                (rows, if test.negated { value.is_null() } else { value.is_not_null() })
+            }
+            _ => (rows.limit(0, Some(2))?, value),
+        };
+        *input = Apply::plan(std::mem::take(input), rows.build()?, arguments, Yield::Value(name))?;
+        Ok(result)
+    }
+
+    /// The right side, with the join's condition, runs for each row of the left.
+    fn lateral(&self, join: Join) -> Result<LogicalPlan> {
+        let unwrapped = LogicalPlan::clone(&join.right).transform_down(|node| match node {
+            LogicalPlan::Subquery(lateral) => {
+                Ok(Transformed::new(Arc::unwrap_or_clone(lateral.subquery), true, TreeNodeRecursion::Stop))
+            }
+            other => Ok(Transformed::no(other)),
+        });
+        let (mut rows, left) = (unwrapped?.data, join.left.schema());
+        if let Some(condition) = conjunction(join.on.into_iter().map(|(left, right)| left.eq(right)).chain(join.filter))
+        {
+            let condition = condition.transform(|expr| match expr {
+                Expr::Column(column) if let Ok(field) = left.field_from_column(&column) => {
+                    Ok(Transformed::yes(Expr::OuterReferenceColumn(field.clone(), column)))
+                }
+                other => Ok(Transformed::no(other)),
+            });
+            rows = LogicalPlan::Filter(Filter::try_new(condition?.data, Arc::new(rows))?);
+        }
+        let (rows, arguments) = with_parameters(rows)?;
+        let yields = match join.join_type {
+            JoinType::Inner => Yield::Rows,
+            JoinType::Left => Yield::RowsOrNulls,
+            other => return not_impl_err!("LATERAL in a {other} join"),
+        };
+        Apply::plan(self.plan(Arc::unwrap_or_clone(join.left))?, self.plan(rows)?, arguments, yields)
+    }
+
+    /// A subquery in the condition is computed on the side that it refers to.
+    fn join(&self, mut join: Join) -> Result<LogicalPlan> {
+        let columns = Vec::from_iter(join.schema.columns().into_iter().map(Expr::Column));
+        let Some(condition) = join.filter.take() else { return not_impl_err!("a subquery in a key of a join") };
+        if join.join_type == JoinType::Inner {
+            return self.node(LogicalPlan::Filter(Filter::try_new(condition, Arc::new(LogicalPlan::Join(join)))?));
+        }
+        let mut sides = [self.plan(Arc::unwrap_or_clone(join.left))?, self.plan(Arc::unwrap_or_clone(join.right))?];
+        let condition = condition.transform_up(|expr| {
+            let Some(subquery) = subquery_of(&expr) else { return Ok(Transformed::no(expr)) };
+            let (_, mut needed) = with_parameters(LogicalPlan::clone(&subquery.subquery))?;
+            needed.extend(expr.column_refs().into_iter().cloned());
+            match sides.iter_mut().find(|side| needed.iter().all(|column| side.schema().has_column(column))) {
+                Some(side) => self.expression(expr, side, false).map(Transformed::yes),
+                None => not_impl_err!("a subquery that refers to both sides of an outer join in its ON; use LATERAL"),
+            }
+        });
+        let (filter, [left, right]) = (Some(condition?.data), sides.map(Arc::new));
+        project(LogicalPlan::Join(Join { left, right, filter, ..join }).recompute_schema()?, columns)
+    }
+}

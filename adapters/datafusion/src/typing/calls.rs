@@ -1,0 +1,216 @@
+//! Typing the call of a function, and choosing ours where DataFusion's would answer otherwise than PostgreSQL's.
+
+use std::any::{Any, TypeId};
+use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
+use datafusion::common::{DFSchema, plan_err};
+use datafusion::error::Result;
+use datafusion::functions::all_default_functions;
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::type_coercion::functions::{UDFCoercionExt, fields_with_udf};
+use datafusion::logical_expr::{Expr, Operator, ScalarUDF, lit, when};
+use datafusion::scalar::ScalarValue;
+
+use super::Typer;
+use super::builtin::{Builtin, Math, Rounding};
+use super::comparison::exactly;
+use super::expression::Typed;
+use super::operators::{Arithmetic, Convert};
+use crate::values::{
+    Class, Conversion, Digits, NUMERIC, Part, TEXT, TIMESTAMP, Zone, common_type, instant_type, widest,
+};
+
+/// A function that a program registers under one of these names is left alone.
+fn is_datafusions(function: &ScalarUDF) -> bool {
+    fn kind(function: &ScalarUDF) -> TypeId {
+        (function.inner().as_ref() as &dyn Any).type_id()
+    }
+    static KINDS: LazyLock<HashSet<TypeId>> =
+        LazyLock::new(|| all_default_functions().iter().map(|f| kind(f)).collect());
+    KINDS.contains(&kind(function))
+}
+
+impl Typer<'_> {
+    pub(super) fn call(&self, ScalarFunction { func, args }: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
+        let call = |args: Vec<Typed>| {
+            Expr::ScalarFunction(ScalarFunction::new_udf(func.clone(), args.into_iter().map(|arg| arg.expr).collect()))
+        };
+        let mut args = Typed::all(args, schema)?;
+        if let Some(Arithmetic { operation, zone: _ }) = func.inner().downcast_ref() {
+            let [left, right] = exactly(args)?;
+            return self.arithmetic(left, *operation, right);
+        } else if let Some(convert) = func.inner().downcast_ref::<Convert>() {
+            let [value] = exactly(args)?;
+            // `price::NUMERIC` keeps the scale that `price` has.
+            let own = Digits::of(&value.data_type).filter(|_| convert.to.data_type == NUMERIC);
+            let to = own.map_or(convert.to.clone(), |digits| digits.data_type().into());
+            return Ok(self.convert(value, Convert { to, ..convert.clone() })?.expr);
+        } else if !is_datafusions(&func) {
+            return Ok(call(self.arguments(args, &*func)?));
+        } else if let Some(ours) = self.replacement(func.name(), &args)? {
+            return Ok(ours);
+        }
+        Ok(call(match func.name() {
+            "coalesce" | "nvl" | "greatest" | "least" => self.unify(args, common_type)?,
+            "nullif" if args.iter().all(|arg| arg.class() != Class::Other) => {
+                let [value, other] = exactly(args)?;
+                let keeps_type = value.class() == other.class() || value.class() == Class::Float;
+                let [value, other] = match keeps_type {
+                    true => [value, other],
+                    false => exactly(self.unify(vec![value, other], widest)?)?,
+                };
+                if !value.expr.is_volatile() && value.class() != Class::Null {
+                    let null = lit(ScalarValue::try_from(&value.data_type)?);
+                    return when(self.compare(value.clone(), Operator::Eq, other)?, null).otherwise(value.expr);
+                }
+                self.unify(vec![value, other], widest)?
+            }
+            "concat" | "concat_ws" => {
+                let text = |arg: Typed| match arg.class() {
+                    Class::Boolean => Typed::new(
+                        datafusion::logical_expr::case(arg.expr)
+                            .when(lit(true), lit("t"))
+                            .when(lit(false), lit("f"))
+                            .end()?,
+                        schema,
+                    ),
+                    Class::Text | Class::Null | Class::Other => Ok(arg),
+                    _ => self.cast(arg, &TEXT),
+                };
+                args.into_iter().map(text).collect::<Result<_>>()?
+            }
+            "arrow_cast" | "arrow_try_cast" | "arrow_typeof" | "struct" | "named_struct" => args,
+            _ => {
+                // DataFusion's functions read the time of day by the zone in a value's type.
+                for arg in &mut args {
+                    if let DataType::Timestamp(unit, Some(_)) = arg.data_type {
+                        *arg = self.cast(arg.clone(), &self.zone.instant_type(unit))?;
+                    }
+                }
+                self.arguments(args, &*func)?
+            }
+        }))
+    }
+
+    /// Converts by our rules where `function` asks for another class of type.
+    pub(super) fn arguments(&self, mut args: Vec<Typed>, function: &impl UDFCoercionExt) -> Result<Vec<Typed>> {
+        let wanted = |args: &[Typed]| {
+            let fields = args.iter().map(|arg| Arc::new(Field::new("", arg.data_type.clone(), true)));
+            fields_with_udf(&Vec::from_iter(fields), function)
+        };
+        let fields = match wanted(&args) {
+            Ok(fields) => fields,
+            // A sum or a year is a decimal, and may stand for a count.
+            Err(_) => {
+                for arg in args.iter_mut().filter(|arg| arg.class() == Class::Decimal) {
+                    if Digits::of(&arg.data_type).is_some_and(|digits| digits.fraction == 0) {
+                        *arg = self.cast(arg.clone(), &DataType::Int64)?;
+                    }
+                }
+                let Ok(fields) = wanted(&args) else { return Ok(args) };
+                fields
+            }
+        };
+        let converted = args.into_iter().zip(fields).map(|(arg, field)| match (arg.class(), field.data_type()) {
+            (Class::Integer | Class::Decimal, DataType::Float32) => self.cast(arg, &DataType::Float64),
+            (Class::Null | Class::Other, _) => Ok(arg),
+            (class, to)
+                if class == Class::of(to) || Conversion::Cast.check(&arg.data_type, &to.clone().into()).is_err() =>
+            {
+                Ok(arg)
+            }
+            (_, to) => self.cast(arg, to),
+        });
+        converted.collect()
+    }
+
+    fn replacement(&self, name: &str, args: &[Typed]) -> Result<Option<Expr>> {
+        let word = args.first().and_then(Typed::as_constant).and_then(|word| Some(word.try_as_str()??.to_owned()));
+        let part = || word.as_deref().and_then(|word| Part::named(word.trim_matches('\'')));
+        let math = match (name, args) {
+            ("round", _) => return self.round(Rounding::Nearest, args),
+            ("trunc", _) => return self.round(Rounding::TowardZero, args),
+            ("floor", _) => return self.round(Rounding::Down, args),
+            ("ceil", _) => return self.round(Rounding::Up, args),
+            ("date_part" | "date_trunc", [_, _]) if word.is_some() && part().is_none() => {
+                return plan_err!("{:?} is no part of a date or a time", word.unwrap_or_default());
+            }
+            ("date_part", [_, value]) => return part().map(|part| self.extract(part, value.clone())).transpose(),
+            ("date_trunc", [_, value]) => return part().map(|part| self.truncate(part, value.clone())).transpose(),
+            ("timezone", [_, value]) => {
+                return word.map(|name| self.at_time_zone(Zone::named(&name)?, value.clone())).transpose();
+            }
+            ("character_length" | "octet_length", [bytes]) if bytes.class() == Class::Bytes => {
+                return Ok(Some(self.builtin(Builtin::ByteLength, DataType::Int32, args.to_vec())));
+            }
+            ("sqrt", [_]) => Math::Sqrt,
+            ("exp", [_]) => Math::Exp,
+            ("ln", [_]) => Math::Ln,
+            ("log", [_] | [_, _]) | ("log10", [_]) => Math::Log,
+            ("log2", [_]) => Math::Log2,
+            ("power", [_, _]) => Math::Power,
+            ("sin", [_]) => Math::Sin,
+            ("cos", [_]) => Math::Cos,
+            ("tan", [_]) => Math::Tan,
+            ("asin", [_]) => Math::Asin,
+            ("acos", [_]) => Math::Acos,
+            ("degrees", [_]) => Math::Degrees,
+            ("radians", [_]) => Math::Radians,
+            _ => return Ok(None),
+        };
+        let doubles = args.iter().map(|arg| self.cast(arg.clone(), &DataType::Float64)).collect::<Result<_>>()?;
+        Ok(Some(self.builtin(Builtin::Math(math), DataType::Float64, doubles)))
+    }
+
+    fn round(&self, rounding: Rounding, args: &[Typed]) -> Result<Option<Expr>> {
+        let Some((value, places)) = args.split_first().filter(|(_, places)| places.len() <= 1) else { return Ok(None) };
+        let (builtin, places) =
+            (Builtin::Round(rounding), places.first().map(|n| self.cast(n.clone(), &DataType::Int32)));
+        let Some(digits) = Digits::of(&value.data_type) else {
+            // PostgreSQL rounds a float to no decimal places but zero.
+            let rounded = |double| self.builtin(builtin, DataType::Float64, vec![double]);
+            return places.is_none().then(|| self.cast(value.clone(), &DataType::Float64).map(rounded)).transpose();
+        };
+        let places = places.transpose()?;
+        let fraction = match places.as_ref().map(Typed::as_constant) {
+            None => 0,
+            Some(Some(ScalarValue::Int32(Some(places)))) => i64::from(places).clamp(0, digits.fraction.max(36)),
+            Some(_) => digits.fraction,
+        };
+        let args = [self.cast(value.clone(), &digits.data_type())?].into_iter().chain(places).collect();
+        Ok(Some(self.builtin(builtin, Digits { whole: digits.whole + 1, fraction }.data_type(), args)))
+    }
+
+    fn extract(&self, part: Part, value: Typed) -> Result<Expr> {
+        let value = if value.class() <= Class::Text { self.cast(value, &TIMESTAMP)? } else { value };
+        let has_nanos = matches!(
+            value.data_type,
+            DataType::Timestamp(TimeUnit::Nanosecond, _) | DataType::Time64(TimeUnit::Nanosecond)
+        );
+        let digits = match (part, value.class()) {
+            (Part::Epoch, Class::Date) => Digits { whole: 18, fraction: 0 },
+            _ => part.digits(if has_nanos { TimeUnit::Nanosecond } else { TimeUnit::Microsecond }),
+        };
+        Ok(self.builtin(Builtin::Extract(part), digits.data_type(), vec![value]))
+    }
+
+    fn truncate(&self, part: Part, value: Typed) -> Result<Expr> {
+        let value = match value.class() {
+            Class::Date => self.cast(value, &instant_type())?,
+            Class::Null | Class::Text => self.cast(value, &TIMESTAMP)?,
+            _ => value,
+        };
+        Ok(self.builtin(Builtin::Truncate(part), value.data_type.clone(), vec![value]))
+    }
+
+    fn at_time_zone(&self, zone: Zone, value: Typed) -> Result<Expr> {
+        let value = if value.class() == Class::Timestamp { value } else { self.cast(value, &instant_type())? };
+        let result = match value.data_type {
+            DataType::Timestamp(unit, None) => Zone::default().instant_type(unit),
+            _ => TIMESTAMP,
+        };
+        Ok(self.builtin(Builtin::AtTimeZone(zone), result, vec![value]))
+    }
+}

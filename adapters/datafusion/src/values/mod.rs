@@ -1,0 +1,29 @@
+//! SQL's types, and what PostgreSQL does with their values. Nothing here knows of plans or tables.
+//!
+//! Arrow's own casts and operators wrap around, truncate and guess. So each rule is written here for one [`Value`], and
+//! an array goes through Arrow's faster code only where that gives the same answer.
+//!
+//! ```text
+//! 8.70 * 1.15                 = 10.0050, exactly
+//! assigned to DECIMAL(10, 2)  = 10.01
+//! assigned to DATE            is refused
+//! ```
+
+mod arithmetic;
+mod calendar;
+mod convert;
+mod decimal;
+mod parse;
+mod parse_time;
+mod print;
+mod types;
+mod value;
+mod zone;
+
+pub(crate) use arithmetic::{Operation, checked_float};
+pub(crate) use calendar::Part;
+pub(crate) use convert::{Conversion, as_text, assign, assign_scalar, comparand, is_lossless, parsed_beside};
+pub(crate) use decimal::{Digits, NUMERIC, number};
+pub(crate) use types::{Class, INTERVAL, Modifier, SqlType, TEXT, TIMESTAMP, UUID, common_type, instant_type, widest};
+pub(crate) use value::{Value, map_rows};
+pub(crate) use zone::Zone;

@@ -1,0 +1,93 @@
+//! Time zones.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use chrono::{NaiveDateTime, Offset, TimeDelta, TimeZone};
+use datafusion::arrow::array::timezone::Tz;
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::{exec_datafusion_err, exec_err};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+
+use super::calendar::out_of_range;
+use super::types::UTC;
+
+/// The default is UTC.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Zone(Option<Tz>);
+
+impl PartialEq for Zone {
+    fn eq(&self, other: &Self) -> bool {
+        (self.0.is_none() && other.0.is_none()) || self.label() == other.label()
+    }
+}
+
+impl Eq for Zone {}
+
+impl Hash for Zone {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.label().hash(hasher);
+    }
+}
+
+impl Zone {
+    /// The session's.
+    pub fn of(options: &ConfigOptions) -> Result<Self> {
+        options.execution.time_zone.as_ref().map_or(Ok(Self::default()), |zone| Self::from_arrow(zone.as_str()))
+    }
+
+    /// As `SET TIME ZONE` and `AT TIME ZONE` read a text. By POSIX's rule, `+02` and `UTC+2` lie west of Greenwich.
+    pub fn named(name: &str) -> Result<Self> {
+        let is_utc = |name: &str| ["utc", "gmt", "z"].iter().any(|utc| utc.eq_ignore_ascii_case(name));
+        let (prefix, offset) = name.split_at(name.find(['+', '-']).unwrap_or(name.len()));
+        match super::parse_time::offset_in(offset) {
+            _ if is_utc(name) => Ok(Self::default()),
+            Some(west) if prefix.is_empty() || is_utc(prefix) => Self::east_by(-west),
+            _ => Self::from_arrow(name),
+        }
+    }
+
+    pub fn east_by(seconds: i64) -> Result<Self> {
+        if seconds % 60 != 0 {
+            return exec_err!("a time zone's offset is in whole minutes");
+        }
+        let (sign, minutes) = (if seconds < 0 { '-' } else { '+' }, seconds.abs() / 60);
+        Self::from_arrow(&format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60))
+    }
+
+    fn from_arrow(name: &str) -> Result<Self> {
+        let unknown = |_| exec_datafusion_err!("there is no time zone {name:?}; write one like 'America/New_York'");
+        name.parse().map(|zone| Self(Some(zone))).map_err(unknown)
+    }
+
+    /// Arrow's name for it.
+    pub fn label(&self) -> Arc<str> {
+        self.0.map_or(UTC.into(), |zone| zone.to_string().into())
+    }
+
+    /// The type of instants that print in this zone.
+    pub fn instant_type(&self, unit: TimeUnit) -> DataType {
+        DataType::Timestamp(unit, Some(self.label()))
+    }
+
+    /// Seconds east of Greenwich.
+    pub fn offset_at(&self, instant: NaiveDateTime) -> i64 {
+        self.0.map_or(0, |zone| zone.offset_from_utc_datetime(&instant).fix().local_minus_utc().into())
+    }
+
+    /// What clocks here show at an instant, which is in UTC.
+    pub fn local(&self, instant: NaiveDateTime) -> Result<NaiveDateTime> {
+        instant.checked_add_signed(TimeDelta::seconds(self.offset_at(instant))).ok_or_else(out_of_range)
+    }
+
+    /// A time that clocks show twice is the later one. One that they skip is read by the offset before the jump.
+    pub fn instant(&self, local: NaiveDateTime) -> Result<NaiveDateTime> {
+        let Some(zone) = self.0 else { return Ok(local) };
+        let offset = match zone.offset_from_local_datetime(&local).latest() {
+            Some(offset) => offset.fix().local_minus_utc().into(),
+            None => self.offset_at(local.checked_sub_signed(TimeDelta::days(1)).ok_or_else(out_of_range)?),
+        };
+        local.checked_sub_signed(TimeDelta::seconds(offset)).ok_or_else(out_of_range)
+    }
+}
