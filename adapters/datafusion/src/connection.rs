@@ -8,6 +8,7 @@ use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
 
 use crate::blocking;
+use crate::files::FileSettings;
 use crate::statement::{self, Context, Host, Output};
 
 /// Runs statements one after another, on a Tokio runtime. Outside `BEGIN`, each commits by itself.
@@ -52,6 +53,11 @@ impl Connection {
     /// The place to register functions, object stores and other tables. Its own `sql` does not see the database.
     pub fn context(&self) -> &SessionContext {
         &self.0.session
+    }
+
+    /// Says who hears of what is noticed in a file, and whether `COPY` guards against formulas.
+    pub fn set_file_settings(&mut self, settings: FileSettings) {
+        self.context().state_ref().write().config_mut().set_extension(std::sync::Arc::new(settings));
     }
 
     /// Whether a `BEGIN` is still open. It waits for a dropped statement to stop.

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::prelude::SessionContext;
 use overspill::Database;
 
 use crate::collection::ColumnCache;
 use crate::connection::Connection;
+use crate::files::with_files;
 use crate::memory::{runtime_env, session_config};
 use crate::statement::Host;
 use crate::subquery::{BareCorrelations, Planner};
@@ -32,8 +32,6 @@ impl Engine {
     /// A connection with its own transaction, settings and external tables.
     pub fn connect(&self) -> Connection {
         let mut config = session_config(self.database.budget()).with_information_schema(true);
-        // Otherwise a CSV file is divided among the cores at any line end, even one inside quotes.
-        config.options_mut().catalog.newlines_in_values = true;
         config.options_mut().sql_parser.parse_float_as_decimal = true;
         // Queries count on the order of a sorted subquery, as under `string_agg`.
         config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
@@ -43,7 +41,7 @@ impl Engine {
         let state = typing::install(state.with_default_features())
             .with_analyzer_rule(Arc::new(BareCorrelations))
             .with_query_planner(Arc::new(Planner));
-        let session = SessionContext::new_with_state(state.build()).enable_url_table();
+        let session = with_files(state.build());
         let (database, columns) = (self.database.clone(), self.columns.clone());
         Connection::new(Host { database, session, slot: Arc::default(), columns })
     }

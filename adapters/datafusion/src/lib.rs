@@ -23,6 +23,8 @@ mod table;
 
 mod collection;
 
+mod files;
+
 mod session;
 
 mod subquery;
@@ -35,10 +37,14 @@ mod connection;
 
 mod engine;
 
+#[doc(hidden)]
+pub mod command;
+
 pub use connection::Connection;
 pub use datafusion;
 pub use engine::Engine;
 pub use error::error_kind;
+pub use files::FileSettings;
 pub use memory::runtime_env;
 pub use statement::Output;
 pub use text::{as_text, has_own_text};

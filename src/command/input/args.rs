@@ -145,7 +145,7 @@ pub fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
         .ok_or("expected a name such as utf-8, utf-16le, windows-1252, macintosh or shift_jis")
 }
 
-fn field_type(text: &str) -> Result<(String, Type), &'static str> {
+pub fn field_type(text: &str) -> Result<(String, Type), &'static str> {
     text.rsplit_once('=')
         .and_then(|(field, kind)| Some((field.to_owned(), Type::from_str(kind.trim(), true).ok()?)))
         .ok_or("expected FIELD=TYPE, where TYPE is text, integer, float or bool")

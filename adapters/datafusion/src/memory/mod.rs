@@ -3,9 +3,25 @@
 //! Take 256 MiB. A transaction has filled 200 MiB with rows when a sort asks DataFusion's pool for 60 MiB. The pool
 //! charges that to the budget, which spills rows to make room. Before 128 MiB, half of the limit, the pool refuses, so that
 //! the transaction can always go on. The sort then spills too, into files that are encrypted and inside the quota.
+//!
+//! ```text
+//! pool, spill           DataFusion's memory and files, from the budget
+//! sort, window, join    operators of ours, which keep to the pool and never fail for lack of it
+//! width                 keeps batches of wide rows small
+//! plan                  puts those into a plan
+//! ```
 
+mod batches;
+mod join;
+mod operator;
+mod plan;
 mod pool;
+mod rows_read;
+mod sort;
 mod spill;
+mod spool;
+mod width;
+mod window;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -16,6 +32,12 @@ use datafusion::execution::memory_pool::TrackConsumersPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::prelude::SessionConfig;
 use overspill::Budget;
+
+pub(crate) use self::batches::{Batches, batch, with_schema};
+pub(crate) use self::operator::{Operator, Plan};
+pub(crate) use self::plan::{Frugal, be_frugal, within_limit};
+pub use self::rows_read::RowsRead;
+pub(crate) use self::width::Gauge;
 
 const MIB: usize = 1 << 20;
 const MOST_MERGED_RUNS: usize = 16;
@@ -53,7 +75,7 @@ fn operator_bytes(budget: &Budget) -> usize {
 
 /// About the most that a scan puts into one batch.
 pub(crate) fn batch_bytes(budget: &Budget) -> usize {
-    (operator_bytes(budget) / 64).min(8 * MIB)
+    spool::Sizes { limit_bytes: operator_bytes(budget) }.batch_bytes()
 }
 
 /// DataFusion's settings, scaled down where its defaults assume more memory than `budget` has.
@@ -68,6 +90,11 @@ pub(crate) fn session_config(budget: &Budget) -> SessionConfig {
     execution.sort_in_place_threshold_bytes = execution.sort_in_place_threshold_bytes.min(partition_bytes / 64);
     execution.sort_pushdown_buffer_capacity = batch_bytes(budget);
     execution.parquet.max_row_group_size = execution.parquet.max_row_group_size.min(bytes / 1024);
+    execution.parquet.max_row_group_bytes = (bytes / 8).to_string().parse().ok();
+    // In nanoseconds, the years of Spark's and Impala's timestamps wrap around outside 1677 to 2262.
+    execution.parquet.coerce_int96 = "us".parse().ok();
+    // A folder's files then have a query's rows in their order.
+    execution.minimum_parallel_output_files = "1".parse().unwrap_or(execution.minimum_parallel_output_files);
     // The parallel writer holds several whole row groups.
     execution.parquet.allow_single_file_parallelism = false;
     execution.objectstore_writer_buffer_size = 5 * MIB;

@@ -13,7 +13,7 @@ mod transaction;
 mod turn;
 
 pub(crate) use catalog::overlay;
-pub(crate) use run::{physical_plan, run, with_retries};
+pub(crate) use run::run;
 pub(crate) use tables::{Stored, TARGET, Tables};
 pub(crate) use transaction::{Access, OpenTransaction, TransactionSlot, commit};
 pub(crate) use turn::Turn;

@@ -15,9 +15,14 @@ pub(super) async fn execute(context: &Context<'_>, statement: Statement) -> Resu
     if time_zone::set(context, &statement)? {
         return Ok(Output::Done);
     }
+    match statement {
+        Statement::CopyTo(copy) => return copy::execute(context, copy).await.map(Output::Changed),
+        Statement::CreateExternalTable(ref create) => external::check(context, create).await?,
+        _ => {}
+    }
     let plan = context.plan(statement).await?;
     match &plan {
-        LogicalPlan::Ddl(DdlStatement::CreateExternalTable(create)) => external::check(context, create).await?,
+        LogicalPlan::Ddl(DdlStatement::CreateExternalTable(_)) => {}
         LogicalPlan::Statement(
             PlanStatement::SetVariable(SetVariable { variable, .. })
             | PlanStatement::ResetVariable(ResetVariable { variable }),
@@ -48,7 +53,6 @@ pub(super) fn refuse_statements_in(plan: &LogicalPlan) -> Result<()> {
 async fn execute_query(context: &Context<'_>, plan: LogicalPlan) -> Result<Output> {
     refuse_statements_in(&plan)?;
     match plan {
-        LogicalPlan::Copy(copy) => copy::execute(context, copy).await.map(Output::Changed),
         LogicalPlan::Analyze(analyze) if matches!(*analyze.input, LogicalPlan::Copy(_)) => {
             not_impl_err!("EXPLAIN ANALYZE of COPY")
         }

@@ -132,6 +132,17 @@ pub(super) fn settle(
 }
 
 impl Column {
+    pub fn is_declared(&self) -> bool {
+        self.origin == Origin::Declared
+    }
+
+    /// The value of a cell that is not blank, or `None` if it does not fit.
+    #[inline]
+    pub fn value(&self, text: &str) -> Option<Value> {
+        let kind = self.kind.unwrap_or(Type::Text);
+        if self.is_declared() { kind.convert(text, self.notation) } else { kind.read(text, self.notation) }
+    }
+
     /// Puts the value of a cell that is not null in `slot`, reusing its memory. An error makes the row bad.
     #[inline]
     pub fn read(&mut self, text: &str, slot: &mut Value, line: u64, notes: &mut Vec<String>) -> Result<(), String> {

@@ -23,7 +23,7 @@ mod zeros;
 pub use self::columns::Column;
 pub use self::rows::{Cells, CsvRow, CsvRows};
 pub use self::survey::Survey;
-use super::{Context, Row, RowReader, Unknown};
+use super::{Context, Row, RowReader};
 use crate::command::failure::Result;
 use crate::command::names::unknown;
 use crate::{Document, Value};
@@ -42,8 +42,7 @@ struct DocumentMaker {
 
 impl CsvReader {
     pub fn new(mut rows: CsvRows, context: &mut Context) -> Result<Self> {
-        let paths = rows.paths();
-        context.meet(paths.iter().cloned(), Unknown::Refuse)?;
+        let (sample, paths) = (rows.sample(context)?, rows.paths());
         let column_of = |field| paths.iter().position(|path| path == field);
         let id_columns = context
             .declared
@@ -53,8 +52,8 @@ impl CsvReader {
         let id_columns = id_columns.collect::<Result<_>>()?;
 
         let template = paths.iter().flat_map(|path| path.names()).map(|name| (name, Value::Null)).collect();
-        let columns = rows.sample(context).settle(context)?;
-        rows.expect(&columns);
+        let columns = sample.settle(context)?;
+        rows.expect(columns.iter().map(|column| column.kind));
         Ok(Self { rows, maker: DocumentMaker { columns, template, id_columns } })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::columns::{self, Column};
+use super::columns;
 use super::doubts::COMMENT_ADVICE;
 use super::layout::Layout;
 use super::split::{Beyond, Cell, Dialect, Extent};
@@ -10,7 +10,7 @@ use super::survey::Survey;
 use crate::FieldPath;
 use crate::command::failure::Result;
 use crate::command::input::window::Window;
-use crate::command::input::{Context, ShortRows, too_long};
+use crate::command::input::{Context, ShortRows, Unknown, too_long};
 use crate::command::names::loose;
 use crate::command::output::{counted, quoted};
 use crate::command::types::Type;
@@ -92,18 +92,21 @@ impl CsvRows {
         &self.paths
     }
 
-    pub fn delimiter(&self) -> u8 {
-        self.layout.dialect.delimiter
+    /// Tells the types of the columns, as far as they are known.
+    pub fn expect(&mut self, kinds: impl IntoIterator<Item = Option<Type>>) {
+        self.is_all_text = kinds.into_iter().flatten().all(|kind| kind == Type::Text);
     }
 
-    pub fn expect(&mut self, columns: &[Column]) {
-        self.is_all_text = columns.iter().all(|column| column.kind.is_none_or(|kind| kind == Type::Text));
+    /// A survey without cells, which knows what the flags say of the columns.
+    pub fn start_survey(&self, context: &mut Context) -> Result<Survey> {
+        context.meet(self.paths.iter().cloned(), Unknown::Refuse)?;
+        Ok(Survey::new(self.paths.clone(), self.layout.dialect.delimiter))
     }
 
     /// A survey of the rows that are in view before the first is read.
-    pub(super) fn sample(&self, context: &Context) -> Survey {
+    pub(super) fn sample(&self, context: &mut Context) -> Result<Survey> {
         let (window, layout) = (&self.window, &self.layout);
-        let mut survey = Survey::new(self.paths.clone(), self.delimiter());
+        let mut survey = self.start_survey(context)?;
         let (mut rest, mut line, mut cells) = (window.bytes(), window.line, Vec::new());
         while !rest.is_empty()
             && let Some(extent) = layout.dialect.split(rest, Beyond::of_sample(rest, window.ended()), &mut cells)
@@ -122,7 +125,7 @@ impl CsvRows {
             }
             (rest, line) = (&rest[extent.len..], line + extent.line_ends);
         }
-        survey
+        Ok(survey)
     }
 
     /// `None` at the end of the file.

@@ -17,7 +17,7 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn new(paths: Vec<FieldPath>, delimiter: u8) -> Self {
+    pub(super) fn new(paths: Vec<FieldPath>, delimiter: u8) -> Self {
         Self { columns: vec![Evidence::default(); paths.len()], paths, delimiter, remembered_cells: 0 }
     }
 

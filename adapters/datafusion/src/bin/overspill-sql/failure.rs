@@ -1,107 +1,65 @@
-//! Why the command stopped, in words and as an exit status.
+//! DataFusion's errors, in words for the command's user.
 
-use std::io::{self, Write};
 use std::path::Path;
-use std::process::ExitCode;
 
-use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion_overspill::error_kind;
 use overspill::ErrorKind;
-
-use crate::text::printable;
+pub use overspill::command::failure::{Failure, Result};
+use overspill::command::output::say;
 
 const NAME_ITS_FORMAT: &str = "CREATE EXTERNAL TABLE takes its format after STORED AS";
 
-#[derive(Debug)]
-pub enum Failure {
-    Failed(String),
-    /// The arguments make no sense, whatever the files hold.
-    Usage(String),
-    Interrupted,
-    /// Whoever read the output has seen enough.
-    ClosedPipe,
+pub trait OrFailure<T> {
+    fn or_failure(self) -> Result<T>;
 }
 
-impl Failure {
-    /// Says where it happened.
-    pub fn at(self, place: &str) -> Self {
-        match self {
-            Self::Failed(message) if !place.is_empty() => Self::Failed(format!("{place}: {message}")),
-            other => other,
-        }
-    }
-
-    pub fn report(&self) {
-        match self {
-            Self::Failed(message) | Self::Usage(message) => say(&format!("error: {message}")),
-            Self::Interrupted => say("interrupted; what had not been committed is rolled back"),
-            Self::ClosedPipe => {}
-        }
-    }
-
-    pub fn exit_code(&self) -> ExitCode {
-        ExitCode::from(match self {
-            Self::ClosedPipe => 0,
-            Self::Failed(_) => 1,
-            Self::Usage(_) => 2,
-            Self::Interrupted => 130,
-        })
+impl<T> OrFailure<T> for Result<T, DataFusionError> {
+    fn or_failure(self) -> Result<T> {
+        self.map_err(|error| failure(&error))
     }
 }
 
-/// Writes to standard error, which may be closed.
-pub fn say(message: &str) {
-    let _ = message.lines().try_for_each(|line| writeln!(io::stderr(), "{}", printable(line)));
-}
-
-impl From<DataFusionError> for Failure {
-    fn from(error: DataFusionError) -> Self {
-        // What lies above the root names the optimizer's rules and the like.
-        let message = match error.find_root() {
-            DataFusionError::NotImplemented(what) => format!("not supported: {what}"),
-            DataFusionError::SQL(error, _) => error.to_string(),
-            DataFusionError::ResourcesExhausted(cause) => format!("{}; raise --memory", cause.trim_end()),
-            DataFusionError::Plan(message) if let Some(name) = missing_table(message) => {
-                match Path::new(name).is_file() {
-                    true => {
-                        format!("{name:?} ends in none of .csv, .parquet, .json, .jsonl and .arrow; {NAME_ITS_FORMAT}")
-                    }
-                    false => format!("there is no table, collection or file {name:?}; SHOW TABLES lists the tables"),
-                }
+fn failure(error: &DataFusionError) -> Failure {
+    // What lies above the root names the optimizer's rules and the like.
+    let message = match error.find_root() {
+        DataFusionError::NotImplemented(what) => format!("not supported: {what}"),
+        DataFusionError::SQL(error, _) => error.to_string(),
+        DataFusionError::ResourcesExhausted(cause) => format!("{}; raise --memory", cause.trim_end()),
+        DataFusionError::Plan(message) if let Some(name) = missing_table(message) => match Path::new(name).is_file() {
+            true => {
+                format!("{name:?} ends in none of .csv, .tsv, .parquet, .json, .jsonl and .arrow; {NAME_ITS_FORMAT}")
             }
-            other => other.message().into_owned(),
-        };
-        Self::Failed(match error_kind(&error) {
-            Some(ErrorKind::OutOfMemory) => format!("{message}; raise --memory"),
-            Some(ErrorKind::TempQuota) => format!("{message}; raise --temp-limit"),
-            _ => message,
-        })
-    }
+            false => format!("there is no table, collection or file {name:?}; SHOW TABLES lists the tables"),
+        },
+        other => other.message().into_owned(),
+    };
+    Failure::Failed(match error_kind(error) {
+        Some(ErrorKind::OutOfMemory) => format!("{message}; raise --memory"),
+        Some(ErrorKind::TempQuota) => format!("{message}; raise --temp-limit"),
+        _ => message,
+    })
 }
 
 fn missing_table(message: &str) -> Option<&str> {
     message.strip_prefix("table 'datafusion.public.")?.strip_suffix("' not found")
 }
 
-impl From<overspill::Error> for Failure {
-    fn from(error: overspill::Error) -> Self {
-        DataFusionError::External(Box::new(error)).into()
-    }
+/// The parser counts lines from the start of a statement, which is on `line` of its script.
+pub fn counted_from(failure: Failure, line: u64) -> Failure {
+    const MARK: &str = " at Line: ";
+    let Failure::Failed(message) = &failure else { return failure };
+    let moved = message.rsplit_once(MARK).and_then(|(cause, place)| {
+        let (number, column) = place.split_once(',')?;
+        Some(format!("{cause}{MARK}{},{column}", number.parse::<u64>().ok()? + line - 1))
+    });
+    moved.map_or(failure, Failure::Failed)
 }
 
-impl From<ArrowError> for Failure {
-    fn from(error: ArrowError) -> Self {
-        DataFusionError::from(error).into()
-    }
-}
-
-/// For writes to standard output.
-impl From<io::Error> for Failure {
-    fn from(error: io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::BrokenPipe => Self::ClosedPipe,
-            _ => Self::Failed(format!("could not write the output: {error}")),
-        }
+pub fn report(failure: &Failure) {
+    match failure {
+        Failure::Failed(message) | Failure::Usage(message) => format!("error: {message}").lines().for_each(say),
+        Failure::Interrupted => say("interrupted; what had not been committed is rolled back"),
+        Failure::ClosedPipe => {}
     }
 }

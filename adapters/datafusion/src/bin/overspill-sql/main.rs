@@ -1,69 +1,72 @@
-//! `overspill-sql DB -c SQL`: SQL on an Overspill database, from the command line or from standard input.
+//! `overspill-sql DB -c SQL`: SQL on an Overspill database, from the command line, from a script or in a shell.
+//!
+//! ```text
+//! script   the flags, standard input or the line editor  ->  steps: statements, and commands such as .tables
+//! shell    runs each step on one connection
+//! output   prints rows
+//! ```
 
 mod args;
-mod csv_files;
+mod commands;
+mod dump;
 mod failure;
-mod formulas;
-mod json_files;
 mod output;
+mod progress;
 mod script;
 mod shell;
-mod text;
 
-use std::pin::pin;
 use std::process::ExitCode;
 
 use clap::Parser;
-use futures::future::{Either, select};
+use overspill::command::output::say;
+use overspill::command::panics::quieten_redb;
 use overspill::{Database, OpenMode};
 
 use args::Args;
-use failure::Failure;
+use failure::{Failure, Result};
 use script::Script;
-use shell::Shell;
+use shell::{Shell, until_ctrl_c};
 
 fn main() -> ExitCode {
     quieten_redb();
     match run(&Args::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
-            failure.report();
-            failure.exit_code()
+            failure::report(&failure);
+            ExitCode::from(failure.exit_status())
         }
     }
 }
 
-fn run(args: &Args) -> Result<(), Failure> {
-    let script = if args.command.is_empty() { Script::from_stdin() } else { Script::from_commands(&args.command)? };
-    let is_new = args.database.symlink_metadata().is_err();
-    // A reader neither waits for another process that writes, nor keeps one out.
-    let mode = if args.read_only || (script.only_reads() && !is_new) { OpenMode::ReadOnly } else { OpenMode::Create };
-    let database = Database::builder().mode(mode).open(&args.database, &args.budget()?)?;
+fn run(args: &Args) -> Result<()> {
+    let budget = args.budget.build().map_err(|failure| Failure::Usage(failure.to_string()))?;
+    let script = if args.command.is_empty() { Script::from_stdin()? } else { Script::from_commands(&args.command)? };
+    let scratch = tempfile::tempdir().map_err(Failure::new)?;
+    let database = match &args.database {
+        Some(path) => {
+            // A reader neither waits for another process that writes, nor keeps one out.
+            let reads = args.read_only || (script.only_reads() && path.symlink_metadata().is_ok());
+            Database::builder().mode(if reads { OpenMode::ReadOnly } else { OpenMode::Create }).open(path, &budget)?
+        }
+        None => Database::open(scratch.path().join("db"), &budget)?,
+    };
+    if script.is_interactive() {
+        let temporary =
+            if args.database.is_none() { " This database is temporary, and goes when you leave." } else { "" };
+        say(format_args!("End a statement with ; and leave with Ctrl-D. .help lists the commands.{temporary}"));
+    }
 
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| Failure::Failed(format!("could not start threads: {error}")))?;
+    let runtime = runtime.map_err(|error| Failure::new(format_args!("could not start threads: {error}")))?;
     let mut shell = Shell::new(database.clone(), args)?;
-    let outcome = runtime.block_on(async {
-        match select(pin!(tokio::signal::ctrl_c()), pin!(shell.run(script))).await {
-            Either::Left((Ok(()), _)) => Err(Failure::Interrupted),
-            Either::Left((Err(_), running)) => running.await,
-            Either::Right((outcome, _)) => outcome,
-        }
-    });
+    let outcome = match script.is_interactive() {
+        true => runtime.block_on(shell.run(script)),
+        false => runtime.block_on(until_ctrl_c(shell.run(script))),
+    };
     // Waits for a statement that was interrupted.
     drop(runtime);
+    drop(shell);
     // A mistyped path, or a query of files alone, leaves no empty database behind.
     let _ = database.remove_if_unused();
     outcome
-}
-
-/// redb can panic on a damaged page. Overspill turns that into an error, which is all that the user should see.
-fn quieten_redb() {
-    let print = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        let file = panic.location().map_or("", |location| location.file());
-        if !file.split(['/', '\\']).any(|folder| folder.starts_with("redb-")) {
-            print(panic);
-        }
-    }));
 }

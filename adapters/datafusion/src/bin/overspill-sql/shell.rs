@@ -1,49 +1,78 @@
 //! Running a script on one connection.
 
-use std::io::{self, IsTerminal};
-use std::sync::Arc;
+use std::io::{self, IsTerminal, Write};
+use std::pin::pin;
+use std::time::Instant;
 
-use datafusion::common::ParamValues;
-use datafusion::sql::parser::Statement;
-use datafusion_overspill::{Connection, Engine, Output};
+use datafusion_overspill::command::check_syntax;
+use datafusion_overspill::{Connection, Engine, FileSettings, Output};
+use futures::future::{Either, select};
 use overspill::Database;
+use overspill::command::output::sheet::Formulas;
+use overspill::command::output::{counted, say};
 
 use crate::args::Args;
-use crate::csv_files::CsvFiles;
-use crate::failure::{Failure, say};
-use crate::json_files::JsonFiles;
+use crate::commands::{Command, HELP};
+use crate::failure::{Failure, OrFailure, Result, counted_from, report};
 use crate::output::Printer;
-use crate::script::{Script, Step};
+use crate::progress::Spinner;
+use crate::script::{Action, Script, Step};
+
+const TABLES: &str = "SELECT table_name AS name, CASE table_type WHEN 'VIEW' THEN 'view' ELSE 'table' END AS type
+    FROM information_schema.tables WHERE table_schema <> 'information_schema' ORDER BY 1";
 
 pub struct Shell {
     connection: Connection,
     printer: Printer,
+    spinner: Spinner,
     keeps_going: bool,
+    is_timed: bool,
+    /// A statement may have changed the names that Tab offers.
+    has_stale_names: bool,
+    has_quit: bool,
+}
+
+/// Drops `work` at Ctrl-C, which undoes the statement that is running.
+pub async fn until_ctrl_c<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    match select(pin!(tokio::signal::ctrl_c()), pin!(work)).await {
+        Either::Left((Ok(()), _)) => Err(Failure::Interrupted),
+        Either::Left((Err(_), running)) => running.await,
+        Either::Right((outcome, _)) => outcome,
+    }
 }
 
 impl Shell {
-    pub fn new(database: Database, args: &Args) -> Result<Self, Failure> {
-        let (connection, printer) = (Engine::new(database)?.connect(), Printer::new(args.format, args.formulas()));
-        let state = connection.context().state_ref();
-        state.write().register_file_format(Arc::new(CsvFiles(args.formulas())), true)?;
-        for extension in ["jsonl", "ndjson"] {
-            state.write().register_file_format(Arc::new(JsonFiles { extension }), false)?;
+    pub fn new(database: Database, args: &Args) -> Result<Self> {
+        let (mut connection, spinner) = (Engine::new(database).or_failure()?.connect(), Spinner::new());
+        let (settings, listener) = (FileSettings::default(), spinner.clone());
+        let settings = settings.guard_formulas(args.output.formulas() == Formulas::Guarded);
+        connection.set_file_settings(settings.on_note(move |note| listener.say(&format!("note: {note}"))));
+        if let Some(rows) = &spinner.rows {
+            connection.context().state_ref().write().config_mut().set_extension(rows.clone());
         }
-        // Otherwise a field that first comes after a thousand rows is silently left out.
-        state.write().table_options_mut().json.schema_infer_max_rec = Some(usize::MAX);
-        Ok(Self { connection, printer, keeps_going: args.keep_going })
+        let (printer, keeps_going) = (Printer { flags: args.output }, args.keep_going);
+        Ok(Self { connection, printer, spinner, keeps_going, is_timed: false, has_stale_names: true, has_quit: false })
     }
 
-    pub async fn run(&mut self, mut script: Script) -> Result<(), Failure> {
+    pub async fn run(&mut self, mut script: Script) -> Result<()> {
+        // A mistake in the syntax of any flag's statements keeps all from running.
+        script.ready().try_for_each(|step| self.check(step).map_err(|failure| placed(failure, step)))?;
         let (is_interactive, mut failures, mut is_output_closed) = (script.is_interactive(), 0_u64, false);
-        while let Some(Step { place, statement }) = script.next().await? {
-            let outcome = async { self.execute(statement?).await }.await;
-            match outcome.map_err(|failure| failure.at(if is_interactive { "" } else { &place })) {
+        while let Some(step) = self.next_step(&mut script).await? {
+            let outcome = match is_interactive {
+                true => until_ctrl_c(self.take(&step, &mut script)).await,
+                false => self.take(&step, &mut script).await.map_err(|failure| placed(failure, &step)),
+            };
+            match outcome {
                 Ok(()) => {}
                 // Whoever read the output has gone, but the script's changes are still wanted.
                 Err(Failure::ClosedPipe) => is_output_closed = true,
+                Err(Failure::Interrupted) if is_interactive => {
+                    say("cancelled");
+                    script.drop_ready();
+                }
                 Err(failure) if self.keeps_going || is_interactive => {
-                    failure.report();
+                    report(&failure);
                     failures += 1;
                 }
                 Err(failure) => return Err(failure),
@@ -51,22 +80,90 @@ impl Shell {
         }
         match failures {
             _ if self.connection.is_in_transaction().await => {
-                Err(Failure::Failed("the input ended without COMMIT, so the transaction is rolled back".to_owned()))
+                Err(Failure::new("the input ended without COMMIT, so the transaction is rolled back"))
             }
-            1.. if !is_interactive => Err(Failure::Failed(format!("{failures} statement(s) failed"))),
+            1.. if !is_interactive => Err(Failure::new(format_args!("{failures} statement(s) failed"))),
             _ if is_output_closed => Err(Failure::ClosedPipe),
             _ => Ok(()),
         }
     }
 
-    async fn execute(&mut self, statement: Statement) -> Result<(), Failure> {
-        match self.connection.execute_statement(statement, ParamValues::List(Vec::new())).await? {
-            Output::Rows(batches) => self.printer.print(batches).await?,
-            Output::Changed(rows) if io::stderr().is_terminal() => {
-                say(&format!("{rows} row{}", if rows == 1 { "" } else { "s" }))
-            }
+    fn check(&self, step: &Step) -> Result<()> {
+        match &step.action {
+            Action::Statement(sql) => check_syntax(&self.connection, sql).or_failure(),
+            Action::Command(line) => Command::parse(line).map(drop),
+        }
+    }
+
+    async fn next_step(&mut self, script: &mut Script) -> Result<Option<Step>> {
+        if self.has_quit {
+            return Ok(None);
+        }
+        if !script.is_interactive() {
+            return script.next("").await;
+        }
+        if script.ready().next().is_none() && std::mem::take(&mut self.has_stale_names) {
+            script.offer_names(self.names().await.unwrap_or_default());
+        }
+        script.next(if self.connection.is_in_transaction().await { "sql*> " } else { "sql> " }).await
+    }
+
+    async fn names(&mut self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    async fn take(&mut self, step: &Step, script: &mut Script) -> Result<()> {
+        let (started, spinner) = (Instant::now(), self.spinner.clone());
+        let sql = match &step.action {
+            Action::Statement(sql) => sql,
+            Action::Command(line) => return spinner.during(self.obey(Command::parse(line)?)).await,
+        };
+        let outcome = spinner.during(async {
+            let output = self.connection.execute(sql).await.or_failure()?;
+            drop(script.row_line());
+            self.show(output).await
+        });
+        outcome.await?;
+        if self.is_timed {
+            say(format_args!("{:.3} s", started.elapsed().as_secs_f64()));
+        }
+        Ok(())
+    }
+
+    async fn show(&mut self, output: Output) -> Result<()> {
+        match output {
+            Output::Rows(batches) => _ = self.printer.print(batches, &self.spinner).await?,
+            Output::Changed(rows) if io::stderr().is_terminal() => self.spinner.say(&counted(rows, "row")),
             Output::Changed(_) | Output::Done => {}
         }
         Ok(())
+    }
+
+    async fn query(&mut self, sql: &str) -> Result<()> {
+        let output = self.connection.execute(sql).await.or_failure()?;
+        self.show(output).await
+    }
+
+    async fn obey(&mut self, command: Command) -> Result<()> {
+        match command {
+            Command::Help => writeln!(io::stdout(), "{HELP}").map_err(Failure::output)?,
+            Command::Tables => self.query(TABLES).await?,
+            Command::Indexes => self.query("SHOW INDEXES").await?,
+            Command::Schema(table) => drop(table),
+            Command::Dump => {}
+            Command::Mode(format) => self.printer.flags.format = Some(format),
+            Command::Timer(is_on) => self.is_timed = is_on.unwrap_or(!self.is_timed),
+            Command::Quit => self.has_quit = true,
+            Command::Nothing => {}
+        }
+        Ok(())
+    }
+}
+
+fn placed(failure: Failure, step: &Step) -> Failure {
+    let failure = counted_from(failure, step.line);
+    match &step.place {
+        Some(place) => failure.at(place),
+        None => failure,
     }
 }

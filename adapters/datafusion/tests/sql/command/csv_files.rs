@@ -13,7 +13,9 @@ fn read(csv: impl AsRef<[u8]>, sql: &str) -> Outcome {
 fn a_file_reads_the_same_however_it_was_saved() {
     let csv = "id,name\n1,\"Zü,\nrich\"\n2,\n";
     let crlf = "\u{feff}id,name\r\n1,\"Zü,\nrich\"\r\n\r\n2,";
-    for saved in [csv, crlf, &crlf.replace("\r\n", "\r"), &csv.replace("id,name", "\"id\", name")] {
+    let untidy = "Cities;\n\nid;name\n 1 ;\"Zü,\nrich\"\n;\n2;\n";
+    let texts = [csv, crlf, &crlf.replace("\r\n", "\r"), &csv.replace("id,name", "\"id\", name"), untidy];
+    for saved in texts.map(Vec::from).into_iter().chain([utf16(csv)]) {
         read(saved, "SELECT id + 0 AS id, name FROM 'in.csv'").prints(csv);
     }
 }
@@ -34,12 +36,15 @@ fn a_column_takes_the_first_type_that_holds_every_cell_of_the_file() {
         ("", "", "Utf8View"),
         ("2024-02-29", "1999-12-31", "Date32"),
         ("2024-02-29", "2023-02-29", "Utf8View"),
-        ("2024-02-29 10:00:00", "2024-02-29T10:00:00.5", "Timestamp(ns)"),
+        ("2024-02-29 10:00:00", "2024-02-29T10:00:00.5", "Timestamp(µs)"),
+        ("2024-02-29 10:00:00", "9999-12-31 00:00:00", "Timestamp(µs)"),
+        ("2024-02-29 10:00:00", "2024-02-29 10:00:00.000000001", "Timestamp(ns)"),
+        ("1.5", "NaN", "Float64"),
         ("2024-02-29 10:00:00", "2024-02-29T10:00:00Z", "Utf8View"),
     ];
     let line = |cell: &dyn Fn(usize) -> String| Vec::from_iter((0..columns.len()).map(cell)).join(",") + "\n";
     let (early, late) = (line(&|at| columns[at].0.to_owned()), line(&|at| columns[at].1.to_owned()));
-    let csv = line(&|at| format!("c{at}")) + &early.repeat(1100) + &late;
+    let csv = line(&|at| format!("c{at}")) + &early.repeat(8000) + &late;
     let types = columns.iter().enumerate().map(|(at, (.., data_type))| format!("c{at},{data_type},YES\n"));
     read(csv, "CREATE TABLE t AS SELECT * FROM 'in.csv'; DESCRIBE t; SELECT min(c1) AS zip FROM t")
         .prints(&format!("column_name,data_type,is_nullable\n{}zip\n00501\n", String::from_iter(types)));
@@ -48,15 +53,13 @@ fn a_column_takes_the_first_type_that_holds_every_cell_of_the_file() {
 #[test]
 fn a_file_that_would_be_misread_is_refused_with_its_line_and_cause() {
     for (csv, cause) in [
-        (&b"a;b\n1;2\n"[..], "in.csv, line 1: the cells seem to be separated by ';'"),
-        (b"Report\na,b\n1,2\n", "line 2: the row has 2 cell(s), and the first has 1"),
-        (b"a,b\r\n1,2\r\n\r\n3\r\n", "line 4: the row has 1 cell(s)"),
-        (b"a,b\n1,\"x\n2,y\n", "line 2: a quote is never closed"),
-        (b"a,b\n1,Z\xfcrich\n", "line 2: the text is not UTF-8"),
-        (&utf16("a,b\n1,2\n"), "line 1: the text is not UTF-8"),
-        (b"a,a\n1,2\n", "two columns are named \"a\""),
-        (b"1,Ada\n2,Bob\n", "the header looks like a row of values"),
-        (b"", "the CSV file is empty"),
+        (&b"a,b\r\n1,2\r\n\r\n3\r\n"[..], "in.csv: line 4: the row is too short"),
+        (b"a,b\n\"x\ny\",1\nz,2,3\nw,4\n", "in.csv: line 4: the row is too long"),
+        (b"a,b\n1,\"x\n2,y\n", "line 2: a quote is not closed"),
+        (b"a,b\n1,Z\xfcrich\n", "name its encoding, such as OPTIONS (encoding 'windows-1252')"),
+        (b"1,Ada\n2,Bob\n", "pass OPTIONS (has_header 'false'), or OPTIONS (header_line '1') if these"),
+        (b"a;b\nx;1,234\n", "line 2: `1,234` in column `b` can be read in two ways"),
+        (b"", "in.csv: the file is empty"),
     ] {
         read(csv, "SELECT * FROM 'in.csv'").fails(cause);
     }
@@ -66,16 +69,16 @@ fn a_file_that_would_be_misread_is_refused_with_its_line_and_cause() {
 fn what_may_not_be_meant_gets_a_note() {
     for (csv, note) in [
         (
-            "n,m\n1,2\n3,4\nNA,\"5,0\"\n",
-            "line 4: n is \"NA\", and for such cells these numbers are read as text: n, m;",
+            "n\n1\n3\nNA\n",
+            "column `n` is text, because line 4 has `NA`; if that means no value, pass OPTIONS (null 'NA')",
         ),
-        ("a,n\nx, 1\n", "line 2: n is \" 1\""),
-        ("Report,\na,b\n", "line 1: column 2 has no name"),
-        ("a,b\nx,y\n,\n", "line 3: an empty row"),
+        ("n\n1\n--null x\n", "column `n` is text, because line 3 has `--null x`"),
+        ("Report\n\na,b\n1,2\n", "the header is on line 3, below `Report`"),
+        ("a,a\nx,1\n", "column 2 is headed `a` and is loaded as `a_2`"),
     ] {
-        assert_has(read(csv, "SELECT * FROM 'in.csv'").err, &format!("note: in.csv, {note}"));
+        assert_has(read(csv, "SELECT * FROM 'in.csv'").err, &format!("note: in.csv: {note}"));
     }
-    assert_eq!(read("a,n\nx,1\n7,\n", "SELECT * FROM 'in.csv'").err, "");
+    assert_eq!(read("a,n\nx,1\ny,2\n7,\n", "SELECT * FROM 'in.csv'").err, "");
 }
 
 #[test]

@@ -1,14 +1,11 @@
 //! Columns that line up. The first rows set the widths, and no value is ever cut.
 
-use std::io::Write;
+use std::io::{self, Write};
 
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::Schema;
+use overspill::command::output::printable;
+use overspill::command::output::sheet::Cell;
 use unicode_width::UnicodeWidthStr;
-
-use super::cells::{Style, for_each_row};
-use crate::failure::Failure;
-use crate::text::printable;
 
 const MEASURED_BYTES: usize = 256 << 10;
 
@@ -31,6 +28,18 @@ impl Table {
         table
     }
 
+    pub fn write(&mut self, cells: &[Cell<'_>], out: &mut dyn Write) -> io::Result<()> {
+        let row = cells.iter().map(|cell| match *cell {
+            Cell::Null => lines("NULL"),
+            Cell::Text(text) | Cell::Spelled(text) | Cell::Typed(text) => lines(text),
+        });
+        if self.held.is_empty() {
+            return self.print(&row.collect(), out);
+        }
+        self.hold(row.collect());
+        if self.held_bytes > MEASURED_BYTES { self.release(out) } else { Ok(()) }
+    }
+
     fn hold(&mut self, row: Row) {
         for (width, lines) in self.widths.iter_mut().zip(&row) {
             *width = lines.iter().map(|line| line.width()).fold(*width, usize::max);
@@ -39,14 +48,15 @@ impl Table {
         self.held.push(row);
     }
 
-    fn release(&mut self, out: &mut dyn Write) -> Result<(), Failure> {
+    /// Prints the rows that are still held.
+    pub fn release(&mut self, out: &mut dyn Write) -> io::Result<()> {
         let held = std::mem::take(&mut self.held);
         let Some((header, rows)) = held.split_first() else { return Ok(()) };
         let rule = self.widths.iter().map(|width| vec!["-".repeat(*width)]).collect();
         [header, &rule].into_iter().chain(rows).try_for_each(|row| self.print(row, out))
     }
 
-    fn print(&self, row: &Row, out: &mut dyn Write) -> Result<(), Failure> {
+    fn print(&self, row: &Row, out: &mut dyn Write) -> io::Result<()> {
         for line in 0..row.iter().map(Vec::len).max().unwrap_or(1) {
             let cells = row.iter().zip(&self.widths).zip(&self.is_numeric).map(|((lines, width), is_numeric)| {
                 let text = lines.get(line).map_or("", String::as_str);
@@ -60,22 +70,5 @@ impl Table {
 }
 
 fn lines(text: &str) -> Vec<String> {
-    text.strip_suffix('\n').unwrap_or(text).split('\n').map(printable).collect()
-}
-
-impl Style for Table {
-    fn write(&mut self, batch: &RecordBatch, out: &mut dyn Write) -> Result<(), Failure> {
-        for_each_row(batch, |cells| {
-            let row = cells.iter().map(|cell| lines(cell.as_deref().unwrap_or("NULL"))).collect();
-            if self.held.is_empty() {
-                return self.print(&row, out);
-            }
-            self.hold(row);
-            if self.held_bytes > MEASURED_BYTES { self.release(out) } else { Ok(()) }
-        })
-    }
-
-    fn finish(&mut self, out: &mut dyn Write) -> Result<(), Failure> {
-        self.release(out)
-    }
+    text.strip_suffix('\n').unwrap_or(text).split('\n').map(|line| printable(line).into_owned()).collect()
 }

@@ -1,5 +1,7 @@
 //! One limit holds for transactions and for DataFusion's operators.
 
+mod operators;
+
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion_overspill::{error_kind, runtime_env};
 use futures::TryStreamExt;

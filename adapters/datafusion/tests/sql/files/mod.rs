@@ -1,8 +1,51 @@
-//! DataFusion's files, in and out.
+//! Files, in and out.
+
+mod read;
+mod write;
 
 use std::fs;
 
-use crate::support::{Answer, Fixture, assert_has};
+use crate::support::{Answer, Client, Fixture, assert_has};
+
+/// Statements name the fixture's folder as `~`.
+struct Files {
+    fixture: Fixture,
+    client: Client,
+}
+
+impl Files {
+    fn new(files: &[(&str, &[u8])]) -> Self {
+        let fixture = Fixture::new();
+        for (name, bytes) in files {
+            fs::create_dir_all(fixture.path(name).parent().unwrap()).unwrap();
+            fs::write(fixture.path(name), bytes).unwrap();
+        }
+        Self { client: fixture.connect(), fixture }
+    }
+
+    fn placed(&self, sql: &str) -> String {
+        sql.replace('~', self.fixture.dir.path().to_str().unwrap())
+    }
+
+    #[track_caller]
+    fn run(&mut self, sql: &str) {
+        self.client.run(&self.placed(sql));
+    }
+
+    #[track_caller]
+    fn text(&mut self, sql: &str) -> String {
+        self.client.text(&self.placed(sql))
+    }
+
+    #[track_caller]
+    fn refuses(&mut self, sql: &str, cause: &str) {
+        assert_has(self.client.try_run(&self.placed(sql)).expect_err(sql), cause);
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.fixture.path(name)).unwrap()
+    }
+}
 
 fn names(fixture: &Fixture, folder: &str) -> Vec<String> {
     let entries = fs::read_dir(fixture.path(folder)).unwrap();
@@ -34,7 +77,7 @@ fn an_external_table_sees_new_files_and_takes_no_change() {
     let copy = format!("COPY (SELECT 1 AS n) TO '{dir}/parts/' STORED AS PARQUET");
     client.run_all(&format!("{copy}; CREATE EXTERNAL TABLE parts STORED AS PARQUET LOCATION '{dir}/parts/'"));
     assert_eq!(client.text("SELECT sum(n) FROM parts"), "1");
-    client.run(&copy);
+    client.run(&format!("{copy} OPTIONS (append true)"));
     assert_eq!(client.text("SELECT sum(n) FROM parts"), "2");
     assert_has(client.try_run("INSERT INTO parts VALUES (3)").unwrap_err(), "is an external table");
     client.run("DROP TABLE parts");
@@ -53,7 +96,7 @@ fn a_copy_that_fails_leaves_what_was_there() {
     }
     let over_database = format!("COPY (SELECT 1) TO '{dir}/./test.db' STORED AS CSV");
     assert_has(client.try_run(&over_database).unwrap_err(), "would overwrite the database");
-    assert_has(client.try_run(&format!("COPY (SELECT 1) TO '{dir}/a[1].csv'")).unwrap_err(), "a pattern");
+    assert_has(client.try_run(&format!("COPY (SELECT 1) TO '{dir}/a*.csv'")).unwrap_err(), "a pattern");
     assert_eq!(names(&fixture, ""), ["old.csv", "old.parquet", "test.db"]);
 }
 

@@ -1,0 +1,14 @@
+//! What `overspill-sql` needs beyond the API. This is no part of it, and any release may change it.
+
+use datafusion::error::Result;
+
+use crate::connection::Connection;
+pub use crate::files::write::{CsvEncoder, JsonEncoder, for_each_row};
+pub use crate::memory::RowsRead;
+pub use crate::statement::{Scanner, pieces};
+
+/// Fails if `sql` cannot be parsed.
+pub fn check_syntax(connection: &Connection, sql: &str) -> Result<()> {
+    let state = connection.context().state();
+    state.sql_to_statement(sql, &state.config_options().sql_parser.dialect).map(drop)
+}
