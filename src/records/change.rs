@@ -58,13 +58,33 @@ impl Parts<'_> {
         self.0.len() + self.1.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn copy_to(self, out: &mut [u8]) {
         let (head, tail) = out.split_at_mut(self.0.len());
         if !head.is_empty() {
-            head.copy_from_slice(self.0);
+            copy_short(self.0, head);
         }
-        tail.copy_from_slice(self.1);
+        copy_short(self.1, tail);
+    }
+}
+
+/// As `copy_from_slice`, without a call for the few bytes that most keys and entries have.
+#[inline(always)]
+pub(super) fn copy_short(from: &[u8], to: &mut [u8]) {
+    /// The two ends may overlap.
+    #[inline(always)]
+    fn copy_ends<const BYTES: usize>(from: &[u8], to: &mut [u8]) {
+        let last = from.len() - BYTES;
+        to[..BYTES].copy_from_slice(&from[..BYTES]);
+        to[last..][..BYTES].copy_from_slice(&from[last..]);
+    }
+    match from.len() {
+        33.. => to.copy_from_slice(from),
+        16.. => copy_ends::<16>(from, to),
+        8.. => copy_ends::<8>(from, to),
+        1 => to[0] = from[0],
+        0 => {}
+        _ => to.copy_from_slice(from),
     }
 }
 
@@ -112,7 +132,7 @@ pub(super) struct Write<'a> {
 impl Write<'_> {
     #[inline(always)]
     pub(super) fn hash(&self) -> u32 {
-        self.hash.unwrap_or_else(|| table_hash(self.space, self.key))
+        if let Some(hash) = self.hash { hash } else { table_hash(self.space, self.key) }
     }
 }
 

@@ -51,6 +51,6 @@ pub(crate) fn stage(
     let id = state.take_document_id(&collection.name)?;
     set.push_bytes(forward(collection), Action::Put, external_id.as_bytes(), id.as_ref());
     set.push_bytes(backward(collection), Action::Put, id.as_ref(), external_id.as_bytes());
-    set.push_bytes(total(collection), Action::Add(1), &[], &[]);
+    set.add(total(collection), &[], 1);
     Ok(id)
 }

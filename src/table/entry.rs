@@ -17,7 +17,7 @@ use super::definition::IndexDefinition;
 use super::{Definition, Index, IndexKey, RowId, Uniqueness};
 use crate::codec::Reader;
 use crate::error::{Error, ErrorKind, Result};
-use crate::records::{Action, KeyRange, Record, View, WriteSet};
+use crate::records::{Action, KeyRange, Record, Space, View, WriteSet};
 
 const TERMINATOR: [u8; 2] = [0, 1];
 
@@ -28,18 +28,32 @@ pub(super) fn escape(key: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(&TERMINATOR);
 }
 
-#[inline]
+#[inline(always)]
 fn escape_prefix(key: &[u8], out: &mut Vec<u8>) {
-    if !key.iter().fold(false, |has_zero, &byte| has_zero | (byte == 0)) {
-        return out.extend_from_slice(key);
+    const ONES: u64 = u64::MAX / 0xff;
+    let (words, rest) = key.as_chunks::<8>();
+    for word in words {
+        let number = u64::from_ne_bytes(*word);
+        // Only a zero byte has its top bit set by subtracting one, and not before.
+        if number.wrapping_sub(ONES) & !number & (ONES << 7) == 0 {
+            out.extend_from_slice(word);
+            continue;
+        }
+        let start = out.len();
+        out.extend_from_slice(&[0xff; 16]);
+        let escaped: &mut [u8; 16] = out.last_chunk_mut().expect("just appended");
+        let len = word.iter().fold(0, |at, &byte| {
+            escaped[at % 16] = byte;
+            at + 1 + usize::from(byte == 0)
+        });
+        out.truncate(start + len);
     }
-    let start = out.len();
-    out.resize(start + 2 * key.len(), 0xff);
-    let end = key.iter().fold(start, |at, &byte| {
-        out[at] = byte;
-        at + 1 + usize::from(byte == 0)
-    });
-    out.truncate(end);
+    for &byte in rest {
+        out.push(byte);
+        if byte == 0 {
+            out.push(0xff);
+        }
+    }
 }
 
 /// The entries of the keys in `range`.
@@ -97,17 +111,31 @@ fn must_be_unique(index: &IndexDefinition, key: &IndexKey<'_>) -> bool {
     }
 }
 
-/// Pushes what turns the entries of row `id` from those of the `old` keys into those of the `new`.
+/// As [`push_changes`], and then fails if a unique key is taken.
 ///
 /// `push_row` runs while the lookups of unique keys wait for memory.
 #[inline]
-pub(crate) fn stage<'a>(
+pub(crate) fn stage(
     view: &View,
+    definition: &Definition,
+    id: RowId,
+    keys: [&[IndexKey<'_>]; 2],
+    set: &mut WriteSet,
+    push_row: impl FnOnce(&mut WriteSet),
+) -> Result<()> {
+    push_changes(definition, id, keys, set)?;
+    push_row(set);
+    set.answer(view, &|space, entry| judge(definition, id, space, entry))
+}
+
+/// Pushes what turns the entries of row `id` from those of the `old` keys into those of the `new`, and asks about each
+/// new unique key.
+#[inline]
+pub(super) fn push_changes<'a>(
     definition: &Definition,
     id: RowId,
     [old, new]: [&[IndexKey<'a>]; 2],
     set: &mut WriteSet,
-    push_row: impl FnOnce(&mut WriteSet),
 ) -> Result<()> {
     for (position, index) in definition.indexes.iter().enumerate() {
         // Keys nearly always come in the order of their indexes.
@@ -117,7 +145,7 @@ pub(crate) fn stage<'a>(
         if old == new {
             continue;
         }
-        old.into_iter().for_each(|key| push(index, id, key, Action::Delete, set));
+        old.into_iter().for_each(|key| push_deletion(index, id, key, set));
         let Some(key) = new else { continue };
         Error::check_size("index key size", key.bytes.len(), crate::MAX_KEY_BYTES)?;
         push(index, id, key, Action::Insert, set);
@@ -125,37 +153,42 @@ pub(crate) fn stage<'a>(
             set.ask_about_last();
         }
     }
-    push_row(set);
-    set.answer(view, |space, entry| {
-        let holder = decode_holder(entry)?;
-        match definition.indexes.iter().find(|index| index.entries() == space) {
-            Some(index) if holder != id => Err(violation(definition, index, holder)),
-            _ => Ok(()),
-        }
-    })
+    Ok(())
 }
 
-#[inline]
+/// Fails unless row `id` itself holds the unique key that has this `entry` in `space`.
+pub(super) fn judge(definition: &Definition, id: RowId, space: Space, entry: &[u8]) -> Result<()> {
+    let holder = decode_holder(entry)?;
+    match definition.indexes.iter().find(|index| index.entries() == space) {
+        Some(index) if holder != id => Err(violation(definition, index, holder)),
+        _ => Ok(()),
+    }
+}
+
+#[inline(always)]
 fn push(index: &IndexDefinition, id: RowId, key: &IndexKey<'_>, action: Action, set: &mut WriteSet) {
-    let (key_tail, value_tail): (&[u8], &[u8]) = if must_be_unique(index, key) {
-        (&[], id.as_ref())
-    } else {
-        set.push_bytes(
-            index.counts(),
-            Action::Add(if matches!(action, Action::Delete) { -1 } else { 1 }),
-            &key.bytes,
-            &[],
-        );
-        (id.as_ref(), &[])
-    };
+    let is_unique = must_be_unique(index, key);
+    if !is_unique {
+        let change = if matches!(action, Action::Delete) { -1 } else { 1 };
+        set.add(index.counts(), &key.bytes, change);
+    }
     let write_key = |out: &mut Vec<u8>| {
         escape(&key.bytes, out);
-        out.extend_from_slice(key_tail);
+        if !is_unique {
+            out.extend_from_slice(id.as_ref());
+        }
     };
     set.push(index.entries(), action, write_key, |out| {
         out.push(key.is_complete().into());
-        out.extend_from_slice(value_tail);
+        if is_unique {
+            out.extend_from_slice(id.as_ref());
+        }
     });
+}
+
+#[inline(never)]
+fn push_deletion(index: &IndexDefinition, id: RowId, key: &IndexKey<'_>, set: &mut WriteSet) {
+    push(index, id, key, Action::Delete, set);
 }
 
 #[cold]

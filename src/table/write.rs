@@ -3,7 +3,7 @@
 use super::row::KeyList;
 use super::{Definition, Index, IndexKey, Row, RowId, entry};
 use crate::error::{Error, Result};
-use crate::records::{Action, Deletions, HasView, Records, Scan, WriteSet};
+use crate::records::{Action, Deletions, HasView, Records, Scan, View, WriteSet};
 
 /// Pushes the row's own record, and the change to the row count. Its data must be the tail of the write.
 #[inline]
@@ -24,7 +24,7 @@ pub(crate) fn stage_row(
         None => set.push_bytes(definition.rows(), Action::Delete, id.as_ref(), &[]),
     }
     if existed != row.is_some() {
-        set.push_bytes(definition.row_count(), Action::Add(if existed { -1 } else { 1 }), &[], &[]);
+        set.add(definition.row_count(), &[], if existed { -1 } else { 1 });
     }
 }
 
@@ -51,17 +51,17 @@ pub(super) fn write_row(
     }
     let data = row.map_or(&[][..], |row| row.data());
     records.admit_record(size_of::<RowId>() + data.len() + keys.iter().map(|key| key.bytes.len()).sum::<usize>())?;
-    records.write_set(data, |view, set| {
+    let build = |view: &View, set: &mut WriteSet| {
         // The old row is copied only for its keys.
         let (mut old, has_indexes) = (Vec::new(), !definition.indexes.is_empty());
         let existed = view.get(definition.rows(), id.as_ref(), has_indexes.then_some(&mut old))?.is_found();
         let mut decoded = KeyList::new();
         let old_keys = if existed && has_indexes { Row::decode(&old, definition)?.key_list(&mut decoded) } else { &[] };
-        entry::stage(view, definition, id, [old_keys, keys], set, |set| {
-            stage_row(definition, id, existed, row.as_ref().map(|row| (row, keys)), set)
-        })?;
+        entry::push_changes(definition, id, [old_keys, keys], set)?;
+        stage_row(definition, id, existed, row.as_ref().map(|row| (row, keys)), set);
         Ok(existed)
-    })
+    };
+    records.write_set_unless(data, build, &|space, entry| entry::judge(definition, id, space, entry))
 }
 
 /// Writes a row that was read from this table, if row `id` has the same keys. Then none of them is even decoded.

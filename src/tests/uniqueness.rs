@@ -1,6 +1,6 @@
 //! Unique keys that are freed and taken again.
 
-use super::support::{Place, Tier, in_both_tiers};
+use super::support::{Place, Tier, in_both_tiers, scattered, small};
 use crate::{Index, IndexKey, Readable, Records, Result, Row, RowId, Scan, Table, Uniqueness, Writable};
 
 fn put(store: &mut impl Writable, table: Table, index: Index, id: u64, key: &str) -> Result<()> {
@@ -42,6 +42,46 @@ fn a_unique_key_freed_by_an_update_a_delete_or_a_rollback_can_be_taken() {
         put(&mut records, table, index, 1, "wanted").unwrap();
         pass_the_key_on(&mut records, table, index, tier);
     });
+}
+
+#[test]
+fn a_new_row_that_is_refused_among_many_leaves_no_record_and_changes_no_count() {
+    for background_threads in [0, 1] {
+        let budget = small(background_threads).build().unwrap();
+        let mut records = Records::new(&budget).unwrap();
+        let table = Table::stage(&mut records).unwrap();
+        let unique = table.add_index(&mut records, "unique", Uniqueness::Unique).unwrap();
+        let plain = table.add_index(&mut records, "plain", Uniqueness::Plain).unwrap();
+        let put = |records: &mut Records, id: u64, owner: u64, group: u64| {
+            let (own, shared) = (scattered(owner), group.to_be_bytes());
+            let keys = [IndexKey::new(unique, &own), IndexKey::new(plain, &shared)];
+            table.put(records, RowId::new(id), Row::new(&[7; 100]).with_keys(&keys))
+        };
+        let (rows, mut snapshots) = (30_000, Vec::new());
+        for row in 0..rows {
+            put(&mut records, 2 * row, row, row % 10).unwrap();
+            // So seldom that the store has stopped expecting a refusal. The holder is anywhere among the layers.
+            if row % 100 == 99 {
+                snapshots.extend((row % 3_000 == 99).then(|| (row + 1, records.snapshot().unwrap())));
+                let (holder, group) = (row * 7_919 % (row + 1) * (row % 7) / 7, row / 100 % 12);
+                let refusal = put(&mut records, 2 * row + 1, holder, group).unwrap_err();
+                assert_eq!(refusal.unique_violation().unwrap().holder(), RowId::new(2 * holder));
+                assert!(!table.holds(&records, RowId::new(2 * row + 1)).unwrap());
+            }
+        }
+        assert!(budget.usage().spills() > 2);
+        snapshots.push((rows, records.snapshot().unwrap()));
+        for (rows, snapshot) in snapshots {
+            let counts = [0, 9, 10, 11].map(|group: u64| plain.count(&snapshot, group.to_be_bytes()).unwrap());
+            assert_eq!((table.count(&snapshot).unwrap(), counts), (rows, [rows / 10, rows / 10, 0, 0]));
+            for index in [unique, plain] {
+                assert_eq!(
+                    index.scan(&snapshot, Scan::all()).map(|page| page.unwrap().len() as u64).sum::<u64>(),
+                    rows
+                );
+            }
+        }
+    }
 }
 
 #[test]

@@ -7,15 +7,18 @@
 //! Two lengths stand for a deletion, and for a value that is too long for a chunk: that lives in a slab of its own,
 //! and the record holds the slab's number. Only a key's later versions have [`Links`].
 
-use crate::budget::{Reservation, Slab, note_steps, prefetch};
-use crate::records::change::Parts;
+use std::convert::Infallible;
+use std::ops::Range;
+
+use crate::budget::{Reservation, Slab, note_steps, prefetch_address};
+use crate::records::change::{Parts, copy_short};
 
 /// Where a record begins. Chunks are spaced evenly, so the gap at the end of each is skipped.
 pub(super) type Offset = u32;
 /// A buffer's number for a space.
 pub(in crate::records) type LaneId = u32;
 
-const HEADER_BYTES: usize = 8;
+pub(super) const HEADER_BYTES: usize = 8;
 const LINKS_BYTES: usize = 12;
 const DELETION: u16 = u16::MAX;
 const LONG: u16 = u16::MAX - 1;
@@ -23,7 +26,7 @@ const REPLACED: u32 = 1 << 31;
 const LINKED: u32 = 1 << 30;
 const FRESH: u32 = 1 << 29;
 /// With the longest key, this still fits in the smallest chunk.
-const IN_CHUNK_VALUE_BYTES: usize = 24 << 10;
+pub(super) const IN_CHUNK_VALUE_BYTES: usize = 24 << 10;
 /// A small store's only chunk starts at this size and doubles.
 const SMALLEST_CHUNK_BYTES: usize = 512;
 
@@ -61,6 +64,55 @@ impl Head {
     fn bytes(&self) -> usize {
         HEADER_BYTES + self.links.map_or(0, |_| LINKS_BYTES)
     }
+
+    /// The header without its links.
+    #[inline(always)]
+    pub(super) fn encode(&self, key_len: usize, length: u16) -> [u8; HEADER_BYTES] {
+        let flags = self.lane | self.links.map_or(0, |_| LINKED) | if self.is_fresh { FRESH } else { 0 };
+        (u64::from(length) | (key_len as u64) << 16 | u64::from(flags) << 32).to_le_bytes()
+    }
+}
+
+/// A record's first bytes, for work that needs no more than its key.
+#[derive(Clone, Copy)]
+struct Header(u64);
+
+impl Header {
+    #[inline(always)]
+    fn of(record: &[u8]) -> Self {
+        Self(u64::from_le_bytes(*record.first_chunk().expect("a record has a header")))
+    }
+
+    #[inline(always)]
+    fn flags(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    #[inline(always)]
+    fn lane(self) -> LaneId {
+        self.flags() & (FRESH - 1)
+    }
+
+    #[inline(always)]
+    fn is_linked(self) -> bool {
+        self.flags() & LINKED != 0
+    }
+
+    #[inline(always)]
+    fn key(self) -> Range<usize> {
+        let start = HEADER_BYTES + if self.is_linked() { LINKS_BYTES } else { 0 };
+        start..start + usize::from((self.0 >> 16) as u16)
+    }
+
+    #[inline(always)]
+    fn record_len(self) -> usize {
+        self.key().end
+            + match self.0 as u16 {
+                DELETION => 0,
+                LONG => size_of::<u32>(),
+                len => len.into(),
+            }
+    }
 }
 
 struct Chunk {
@@ -91,6 +143,14 @@ pub(super) fn record_bytes(key_len: usize, value_len: usize) -> usize {
 #[inline]
 pub(super) fn long_value_bytes(value_len: usize) -> usize {
     if value_len > IN_CHUNK_VALUE_BYTES { Slab::<u8>::cost(value_len) + 64 } else { 0 }
+}
+
+#[cold]
+fn long_value(value: Parts<'_>, funds: &mut Funds) -> Slab<u8> {
+    funds.spend(long_value_bytes(value.len()));
+    let mut slab = Slab::populated(value.len());
+    value.copy_to(&mut slab);
+    slab
 }
 
 impl Arena {
@@ -187,35 +247,42 @@ impl Arena {
         self.chunks.push(chunk);
     }
 
+    /// Appends `bytes` for the caller to fill. There must be room.
+    #[inline(always)]
+    pub(super) fn extend(&mut self, bytes: usize) -> (Offset, &mut [u8]) {
+        let start = self.chunks.len().wrapping_sub(1) << self.chunk_shift;
+        let chunk = self.chunks.last_mut().expect("there is room");
+        let (used, out) = (chunk.used, &mut chunk.bytes[chunk.used..][..bytes]);
+        chunk.used += bytes;
+        // The lock's release waits for these stores, so their lines must be at hand by the next write.
+        let (ahead, lines) = (out.as_ptr().addr() + 1024, if bytes > 256 { 8 } else { 4 });
+        prefetch_address(ahead);
+        if bytes > 64 {
+            (1..lines).for_each(|line| prefetch_address(ahead + 64 * line));
+        }
+        ((start + used) as Offset, out)
+    }
+
     #[inline(always)]
     pub(super) fn push(&mut self, head: Head, key: &[u8], value: Option<Parts<'_>>, funds: &mut Funds) -> Offset {
-        let value_len = value.map_or(0, Parts::len);
+        let (value_len, long_values) = (value.map_or(0, Parts::len), self.long_values.len());
         // By the size that was paid for, so that no chunk is needed sooner than the payment assumed.
         if record_bytes(key.len(), value_len) > self.room() {
             self.grow(record_bytes(key.len(), value_len), funds);
         }
-        let (offset, bytes) = (self.end(), head.bytes() + body_bytes(key.len(), value_len));
-        let chunk = self.chunks.last_mut().expect("just grown");
-        let free = &mut chunk.bytes[chunk.used..];
-        // The lock's release waits for these stores, so their lines must be at hand by the next write.
-        (0..bytes.min(512)).step_by(64).for_each(|at| prefetch(free.get(1024 + at)));
-        let (header, body) = free[..bytes].split_at_mut(head.bytes());
-        chunk.used += bytes;
+        let (offset, out) = self.extend(head.bytes() + body_bytes(key.len(), value_len));
+        let (header, body) = out.split_at_mut(head.bytes());
         let length = value.map_or(DELETION, |_| if value_len > IN_CHUNK_VALUE_BYTES { LONG } else { value_len as u16 });
-        let words = header.as_chunks_mut().0;
-        words[0] = (u32::from(length) | (key.len() as u32) << 16).to_le_bytes();
-        words[1] = (head.lane | head.links.map_or(0, |_| LINKED) | if head.is_fresh { FRESH } else { 0 }).to_le_bytes();
+        header[..HEADER_BYTES].copy_from_slice(&head.encode(key.len(), length));
         if let Some(Links { previous, jump, depth }) = head.links {
-            words[2..].copy_from_slice(&[previous, jump, depth].map(u32::to_le_bytes));
+            header[HEADER_BYTES..].copy_from_slice([previous, jump, depth].map(u32::to_le_bytes).as_flattened());
         }
         let (key_out, value_out) = body.split_at_mut(key.len());
-        key_out.copy_from_slice(key);
+        copy_short(key, key_out);
         match value {
             Some(value) if length == LONG => {
-                funds.spend(long_value_bytes(value_len));
-                let mut slab = Slab::populated(value_len);
-                value.copy_to(&mut slab);
-                value_out.copy_from_slice(&(self.long_values.len() as u32).to_le_bytes());
+                let slab = long_value(value, funds);
+                value_out.copy_from_slice(&(long_values as u32).to_le_bytes());
                 self.long_values.push((offset, slab));
             }
             Some(value) => value.copy_to(value_out),
@@ -224,17 +291,101 @@ impl Arena {
         offset
     }
 
-    /// The links of a version that follows `latest`.
-    #[inline]
-    pub(super) fn links_after(&self, latest: &Stored<'_>) -> Links {
+    /// Appends a version that follows the one at `latest`, which has this `head`.
+    #[inline(always)]
+    pub(super) fn push_after(
+        &mut self,
+        latest: Offset,
+        head: Head,
+        key: &[u8],
+        value: Option<Parts<'_>>,
+        funds: &mut Funds,
+    ) -> Offset {
+        let links = Some(self.links_after(latest, head.links));
+        self.set_replaced(latest, true);
+        self.push(Head { links, ..head }, key, value, funds)
+    }
+
+    /// Appends a version of the count at `latest`, with the same key and total.
+    #[inline(always)]
+    pub(super) fn repeat(&mut self, latest: Offset, key: &[u8], funds: &mut Funds) -> Offset {
+        let Stored { head, value, .. } = self.get_again(latest);
+        let total: [u8; 8] = value.and_then(<[u8]>::first_chunk).copied().unwrap_or_default();
+        self.push_after(latest, head, key, Some(Parts(&[], &total)), funds)
+    }
+
+    /// Whether its value has the length of a count.
+    #[inline(always)]
+    pub(super) fn is_count(&self, offset: Offset) -> bool {
+        usize::from(Header::of(self.bytes_at(offset)).0 as u16) == size_of::<i64>()
+    }
+
+    #[inline(always)]
+    pub(super) fn add_to_count(&mut self, offset: Offset, change: i64) {
+        let record = self.bytes_at_mut(offset);
+        let start = Header::of(record).key().end;
+        let total = record[start..].first_chunk_mut().expect("a count has eight bytes");
+        *total = i64::from_le_bytes(*total).wrapping_add(change).to_le_bytes();
+    }
+
+    /// The key of the record at `offset`, if that is in `lane`.
+    #[inline(always)]
+    pub(super) fn key_in(&self, offset: Offset, lane: LaneId) -> Option<&[u8]> {
+        note_steps(1);
+        let record = self.bytes_at(offset);
+        let header = Header::of(record);
+        (header.lane() == lane).then(|| &record[header.key()])
+    }
+
+    /// Visits the first record of each key, from `offset` on, which was once the end.
+    #[inline(always)]
+    pub(super) fn for_each_first(&self, offset: Offset, mut visit: impl FnMut(Offset, LaneId, &[u8])) {
+        let Ok(()) = self.try_for_each_first(
+            offset,
+            #[inline(always)]
+            |offset, lane, key| {
+                visit(offset, lane, key);
+                Ok::<_, Infallible>(())
+            },
+        );
+    }
+
+    /// As [`Arena::for_each_first`], until `visit` fails.
+    #[inline(always)]
+    pub(super) fn try_for_each_first<E>(
+        &self,
+        offset: Offset,
+        mut visit: impl FnMut(Offset, LaneId, &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (first, mut at) = self.locate(offset);
+        for (number, chunk) in self.chunks.iter().enumerate().skip(first) {
+            let (bytes, start) = (&chunk.bytes[..chunk.used], number << self.chunk_shift);
+            while at < bytes.len() {
+                note_steps(1);
+                let record = &bytes[at..];
+                let header = Header::of(record);
+                (0..4).for_each(|line| prefetch_address(record.as_ptr().addr() + 4096 + 64 * line));
+                if !header.is_linked() {
+                    visit((start + at) as Offset, header.lane(), &record[header.key()])?;
+                }
+                at += header.record_len();
+            }
+            at = 0;
+        }
+        Ok(())
+    }
+
+    /// The links of a version that follows the one at `latest`, which has `links`.
+    #[inline(always)]
+    fn links_after(&self, latest: Offset, mut links: Option<Links>) -> Links {
         let depth_of_jump = |depth: u32| depth & !(0xf << (depth.trailing_zeros() & !3));
-        let (mut links, mut jump) = (latest.head.links, latest.offset);
+        let mut jump = latest;
         let depth = links.map_or(1, |links| links.depth + 1);
         while let Some(from) = links.filter(|links| links.depth > depth_of_jump(depth)) {
             jump = from.jump;
             links = (depth_of_jump(from.depth) > depth_of_jump(depth)).then(|| self.get(jump).head.links).flatten();
         }
-        Links { previous: latest.offset, jump, depth }
+        Links { previous: latest, jump, depth }
     }
 
     /// The last version before `end`, among `version` and those before it.
@@ -247,13 +398,13 @@ impl Arena {
         Some(version)
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes_at(&self, offset: Offset) -> &[u8] {
         let (chunk, start) = self.locate(offset);
         &self.chunks[chunk].bytes[start..]
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes_at_mut(&mut self, offset: Offset) -> &mut [u8] {
         let (chunk, start) = self.locate(offset);
         &mut self.chunks[chunk].bytes[start..]
@@ -262,6 +413,12 @@ impl Arena {
     #[inline(always)]
     pub(super) fn get(&self, offset: Offset) -> Stored<'_> {
         note_steps(1);
+        self.get_again(offset)
+    }
+
+    /// For a record that was read a moment ago. Reading it again costs less than carrying it along.
+    #[inline(always)]
+    pub(super) fn get_again(&self, offset: Offset) -> Stored<'_> {
         let word = |bytes: &[u8], at: usize| u32::from_le_bytes(bytes[4 * at..4 * at + 4].as_chunks().0[0]);
         let (header, mut body) = self.bytes_at(offset).split_at(HEADER_BYTES);
         let (lengths, flags) = (word(header, 0), word(header, 1));
@@ -287,17 +444,21 @@ impl Arena {
     }
 
     /// Starts loading `lines` cache lines from `offset` on.
-    #[inline]
+    #[inline(always)]
     pub(super) fn prefetch(&self, offset: Offset, lines: usize) {
         let (chunk, start) = self.locate(offset);
         if let Some(chunk) = self.chunks.get(chunk) {
-            let bytes = &*chunk.bytes;
-            (0..lines).for_each(|line| prefetch(bytes.get(start + 64 * line)));
+            let address = chunk.bytes.as_ptr().addr() + start;
+            // In twos, which costs less than a loop over each.
+            [0, 64].into_iter().for_each(|at| prefetch_address(address + at));
+            for pair in 1..lines.div_ceil(2) {
+                [0, 64].into_iter().for_each(|at| prefetch_address(address + 128 * pair + at));
+            }
         }
     }
 
     /// Replaces a value with one of the same length.
-    #[inline]
+    #[inline(always)]
     pub(super) fn overwrite(&mut self, offset: Offset, head: Head, key_len: usize, value: Parts<'_>) {
         if value.len() <= IN_CHUNK_VALUE_BYTES {
             return value.copy_to(&mut self.bytes_at_mut(offset)[head.bytes() + key_len..][..value.len()]);
@@ -307,7 +468,7 @@ impl Arena {
     }
 
     /// The first record at or after `offset`, which was once the end; `offset` moves past it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn next(&self, offset: &mut Offset) -> Option<Stored<'_>> {
         let (chunk, start) = self.locate(*offset);
         if start >= self.chunks.get(chunk)?.used {

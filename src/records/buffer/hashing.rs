@@ -11,9 +11,8 @@ use super::Buffer;
 use super::arena::{LaneId, Stored};
 use super::lane::Lane;
 use super::order::Walk;
-use super::sort::first_records;
 use crate::budget::Slab;
-use crate::records::change::{Change, Write};
+use crate::records::change::{Change, Write, table_hash};
 use crate::records::space::SpaceKind;
 use crate::run::{Direction, wide_key_prefix};
 
@@ -33,6 +32,11 @@ impl Hashing {
         Self { is_lazy: will_fill, passed_bytes: 0, has_wanted_lanes: AtomicBool::new(false) }
     }
 
+    #[inline(always)]
+    pub(super) fn is_due(&mut self) -> bool {
+        *self.has_wanted_lanes.get_mut()
+    }
+
     /// Whether the lane that this write begins is hashed from the start.
     pub(super) fn begins_with(&self, first: &Write<'_>) -> bool {
         match first.change {
@@ -46,10 +50,10 @@ impl Hashing {
 
 /// Each returns how many more bytes must be deposited first, if any.
 impl Buffer {
-    /// Hashes the lane of `write`, if that may have its key already.
+    /// Hashes the lane of a put or a deletion, if that may have its key already.
     #[inline(always)]
     pub(super) fn hash_lane_for(&mut self, write: &Write<'_>) -> Result<(), usize> {
-        if !self.hashing.is_lazy || matches!(write.change, Change::Insert(_) | Change::Add(_)) {
+        if !self.hashing.is_lazy {
             return Ok(());
         }
         let may_repeat = |lane: &Lane| write.change.is_deletion() || wide_key_prefix(write.key) <= lane.highest;
@@ -64,7 +68,7 @@ impl Buffer {
 
     #[inline(always)]
     pub(super) fn hash_wanted_lanes(&mut self) -> Result<(), usize> {
-        if *self.hashing.has_wanted_lanes.get_mut() { self.hash_lanes() } else { Ok(()) }
+        if self.hashing.is_due() { self.hash_lanes() } else { Ok(()) }
     }
 
     #[cold]
@@ -80,10 +84,11 @@ impl Buffer {
                 lacking => return Err(lacking),
             }
         }
-        for record in first_records(&self.arena, 0).filter(|record| is_due(&self.lanes[record.head.lane as usize])) {
-            let hash = self.hash_of(&record);
-            self.table.add(hash, record.offset);
-        }
+        self.arena.for_each_first(0, |offset, lane, key| {
+            if let Some(lane) = Some(&self.lanes[lane as usize]).filter(|lane| is_due(lane)) {
+                self.table.add(table_hash(lane.space, key), offset);
+            }
+        });
         self.lanes.iter_mut().for_each(|lane| lane.is_hashed |= is_due(lane));
         self.hashing = Hashing { passed_bytes, ..Hashing::new(stays_lazy) };
         Ok(())
@@ -114,7 +119,7 @@ impl Buffer {
 mod tests {
     use super::*;
     use crate::records::buffer::Forecast;
-    use crate::records::change::{Lookup, table_hash};
+    use crate::records::change::Lookup;
     use crate::records::space::{Moment, Space};
 
     fn put(buffer: &mut Buffer, key: u32, value: &[u8]) {

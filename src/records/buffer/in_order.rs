@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::arena::{LaneId, Offset};
 use super::order::{Item, Order, Walk};
-use super::sort::{AHEAD, first_records};
+use super::sort::AHEAD;
 use super::{Buffer, Version, Versions};
 use crate::budget::sync::{RwLockReadGuard, RwLockWriteGuard};
 use crate::error::Result;
@@ -80,8 +80,11 @@ impl Buffer {
     ) -> Result<()> {
         let lane = &self.lanes[id as usize];
         if self.is_in_order() {
-            let records = first_records(&self.arena, 0).filter(|record| record.head.lane == id);
-            return records.take(lane.keys as usize).try_for_each(|record| visit(self.versions(record)));
+            return self.arena.try_for_each_first(
+                0,
+                #[inline(always)]
+                |offset, own, _| if own == id { visit(self.versions(self.arena.get_again(offset))) } else { Ok(()) },
+            );
         }
         let (lines, mut offsets) = (lane.lines_per_record(), Vec::with_capacity(VISITED_TOGETHER));
         let mut visit_all = |offsets: &mut Vec<Offset>| {

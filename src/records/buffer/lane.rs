@@ -2,6 +2,7 @@
 
 use std::sync::atomic::AtomicBool;
 
+use super::arena::Offset;
 use crate::records::space::{Space, SpaceKind};
 
 pub(in crate::records) struct Lane {
@@ -17,6 +18,8 @@ pub(in crate::records) struct Lane {
     pub(super) has_had_deletions: bool,
     /// Whether its keys are in the hash table. If not, each has one record.
     pub(super) is_hashed: bool,
+    /// The latest version of the count under the empty key, if that is known. Every new row changes one.
+    pub(super) total: Option<Offset>,
     /// Set by a reader that missed its keys in the hash table.
     pub(super) is_wanted: AtomicBool,
 }
@@ -32,8 +35,22 @@ impl Lane {
             highest: 0,
             has_had_deletions: false,
             is_hashed,
+            total: None,
             is_wanted: AtomicBool::new(false),
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn note_key(&mut self, prefix: u128, bytes: usize) {
+        if prefix > self.highest {
+            self.highest = prefix;
+        } else {
+            self.unordered_keys = self.unordered_keys.saturating_add((self.keys > 0).into());
+        }
+        if prefix < self.lowest {
+            self.lowest = prefix;
+        }
+        (self.keys, self.bytes) = (self.keys + 1, self.bytes + bytes as u64);
     }
 
     /// Such a lane's run overlaps few others, so a lookup passes over it by its range, and a merge may keep it.

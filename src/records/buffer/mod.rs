@@ -19,31 +19,36 @@ mod in_order;
 mod lane;
 mod order;
 mod sort;
+mod stream;
 mod table;
 mod tail;
+mod write;
 
 use foldhash::HashMap;
 
 pub(super) use self::arena::LaneId;
-use self::arena::{Arena, Funds, Head, Offset, Stored, long_value_bytes, record_bytes};
+use self::arena::{Arena, Funds, Offset, Stored};
 use self::hashing::Hashing;
 pub(super) use self::lane::Lane;
 use self::order::Order;
+pub(crate) use self::stream::Action;
+pub(super) use self::stream::Encoded;
 pub(super) use self::table::TableHint;
 use self::table::{HashTable, Position};
-use super::change::{Change, Lookup, Parts, Write, Writes, table_hash};
+use super::change::{Lookup, Write, table_hash};
 use super::space::{Moment, Space};
 use crate::budget::sync::RwLock;
-use crate::budget::{Budget, Purpose, Reservation, Slab};
-use crate::run::{key_prefix, wide_key_prefix};
+use crate::budget::{Budget, Purpose, Reservation};
+use crate::run::wide_key_prefix;
 
 /// The buffer itself, with its slot.
-const FIXED_BYTES: usize = 768;
+const FIXED_BYTES: usize = 768 + LANE_GUESSES;
 /// A lane, in two collections that grow by doubling, and the root of its order.
 const LANE_BYTES: usize = 208;
 
 /// So many lanes are quicker to go through than to hash.
 const FEW_LANES: usize = 8;
+const LANE_GUESSES: usize = 128;
 
 /// What one buffer learned for the next.
 #[derive(Clone, Copy, Default)]
@@ -67,6 +72,8 @@ pub(super) struct Buffer {
     full_bytes: usize,
     lanes: Vec<Lane>,
     lane_ids: HashMap<Space, LaneId>,
+    /// At each [`guess_position`], the lane that was last added for it. Nearly always that saves the search.
+    lane_guesses: [u8; LANE_GUESSES],
     order: RwLock<Order>,
     funds: Funds,
 }
@@ -99,7 +106,9 @@ impl<'a> Versions<'a> {
     /// The one that is visible at `bound`, which must not rise from call to call.
     #[inline(always)]
     pub(super) fn at(&mut self, bound: Moment) -> Option<Version<'a>> {
-        self.version = self.buffer.arena.version_before(self.version, self.buffer.offset_of(bound))?;
+        if self.buffer.moment_of(&self.version) > bound {
+            self.version = self.buffer.arena.version_before(self.version, self.buffer.offset_of(bound))?;
+        }
         Some(Version { moment: self.buffer.moment_of(&self.version), value: self.version.value })
     }
 }
@@ -117,6 +126,7 @@ impl Buffer {
             full_bytes,
             lanes: Vec::new(),
             lane_ids: HashMap::default(),
+            lane_guesses: [0; LANE_GUESSES],
             order: RwLock::default(),
             funds: Funds { charge: Reservation::empty(budget, Purpose::Buffer), credit: 0 },
         }
@@ -185,100 +195,17 @@ impl Buffer {
         self.funds.charge.absorb(reservation);
     }
 
-    /// Applies all of `writes`, or none and returns how many more bytes must be deposited first.
-    ///
-    /// A version that came after `highest_pin` may be replaced in place.
-    #[inline]
-    pub(super) fn write<'a>(&mut self, writes: impl Writes<'a>, highest_pin: Moment) -> Result<(), usize> {
-        let (mut chunk_bytes, mut long_bytes) = (0, 0);
-        for write in writes.clone() {
-            chunk_bytes += record_bytes(write.key.len(), write.change.value_len());
-            long_bytes += long_value_bytes(write.change.value_len());
-            self.hash_lane_for(&write)?;
-        }
-        self.hash_wanted_lanes()?;
-        let is_new = self.table.memory_bytes() == 0;
-        let table_words = self.table.grown_words(writes.len() + if is_new { self.expected_keys } else { 0 });
-        let mut needed = writes.len() * (order::BYTES_PER_KEY + LANE_BYTES) + usize::from(is_new) * FIXED_BYTES;
-        needed += long_bytes + table_words.map_or(0, Slab::<u64>::cost);
-        if chunk_bytes > self.arena.room() {
-            let sizes = writes.clone().map(|write| record_bytes(write.key.len(), write.change.value_len()));
-            needed += self.arena.growth(sizes);
-        }
-        if needed > self.funds.credit {
-            return Err(needed - self.funds.credit);
-        }
-        if let Some(words) = table_words {
-            self.funds.spend(usize::from(is_new) * FIXED_BYTES);
-            self.grow_table(words);
-        }
-        // Counts are written last, so their latest versions load while the other records are copied.
-        writes
-            .clone()
-            .filter(|write| matches!(write.change, Change::Add(_)))
-            .for_each(|write| self.prefetch_latest(write.hash()));
-        for write in writes {
-            self.apply(write, highest_pin);
-        }
-        Ok(())
-    }
-
-    /// The caller has seen to it that the funds suffice.
-    fn grow_table(&mut self, words: usize) {
-        self.funds.spend(Slab::<u64>::cost(words));
-        self.funds.refund(self.table.memory_bytes());
-        self.table.grow(words);
-    }
-
     #[inline(always)]
-    fn apply(&mut self, write: Write<'_>, highest_pin: Moment) {
-        let Write { space, key, change, .. } = write;
-        let id = self.lane_of(space).unwrap_or_else(|| self.add_lane(&write));
-        let (lane, prefix) = (&mut self.lanes[id as usize], wide_key_prefix(key));
-        let (is_unordered, is_insert) = (prefix <= lane.highest && lane.keys > 0, matches!(change, Change::Insert(_)));
-        (lane.lowest, lane.highest) = (prefix.min(lane.lowest), prefix.max(lane.highest));
-        lane.has_had_deletions |= change.is_deletion();
-        let may_be_here = is_unordered && (lane.has_had_deletions || !is_insert);
-        let hash = lane.is_hashed.then(|| write.hash());
-        let found = hash.filter(|&hash| may_be_here && self.table.may_have(hash)).map(|hash| self.find(hash, id, key));
-        let (position, latest) = found.map_or((None, None), |(position, latest)| (Some(position), latest));
-        let count_bytes;
-        let value = match change {
-            Change::Put(value) | Change::Insert(value) => Some(value),
-            Change::Delete => None,
-            // Each version holds this buffer's total so far, so within a buffer counts are like any other value.
-            Change::Add(change) => {
-                count_bytes = latest.map_or(0, |latest| total_of(&latest)).wrapping_add(change).to_le_bytes();
-                Some(Parts(&[], &count_bytes))
-            }
-        };
-        let head = if let Some(latest) = latest {
-            let Stored { offset, head, .. } = latest;
-            if self.moment_of(&latest) > highest_pin && latest.value.map(<[u8]>::len) == value.map(Parts::len) {
-                return value.into_iter().for_each(|value| self.arena.overwrite(offset, head, key.len(), value));
-            }
-            let links = Some(self.arena.links_after(&latest));
-            self.arena.set_replaced(offset, true);
-            Head { links, ..head }
-        } else {
-            self.funds.spend(order::BYTES_PER_KEY);
-            let lane = &mut self.lanes[id as usize];
-            (self.keys, lane.keys) = (self.keys + 1, lane.keys + 1);
-            lane.unordered_keys = lane.unordered_keys.saturating_add(is_unordered.into());
-            lane.bytes += (key.len() + change.value_len()) as u64;
-            Head { lane: id, links: None, is_fresh: is_insert }
-        };
-        let offset = self.arena.push(head, key, value, &mut self.funds);
-        match (hash, position) {
-            (Some(hash), Some(position)) => self.table.set(position, hash, offset),
-            (Some(hash), None) => self.table.add(hash, offset),
-            (None, _) => {}
+    fn lane_of(&self, space: Space) -> Option<LaneId> {
+        let guess = self.lane_guesses[guess_position(space)];
+        match self.lanes.get(usize::from(guess)) {
+            Some(lane) if lane.space == space => Some(guess.into()),
+            _ => self.search_lanes(space),
         }
     }
 
-    #[inline]
-    fn lane_of(&self, space: Space) -> Option<LaneId> {
-        // Most transactions write to a handful of spaces.
+    #[inline(never)]
+    fn search_lanes(&self, space: Space) -> Option<LaneId> {
         match self.lanes.len() {
             ..=FEW_LANES => self.lanes.iter().position(|lane| lane.space == space).map(|lane| lane as LaneId),
             _ => self.lane_ids.get(&space).copied(),
@@ -288,6 +215,7 @@ impl Buffer {
     #[cold]
     fn add_lane(&mut self, first: &Write<'_>) -> LaneId {
         self.funds.spend(LANE_BYTES);
+        self.lane_guesses[guess_position(first.space)] = self.lanes.len() as u8;
         self.lanes.push(Lane::new(first.space, self.hashing.begins_with(first)));
         if self.lanes.len() > FEW_LANES {
             let unlisted = (0..).zip(&self.lanes).skip(self.lane_ids.len());
@@ -299,9 +227,17 @@ impl Buffer {
     /// The key's latest record.
     #[inline(always)]
     fn find(&self, hash: u32, lane: LaneId, key: &[u8]) -> (Position, Option<Stored<'_>>) {
-        self.table.find(hash, |offset| {
-            Some(self.arena.get(offset)).filter(|found| found.head.lane == lane && is_same(found.key, key))
-        })
+        let (position, offset) = self.find_offset(hash, lane, key);
+        (position, offset.map(|offset| self.arena.get_again(offset)))
+    }
+
+    #[inline(always)]
+    fn find_offset(&self, hash: u32, lane: LaneId, key: &[u8]) -> (Position, Option<Offset>) {
+        self.table.find(
+            hash,
+            #[inline(always)]
+            |offset| self.arena.key_in(offset, lane).is_some_and(|own| is_same(own, key)).then_some(offset),
+        )
     }
 
     #[inline]
@@ -312,8 +248,17 @@ impl Buffer {
     /// The versions of the key that `record` has.
     #[inline(always)]
     fn versions<'a>(&'a self, record: Stored<'a>) -> Versions<'a> {
-        let latest = record.is_replaced.then(|| self.find(self.hash_of(&record), record.head.lane, record.key).1);
-        Versions { buffer: self, version: latest.flatten().unwrap_or(record) }
+        let version = match record.is_replaced {
+            true => self.arena.get_again(self.latest_of(record.head.lane, record.key)),
+            false => record,
+        };
+        Versions { buffer: self, version }
+    }
+
+    #[inline(never)]
+    fn latest_of(&self, lane: LaneId, key: &[u8]) -> Offset {
+        let hash = table_hash(self.lanes[lane as usize].space, key);
+        self.find_offset(hash, lane, key).1.expect("a key that was written twice is hashed")
     }
 
     #[inline]
@@ -322,9 +267,17 @@ impl Buffer {
     }
 
     /// For a key that is probably here, and whose place in the table is probably in the cache.
-    #[inline]
+    #[inline(always)]
     fn prefetch_latest(&self, hash: u32) {
-        self.table.find(hash, Some).1.into_iter().for_each(|offset| self.arena.prefetch(offset, 2));
+        if let (_, Some(offset)) = self.table.find(hash, Some) {
+            self.arena.prefetch(offset, 2);
+        }
+    }
+
+    /// False for most keys with this hash that it does not have, and for none that it has.
+    #[inline(always)]
+    pub(super) fn may_hold(&self, space: Space, hash: u32) -> bool {
+        self.lane_of(space).is_some_and(|lane| !self.lanes[lane as usize].is_hashed || self.table.may_have(hash))
     }
 
     #[inline]
@@ -340,6 +293,12 @@ impl Buffer {
     }
 }
 
+/// The spaces of one owner have numbers close together, so they take neighbouring positions.
+#[inline(always)]
+fn guess_position(space: Space) -> usize {
+    (space.0 as usize).wrapping_add((space.owner().0 as usize).wrapping_mul(37)) % LANE_GUESSES
+}
+
 #[inline]
 fn total_of(count: &Stored<'_>) -> i64 {
     count.value.and_then(<[u8]>::first_chunk).map_or(0, |bytes| i64::from_le_bytes(*bytes))
@@ -348,7 +307,8 @@ fn total_of(count: &Stored<'_>) -> i64 {
 /// Most keys are short enough to compare without a call.
 #[inline(always)]
 fn is_same(left: &[u8], right: &[u8]) -> bool {
-    left.len() == right.len() && if left.len() <= 8 { key_prefix(left) == key_prefix(right) } else { left == right }
+    let ends = |key: &[u8]| Some((*key.first_chunk::<8>()?, *key.last_chunk::<8>()?));
+    left.len() == right.len() && if (8..=16).contains(&left.len()) { ends(left) == ends(right) } else { left == right }
 }
 
 impl Drop for Buffer {

@@ -8,7 +8,7 @@ use std::ops::ControlFlow;
 
 use super::arena::{Arena, LaneId, Offset};
 use super::lane::Lane;
-use super::sort::{Place, first_records, sort_all};
+use super::sort::{Place, sort_all};
 use crate::budget::note_steps;
 use crate::run::{Direction, compare_keys, key_prefix, wide_key_prefix};
 
@@ -244,9 +244,7 @@ impl Order {
                 .collect();
         } else {
             self.trees.resize_with(lanes.len(), Tree::default);
-            for record in first_records(arena, self.end) {
-                self.trees[record.head.lane as usize].insert(record.key, record.offset, arena);
-            }
+            arena.for_each_first(self.end, |offset, lane, key| self.trees[lane as usize].insert(key, offset, arena));
         }
         (self.keys, self.end) = (keys, arena.end());
     }
@@ -261,11 +259,12 @@ impl Order {
             *self = Self::default();
             return;
         }
-        for record in first_records(arena, end).take(self.keys - keys) {
-            let tree = &mut self.trees[record.head.lane as usize];
-            let edge = tree.edge(record.key, arena);
+        let _ = arena.try_for_each_first(end, |offset, lane, key| {
+            let tree = self.trees.get_mut(lane as usize).filter(|_| offset < self.end).ok_or(())?;
+            let edge = tree.edge(key, arena);
             tree.root.take_if(|root| !root.remove(edge));
-        }
+            Ok::<_, ()>(())
+        });
         (self.keys, self.end) = (keys, end);
     }
 

@@ -1,6 +1,6 @@
 //! Sorting all of a buffer's keys at once, touching each record as seldom as possible.
 
-use super::arena::{Arena, Offset, Stored};
+use super::arena::{Arena, Offset};
 use super::lane::Lane;
 use crate::budget::{Slab, note_steps};
 use crate::run::wide_key_prefix;
@@ -39,13 +39,6 @@ fn sort(places: &mut [Place], depth: usize, arena: &Arena) {
     }
 }
 
-/// Each key's first record, from `offset` on.
-#[inline]
-pub(super) fn first_records(arena: &Arena, mut offset: Offset) -> impl Iterator<Item = Stored<'_>> {
-    let records = std::iter::from_fn(move || arena.next(&mut offset));
-    records.inspect(|record| arena.prefetch(record.offset + 4096, 4)).filter(|record| record.head.links.is_none())
-}
-
 /// All keys, by lane and then in order. Each lane is sorted alone, on the bytes after those that its keys share.
 pub(super) fn sort_all(lanes: &[Lane], arena: &Arena) -> Slab<Place> {
     let mut end = 0;
@@ -55,11 +48,11 @@ pub(super) fn sort_all(lanes: &[Lane], arena: &Arena) -> Slab<Place> {
     };
     let mut filling: Vec<_> = lanes.iter().map(start_of).collect();
     let mut places = Slab::populated(end);
-    for record in first_records(arena, 0) {
-        let (next, depth) = &mut filling[record.head.lane as usize];
-        places[*next] = place(record.key, *depth, record.offset);
+    arena.for_each_first(0, |offset, lane, key| {
+        let (next, depth) = &mut filling[lane as usize];
+        places[*next] = place(key, *depth, offset);
         *next += 1;
-    }
+    });
     for (lane, (end, depth)) in lanes.iter().zip(filling) {
         sort(&mut places[end - lane.keys as usize..end], depth + PLACE_KEY_BYTES, arena);
     }

@@ -108,11 +108,21 @@ impl HashTable {
         &mut self.words[..capacity]
     }
 
+    #[inline]
+    pub(super) fn has_capacity(&self) -> bool {
+        !self.words.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn has_room_for(&self, more: usize) -> bool {
+        3 * (self.len + more) <= 2 * capacity_of(self.words.len())
+    }
+
     /// The number of words that `more` keys call for, if it is not the present one.
     #[inline]
     pub(super) fn grown_words(&self, more: usize) -> Option<usize> {
         let keys = self.len + more;
-        (3 * keys > 2 * capacity_of(self.words.len())).then(|| {
+        (!self.has_room_for(more)).then(|| {
             match (2 * keys).max(2 * self.words.len()).max(FILTER_SHARE) {
                 // Whole huge pages, since a prefetch stalls until its page is found.
                 words if words >= HUGE_PAGE_WORDS / 4 * 3 => (words / 16 * 13).next_multiple_of(HUGE_PAGE_WORDS),
@@ -157,22 +167,28 @@ impl HashTable {
     /// The first answer of `check` among the records with this hash. The table must have a capacity.
     #[inline(always)]
     pub(super) fn find<T>(&self, hash: u32, check: impl Fn(Offset) -> Option<T>) -> (Position, Option<T>) {
-        let answer =
-            |cell: Cell| if (cell >> 32) as u32 == hash && cell != 0 { check(cell as Offset - 1) } else { None };
         let cells = &self.words[..capacity_of(self.words.len())];
         let mut position = home(hash, cells.len());
         while cells[position] != 0 {
-            if let Some(found) = answer(cells[position]) {
+            if (cells[position] >> 32) as u32 == hash
+                && let Some(found) = check(cells[position] as Offset - 1)
+            {
                 return (Position::Cell(position), Some(found));
             }
             position = following(position, cells.len());
         }
         if self.waiting_hashes.iter().fold(false, |any, &waiting| any | (waiting == hash))
-            && let Some((at, found)) = (0..WAITING).find_map(|at| Some((at, answer(self.waiting[at])?)))
+            && let Some((at, found)) = self.find_waiting(hash, check)
         {
             return (Position::Waiting(at), Some(found));
         }
         (Position::Cell(position), None)
+    }
+
+    #[inline(never)]
+    fn find_waiting<T>(&self, hash: u32, check: impl Fn(Offset) -> Option<T>) -> Option<(usize, T)> {
+        let mut alike = self.waiting.iter().enumerate().filter(|&(_, &cell)| (cell >> 32) as u32 == hash && cell != 0);
+        alike.find_map(|(at, &cell)| Some((at, check(cell as Offset - 1)?)))
     }
 
     /// Points the key that [`HashTable::find`] just looked for at `offset`.

@@ -30,6 +30,7 @@ impl Buffer {
         let mut offset = end;
         while let Some(record) = self.arena.next(&mut offset) {
             let Head { lane, links, .. } = record.head;
+            self.lanes[lane as usize].total = None;
             // Each key has one record that is the first to go.
             if links.is_some_and(|links| links.previous >= end) {
                 continue;

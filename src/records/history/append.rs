@@ -9,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::records::buffer::{Buffer, Forecast, TableHint};
 use crate::records::change::Writes;
 use crate::records::layers::{Layer, Slot};
+use crate::records::space::Space;
 use crate::records::spill::{Gate, GateHint, Gatekeeper, gated_keys};
 
 /// The least that a buffer reserves at a time. It takes more as it grows, up to a chunk.
@@ -27,6 +28,8 @@ pub(in crate::records) struct Writer {
     pub table: TableHint,
     /// Of the gate before the newest spills. None until there is a layer to look in.
     pub gate: Option<GateHint>,
+    /// The space of the last ordinary write, if its lane is likely to take the next key without a search.
+    pub streaming: Option<Space>,
     /// From the last buffer, if it filled.
     forecast: Option<Forecast>,
     /// About how many keys the last buffer will put in a gate.
@@ -120,6 +123,9 @@ impl History {
                 false => Attempt::Lacks { bytes },
             };
         }
+        if writes.len() == 1 {
+            writer.streaming = writes.clone().map(|write| write.space).find(|&space| buffer.is_streaming(space));
+        }
         if !state.gaps.is_empty() {
             self.fill_gaps(&mut state.gaps, writes);
         }
@@ -127,7 +133,7 @@ impl History {
     }
 
     #[inline(never)]
-    fn fill_gaps<'a>(&self, gaps: &mut Gaps, writes: impl Writes<'a>) {
+    pub(super) fn fill_gaps<'a>(&self, gaps: &mut Gaps, writes: impl Writes<'a>) {
         let values = writes.filter(|write| !write.change.is_deletion());
         values.for_each(|write| gaps.split_at(&write.space.flatten(write.key), self.budget()));
     }

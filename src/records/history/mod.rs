@@ -18,6 +18,7 @@ mod absorb;
 mod append;
 mod gaps;
 mod state;
+mod stream;
 mod upkeep;
 
 use std::sync::Arc;
@@ -26,6 +27,7 @@ use std::sync::atomic::Ordering::Relaxed;
 pub(super) use self::append::Writer;
 pub(super) use self::gaps::{Gap, Gaps, Standpoint};
 pub(super) use self::state::{Mark, State};
+pub(super) use self::stream::Claim;
 use super::buffer::Buffer;
 use super::layers::Layer;
 use super::space::{Moment, Space};

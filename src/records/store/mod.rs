@@ -22,7 +22,8 @@ pub use self::access::{Readable, Snapshot};
 pub use self::savepoint::Savepoint;
 pub(crate) use self::statement::HasRecords;
 pub use self::statement::{Statement, Writable};
-pub(crate) use self::write_set::{Action, WriteSet};
+pub(crate) use self::write_set::WriteSet;
+pub(crate) use super::buffer::Action;
 use super::change::{Change, Lookup, Write, Writes, table_hash};
 use super::cursor::Base;
 use super::history::{History, Writer};
@@ -161,8 +162,11 @@ impl Records {
     #[inline(always)]
     fn write<'a>(&mut self, writes: impl Writes<'a>) -> Result<()> {
         self.view.cancel.check()?;
-        let values = writes.clone().filter(|write| write.space.kind() == SpaceKind::Values);
-        values.for_each(|write| self.view.ceilings.raise(write.space, write.key));
+        for write in writes.clone() {
+            if write.space.kind() == SpaceKind::Values {
+                self.view.ceilings.raise(write.space, write.key);
+            }
+        }
         self.history.write(writes, &mut self.writer, &self.view.cancel)
     }
 
@@ -170,6 +174,13 @@ impl Records {
     pub(crate) fn set(&mut self, space: Space, key: &[u8], value: Option<&[u8]>) -> Result<()> {
         Error::check_size("key size", key.len(), MAX_KEY_BYTES)?;
         self.admit_record(key.len() + value.map_or(0, <[u8]>::len))?;
+        if let Some(value) = value.filter(|_| self.writer.streaming == Some(space)) {
+            self.view.cancel.check()?;
+            if self.history.stream_one(space, key, value) {
+                self.view.ceilings.raise(space, key);
+                return Ok(());
+            }
+        }
         self.write_one(space, key, Change::to(value))
     }
 

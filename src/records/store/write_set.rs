@@ -2,16 +2,13 @@
 //!
 //! Each record will wait for memory once or twice. So the waits begin as the records are pushed, and overlap.
 
-use std::ops::Range;
-
-use smallvec::SmallVec;
-
 use super::Records;
 use crate::error::Result;
-use crate::records::buffer::TableHint;
-use crate::records::change::{Change, Parts, Write, Writes, table_hash};
-use crate::records::lookup::{Hashes, Probe};
-use crate::records::space::Space;
+use crate::records::buffer::{Action, Encoded, TableHint};
+use crate::records::change::table_hash;
+use crate::records::history::Claim;
+use crate::records::lookup::Hashes;
+use crate::records::space::{Space, SpaceKind};
 use crate::records::spill::GateHint;
 use crate::records::view::View;
 use crate::run::KeyHash;
@@ -20,38 +17,19 @@ use crate::run::KeyHash;
 const WRITTEN_TOGETHER_BYTES: usize = 64 << 10;
 /// A set's memory is used again only while it is too small to be worth charging.
 const KEPT_BYTES: usize = 4 << 10;
+/// A write is wasted if its key turns out to be taken. After one that was, so many sets ask before they write.
+const WARY_SETS: u8 = 16;
+
+/// Is shown the space and the value of a key that was asked about and has one, and may refuse the write.
+type Judge<'a> = &'a dyn Fn(Space, &[u8]) -> Result<()>;
 
 #[derive(Default)]
 pub(crate) struct WriteSet {
-    bytes: Vec<u8>,
-    items: Vec<Item>,
-    /// Written last, since they wait longest: for a place in the hash table, and then for the record that it names.
-    additions: Vec<Item>,
-    /// The positions in `items` of the keys that will be looked up.
-    questions: Vec<(usize, Hashes)>,
+    encoded: Encoded,
+    claims: Vec<Claim>,
+    wary_sets: u8,
     table: TableHint,
     gate: Option<GateHint>,
-}
-
-#[derive(Clone, Copy)]
-struct Item {
-    space: Space,
-    start: usize,
-    key_end: usize,
-    end: usize,
-    hash: Option<u32>,
-    action: Action,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Action {
-    Put,
-    /// As [`Change::Insert`].
-    Insert,
-    /// The value goes on with the tail that [`Records::write_set`] was given.
-    PutWithTail,
-    Delete,
-    Add(i64),
 }
 
 impl WriteSet {
@@ -64,22 +42,11 @@ impl WriteSet {
         key: impl FnOnce(&mut Vec<u8>),
         value: impl FnOnce(&mut Vec<u8>),
     ) {
-        let start = self.bytes.len();
-        key(&mut self.bytes);
-        let key_end = self.bytes.len();
-        value(&mut self.bytes);
+        self.encoded.push(space, action, key, value);
         // A new value is seldom looked for in the hash table, or else it has just been.
-        let hash = matches!(action, Action::Delete | Action::Add(_)).then(|| self.locate(space, start..key_end));
-        let list = if matches!(action, Action::Add(_)) { &mut self.additions } else { &mut self.items };
-        list.push(Item { space, start, key_end, end: self.bytes.len(), hash, action });
-    }
-
-    /// A key's hash, whose place in the table starts to load.
-    #[inline(always)]
-    fn locate(&self, space: Space, key: Range<usize>) -> u32 {
-        let hash = table_hash(space, &self.bytes[key]);
-        self.table.prefetch(hash);
-        hash
+        if action == Action::Delete {
+            self.locate_last();
+        }
     }
 
     #[inline]
@@ -87,48 +54,54 @@ impl WriteSet {
         self.push(space, action, |out| out.extend_from_slice(key), |out| out.extend_from_slice(value));
     }
 
-    /// Starts to look up the key that was put last. [`WriteSet::answer`] finishes that.
-    #[inline]
-    pub(crate) fn ask_about_last(&mut self) {
-        let Some(&last) = self.items.last() else { return };
-        let (position, table) = (self.items.len() - 1, self.locate(last.space, last.start..last.key_end));
-        self.items[position].hash = Some(table);
-        let filter = self.gate.map(|gate| {
-            let hash = KeyHash::of(last.space.0, &self.bytes[last.start..last.key_end]);
-            gate.prefetch(hash);
-            hash
-        });
-        self.questions.push((position, Hashes { table, filter }));
+    /// Changes a count.
+    #[inline(always)]
+    pub(crate) fn add(&mut self, space: Space, key: &[u8], change: i64) {
+        // A buffer knows where its totals are.
+        let hash = if key.is_empty() { None } else { Some(self.locate(space, key)) };
+        self.encoded.push_addition(space, key, hash, change);
     }
 
-    /// Visits what `view` has under each key that was asked about.
+    /// A key's hash, whose place in the table starts to load.
+    #[inline(always)]
+    fn locate(&self, space: Space, key: &[u8]) -> u32 {
+        let hash = table_hash(space, key);
+        self.table.prefetch(hash);
+        hash
+    }
+
+    #[inline(always)]
+    fn locate_last(&mut self) -> u32 {
+        let position = self.encoded.records.len() - 1;
+        let last = &self.encoded.records[position];
+        let hash = self.locate(last.space, self.encoded.key(last));
+        self.encoded.records[position].hash = Some(hash);
+        hash
+    }
+
+    /// Starts to look up the key that was put last. [`WriteSet::answer`] or the write finishes that.
     #[inline]
-    pub(crate) fn answer(&mut self, view: &View, mut visit: impl FnMut(Space, &[u8]) -> Result<()>) -> Result<()> {
-        for (position, hashes) in self.questions.drain(..) {
-            let (Item { space, start, key_end, .. }, mut value) = (self.items[position], Vec::new());
-            if view
-                .look_up(&Probe::with_hashes(space, &self.bytes[start..key_end], hashes), Some(&mut value))?
-                .is_found()
-            {
-                visit(space, &value)?;
+    pub(crate) fn ask_about_last(&mut self) {
+        let position = self.encoded.records.len() - 1;
+        let last = &self.encoded.records[position];
+        let (space, filter) = (last.space, self.gate.map(|_| KeyHash::of(last.space.0, self.encoded.key(last))));
+        self.gate.zip(filter).into_iter().for_each(|(gate, hash)| gate.prefetch(hash));
+        let table = self.locate_last();
+        self.claims.push(Claim { space, position, hashes: Hashes { table, filter } });
+    }
+
+    /// Shows `judge` what `view` has under each key that was asked about.
+    #[inline]
+    pub(crate) fn answer(&mut self, view: &View, judge: Judge<'_>) -> Result<()> {
+        self.wary_sets = self.wary_sets.saturating_sub(1);
+        for claim in self.claims.drain(..) {
+            let mut value = Vec::new();
+            if view.look_up(&claim.probe(&self.encoded), Some(&mut value))?.is_found() {
+                self.wary_sets = WARY_SETS;
+                judge(claim.space, &value)?;
             }
         }
         Ok(())
-    }
-
-    #[inline]
-    fn writes<'a>(&'a self, tail: &'a [u8]) -> impl Writes<'a> {
-        self.items.iter().map(move |item| {
-            let value = &self.bytes[item.key_end..item.end];
-            let change = match item.action {
-                Action::Put => Change::Put(Parts(&[], value)),
-                Action::Insert => Change::Insert(Parts(&[], value)),
-                Action::PutWithTail => Change::Put(Parts(value, tail)),
-                Action::Delete => Change::Delete,
-                Action::Add(change) => Change::Add(change),
-            };
-            Write { space: item.space, key: &self.bytes[item.start..item.key_end], change, hash: item.hash }
-        })
     }
 }
 
@@ -140,28 +113,64 @@ impl Records {
         tail: &[u8],
         build: impl FnOnce(&View, &mut WriteSet) -> Result<T>,
     ) -> Result<T> {
+        self.write_set_unless(tail, build, &|_, _| Ok(()))
+    }
+
+    /// As [`Records::write_set`], with a `judge` for the keys that `build` asked about and left unanswered.
+    #[inline]
+    pub(crate) fn write_set_unless<T>(
+        &mut self,
+        tail: &[u8],
+        build: impl FnOnce(&View, &mut WriteSet) -> Result<T>,
+        judge: Judge<'_>,
+    ) -> Result<T> {
         let mut set = self.scratch.take().unwrap_or_default();
         (set.table, set.gate) = (self.writer.table, self.writer.gate);
-        let built = build(&self.view, &mut set)?;
-        let WriteSet { items, additions, .. } = &mut *set;
-        items.append(additions);
-        match set.bytes.len() {
-            _ if set.items.is_empty() => {}
-            // A write goes through its records several times.
-            ..=WRITTEN_TOGETHER_BYTES => {
-                let mut writes = SmallVec::<[_; 16]>::new();
-                writes.extend(set.writes(tail));
-                self.write(writes.iter().copied())?
-            }
-            _ => {
-                self.transact(|records| set.writes(tail).try_for_each(|write| records.write(std::iter::once(write))))?
-            }
-        }
-        if set.bytes.capacity() + set.items.capacity() * size_of::<Item>() <= KEPT_BYTES {
-            set.bytes.clear();
-            set.items.clear();
+        let written =
+            build(&self.view, &mut set).and_then(|built| self.write_built(&mut set, tail, judge).map(|()| built));
+        if set.encoded.memory_bytes() <= KEPT_BYTES {
+            set.encoded.clear();
+            set.claims.clear();
             self.scratch = Some(set);
         }
-        Ok(built)
+        written
+    }
+
+    fn write_built(&mut self, set: &mut WriteSet, tail: &[u8], judge: Judge<'_>) -> Result<()> {
+        if set.encoded.len() == 0 {
+            return Ok(());
+        }
+        self.view.cancel.check()?;
+        if set.wary_sets > 0 || self.is_any_committed(set)? {
+            set.answer(&self.view, judge)?;
+        }
+        if !set.encoded.has_deletions() && self.history.stream(&mut set.encoded, tail, &set.claims)? {
+            for record in set.encoded.records.iter().filter(|record| record.space.kind() == SpaceKind::Values) {
+                self.view.ceilings.raise(record.space, set.encoded.key(record));
+            }
+            return Ok(());
+        }
+        set.answer(&self.view, judge)?;
+        self.write_ordinarily(&set.encoded, tail)
+    }
+
+    /// Whether the database below has a key that was asked about.
+    #[inline(always)]
+    fn is_any_committed(&self, set: &WriteSet) -> Result<bool> {
+        let Some(base) = self.view.base() else { return Ok(false) };
+        for claim in &set.claims {
+            if base.get(claim.space, claim.probe(&set.encoded).key, None)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    #[inline(never)]
+    fn write_ordinarily(&mut self, set: &Encoded, tail: &[u8]) -> Result<()> {
+        if set.size_bytes() <= WRITTEN_TOGETHER_BYTES {
+            return self.write(set.writes(tail));
+        }
+        self.transact(|records| set.writes(tail).try_for_each(|write| records.write(std::iter::once(write))))
     }
 }
