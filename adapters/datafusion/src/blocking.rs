@@ -13,6 +13,14 @@ pub(crate) fn spawn<T: Send + 'static, F: FnOnce() -> Result<T> + Send + 'static
     async { task.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))? }
 }
 
+/// Runs `work`, which takes microseconds, without the cost of waking another thread, where that holds up no task.
+///
+/// That is so in the future given to `block_on` of a runtime with workers, which has the caller's thread to itself.
+pub(crate) async fn briefly<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let has_workers = Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread);
+    if has_workers && tokio::task::try_id().is_none() { work() } else { spawn(work).await }
+}
+
 /// For DataFusion's synchronous callbacks: hands this thread's other tasks to another thread, if there can be one.
 pub(crate) fn in_place<T>(work: impl FnOnce() -> T) -> T {
     match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {

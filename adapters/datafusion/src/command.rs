@@ -9,6 +9,5 @@ pub use crate::statement::{Scanner, pieces};
 
 /// Fails if `sql` cannot be parsed.
 pub fn check_syntax(connection: &Connection, sql: &str) -> Result<()> {
-    let state = connection.context().state();
-    state.sql_to_statement(sql, &state.config_options().sql_parser.dialect).map(drop)
+    connection.prepare(sql).map(drop)
 }

@@ -6,20 +6,21 @@ use datafusion::common::{ParamValues, TableReference};
 use datafusion::error::Result;
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
+use parking_lot::Mutex;
 
 use crate::blocking;
 use crate::files::FileSettings;
-use crate::statement::{self, Context, Host, Output};
+use crate::statement::{self, Context, Extras, Host, Output, Parsed, Prepared, SchemaScript, Statements};
 
 /// Runs statements one after another, on a Tokio runtime. Outside `BEGIN`, each commits by itself.
 ///
 /// A statement that fails, or whose future is dropped, changes nothing, and an open transaction goes on. Only a
 /// statement that is dropped while it commits may have taken effect. Dropping the connection rolls back.
-pub struct Connection(Host);
+pub struct Connection(Host, Mutex<Statements>);
 
 impl Connection {
     pub(crate) fn new(host: Host) -> Self {
-        Self(host)
+        Self(host, Mutex::default())
     }
 
     /// Runs one statement.
@@ -29,9 +30,27 @@ impl Connection {
 
     /// Runs one statement, with values for its `$1`, `$2` and so on, such as a `Vec<ScalarValue>`.
     pub async fn execute_with(&mut self, sql: &str, parameters: impl Into<ParamValues>) -> Result<Output> {
-        let state = self.0.session.state();
-        let statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
-        self.execute_statement(statement, parameters).await
+        self.1.get_mut().execute(&self.0, sql, parameters.into()).await
+    }
+
+    /// Parses a statement for [`execute_prepared`](Self::execute_prepared). Its tables are looked up when it runs.
+    pub fn prepare(&self, sql: &str) -> Result<Prepared> {
+        Prepared::parse(&self.0, sql)
+    }
+
+    /// Runs a prepared statement, with values for its `$1`, `$2` and so on.
+    pub async fn execute_prepared(
+        &mut self,
+        statement: &Prepared,
+        parameters: impl Into<ParamValues>,
+    ) -> Result<Output> {
+        self.1.get_mut().execute_prepared(&self.0, statement, parameters.into()).await
+    }
+
+    /// The database's definitions as this connection sees them now, in SQL that PostgreSQL takes too.
+    pub async fn schema_script(&mut self) -> Result<SchemaScript> {
+        let (context, turn) = Context::start(&self.0, no_parameters()).await?;
+        turn.finish(statement::schema_script(&context).await).await
     }
 
     /// Runs a statement that is parsed already.
@@ -40,7 +59,8 @@ impl Connection {
         statement: Statement,
         parameters: impl Into<ParamValues>,
     ) -> Result<Output> {
-        statement::execute(&self.0, statement, parameters.into()).await
+        let parsed = Parsed::from_tree(statement, Extras::default())?;
+        self.1.get_mut().execute_parsed(&self.0, parsed, parameters.into()).await
     }
 
     /// A table as this connection sees it now, for DataFusion's `DataFrame` calls. It never changes, and takes no writes.
@@ -52,6 +72,7 @@ impl Connection {
 
     /// The place to register functions, object stores and other tables. Its own `sql` does not see the database.
     pub fn context(&self) -> &SessionContext {
+        self.1.lock().forget_plans();
         &self.0.session
     }
 
@@ -62,14 +83,14 @@ impl Connection {
 
     /// Whether a `BEGIN` is still open. It waits for a dropped statement to stop.
     pub async fn is_in_transaction(&self) -> bool {
-        self.0.slot.lock().await.is_some()
+        self.0.slot.lock().await.is_open()
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        if let Some(transaction) = self.0.slot.try_lock().ok().and_then(|mut slot| slot.take()) {
-            blocking::drop_aside(transaction);
+        if let Ok(mut line) = self.0.slot.try_lock() {
+            blocking::drop_aside(std::mem::take(&mut *line));
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::collection::ColumnCache;
 use crate::connection::Connection;
 use crate::files::with_files;
 use crate::memory::{runtime_env, session_config};
+use crate::session::{Counters, SequenceUse};
 use crate::statement::Host;
 use crate::subquery::{BareCorrelations, Planner};
 use crate::typing;
@@ -21,12 +22,14 @@ pub struct Engine {
     database: Database,
     runtime: Arc<RuntimeEnv>,
     columns: Arc<ColumnCache>,
+    counters: Arc<Counters>,
 }
 
 impl Engine {
     /// Writes nothing, so the database may be read-only.
     pub fn new(database: Database) -> Result<Self> {
-        Ok(Self { runtime: runtime_env(database.budget())?, database, columns: Arc::default() })
+        let counters = Arc::new(Counters::new(database.clone()));
+        Ok(Self { runtime: runtime_env(database.budget())?, database, columns: Arc::default(), counters })
     }
 
     /// A connection with its own transaction, settings and external tables.
@@ -43,7 +46,8 @@ impl Engine {
             .with_query_planner(Arc::new(Planner));
         let session = with_files(state.build());
         let (database, columns) = (self.database.clone(), self.columns.clone());
-        Connection::new(Host { database, session, slot: Arc::default(), columns })
+        let sequences = Arc::new(SequenceUse::new(self.counters.clone()));
+        Connection::new(Host { database, session, slot: Arc::default(), columns, parsed: Arc::default(), sequences })
     }
 
     /// For checks, backups and the budget's meters.

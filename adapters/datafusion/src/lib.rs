@@ -46,5 +46,6 @@ pub use engine::Engine;
 pub use error::error_kind;
 pub use files::FileSettings;
 pub use memory::runtime_env;
-pub use statement::Output;
+pub use statement::{Output, Prepared, SchemaScript};
+pub use table::{Constraint, Violation, violation};
 pub use text::{as_text, has_own_text};

@@ -39,31 +39,49 @@ pub(super) fn append_cell(cell: Cell<'_>, row: &mut Vec<u8>) {
     row.extend_from_slice(bytes);
 }
 
-/// Appends the first `count` cells of `row` to `cells`.
+/// Makes `row` a row of `cells`.
+pub(crate) fn write_row<'a>(cells: impl IntoIterator<Item = Cell<'a>>, row: &mut Vec<u8>) {
+    row.clear();
+    row.push(ROW_VERSION);
+    cells.into_iter().for_each(|cell| append_cell(cell, row));
+}
+
+/// `row` without its version.
 #[inline]
-pub(crate) fn split_row<'a>(row: &'a [u8], count: usize, cells: &mut Vec<Cell<'a>>) -> Result<()> {
-    let mut rest = match row {
-        [ROW_VERSION, rest @ ..] => rest,
-        [] => return Err(damaged_row()),
+pub(super) fn row_cells(row: &[u8]) -> Result<&[u8]> {
+    match row {
+        [ROW_VERSION, rest @ ..] => Ok(rest),
+        [] => Err(damaged_row()),
         [version, ..] => {
             let message = format!("a row is stored in version {version}, and this release reads {ROW_VERSION}");
-            return Err(refusal(ErrorKind::UnsupportedFormat, message));
+            Err(refusal(ErrorKind::UnsupportedFormat, message))
         }
+    }
+}
+
+/// `None` if `rest` does not start with a whole cell.
+#[inline]
+pub(super) fn take_cell<'a>(rest: &mut &'a [u8]) -> Option<Cell<'a>> {
+    let (len, tail) = match *rest {
+        [NULL, tail @ ..] => {
+            *rest = tail;
+            return Some(None);
+        }
+        [LONG, a, b, c, d, tail @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]) as usize, tail),
+        [head, tail @ ..] => (usize::from(*head) - 1, tail),
+        [] => return None,
     };
-    for _ in 0..count {
-        let (len, tail) = match rest {
-            [NULL, tail @ ..] => {
-                cells.push(None);
-                rest = tail;
-                continue;
-            }
-            [LONG, a, b, c, d, tail @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]) as usize, tail),
-            [head, tail @ ..] => (usize::from(*head) - 1, tail),
-            [] => return Err(damaged_row()),
-        };
-        let (bytes, tail) = tail.split_at_checked(len).ok_or_else(damaged_row)?;
-        cells.push(Some(bytes));
-        rest = tail;
+    let (bytes, tail) = tail.split_at_checked(len)?;
+    *rest = tail;
+    Some(Some(bytes))
+}
+
+/// Appends all the cells of `row` to `cells`.
+#[inline]
+pub(crate) fn split_row<'a>(row: &'a [u8], cells: &mut Vec<Cell<'a>>) -> Result<()> {
+    let mut rest = row_cells(row)?;
+    while !rest.is_empty() {
+        cells.push(take_cell(&mut rest).ok_or_else(damaged_row)?);
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! From rows to Arrow's columns.
 
+use std::sync::Arc;
+
 use datafusion::arrow::array::{
     ArrayBuilder, ArrayRef, BinaryBuilder, BinaryViewBuilder, BooleanBuilder, FixedSizeBinaryBuilder,
     LargeBinaryBuilder, LargeStringBuilder, PrimitiveBuilder, StringBuilder, StringViewBuilder, downcast_integer,
@@ -13,13 +15,15 @@ use datafusion::arrow::datatypes::{
 use datafusion::common::internal_err;
 use datafusion::error::Result;
 
-use super::cell::{Cell, damaged_row, integer, split_row, widened};
+use super::cell::{Cell, damaged_row, integer, widened};
+use super::layout::Layout;
 
 /// For the text of views. A builder's own blocks grow to 2 MiB, and stay that large for every later batch.
 pub(crate) const BLOCK_BYTES: u32 = 8 << 10;
 
 /// Gathers some columns of rows into arrays.
 pub(crate) struct RowDecoder {
+    layout: Arc<Layout>,
     columns: Vec<(usize, Box<dyn ColumnDecoder>)>,
     /// How far into each row those columns reach.
     cell_count: usize,
@@ -27,15 +31,15 @@ pub(crate) struct RowDecoder {
 
 impl RowDecoder {
     /// `wanted` has positions in `fields`, which are those of a whole row.
-    pub fn new(fields: &[FieldRef], wanted: &[usize]) -> Result<Self> {
+    pub fn new(layout: Arc<Layout>, fields: &[FieldRef], wanted: &[usize]) -> Result<Self> {
         let columns = wanted.iter().map(|&column| Ok((column, column_decoder(fields[column].data_type())?)));
         let cell_count = wanted.iter().max().map_or(0, |last| last + 1);
-        Ok(Self { columns: columns.collect::<Result<_>>()?, cell_count })
+        Ok(Self { layout, columns: columns.collect::<Result<_>>()?, cell_count })
     }
 
     pub fn extend<'a>(&mut self, mut rows: impl Iterator<Item = &'a [u8]>) -> Result<()> {
         let mut cells = Vec::with_capacity(rows.size_hint().1.unwrap_or(0) * self.cell_count);
-        rows.try_for_each(|row| split_row(row, self.cell_count, &mut cells))?;
+        rows.try_for_each(|row| self.layout.split(row, self.cell_count, &mut cells))?;
         for (column, decoder) in &mut self.columns {
             decoder.extend(cells.get(*column..).unwrap_or_default(), self.cell_count).ok_or_else(damaged_row)?;
         }
@@ -112,7 +116,7 @@ fn column_decoder(data_type: &DataType) -> Result<Box<dyn ColumnDecoder>> {
         };
     }
     Ok(match data_type {
-        DataType::Boolean => decoder(BooleanBuilder::new(), |builder, cell| {
+        DataType::Boolean => decoder(BooleanBuilder::with_capacity(0), |builder, cell| {
             read_cell(cell, |bytes| matches!(bytes, [] | [1]).then_some(bytes == [1])).map(|v| builder.append_option(v))
         }),
         DataType::Decimal32(..) => integers_of!(Decimal32Type),
@@ -123,17 +127,17 @@ fn column_decoder(data_type: &DataType) -> Result<Box<dyn ColumnDecoder>> {
         DataType::Float64 => primitives::<Float64Type>(data_type, |b| b.try_into().ok().map(f64::from_le_bytes)),
         DataType::Utf8 => texts(StringBuilder::new()),
         DataType::LargeUtf8 => texts(LargeStringBuilder::new()),
-        DataType::Utf8View => texts(StringViewBuilder::new().with_fixed_block_size(BLOCK_BYTES)),
+        DataType::Utf8View => texts(StringViewBuilder::with_capacity(0).with_fixed_block_size(BLOCK_BYTES)),
         DataType::Binary => binaries(BinaryBuilder::new()),
         DataType::LargeBinary => binaries(LargeBinaryBuilder::new()),
         DataType::BinaryView => binaries(BinaryViewBuilder::new().with_fixed_block_size(BLOCK_BYTES)),
-        DataType::FixedSizeBinary(bytes) => {
-            decoder(FixedSizeBinaryBuilder::with_capacity(0, *bytes), |builder, cell| {
-                let Some(bytes) = cell else {
+        DataType::FixedSizeBinary(width) => {
+            decoder(FixedSizeBinaryBuilder::with_capacity(0, *width), |builder, cell| match cell {
+                Some(bytes) => builder.append_value(bytes).ok(),
+                None => {
                     builder.append_null();
-                    return Some(());
-                };
-                builder.append_value(bytes).ok()
+                    Some(())
+                }
             })
         }
         DataType::Duration(TimeUnit::Second) => integers_of!(DurationSecondType),

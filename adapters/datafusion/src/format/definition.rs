@@ -1,29 +1,46 @@
-//! A table's columns and indexes. This is a stored format: JSON in the table's metadata.
+//! A table's columns, indexes and constraints. This is a stored format. Expressions are kept as SQL.
 //!
 //! ```json
-//! {"overspill_sql":{"version":1,
-//!   "columns":[{"name":"id","type":"Int64","nullable":false},{"name":"n","type":"Int32","nullable":true,"default":"0"}],
-//!   "indexes":[{"name":"t_pkey","columns":[0],"role":"row_id"},{"name":"by_n","columns":[1],"role":"index"}]}}
+//! {"columns":[{"name":"id","type":"Int64","nullable":false},{"name":"n","type":"Int32","nullable":true,"default":"0"}],
+//!  "indexes":[{"name":"t_pkey","columns":[0],"role":"row_id"},{"name":"by_n","columns":[1],"role":"index"}],
+//!  "checks":[{"name":"t_n_check","condition":"n >= 0"}]}
 //! ```
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use datafusion::arrow::datatypes::{DataType, Field, Fields, TimeUnit};
-use datafusion::error::{DataFusionError, Result};
-use overspill::ErrorKind;
+use overspill::{Index, Uniqueness};
 use serde::{Deserialize, Serialize};
 
-use crate::error::refusal;
+use super::metadata::{is_default, type_name};
 use crate::values::{Modifier, SqlType, UUID};
 
-const VERSION: u64 = 1;
-const PREFIX: &[u8] = br#"{"overspill_sql":"#;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Definition {
-    version: u64,
     pub columns: Vec<Column>,
     pub indexes: Vec<IndexDefinition>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checks: Vec<Check>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub foreign_keys: Vec<ForeignKey>,
+    /// The tables whose foreign keys name this one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub children: BTreeSet<String>,
+    /// The places in a row that dropped columns had.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dropped_cells: BTreeSet<usize>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_commit: OnCommit,
+}
+
+/// What becomes of a temporary table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum OnCommit {
+    #[default]
+    PreserveRows,
+    DeleteRows,
+    Drop,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,26 +48,67 @@ pub(crate) struct Column {
     pub name: String,
     #[serde(rename = "type", with = "type_name")]
     pub data_type: DataType,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub modifier: Option<Modifier>,
     pub nullable: bool,
-    /// An expression in SQL.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// That of an identity is a call of `nextval`.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub default: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub identity: Option<Identity>,
+    /// What a stored generated column is computed from.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub generated: Option<String>,
+    /// Set if rows may be older than the column, and so end before it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fill: Option<Fill>,
 }
 
-impl Column {
-    pub fn sql_type(&self) -> SqlType {
-        SqlType { data_type: self.data_type.clone(), modifier: self.modifier }
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Identity {
+    Always,
+    ByDefault,
 }
 
-/// Overspill knows the index by the same name, and whether it is unique.
+/// The cell that a column has in the rows from before it was added.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Fill {
+    Null,
+    Cell(Vec<u8>),
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct IndexDefinition {
     pub name: String,
-    pub columns: Vec<usize>,
+    #[serde(rename = "columns")]
+    pub parts: Vec<KeyPart>,
     pub role: IndexRole,
+    /// Only the rows that meet it have a key.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub predicate: Option<String>,
+    /// Overspill keeps this and the next, under the same name.
+    #[serde(skip, default = "unique")]
+    pub uniqueness: Uniqueness,
+    /// `None` for row IDs, and until it is built.
+    #[serde(skip)]
+    pub handle: Option<Index>,
+}
+
+fn unique() -> Uniqueness {
+    Uniqueness::Unique
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum KeyPart {
+    Column(usize),
+    Expression {
+        sql: String,
+        #[serde(rename = "type", with = "type_name")]
+        data_type: DataType,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,18 +118,72 @@ pub(crate) enum IndexRole {
     RowId,
     PrimaryKey,
     UniqueConstraint,
-    /// From `CREATE INDEX`, and so the only kind that can be dropped.
+    /// From `CREATE INDEX`.
     Index,
+    /// Finds a parent's children, where no declared index does.
+    Children,
+    /// Repeats the row IDs of a parent. A child depends on this entry, and so not on the rest of its parent's row.
+    Parents,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Metadata<T> {
-    overspill_sql: T,
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Check {
+    pub name: String,
+    pub condition: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub validity: Validity,
 }
 
-/// Tells this adapter's tables from another program's.
-pub(crate) fn is_definition(metadata: &[u8]) -> bool {
-    metadata.starts_with(PREFIX)
+/// Whether the rows from before a constraint are known to keep it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Validity {
+    #[default]
+    Valid,
+    NotValid,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ForeignKey {
+    pub name: String,
+    pub columns: Vec<String>,
+    pub parent: String,
+    pub parent_columns: Vec<String>,
+    pub on_delete: Reaction,
+    pub on_update: Reaction,
+    pub matching: Matching,
+    pub timing: Timing,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub validity: Validity,
+}
+
+/// What becomes of the children of a key that goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reaction {
+    NoAction,
+    Restrict,
+    Cascade,
+    SetNull,
+    SetDefault,
+}
+
+/// What a key means that is NULL in part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Matching {
+    /// It needs no parent.
+    Simple,
+    /// It is refused.
+    Full,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Timing {
+    NotDeferrable,
+    Immediate,
+    Deferred,
 }
 
 /// The type under which values of `data_type` can be stored.
@@ -90,62 +202,100 @@ pub(crate) fn storable_type(data_type: &DataType) -> Option<DataType> {
     }
 }
 
+impl Column {
+    pub fn new(name: String, SqlType { data_type, modifier }: SqlType) -> Self {
+        Self { name, data_type, modifier, nullable: true, default: None, identity: None, generated: None, fill: None }
+    }
+
+    pub fn sql_type(&self) -> SqlType {
+        SqlType { data_type: self.data_type.clone(), modifier: self.modifier }
+    }
+}
+
+impl IndexRole {
+    pub fn is_primary(self) -> bool {
+        matches!(self, Self::RowId | Self::PrimaryKey)
+    }
+
+    pub fn is_constraint(self) -> bool {
+        self.is_primary() || self == Self::UniqueConstraint
+    }
+
+    /// Whether a statement asked for it. The others come and go with foreign keys.
+    pub fn is_declared(self) -> bool {
+        !matches!(self, Self::Children | Self::Parents)
+    }
+}
+
+impl IndexDefinition {
+    /// Its columns, if it has every row and no expression.
+    pub fn plain_columns(&self) -> Option<Vec<usize>> {
+        let columns =
+            self.parts.iter().map(|part| if let KeyPart::Column(column) = part { Some(*column) } else { None });
+        columns.collect::<Option<_>>().filter(|_| self.predicate.is_none())
+    }
+
+    pub fn is_unique(&self) -> bool {
+        self.uniqueness != Uniqueness::Plain
+    }
+
+    /// Whether it has every row, and starts with `columns` in any order.
+    pub fn starts_with(&self, columns: &[usize]) -> bool {
+        let leading = self.parts.get(..columns.len()).filter(|_| self.predicate.is_none());
+        leading.is_some_and(|leading| columns.iter().all(|&column| leading.contains(&KeyPart::Column(column))))
+    }
+
+    /// Whether it makes `columns` a key that a foreign key can name.
+    pub fn is_key_of(&self, columns: &[usize]) -> bool {
+        self.is_unique() && self.parts.len() == columns.len() && self.starts_with(columns)
+    }
+}
+
 impl Definition {
-    pub fn new(columns: Vec<Column>, indexes: Vec<IndexDefinition>) -> Self {
-        Self { version: VERSION, columns, indexes }
-    }
-
-    pub fn from_metadata(table: &str, metadata: &[u8]) -> Result<Self> {
-        let unsupported = |why| Err(refusal(ErrorKind::UnsupportedFormat, format!("the table {table:?} {why}")));
-        let damaged = |why| refusal(ErrorKind::Corrupt, format!("the definition of {table:?} is damaged: {why}"));
-        if !is_definition(metadata) {
-            return unsupported("belongs to another program".to_owned());
-        }
-        let stored: Metadata<serde_json::Value> =
-            serde_json::from_slice(metadata).map_err(|error| damaged(error.to_string()))?;
-        if let Some(version) = stored.overspill_sql["version"].as_u64().filter(|version| *version != VERSION) {
-            return unsupported(format!("is stored in version {version}, and this release reads {VERSION}"));
-        }
-        let definition = Self::deserialize(stored.overspill_sql).map_err(|error| damaged(error.to_string()))?;
-        if definition.is_sound() { Ok(definition) } else { Err(damaged("its parts disagree".to_owned())) }
-    }
-
-    fn is_sound(&self) -> bool {
-        let is_storable = |column: &Column| storable_type(&column.data_type).as_ref() == Some(&column.data_type);
-        let is_sound = |index: &IndexDefinition| {
-            let columns: Option<Vec<_>> = index.columns.iter().map(|&column| self.columns.get(column)).collect();
-            match (index.role, columns.as_deref()) {
-                (_, None | Some([])) => false,
-                (IndexRole::RowId, Some([column])) => column.data_type.is_integer() && !column.nullable,
-                (role, _) => role != IndexRole::RowId,
-            }
+    pub(super) fn is_sound(&self) -> bool {
+        let is_storable = |data_type: &DataType| storable_type(data_type).as_ref() == Some(data_type);
+        let is_sound_part = |part: &KeyPart| match part {
+            KeyPart::Column(column) => *column < self.columns.len(),
+            KeyPart::Expression { sql: _, data_type } => is_storable(data_type),
         };
+        let is_sound = |index: &IndexDefinition| match (index.role, &index.parts[..]) {
+            (_, parts) if parts.is_empty() || !parts.iter().all(is_sound_part) => false,
+            (IndexRole::RowId, &[KeyPart::Column(at)]) => {
+                self.columns[at].data_type.is_integer() && !self.columns[at].nullable
+            }
+            (role, _) => role != IndexRole::RowId,
+        };
+        let is_paired = |key: &ForeignKey| !key.columns.is_empty() && key.columns.len() == key.parent_columns.len();
         let names: HashSet<_> = self.columns.iter().map(|column| &column.name).collect();
         (names.len() == self.columns.len() && !names.is_empty())
-            && self.columns.iter().all(is_storable)
+            && self.columns.iter().all(|column| is_storable(&column.data_type))
             && self.indexes.iter().all(is_sound)
-    }
-
-    pub fn to_metadata(&self) -> Result<Vec<u8>> {
-        serde_json::to_vec(&Metadata { overspill_sql: self }).map_err(|error| DataFusionError::External(error.into()))
+            && self.foreign_keys.iter().all(is_paired)
+            && self.dropped_cells.last().is_none_or(|&last| last < self.columns.len() + self.dropped_cells.len())
     }
 
     pub fn fields(&self) -> Fields {
         self.columns.iter().map(|column| Field::new(&column.name, column.data_type.clone(), column.nullable)).collect()
     }
-}
 
-/// Types go by Arrow's names for them, which `arrow_cast` takes too.
-mod type_name {
-    use datafusion::arrow::datatypes::DataType;
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(data_type: &DataType, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(data_type)
+    pub fn position(&self, column: &str) -> Option<usize> {
+        self.columns.iter().position(|known| known.name == column)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<DataType, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(Error::custom)
+    pub fn positions(&self, columns: &[String]) -> Option<Vec<usize>> {
+        columns.iter().map(|column| self.position(column)).collect()
+    }
+
+    /// The place in a row of each column's cell.
+    pub fn cell_places(&self) -> impl Iterator<Item = usize> {
+        (0..).filter(|place| !self.dropped_cells.contains(place)).take(self.columns.len())
+    }
+
+    /// The SQL of a part of a key, where a column goes by its bare name.
+    pub fn part_name<'a>(&'a self, part: &'a KeyPart) -> &'a str {
+        match part {
+            KeyPart::Column(column) => &self.columns[*column].name,
+            KeyPart::Expression { sql, data_type: _ } => sql,
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The stored formats: a table's definition, its rows and its index keys. Nothing here does I/O.
+//! The stored formats: the definitions of tables, views and sequences, rows, and index keys. Nothing here does I/O.
 //!
 //! A row is a version and one *cell* for each column. A cell has its own length, so a scan passes over the columns
 //! that it does not want without knowing their types. Index keys are made from cells, and sort as the values do.
@@ -14,9 +14,20 @@ mod decode;
 mod definition;
 mod encode;
 mod key;
+mod layout;
+mod metadata;
+mod sequence;
+mod view;
 
-pub(crate) use cell::{damaged_row, integer, split_row};
+pub(crate) use cell::{Cell, damaged_row, integer, split_row, write_row};
 pub(crate) use decode::{BLOCK_BYTES, RowDecoder};
-pub(crate) use definition::{Column, Definition, IndexDefinition, IndexRole, is_definition, storable_type};
+pub(crate) use definition::{
+    Check, Column, Definition, Fill, ForeignKey, Identity, IndexDefinition, IndexRole, KeyPart, Matching, OnCommit,
+    Reaction, Timing, Validity, storable_type,
+};
 pub(crate) use encode::{EncodedRows, encode_rows};
 pub(crate) use key::{KeyKind, append_cell_key};
+pub(crate) use layout::Layout;
+pub(crate) use metadata::{Relation, is_definition};
+pub(crate) use sequence::{CounterId, Owner, Position, Sequence};
+pub(crate) use view::{Binding, ViewDefinition, ViewSource};

@@ -93,6 +93,10 @@ impl Choice {
         };
         let (mut narrowed, whole): (Vec<_>, Vec<_>) =
             source.indexes().iter().map(access_by).partition(|access| access.ranges.narrowed_columns > 0);
+        for computed in source.computed_indexes() {
+            let ranges = computed.ranges(source, &selection.filters);
+            narrowed.extend(ranges.map(|ranges| Access { index: Some(computed.shape.clone()), ranges, rows: 0 }));
+        }
         // A serializable transaction conflicts over all that it counts, so nothing is counted that need not be.
         let is_lookup = |access: &Access| {
             let (is_unique, ranges) = (access.index.as_ref().is_some_and(|index| index.is_unique), &access.ranges);
@@ -114,11 +118,14 @@ impl Choice {
         let mut passing_rows = total;
         if total > FEW_ROWS && !selection.filters.is_empty() {
             let sample = Sample::take(source, selection)?;
-            for access in &mut narrowed {
-                access.rows = sample.scaled(sample.rows_in(source, access), total).max(access.rows);
-            }
             // A filter that fails on a sampled row may never meet it in the query.
             let passing = selection.apply(sample.columns.clone(), sample.rows).map_or(sample.rows, |b| b.num_rows());
+            for access in &mut narrowed {
+                // The sample has no values of expressions, so the rows that pass stand in for those in their ranges.
+                let is_plain = access.index.as_ref().is_some_and(|index| source.indexes().contains(index));
+                let rows = if is_plain { sample.rows_in(source, access) } else { passing };
+                access.rows = sample.scaled(rows, total).max(access.rows);
+            }
             passing_rows = sample.scaled(passing, total);
         }
         let every_row = Access { index: None, ranges: Ranges::all(), rows: total };

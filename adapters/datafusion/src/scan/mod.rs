@@ -13,12 +13,14 @@
 
 mod access;
 mod batches;
+mod computed;
 mod exec;
 mod filter;
 mod order;
 mod ranges;
 mod source;
 
+pub(crate) use computed::ComputedIndex;
 pub(crate) use exec::ScanExec;
 pub(crate) use filter::is_applied_by_scans;
 pub(crate) use ranges::ABOVE_ROW_IDS;

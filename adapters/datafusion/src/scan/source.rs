@@ -9,6 +9,8 @@ use datafusion::error::Result;
 use datafusion::scalar::ScalarValue;
 use overspill::{CancelToken, Index, Scan};
 
+use super::computed::ComputedIndex;
+
 /// A way through the rows, which decides what the keys in a [`Scan`] are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Path {
@@ -37,6 +39,11 @@ pub(crate) trait Source: Debug + Send + Sync {
     fn schema(&self) -> &SchemaRef;
 
     fn indexes(&self) -> &[IndexShape];
+
+    /// The partial indexes, and those on expressions.
+    fn computed_indexes(&self) -> &[ComputedIndex] {
+        &[]
+    }
 
     /// The part of a key on `path` that stands for `value`, which has the column's type. NULL is the highest.
     ///

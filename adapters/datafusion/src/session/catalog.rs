@@ -8,8 +8,10 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::TableType;
 
+use super::relations::Stored;
 use super::tables::{TARGET, Tables};
 use crate::blocking;
+use crate::table::Store;
 
 pub(crate) fn overlay(state: &mut SessionState, tables: Arc<Tables>) {
     let options = &state.config_options().catalog;
@@ -75,18 +77,24 @@ impl SchemaProvider for Overlay<dyn SchemaProvider> {
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
         if let Some(target) = self.tables.target().filter(|_| name == TARGET) {
-            return Ok(Some(target.clone()));
+            return Ok(Some(target));
         }
         self.fail_if_unreadable(name).await?;
-        match self.tables.source(name).await? {
-            Some(source) => Ok(Some(self.tables.provider(source))),
+        match self.tables.open(name).await? {
+            Some(provider) => Ok(Some(provider)),
             None => self.base.table(name).await,
         }
     }
 
     async fn table_type(&self, name: &str) -> Result<Option<TableType>> {
         self.fail_if_unreadable(name).await?;
-        if self.base.table_exist(name) { self.base.table_type(name).await } else { Ok(Some(TableType::Base)) }
+        let (tables, owned_name) = (self.tables.clone(), name.to_owned());
+        match blocking::spawn(move || tables.find(&owned_name)).await? {
+            Some(Stored::View(..)) => Ok(Some(TableType::View)),
+            Some(stored) if stored.store() == Store::Temporary => Ok(Some(TableType::Temporary)),
+            Some(_) => Ok(Some(TableType::Base)),
+            None => self.base.table_type(name).await,
+        }
     }
 
     fn table_exist(&self, name: &str) -> bool {

@@ -6,14 +6,22 @@
 //! the next statement take its turn. Without `BEGIN`, the turn has a transaction of its own, and finishing commits it.
 
 mod catalog;
+mod counters;
+mod deferred;
 mod provider;
+mod relations;
 mod run;
+mod sequences;
 mod tables;
 mod transaction;
 mod turn;
 
 pub(crate) use catalog::overlay;
+
+pub(crate) use counters::Counters;
+pub(crate) use relations::{ParsedRelations, Premises, Relations, Snapshots, Stored};
 pub(crate) use run::run;
-pub(crate) use tables::{Stored, TARGET, Tables};
-pub(crate) use transaction::{Access, OpenTransaction, TransactionSlot, commit};
-pub(crate) use turn::Turn;
+pub(crate) use sequences::{SequenceUse, name_in_text, register_sequence_functions};
+pub(crate) use tables::{StoredSql, TARGET, Tables};
+pub(crate) use transaction::{Access, Line, TransactionSlot, Work};
+pub(crate) use turn::{Hold, Turn};

@@ -1,57 +1,59 @@
 //! One statement's hold on a transaction.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
-use overspill::{CancelToken, Database, ErrorKind, Savepoint, Transaction, TransactionSnapshot};
+use overspill::{CancelToken, Database, ErrorKind, Isolation};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
-use super::transaction::{Access, OpenTransaction, TransactionSlot, commit};
+use super::relations::Snapshots;
+use super::transaction::{Access, Line, Mark, TransactionSlot, Work};
 use crate::blocking::{self, CancelOnDrop};
-use crate::error::{OrSqlError, refusal};
+use crate::error::refusal;
+use crate::table::Store;
 
-/// Undoes its writes unless it is finished.
+/// A [`Hold`], for a statement that has several steps. It undoes its writes unless it is finished.
 pub(crate) struct Turn {
     /// Shared with the blocking call that is under way, so the last of the two to let go does the undoing.
-    held: Arc<Mutex<Held>>,
+    held: Arc<Mutex<Hold>>,
+    pub began: SystemTime,
+    pub access: Access,
     _cancel: CancelOnDrop,
 }
 
-struct Held {
-    slot: OwnedMutexGuard<Option<OpenTransaction>>,
-    /// Outside `BEGIN`, the statement's own.
-    own: Option<Transaction>,
-    /// Inside `BEGIN`, where the statement's writes start.
-    start: Option<Savepoint>,
-}
-
 impl Turn {
-    pub async fn take(slot: &TransactionSlot, database: &Database) -> Result<(Self, TransactionSnapshot)> {
-        let (slot, database, cancel) = (slot.clone().lock_owned().await, database.clone(), CancelOnDrop::default());
+    pub async fn take(slot: &TransactionSlot, database: &Database) -> Result<(Self, Snapshots)> {
+        let (line, database, cancel) = (slot.clone().lock_owned().await, database.clone(), CancelOnDrop::default());
         let token = cancel.token();
         let taken = blocking::spawn(move || {
-            let mut held = Held { slot, own: None, start: None };
-            let transaction = match &mut *held.slot {
-                Some(open) => &mut open.transaction,
-                None => held.own.insert(database.begin().or_sql_error()?),
-            };
-            transaction.set_cancel_token(token);
-            let snapshot = transaction.snapshot().or_sql_error()?;
-            Ok((held, snapshot))
+            let mut held = Hold::take(line, database, token)?;
+            held.line.change_epoch();
+            held.line.snapshots().map(|snapshots| (held, snapshots))
         });
-        let (held, snapshot) = taken.await?;
-        Ok((Self { held: Arc::new(Mutex::new(held)), _cancel: cancel }, snapshot))
+        let (held, snapshots) = taken.await?;
+        let (began, access) = (held.began, held.access);
+        Ok((Self { held: Arc::new(Mutex::new(held)), began, access, _cancel: cancel }, snapshots))
     }
 
     /// Starts `work` now, on a blocking thread.
-    pub fn write<T: Send + 'static, F: FnOnce(&mut Transaction) -> Result<T> + Send + 'static>(
+    pub fn write<T: Send + 'static, F: FnOnce(&mut Work<'_>) -> Result<T> + Send + 'static>(
         &self,
+        store: Store,
         work: F,
     ) -> impl Future<Output = Result<T>> + use<T, F> {
         let held = self.held.clone();
-        blocking::spawn(move || work(held.lock().writable()?))
+        blocking::spawn(move || work(&mut held.lock().work(store)?))
+    }
+
+    /// For what is no write of rows, on a blocking thread.
+    pub async fn with_line<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Line) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let held = self.held.clone();
+        blocking::spawn(move || work(&mut held.lock().line)).await
     }
 
     /// Keeps the writes if `outcome` is a success, and undoes them if not.
@@ -70,48 +72,85 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        if let Some(transaction) = self.held.try_lock().and_then(|mut held| held.own.take()) {
-            blocking::drop_aside(transaction);
+        if self.held.try_lock().is_some_and(|held| held.scope == Scope::Own) {
+            blocking::drop_aside(self.held.clone());
         }
     }
 }
 
-impl Held {
-    fn writable(&mut self) -> Result<&mut Transaction> {
-        let Some(open) = &mut *self.slot else {
-            return self.own.as_mut().ok_or_else(|| internal_datafusion_err!("the statement has ended"));
-        };
-        if open.access == Access::ReadOnly {
-            return Err(refusal(ErrorKind::ReadOnly, "this transaction began as READ ONLY"));
+/// Its calls block. Dropping it undoes what it has not kept.
+pub(crate) struct Hold {
+    pub line: OwnedMutexGuard<Line>,
+    pub began: SystemTime,
+    pub access: Access,
+    database: Database,
+    cancel: CancelToken,
+    scope: Scope,
+    /// Inside `BEGIN`, where the statement's writes start.
+    start: Option<Mark>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Scope {
+    /// The statement has a transaction of its own.
+    Own,
+    InsideBegin,
+    Ended,
+}
+
+impl Hold {
+    pub fn take(mut line: OwnedMutexGuard<Line>, database: Database, cancel: CancelToken) -> Result<Self> {
+        let scope = if line.is_open() { Scope::InsideBegin } else { Scope::Own };
+        if scope == Scope::Own {
+            line.begin(&database, Isolation::Snapshot, Access::ReadWrite)?;
         }
-        if self.start.is_none() {
-            self.start = Some(open.transaction.savepoint().or_sql_error()?);
-        }
-        Ok(&mut open.transaction)
+        let (began, access) = line.start_statement(cancel.clone())?;
+        Ok(Self { line, began, access, database, cancel, scope, start: None })
     }
 
-    fn keep(&mut self) -> Result<()> {
-        if let (Some(open), Some(start)) = (&mut *self.slot, self.start) {
-            open.transaction.release(start).or_sql_error()?;
-            self.start = None;
+    pub fn work(&mut self, store: Store) -> Result<Work<'_>> {
+        self.refuse_if_dropped()?;
+        if self.scope == Scope::InsideBegin && self.start.is_none() {
+            self.start = Some(self.line.mark()?);
         }
-        self.own.take().map_or(Ok(()), commit)
+        self.line.work(store, self.database.budget())
+    }
+
+    fn refuse_if_dropped(&self) -> Result<()> {
+        match self.scope == Scope::Ended || self.cancel.is_cancelled() {
+            true => Err(refusal(ErrorKind::Cancelled, "the statement was dropped")),
+            false => Ok(()),
+        }
+    }
+
+    pub fn keep(&mut self) -> Result<()> {
+        self.refuse_if_dropped()?;
+        if self.scope == Scope::Own {
+            self.scope = Scope::Ended;
+            return self.line.commit();
+        }
+        self.start.map_or(Ok(()), |start| self.line.release_mark(start)).map(|()| self.start = None)
     }
 
     fn undo(&mut self) {
-        self.own = None;
-        let Some(OpenTransaction { transaction, .. }) = &mut *self.slot else { return };
-        transaction.set_cancel_token(CancelToken::new());
-        if let Some(start) = self.start.take()
-            && transaction.rollback_to(start).and_then(|()| transaction.release(start)).is_err()
-        {
-            // Half a statement must never commit.
-            *self.slot = None;
+        let line = &mut *self.line;
+        let is_undone = match std::mem::replace(&mut self.scope, Scope::Ended) {
+            Scope::Ended => true,
+            Scope::Own => false,
+            Scope::InsideBegin => {
+                line.set_cancel_token(CancelToken::new());
+                self.start
+                    .is_none_or(|start| line.rollback_to_mark(start).and_then(|()| line.release_mark(start)).is_ok())
+            }
+        };
+        if !is_undone {
+            // Half a statement must never commit. This fails only if no transaction is open.
+            let _ = line.rollback();
         }
     }
 }
 
-impl Drop for Held {
+impl Drop for Hold {
     fn drop(&mut self) {
         self.undo();
     }

@@ -1,19 +1,22 @@
-//! BEGIN, COMMIT, ROLLBACK and savepoints.
+//! BEGIN, COMMIT, ROLLBACK, savepoints and what SET says of a transaction.
 
-use datafusion::common::{exec_datafusion_err, exec_err};
+use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    Statement, TransactionAccessMode, TransactionIsolationLevel, TransactionMode, TransactionModifier,
+    ObjectName, Set, Statement, TransactionAccessMode, TransactionIsolationLevel, TransactionMode, TransactionModifier,
 };
-use overspill::{CancelToken, Database, Isolation, TransactionOptions};
+use overspill::{CancelToken, Database, Isolation};
 
-use super::context::Host;
+use super::context::{Context, Host};
+use super::output::Output;
 use crate::blocking::{self, CancelOnDrop};
-use crate::error::{OrSqlError, refuse_clauses};
-use crate::session::{Access, OpenTransaction, commit};
+use crate::error::refuse_clauses;
+use crate::format::Timing;
+use crate::session::{Access, Line, Stored, Turn};
 
 pub(super) enum Control {
-    Begin(Isolation, Access),
+    Begin(Option<Isolation>, Option<Access>),
+    SetTransaction(Option<Isolation>, Option<Access>),
     Commit,
     Rollback,
     Savepoint(String),
@@ -21,26 +24,54 @@ pub(super) enum Control {
     Release(String),
 }
 
+/// The last of each kind counts. A level below SERIALIZABLE gets snapshot isolation, which is at least as strict.
+fn modes_of(modes: &[TransactionMode]) -> (Option<Isolation>, Option<Access>) {
+    use TransactionIsolationLevel::{ReadCommitted, ReadUncommitted, RepeatableRead, Serializable, Snapshot};
+    let (mut isolation, mut access) = (None, None);
+    for mode in modes {
+        match mode {
+            TransactionMode::IsolationLevel(Serializable) => isolation = Some(Isolation::Serializable),
+            TransactionMode::IsolationLevel(ReadUncommitted | ReadCommitted | RepeatableRead | Snapshot) => {
+                isolation = Some(Isolation::Snapshot);
+            }
+            TransactionMode::AccessMode(TransactionAccessMode::ReadOnly) => access = Some(Access::ReadOnly),
+            TransactionMode::AccessMode(TransactionAccessMode::ReadWrite) => access = Some(Access::ReadWrite),
+        }
+    }
+    (isolation, access)
+}
+
 impl Control {
     /// `None` for any other kind of statement.
     pub fn of(host: &Host, statement: &Statement) -> Result<Option<Self>> {
         Ok(Some(match statement {
-            Statement::StartTransaction { modes, modifier, statements, exception, .. } => {
+            Statement::StartTransaction {
+                modes,
+                begin: _,
+                transaction: _,
+                modifier,
+                statements,
+                exception,
+                has_end_keyword,
+            } => {
                 let locks = !matches!(modifier, None | Some(TransactionModifier::Deferred));
-                let is_block = !statements.is_empty() || exception.is_some();
+                let is_block = !statements.is_empty() || exception.is_some() || *has_end_keyword;
                 refuse_clauses(
                     "BEGIN",
                     &[("a lock mode, since transactions take no locks", locks), ("a body", is_block)],
                 )?;
-                let has = |mode| modes.contains(&mode);
-                let is_serializable = has(TransactionMode::IsolationLevel(TransactionIsolationLevel::Serializable));
-                let is_read_only = has(TransactionMode::AccessMode(TransactionAccessMode::ReadOnly));
-                Self::Begin(
-                    if is_serializable { Isolation::Serializable } else { Isolation::Snapshot },
-                    if is_read_only { Access::ReadOnly } else { Access::ReadWrite },
-                )
+                let (isolation, access) = modes_of(modes);
+                Self::Begin(isolation, access)
             }
-            Statement::Commit { chain, modifier, .. } => {
+            Statement::Set(Set::SetTransaction { modes, snapshot, session }) => {
+                refuse_clauses(
+                    "SET TRANSACTION",
+                    &[("SNAPSHOT", snapshot.is_some()), ("SESSION CHARACTERISTICS", *session)],
+                )?;
+                let (isolation, access) = modes_of(modes);
+                Self::SetTransaction(isolation, access)
+            }
+            Statement::Commit { chain, end: _, modifier } => {
                 refuse_clauses("COMMIT", &[("AND CHAIN", *chain), ("a modifier", modifier.is_some())])?;
                 Self::Commit
             }
@@ -55,29 +86,54 @@ impl Control {
     }
 
     pub async fn run(self, host: &Host) -> Result<()> {
-        let (mut slot, cancel) = (host.slot.clone().lock_owned().await, CancelOnDrop::default());
+        let (mut line, cancel) = (host.slot.clone().lock_owned().await, CancelOnDrop::default());
         let (database, token) = (host.database.clone(), cancel.token());
-        blocking::spawn(move || self.apply(&mut slot, &database, token)).await
+        let is_brief = matches!(self, Self::Begin(..) | Self::Savepoint(_) | Self::Release(_));
+        let work = move || self.apply(&mut line, &database, token);
+        if is_brief { blocking::briefly(work).await } else { blocking::spawn(work).await }
     }
 
-    fn apply(self, slot: &mut Option<OpenTransaction>, database: &Database, cancel: CancelToken) -> Result<()> {
-        let none_open = || exec_datafusion_err!("no transaction is open; start one with BEGIN");
+    fn apply(self, line: &mut Line, database: &Database, cancel: CancelToken) -> Result<()> {
         match self {
-            Self::Begin(..) if slot.is_some() => exec_err!("a transaction is already open; nest with SAVEPOINT"),
             Self::Begin(isolation, access) => {
-                let transaction = database.begin_with(TransactionOptions::new().isolation(isolation)).or_sql_error()?;
-                *slot = Some(OpenTransaction::new(transaction, access));
-                Ok(())
+                line.begin(database, isolation.unwrap_or(Isolation::Snapshot), access.unwrap_or(Access::ReadWrite))
             }
-            Self::Commit => {
-                let mut transaction = slot.take().ok_or_else(none_open)?.transaction;
-                transaction.set_cancel_token(cancel);
-                commit(transaction)
+            Self::SetTransaction(isolation, access) => line.set_modes(database, isolation, access),
+            Self::Commit if line.is_open() => {
+                line.set_cancel_token(cancel);
+                line.commit()
             }
-            Self::Rollback => slot.take().map(drop).ok_or_else(none_open),
-            Self::Savepoint(name) => slot.as_mut().ok_or_else(none_open)?.savepoint(name),
-            Self::RollbackTo(name) => slot.as_mut().ok_or_else(none_open)?.rollback_to(&name),
-            Self::Release(name) => slot.as_mut().ok_or_else(none_open)?.release(&name),
+            Self::Commit | Self::Rollback => line.rollback(),
+            Self::Savepoint(name) => line.savepoint(name),
+            Self::RollbackTo(name) => line.rollback_to(&name),
+            Self::Release(name) => line.release(&name),
         }
     }
+}
+
+pub(super) async fn set_constraints(
+    context: &Context<'_>,
+    turn: &Turn,
+    names: &[ObjectName],
+    timing: Timing,
+) -> Result<Output> {
+    let names = names.iter().map(|name| context.object_name(name)).collect::<Result<Vec<_>>>()?;
+    let relations = if names.is_empty() { Vec::new() } else { context.read(|tables| tables.relations.all()).await? };
+    let tables =
+        relations.iter().filter_map(|(_, stored)| if let Stored::Table(table) = stored { Some(table) } else { None });
+    let keys =
+        tables.flat_map(|table| &table.definition.foreign_keys).filter(|key| key.timing != Timing::NotDeferrable);
+    if let Some(name) = names.iter().find(|name| !keys.clone().any(|key| key.name == **name)) {
+        return plan_err!("there is no DEFERRABLE foreign key {name:?}");
+    }
+    let set = move |line: &mut Line| {
+        line.set_constraints(|modes| {
+            if names.is_empty() {
+                modes.all = Some(timing);
+                modes.by_name.clear();
+            }
+            modes.by_name.extend(names.into_iter().map(|name| (name, timing)));
+        })
+    };
+    turn.with_line(set).await.map(|()| Output::Done)
 }

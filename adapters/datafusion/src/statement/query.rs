@@ -39,8 +39,7 @@ pub(super) async fn execute(context: &Context<'_>, statement: Statement) -> Resu
 /// Refuses what DataFusion plans but must not run.
 pub(super) fn refuse_statements_in(plan: &LogicalPlan) -> Result<()> {
     let found = plan.apply(|node| match node {
-        // A view or a prepared statement would read one snapshot for ever, and a table would be kept in memory.
-        LogicalPlan::Ddl(DdlStatement::CreateView(_)) => not_impl_err!("CREATE VIEW; use WITH"),
+        // A table would be kept in memory.
         LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(_)) => not_impl_err!("making a table here; use CREATE TABLE"),
         LogicalPlan::Ddl(statement) => not_impl_err!("{}", statement.name()),
         LogicalPlan::Statement(statement) => not_impl_err!("{}", statement.name()),

@@ -4,10 +4,14 @@
 //! primary key needs none: it is one integer, so it serves as the row's ID, and the rows themselves are in its order.
 //! With any other primary key, or none, rows get the next free ID, and the key is a unique index like the others.
 
+mod link;
 mod source;
+mod spool;
 mod stored;
-mod writer;
+mod violation;
 
+pub(crate) use link::{KeyLookup, Link};
 pub(crate) use source::{ROW_ID_COLUMN, TableSource, View};
-pub(crate) use stored::StoredTable;
-pub(crate) use writer::{Collision, TableWriter};
+pub(crate) use spool::Spool;
+pub(crate) use stored::{Store, StoredTable};
+pub use violation::{Constraint, Violation, violation};

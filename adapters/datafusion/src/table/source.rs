@@ -4,15 +4,15 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, UInt64Builder};
-use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::error::Result;
 use datafusion::scalar::ScalarValue;
 use overspill::{CancelToken, IndexedRowPage, Pages, Row, RowId, RowPage, Scan, TransactionSnapshot};
 
 use super::stored::StoredTable;
 use crate::error::OrSqlError;
-use crate::format::{RowDecoder, encode_rows, split_row};
-use crate::scan::{ABOVE_ROW_IDS, IndexShape, PageSize, Path, Reader, Source};
+use crate::format::{KeyKind, RowDecoder, append_cell_key, encode_rows, split_row};
+use crate::scan::{ABOVE_ROW_IDS, ComputedIndex, IndexShape, PageSize, Path, Reader, Source};
 
 pub(crate) const ROW_ID_COLUMN: &str = "overspill_row_id";
 
@@ -29,18 +29,21 @@ pub(crate) struct TableSource {
     table: Arc<StoredTable>,
     snapshot: TransactionSnapshot,
     schema: SchemaRef,
+    computed: Vec<ComputedIndex>,
 }
 
 impl TableSource {
-    pub fn new(table: Arc<StoredTable>, snapshot: TransactionSnapshot, view: View) -> Self {
-        let fields: Fields = match view {
-            View::Query => table.fields.clone(),
-            View::Change => {
-                let nullable = table.fields.iter().map(|field| Field::clone(field).with_nullable(true));
-                nullable.chain([Field::new(ROW_ID_COLUMN, DataType::UInt64, false)]).collect()
-            }
+    pub fn new(
+        table: Arc<StoredTable>,
+        snapshot: TransactionSnapshot,
+        view: View,
+        computed: Vec<ComputedIndex>,
+    ) -> Self {
+        let schema = match view {
+            View::Query => Arc::new(Schema::new(table.fields.clone())),
+            View::Change => table.change_schema.clone(),
         };
-        Self { table, snapshot, schema: Arc::new(Schema::new(fields)) }
+        Self { table, snapshot, schema, computed }
     }
 
     fn first_row_id(&self, scan: Scan) -> Result<Option<u64>> {
@@ -60,20 +63,24 @@ impl Source for TableSource {
     }
 
     fn indexes(&self) -> &[IndexShape] {
-        &self.table.indexes
+        &self.table.plain_indexes
+    }
+
+    fn computed_indexes(&self) -> &[ComputedIndex] {
+        &self.computed
     }
 
     fn key(&self, path: Path, column: usize, value: &ScalarValue) -> Option<Vec<u8>> {
         let values = value.to_array().ok()?;
         let (rows, mut cells, mut key) = (encode_rows(std::slice::from_ref(&values)).ok()?, Vec::new(), Vec::new());
-        split_row(rows.get(0), 1, &mut cells).ok()?;
+        split_row(rows.get(0), &mut cells).ok()?;
         match (path, cells[0]) {
             // DataFusion tells NaNs apart by their bits, and only one of them is ever stored.
             _ if matches!(value, ScalarValue::Float32(Some(x)) if x.is_nan()) => return None,
             _ if matches!(value, ScalarValue::Float64(Some(x)) if x.is_nan()) => return None,
             (Path::RowIds, None) => key.extend(ABOVE_ROW_IDS),
             (Path::RowIds, cell) => key.extend(self.table.row_id(column, cell).ok()?.as_ref()),
-            (Path::Index(_), cell) => self.table.append_key(column, cell, &mut key),
+            (Path::Index(_), cell) => append_cell_key(KeyKind::of(values.data_type()), cell, &mut key),
         }
         Some(key)
     }
@@ -101,7 +108,7 @@ impl Source for TableSource {
             table: self.table.handle,
             snapshot: self.snapshot.clone(),
             pages: None,
-            decoder: RowDecoder::new(&self.table.fields, stored_columns.unwrap_or(columns))?,
+            decoder: RowDecoder::new(self.table.layout.clone(), &self.table.fields, stored_columns.unwrap_or(columns))?,
             row_ids: stored_columns.map(|_| UInt64Builder::new()),
         }))
     }

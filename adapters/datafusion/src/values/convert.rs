@@ -33,6 +33,11 @@ pub(crate) fn assign(values: &ArrayRef, to: &SqlType, zone: &Zone) -> Result<Arr
     Conversion::Assignment.of_array(values, to, zone)
 }
 
+/// Whether any value of the type `from` can be assigned to `to`.
+pub(crate) fn check_assignable(from: &DataType, to: &SqlType) -> Result<()> {
+    Conversion::Assignment.check(from, to)
+}
+
 pub(crate) fn assign_scalar(value: &ScalarValue, to: &SqlType, zone: &Zone) -> Result<ScalarValue> {
     Conversion::Assignment.of_scalar(value, to, zone)
 }

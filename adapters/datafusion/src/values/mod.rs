@@ -22,7 +22,9 @@ mod zone;
 
 pub(crate) use arithmetic::{Operation, checked_float};
 pub(crate) use calendar::Part;
-pub(crate) use convert::{Conversion, as_text, assign, assign_scalar, comparand, is_lossless, parsed_beside};
+pub(crate) use convert::{
+    Conversion, as_text, assign, assign_scalar, check_assignable, comparand, is_lossless, parsed_beside,
+};
 pub(crate) use decimal::{Digits, NUMERIC, number};
 pub(crate) use types::{Class, INTERVAL, Modifier, SqlType, TEXT, TIMESTAMP, UUID, common_type, instant_type, widest};
 pub(crate) use value::{Value, map_rows};

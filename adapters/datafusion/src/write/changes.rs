@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Int64Array, RecordBatch};
+use datafusion::arrow::array::{BooleanArray, RecordBatch};
 use datafusion::arrow::compute::filter_record_batch;
-use datafusion::arrow::compute::kernels::cmp::eq;
-use datafusion::common::cast::as_uint64_array;
+use datafusion::common::cast::{as_int64_array, as_uint64_array};
 use datafusion::common::exec_err;
 use datafusion::error::Result;
-use overspill::{Budget, Records, RowId, Scan, Transaction};
+use overspill::{Records, RowId, Transaction};
 
-use super::rows::RowMaker;
-use super::sink::Sink;
+use super::links::Rules;
+use super::sink::{Apply, Tally};
+use super::table_writer::Writer;
+use super::target::RowMaker;
 use crate::error::OrSqlError;
-use crate::format::{EncodedRows, encode_rows};
-use crate::table::{StoredTable, TableWriter};
 
 /// A batch starts with the ID of the row to change, and the number of the action to take.
 const ROW_ID_POSITION: usize = 0;
@@ -36,85 +35,84 @@ pub(crate) enum Repeats {
     Refused,
 }
 
-pub(crate) struct Changes {
-    table: Arc<StoredTable>,
-    actions: Vec<Action>,
-    ledger: Ledger,
+#[derive(Debug)]
+pub(crate) struct ChangeRules {
+    pub actions: Vec<Action>,
+    pub repeats: Repeats,
 }
 
-/// What the statement has done so far.
-struct Ledger {
-    repeats: Repeats,
-    changed_rows: u64,
-    changed_ids: Records,
-    /// Rows whose key was taken when they came, by their number in the statement.
-    set_aside: Records,
+pub(crate) struct Changes {
+    rules: Arc<ChangeRules>,
+    changed_ids: Option<Records>,
 }
 
 impl Changes {
-    pub fn new(table: Arc<StoredTable>, actions: Vec<Action>, repeats: Repeats, budget: &Budget) -> Result<Self> {
-        let records = || Records::new(budget).or_sql_error();
-        let ledger = Ledger { repeats, changed_rows: 0, changed_ids: records()?, set_aside: records()? };
-        Ok(Self { table, actions, ledger })
+    pub fn new(rules: Arc<ChangeRules>) -> Self {
+        Self { rules, changed_ids: None }
     }
-}
 
-impl Ledger {
     /// Whether the row is still to be changed.
-    fn claim(&mut self, id: RowId, table: &StoredTable) -> Result<bool> {
-        if self.repeats == Repeats::Impossible {
-            return Ok(true);
+    fn claim(&mut self, id: RowId, rules: &Rules) -> Result<bool> {
+        let changed_ids = match &mut self.changed_ids {
+            _ if self.rules.repeats == Repeats::Impossible => return Ok(true),
+            Some(ids) => ids,
+            none => none.insert(Records::new(&rules.budget).or_sql_error()?),
+        };
+        if !changed_ids.get(id).or_sql_error()?.is_found() {
+            return changed_ids.put(id, []).or_sql_error().map(|()| true);
         }
-        if !self.changed_ids.get(id).or_sql_error()?.is_found() {
-            return self.changed_ids.put(id, []).or_sql_error().map(|()| true);
-        }
-        match self.repeats {
+        match self.rules.repeats {
             Repeats::Refused => {
-                exec_err!("MERGE would change a row of {:?} twice: two source rows match it", table.name)
+                exec_err!("MERGE would change a row of {:?} twice: two source rows match it", rules.target().table.name)
             }
             _ => Ok(false),
         }
     }
 }
 
-impl Sink for Changes {
-    fn write(&mut self, transaction: &mut Transaction, batch: &RecordBatch) -> Result<()> {
-        let (table, ledger) = (&*self.table, &mut self.ledger);
-        for (number, action) in (0..).zip(&self.actions) {
-            let is_chosen = eq(batch.column(ACTION_POSITION), &Int64Array::new_scalar(number))?;
-            let batch = filter_record_batch(batch, &is_chosen)?;
-            let rows = match action {
-                Action::Insert(maker) | Action::Update(maker) => encode_rows(&maker.columns(table, &batch)?)?,
-                Action::Delete => EncodedRows::default(),
-                Action::Nothing => continue,
-            };
-            let mut writer = TableWriter::new(table, transaction);
-            for (position, &id) in as_uint64_array(batch.column(ROW_ID_POSITION))?.values().iter().enumerate() {
-                let id = RowId::new(id);
-                let collision = match action {
-                    Action::Insert(_) => writer.take(rows.get(position))?.insert()?,
-                    _ if !ledger.claim(id, table)? => continue,
-                    Action::Update(_) => writer.take(rows.get(position))?.replace(id)?,
-                    _ => writer.delete(id).map(|()| None)?,
-                };
-                if collision.is_some() {
-                    ledger.set_aside.put(ledger.changed_rows.to_be_bytes(), rows.get(position)).or_sql_error()?;
+impl Apply for Changes {
+    fn apply(
+        &mut self,
+        writer: &mut Writer,
+        transaction: &mut Transaction,
+        batch: &RecordBatch,
+        tally: &mut Tally,
+    ) -> Result<()> {
+        let (rules, own_rules) = (writer.rules.clone(), self.rules.clone());
+        let (target, ids) = (rules.target(), as_uint64_array(batch.column(ROW_ID_POSITION))?.values());
+        let chosen_actions = as_int64_array(batch.column(ACTION_POSITION))?;
+        for (number, action) in (0..).zip(&own_rules.actions) {
+            let is_chosen = chosen_actions.iter().zip(ids).map(|(chosen, &id)| match action {
+                _ if chosen != Some(number) => Ok(false),
+                Action::Nothing => Ok(false),
+                Action::Insert(_) => Ok(true),
+                Action::Update(_) | Action::Delete => self.claim(RowId::new(id), &rules),
+            });
+            let is_chosen = BooleanArray::from(is_chosen.collect::<Result<Vec<_>>>()?);
+            let chosen = is_chosen.values().set_indices().map(|position| (position as u64, RowId::new(ids[position])));
+            match action {
+                _ if is_chosen.true_count() == 0 => {}
+                Action::Insert(maker) | Action::Update(maker) => {
+                    let rows = target.rows(&maker.columns(target, &filter_record_batch(batch, &is_chosen)?)?)?;
+                    let mut writer = writer.table(0, transaction);
+                    for (at, (position, id)) in chosen.enumerate() {
+                        writer.take(target, &rows, at)?;
+                        let collision =
+                            if let Action::Insert(_) = action { writer.insert()? } else { writer.replace(id)? };
+                        writer.set_aside(collision)?;
+                        tally.add(position, rows.get(at));
+                    }
                 }
-                ledger.changed_rows += 1;
+                Action::Delete | Action::Nothing => {
+                    let mut writer = writer.table(0, transaction);
+                    for (position, id) in chosen {
+                        let old = tally.keeps_rows().then(|| writer.stored(id)).transpose()?;
+                        writer.delete(id)?;
+                        tally.add(position, old.as_ref().map_or(&[], |row| row.data()));
+                    }
+                }
             }
         }
         Ok(())
-    }
-
-    fn finish(self: Box<Self>, transaction: &mut Transaction) -> Result<u64> {
-        for page in self.ledger.set_aside.scan(Scan::all()) {
-            let page = page.or_sql_error()?;
-            let mut writer = TableWriter::new(&self.table, transaction);
-            for row in page.iter().filter_map(|record| record.value()) {
-                let collision = writer.take(row)?.insert()?;
-                writer.refuse(collision)?;
-            }
-        }
-        Ok(self.ledger.changed_rows)
     }
 }

@@ -8,63 +8,65 @@ use datafusion::error::Result;
 use overspill::{RowId, Transaction};
 
 use super::revision::{Meeting, Revision};
-use super::rows::RowMaker;
-use super::sink::Sink;
-use crate::format::encode_rows;
-use crate::scan::IndexShape;
-use crate::table::{Collision, StoredTable, TableWriter};
+use super::sink::{Apply, Tally};
+use super::table_writer::{Collision, TableWriter, Writer};
+use super::target::RowMaker;
+use crate::table::StoredTable;
 
 #[derive(Debug, Default)]
 pub(crate) struct OnConflict {
-    /// The unique indexes in which a taken key is no error.
-    pub indexes: Vec<IndexShape>,
+    /// The unique indexes in which a taken key is no error, by their positions among the table's.
+    pub indexes: Vec<usize>,
     /// `None` is DO NOTHING.
     pub revision: Option<Revision>,
 }
 
-pub(crate) struct Inserts {
-    table: Arc<StoredTable>,
-    maker: RowMaker,
-    on_conflict: OnConflict,
-    changed_rows: u64,
+#[derive(Debug)]
+pub(crate) struct InsertRules {
+    pub maker: RowMaker,
+    pub on_conflict: OnConflict,
 }
 
-impl Inserts {
-    pub fn new(table: Arc<StoredTable>, maker: RowMaker, on_conflict: OnConflict) -> Self {
-        Self { table, maker, on_conflict, changed_rows: 0 }
-    }
-}
+pub(crate) struct Inserts(pub Arc<InsertRules>);
 
 impl OnConflict {
     /// The row that the one in hand has met, unless the collision is an error.
-    fn holder(&self, writer: &TableWriter<'_, '_>, collision: Collision<'_>) -> Result<RowId> {
-        if self.indexes.iter().any(|index| index.path == collision.index.path) {
+    fn holder(&self, table: &StoredTable, writer: &TableWriter<'_, '_>, collision: Collision<'_>) -> Result<RowId> {
+        if self.indexes.iter().any(|&index| table.indexes[index].shape.path == collision.index.path) {
             return Ok(collision.holder);
         }
-        let holder = self.indexes.iter().find_map(|index| writer.holder(index).transpose());
+        let holder = self.indexes.iter().find_map(|&index| writer.holder(index).transpose());
         holder.unwrap_or_else(|| Err(writer.duplicate(collision)))
     }
 }
 
-impl Sink for Inserts {
+impl Apply for Inserts {
     /// An update that leaves the unique keys alone cannot change what a later row meets. Those wait for the end of the
     /// batch, and are computed together: first each row's first update, then each row's second, and so on.
-    fn write(&mut self, transaction: &mut Transaction, batch: &RecordBatch) -> Result<()> {
-        let table = &*self.table;
-        let columns = self.maker.columns(table, batch)?;
-        let rows = encode_rows(&columns)?;
+    fn apply(
+        &mut self,
+        writer: &mut Writer,
+        transaction: &mut Transaction,
+        batch: &RecordBatch,
+        tally: &mut Tally,
+    ) -> Result<()> {
+        let (InsertRules { maker, on_conflict }, rules) = (&*self.0, writer.rules.clone());
+        let target = rules.target();
+        let proposed = maker.columns(target, batch)?;
+        let rows = target.rows(&proposed)?;
         let (mut rounds, mut meetings_of) = (Vec::<Vec<Meeting>>::new(), HashMap::<RowId, usize>::new());
-        let mut writer = TableWriter::new(table, transaction);
-        for (position, row) in (0..).zip(rows.iter()) {
-            let Some(collision) = writer.take(row)?.insert()? else {
-                self.changed_rows += 1;
+        let mut table_writer = writer.table(0, transaction);
+        for (position, at) in (0..).zip(0..rows.len()) {
+            let Some(collision) = table_writer.take(target, &rows, at)?.insert()? else {
+                tally.add(position, rows.get(at));
                 continue;
             };
-            let meeting = Meeting { holder: self.on_conflict.holder(&writer, collision)?, position };
-            match &self.on_conflict.revision {
+            let meeting = Meeting { holder: on_conflict.holder(&target.table, &table_writer, collision)?, position };
+            match &on_conflict.revision {
                 None => {}
                 Some(revision) if revision.sets_unique_keys => {
-                    self.changed_rows += revision.apply(table, writer.transaction(), &[meeting], &columns)?;
+                    revision.apply(writer, transaction, &[meeting], &proposed, tally)?;
+                    table_writer = writer.table(0, transaction);
                 }
                 Some(_) => {
                     let round = meetings_of.entry(meeting.holder).or_default();
@@ -74,15 +76,8 @@ impl Sink for Inserts {
                 }
             }
         }
-        if let Some(revision) = &self.on_conflict.revision {
-            for meetings in rounds.iter().flat_map(|round| round.chunks(overspill::Page::MAX_RECORDS)) {
-                self.changed_rows += revision.apply(table, transaction, meetings, &columns)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn finish(self: Box<Self>, _: &mut Transaction) -> Result<u64> {
-        Ok(self.changed_rows)
+        let Some(revision) = &on_conflict.revision else { return Ok(()) };
+        let mut groups = rounds.iter().flat_map(|round| round.chunks(overspill::Page::MAX_RECORDS));
+        groups.try_for_each(|meetings| revision.apply(writer, transaction, meetings, &proposed, tally))
     }
 }

@@ -1,27 +1,141 @@
 //! Feeding a stream to a sink.
 
+use std::sync::Arc;
+
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::Schema;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::TryStreamExt;
 use futures::future::try_join;
 use overspill::Transaction;
 
-use crate::session::Turn;
+use super::changes::{Action, ChangeRules, Changes};
+use super::inserts::{InsertRules, Inserts};
+use super::links::Rules;
+use super::returning::{Affected, Returned, Returning};
+use super::table_writer::Writer;
+use crate::session::{Turn, Work};
+use crate::table::Store;
+use crate::values::check_assignable;
 
-/// Its calls block.
-pub(crate) trait Sink: Send {
-    fn write(&mut self, transaction: &mut Transaction, batch: &RecordBatch) -> Result<()>;
-
-    /// Says how many rows were changed.
-    fn finish(self: Box<Self>, transaction: &mut Transaction) -> Result<u64>;
+/// What a kind of statement does with a batch. Its calls block.
+pub(crate) trait Apply: Send {
+    fn apply(
+        &mut self,
+        writer: &mut Writer,
+        transaction: &mut Transaction,
+        batch: &RecordBatch,
+        tally: &mut Tally,
+    ) -> Result<()>;
 }
 
-pub(crate) async fn drain(turn: &Turn, mut batches: SendableRecordBatchStream, mut sink: Box<dyn Sink>) -> Result<u64> {
-    let mut next = batches.try_next().await?;
+/// The rows of one batch that were inserted, updated or deleted.
+pub(crate) struct Tally {
+    rows: u64,
+    /// Kept only for RETURNING.
+    affected: Option<Affected>,
+}
+
+impl Tally {
+    pub(super) fn keeps_rows(&self) -> bool {
+        self.affected.is_some()
+    }
+
+    pub(super) fn add(&mut self, position: u64, row: &[u8]) {
+        self.rows += 1;
+        self.affected.iter_mut().for_each(|affected| affected.push((position, row.to_vec())));
+    }
+}
+
+/// Takes all the batches of one statement. Calls that return a `Result` block.
+pub(crate) struct Sink {
+    kind: Box<dyn Apply>,
+    writer: Writer,
+    rows: u64,
+    returning: Option<(Arc<Returning>, Returned)>,
+}
+
+pub(crate) struct Written {
+    pub rows: u64,
+    pub returned: Option<SendableRecordBatchStream>,
+}
+
+/// All that a sink is made from. One serves any number of statements.
+#[derive(Debug)]
+pub(crate) struct SinkPlan {
+    pub kind: SinkKind,
+    pub rules: Arc<Rules>,
+    pub returning: Option<Arc<Returning>>,
+}
+
+#[derive(Debug)]
+pub(crate) enum SinkKind {
+    Inserts(Arc<InsertRules>),
+    Changes(Arc<ChangeRules>),
+}
+
+impl SinkPlan {
+    /// Refuses batches of this schema if a value of theirs could never be assigned, as a number to a date.
+    pub fn check_types(&self, schema: &Schema) -> Result<()> {
+        let makers = match &self.kind {
+            SinkKind::Inserts(rules) => vec![&rules.maker],
+            SinkKind::Changes(rules) => Vec::from_iter(rules.actions.iter().filter_map(|action| match action {
+                Action::Insert(maker) | Action::Update(maker) => Some(maker),
+                Action::Delete | Action::Nothing => None,
+            })),
+        };
+        let columns = &self.rules.target().table.definition.columns;
+        let mut values = makers.into_iter().flat_map(|maker| maker.values.iter().zip(columns));
+        values.try_for_each(|(value, column)| check_assignable(&value.data_type(schema)?, &column.sql_type()))
+    }
+
+    pub fn sink(&self) -> Sink {
+        Sink {
+            kind: match &self.kind {
+                SinkKind::Inserts(rules) => Box::new(Inserts(rules.clone())),
+                SinkKind::Changes(rules) => Box::new(Changes::new(rules.clone())),
+            },
+            writer: Writer::new(self.rules.clone()),
+            rows: 0,
+            returning: self
+                .returning
+                .clone()
+                .map(|returning| (returning.clone(), Returned::new(returning.output.clone()))),
+        }
+    }
+}
+
+impl Sink {
+    pub fn store(&self) -> Store {
+        self.writer.rules.target().table.store
+    }
+
+    pub fn write(&mut self, transaction: &mut Transaction, batch: &RecordBatch) -> Result<()> {
+        let mut tally = Tally { rows: 0, affected: self.returning.as_ref().map(|_| Vec::new()) };
+        self.kind.apply(&mut self.writer, transaction, batch, &mut tally)?;
+        self.rows += tally.rows;
+        let Some(((returning, returned), affected)) = self.returning.as_mut().zip(tally.affected) else {
+            return Ok(());
+        };
+        let rules = &self.writer.rules;
+        returned.push(returning.rows(&rules.target().table, batch, affected)?, &rules.budget)
+    }
+
+    pub fn finish(self, work: &mut Work<'_>) -> Result<Written> {
+        self.writer.finish(work)?;
+        Ok(Written {
+            rows: self.rows,
+            returned: self.returning.map(|(_, returned)| returned.into_stream()).transpose()?,
+        })
+    }
+}
+
+pub(crate) async fn drain(turn: &Turn, mut batches: SendableRecordBatchStream, mut sink: Sink) -> Result<Written> {
+    let (mut next, store) = (batches.try_next().await?, sink.store());
     while let Some(batch) = next {
-        let writing = turn.write(move |transaction| sink.write(transaction, &batch).map(|()| sink));
+        let writing = turn.write(store, move |work| sink.write(work.transaction, &batch).map(|()| sink));
         (sink, next) = try_join(writing, batches.try_next()).await?;
     }
-    turn.write(move |transaction| sink.finish(transaction)).await
+    turn.write(store, move |work| sink.finish(work)).await
 }

@@ -31,9 +31,34 @@ fn edit(fixture: &Fixture, change: impl FnOnce(Table, &mut Transaction) -> overs
 }
 
 #[test]
-fn version_1_keeps_its_bytes() {
+fn a_definition_of_version_1_is_read_and_can_be_altered() {
+    let fixture = with_one_row();
+    edit(&fixture, |table, transaction| table.set_metadata(transaction, DEFINITION));
+    let mut client = fixture.connect();
+    assert_eq!(client.text("SELECT * FROM t WHERE city = 'Rome'"), "300 Rome NULL -2.0");
+    client.run_all("ALTER TABLE t DROP COLUMN age; ALTER TABLE t ADD COLUMN n INT DEFAULT 7; INSERT INTO t VALUES (1)");
+    assert_eq!(client.text("SELECT * FROM t ORDER BY id"), "1 NULL -2.0 7, 300 Rome -2.0 7");
+}
+
+#[test]
+fn adding_dropping_and_renaming_columns_rewrites_no_row() {
+    let fixture = with_one_row();
+    fixture.connect().run_all(
+        "ALTER TABLE t ADD COLUMN n INT NOT NULL DEFAULT 7; ALTER TABLE t RENAME COLUMN city TO town;
+         ALTER TABLE t DROP COLUMN age; ALTER TABLE t ALTER COLUMN n TYPE BIGINT",
+    );
+    edit(&fixture, |table, transaction| {
+        assert_eq!(table.get(transaction, ROW_ID)?.found().unwrap().data(), ROW);
+        Ok(())
+    });
+    assert_eq!(fixture.connect().text("SELECT * FROM t"), "300 Rome -2.0 7");
+}
+
+#[test]
+fn version_2_keeps_its_bytes() {
     edit(&with_one_row(), |table, transaction| {
-        assert_eq!(String::from_utf8(table.metadata(transaction)?).unwrap(), DEFINITION);
+        let definition = DEFINITION.replace(r#""version":1"#, r#""version":2,"kind":"table""#);
+        assert_eq!(String::from_utf8(table.metadata(transaction)?).unwrap(), definition);
         assert_eq!(table.get(transaction, ROW_ID)?.found().unwrap().data(), ROW);
         let entries = table.index(transaction, "i")?.scan(transaction, Scan::all()).next().unwrap()?;
         assert_eq!(Vec::from_iter(entries.iter().map(|entry| entry.key())), [KEY]);
@@ -46,10 +71,10 @@ fn a_later_version_is_refused_by_name() {
     let fixture = with_one_row();
     edit(&fixture, |table, transaction| table.put(transaction, ROW_ID, Row::new(&[2])));
     assert_has(fixture.connect().try_run("SELECT * FROM t").unwrap_err(), "a row is stored in version 2");
-    edit(&fixture, |table, transaction| table.set_metadata(transaction, r#"{"overspill_sql":{"version":2}}"#));
+    edit(&fixture, |table, transaction| table.set_metadata(transaction, r#"{"overspill_sql":{"version":3}}"#));
     let error = fixture.connect().try_run("DELETE FROM t").unwrap_err();
     assert_eq!(error_kind(&error), Some(ErrorKind::UnsupportedFormat));
-    assert_has(error, "is stored in version 2");
+    assert_has(error, "is stored in version 3");
 }
 
 #[test]

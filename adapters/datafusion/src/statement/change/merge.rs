@@ -2,30 +2,30 @@
 
 use datafusion::common::{not_impl_err, plan_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CaseWhen, Expr, Join, JoinConstraint, JoinOperator, Merge, MergeAction, MergeClauseKind,
-    MergeInsertExpr, MergeInsertKind, MergeUpdateExpr, MergeUpdateKind, SelectItem, TableFactor, TableWithJoins, With,
+    BinaryOperator, CaseWhen, Expr, Join, JoinConstraint, JoinOperator, Merge, MergeAction, MergeClause,
+    MergeClauseKind, MergeInsertExpr, MergeInsertKind, MergeUpdateExpr, MergeUpdateKind, OutputClause, SelectItem,
+    TableFactor, TableWithJoins, Values, With,
 };
 
+use super::plan::Change;
 use super::selection::{Clauses, Selection, alias};
 use super::values::{number, quoted, select};
-use crate::error::refuse_clauses;
 use crate::statement::context::Context;
-use crate::write::{Action, Repeats, Sink};
+use crate::write::{Action, Repeats};
 
 /// A column that is NULL where an outer join found no row of the source.
 const SOURCE_MARK: &str = "overspill_in_source";
 
-pub(super) async fn plan(
-    context: &Context<'_>,
-    with: Option<With>,
-    merge: Merge,
-) -> Result<(LogicalPlan, Box<dyn Sink>)> {
+pub(super) async fn plan(context: &Context<'_>, with: Option<With>, merge: Merge) -> Result<Change> {
     use MergeClauseKind::{Matched, NotMatched, NotMatchedBySource, NotMatchedByTarget};
-    let Merge { mut table, source, on, clauses, output, .. } = merge;
-    refuse_clauses("MERGE", &[("RETURNING", output.is_some())])?;
+    let Merge { merge_token: _, optimizer_hints: _, into: _, mut table, source, on, clauses, output } = merge;
+    let returning = match output {
+        None => None,
+        Some(OutputClause::Returning { returning_token: _, select_items }) => Some(select_items),
+        Some(other) => return not_impl_err!("MERGE with {other}; use RETURNING"),
+    };
     if clauses.is_empty() {
         return plan_err!("MERGE needs a WHEN clause");
     }
@@ -33,17 +33,20 @@ pub(super) async fn plan(
     let keeps_target = clauses.iter().any(|clause| clause.clause_kind == NotMatchedBySource);
 
     let (mut selection, mut conditions) = (Selection::new(context, &mut table).await?, Vec::new());
-    for (position, clause) in clauses.into_iter().enumerate() {
+    selection
+        .set_returning(returning, &with, &[TableWithJoins { relation: source.clone(), joins: Vec::new() }])
+        .await?;
+    for (position, MergeClause { when_token: _, clause_kind, predicate, action }) in clauses.into_iter().enumerate() {
         let (row_id, mark) = (Box::new(selection.row_id()), Box::new(Expr::Identifier(quoted(SOURCE_MARK))));
-        let applies = match clause.clause_kind {
+        let applies = match clause_kind {
             Matched if keeps_target => and(Expr::IsNotNull(row_id), Expr::IsNotNull(mark)),
             Matched => Expr::IsNotNull(row_id),
             NotMatched | NotMatchedByTarget => Expr::IsNull(row_id),
             NotMatchedBySource => Expr::IsNull(mark),
         };
-        let condition = clause.predicate.into_iter().fold(applies, and);
+        let condition = predicate.into_iter().fold(applies, and);
         conditions.push(CaseWhen { condition, result: number(position) });
-        push_action(&mut selection, clause.action)?;
+        push_action(&mut selection, action)?;
     }
 
     let join = match (keeps_target, keeps_source) {
@@ -68,19 +71,20 @@ fn and(left: Expr, right: Expr) -> Expr {
 fn push_action(selection: &mut Selection<'_>, action: MergeAction) -> Result<()> {
     match action {
         MergeAction::Insert(MergeInsertExpr {
+            insert_token: _,
             columns,
-            kind: MergeInsertKind::Values(mut values),
+            kind_token: _,
+            kind: MergeInsertKind::Values(Values { explicit_row: _, value_keyword: _, mut rows }),
             insert_predicate: None,
-            ..
-        }) if values.rows.len() == 1 => return selection.push_insert(&columns, values.rows.remove(0).content),
+        }) if rows.len() == 1 => return selection.push_insert(&columns, rows.remove(0).content),
         MergeAction::Update(MergeUpdateExpr {
+            update_token: _,
             kind: MergeUpdateKind::Set(assignments),
             update_predicate: None,
             delete_predicate: None,
-            ..
         }) => return selection.push_update(assignments),
-        MergeAction::Delete { .. } => selection.push(Action::Delete),
-        MergeAction::DoNothing { .. } => selection.push(Action::Nothing),
+        MergeAction::Delete { delete_token: _ } => selection.push(Action::Delete),
+        MergeAction::DoNothing { do_token: _, nothing_token: _ } => selection.push(Action::Nothing),
         other => return not_impl_err!("MERGE with THEN {other}"),
     }
     Ok(())

@@ -8,10 +8,14 @@ mod insert;
 mod merge;
 mod on_conflict;
 mod plan;
+mod returning;
 mod selection;
 mod update;
 mod values;
 
-pub(super) use insert::insert_sink;
+pub(super) use insert::{Insertion, insert_sink};
 pub(super) use plan::{Change, is_change, writing_state};
-pub(super) use values::{default_text, one_row, value_for};
+pub(super) use returning::ReturningList;
+pub(super) use selection::plain_table;
+pub(super) use update::{Revising, SingleTable};
+pub(super) use values::{has_subquery, one_row, value_for};

@@ -6,16 +6,21 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{Query, SetExpr, Statement};
 
-use super::{insert, merge, update};
+use super::insert::Insertion;
+use super::merge;
+use super::returning::Afterwards;
+use super::update::Revising;
 use crate::error::refuse_clauses;
 use crate::session::{Turn, run};
 use crate::statement::context::Context;
 use crate::statement::output::Output;
-use crate::write::{Sink, drain};
+use crate::statement::parse::Extras;
+use crate::write::{Sink, Written, drain};
 
 pub(crate) struct Change {
     pub query: LogicalPlan,
-    pub sink: Box<dyn Sink>,
+    pub sink: Sink,
+    pub afterwards: Option<Afterwards>,
 }
 
 pub(crate) fn is_change(statement: &Statement) -> bool {
@@ -38,12 +43,30 @@ pub(crate) fn writing_state(context: &Context<'_>) -> SessionState {
 }
 
 impl Change {
-    pub async fn plan(context: &Context<'_>, statement: Statement) -> Result<Self> {
+    pub async fn plan(context: &Context<'_>, statement: Statement, extras: Extras) -> Result<Self> {
         use SetExpr::{Delete, Insert, Merge, Update};
         let (with, statement) = match statement {
             Statement::Query(query) => {
-                let Query { with, body, order_by, limit_clause, .. } = *query;
-                refuse_clauses("A change", &[("ORDER BY", order_by.is_some()), ("LIMIT", limit_clause.is_some())])?;
+                let Query {
+                    with,
+                    body,
+                    order_by,
+                    limit_clause,
+                    fetch,
+                    locks,
+                    for_clause,
+                    settings,
+                    format_clause,
+                    pipe_operators,
+                } = *query;
+                let refused = [
+                    ("ORDER BY", order_by.is_some()),
+                    ("LIMIT", limit_clause.is_some() || fetch.is_some()),
+                    ("FOR", !locks.is_empty() || for_clause.is_some()),
+                    ("SETTINGS or FORMAT", settings.is_some() || format_clause.is_some()),
+                    ("a pipe", !pipe_operators.is_empty()),
+                ];
+                refuse_clauses("A change", &refused)?;
                 let (Insert(inner) | Update(inner) | Delete(inner) | Merge(inner)) = *body else {
                     return internal_err!("a query is no change");
                 };
@@ -51,18 +74,20 @@ impl Change {
             }
             other => (None, other),
         };
-        let (query, sink) = match statement {
-            Statement::Insert(statement) => insert::plan(context, with, statement).await?,
-            Statement::Update(statement) => update::plan_update(context, with, statement).await?,
-            Statement::Delete(statement) => update::plan_delete(context, with, statement).await?,
-            Statement::Merge(statement) => merge::plan(context, with, statement).await?,
-            other => return internal_err!("{other} is no change"),
-        };
-        Ok(Self { query, sink })
+        match statement {
+            Statement::Insert(insert) => Insertion::new(context, insert, extras).await?.plan(context, with).await,
+            Statement::Merge(merge) => merge::plan(context, with, merge).await,
+            other => Revising::new(context, with, other).await?.plan().await,
+        }
     }
 
     pub async fn run(self, context: &Context<'_>, turn: &Turn) -> Result<Output> {
         let batches = run(&writing_state(context), &self.query).await?;
-        drain(turn, batches, self.sink).await.map(Output::Changed)
+        match (drain(turn, batches, self.sink).await?, self.afterwards) {
+            (Written { rows: _, returned: Some(rows) }, Some(afterwards)) => {
+                afterwards.run(context, rows).await.map(Output::Rows)
+            }
+            (written, _) => Ok(written.into()),
+        }
     }
 }

@@ -3,33 +3,36 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{not_impl_err, plan_err};
+use datafusion::common::{DFSchema, not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{self, LogicalPlan, LogicalPlanBuilder, Projection, lit, when};
 use datafusion::physical_plan::PhysicalExpr;
 use datafusion::physical_plan::expressions::Column;
 use datafusion::sql::sqlparser::ast::{
-    Assignment, Expr, ObjectName, Statement, TableAlias, TableFactor, TableWithJoins, With,
+    Assignment, Expr, ObjectName, SelectItem, Statement, TableAlias, TableFactor, TableWithJoins, With,
 };
 
+use super::plan::Change;
+use super::returning::{Afterwards, ReturningList};
 use super::values::{
-    assigned, item_name, listed_columns, number, qualified, quoted, refuse_mismatch, select, value_for,
+    assigned, fit_columns, item_name, listed_columns, number, qualified, quoted, refuse_generated, select, value_for,
 };
-use crate::blocking;
 use crate::session::TARGET;
 use crate::statement::context::Context;
-use crate::table::{ROW_ID_COLUMN, StoredTable, TableSource, View};
-use crate::write::{ACTION_POSITION, Action, Changes, Repeats, RowMaker, Sink};
+use crate::statement::rules::{Reach, rules};
+use crate::table::{ROW_ID_COLUMN, StoredTable, View};
+use crate::write::{ACTION_POSITION, Action, ChangeRules, Repeats, RowMaker, SinkKind, SinkPlan};
 
 const ACTION_COLUMN: &str = "overspill_action";
 
 pub(super) struct Selection<'c> {
     context: &'c Context<'c>,
-    table: Arc<StoredTable>,
-    alias: String,
+    pub table: Arc<StoredTable>,
+    pub alias: String,
     /// The select list. An item with an action's number is computed only for the rows that take that action.
     items: Vec<(Expr, Option<usize>)>,
     actions: Vec<Action>,
+    returning: Option<ReturningList>,
 }
 
 pub(super) struct Clauses {
@@ -45,24 +48,59 @@ pub(super) fn alias(name: &str) -> TableAlias {
     TableAlias { explicit: true, name: quoted(name), columns: Vec::new(), at: None }
 }
 
+/// The name and the alias of a table that has no other clause.
+pub(crate) fn plain_table(factor: &mut TableFactor) -> Option<(&mut ObjectName, &mut Option<TableAlias>)> {
+    let TableFactor::Table {
+        name,
+        alias,
+        args: None,
+        with_hints,
+        version: None,
+        with_ordinality: false,
+        partitions,
+        json_path: None,
+        sample: None,
+        index_hints,
+    } = factor
+    else {
+        return None;
+    };
+    let is_bare = |TableAlias { explicit: _, name: _, columns, at }: &TableAlias| columns.is_empty() && at.is_none();
+    let is_plain = with_hints.is_empty() && partitions.is_empty() && index_hints.is_empty();
+    (is_plain && alias.as_ref().is_none_or(is_bare)).then_some((name, alias))
+}
+
 impl<'c> Selection<'c> {
     /// Turns `target` into a scan that has the rows' IDs.
     pub async fn new(context: &'c Context<'c>, target: &mut TableFactor) -> Result<Self> {
-        let (name, given_alias) = match target {
-            TableFactor::Table { name, alias, args: None, version: None, sample: None, partitions, .. }
-                if partitions.is_empty() && alias.as_ref().is_none_or(|alias| alias.columns.is_empty()) =>
-            {
-                (name, alias)
-            }
-            other => return not_impl_err!("changing {other}, which is not a plain table"),
+        let Some((name, given_alias)) = plain_table(target) else {
+            return not_impl_err!("changing {target}, which is not a plain table");
         };
         let table = context.target(name).await?;
         let known_as = given_alias.as_ref().map_or_else(|| table.name.clone(), |alias| context.host.name(&alias.name));
         (*name, *given_alias) = (ObjectName::from(vec![quoted(TARGET)]), Some(alias(&known_as)));
-        let source = TableSource::new(table.clone(), context.tables.snapshot.clone(), View::Change);
-        context.tables.set_target(context.tables.provider(Arc::new(source)));
         let items = vec![(qualified(&known_as, ROW_ID_COLUMN), None), (number(0), None)];
-        Ok(Self { context, table, alias: known_as, items, actions: Vec::new() })
+        Ok(Self { context, table, alias: known_as, items, actions: Vec::new(), returning: None })
+    }
+
+    /// `others` are the tables that are joined to this one.
+    pub async fn set_returning(
+        &mut self,
+        list: Option<Vec<SelectItem>>,
+        with: &Option<With>,
+        others: &[TableWithJoins],
+    ) -> Result<()> {
+        let Some(list) = list else { return Ok(()) };
+        let mut columns = Arc::new(DFSchema::empty());
+        if !others.is_empty() {
+            let mut query = select(Vec::new(), |select| {
+                (select.projection, select.from) = (vec![SelectItem::Wildcard(Default::default())], others.to_vec());
+            })?;
+            query.with = with.clone();
+            columns = self.context.plan_sql(Statement::Query(query)).await?.schema().clone();
+        }
+        self.returning = Some(ReturningList::new(self.context, &self.table, &self.alias, &columns, list)?);
+        Ok(())
     }
 
     /// NULL where an outer join found no row of the table.
@@ -81,20 +119,23 @@ impl<'c> Selection<'c> {
             Some(value) => self.select(value, Some(action)),
             None => self.select(qualified(&self.alias, field.name()), None),
         });
-        let maker = RowMaker(values.collect());
+        let maker = RowMaker { values: values.collect() };
         self.push(Action::Update(maker));
         Ok(())
     }
 
     pub fn push_insert(&mut self, names: &[ObjectName], values: Vec<Expr>) -> Result<()> {
         let (table, action) = (self.table.clone(), self.actions.len());
-        let columns = listed_columns(self.context, &table, names)?;
-        refuse_mismatch(&table, columns.len(), values.len())?;
+        let mut columns = listed_columns(self.context, &table, names)?;
+        fit_columns(&table, &mut columns, !names.is_empty(), values.len())?;
         let mut given = vec![None; table.fields.len()];
-        columns.into_iter().zip(values).for_each(|(column, value)| given[column] = Some(value));
+        for (column, value) in columns.into_iter().zip(values) {
+            refuse_generated(&table.definition.columns[column], Some(&value), None)?;
+            given[column] = Some(value);
+        }
         let values = table.definition.columns.iter().zip(given);
         let values = values.map(|(column, value)| Ok(self.select(value_for(column, value)?, Some(action))));
-        let maker = RowMaker(values.collect::<Result<_>>()?);
+        let maker = RowMaker { values: values.collect::<Result<_>>()? };
         self.push(Action::Insert(maker));
         Ok(())
     }
@@ -109,28 +150,47 @@ impl<'c> Selection<'c> {
         Arc::new(Column::new(&item_name(position), position))
     }
 
-    pub async fn plan(mut self, clauses: Clauses) -> Result<(LogicalPlan, Box<dyn Sink>)> {
-        let Clauses { with, from, filter, chooser, repeats } = clauses;
+    /// Gives the select list too.
+    pub async fn into_sink(
+        mut self,
+        repeats: Repeats,
+    ) -> Result<(Vec<(Expr, Option<usize>)>, SinkPlan, Option<Afterwards>)> {
+        let first_joined = self.items.len();
+        self.items.extend(self.returning.iter().flat_map(ReturningList::joined_columns).map(|column| (column, None)));
+        let (returning, afterwards) =
+            self.returning.map(|list| list.plan(self.context, first_joined)).transpose()?.unzip();
+        let kind = SinkKind::Changes(Arc::new(ChangeRules { actions: self.actions, repeats }));
+        let rules = rules(self.context, self.table, Reach::Changes).await?;
+        Ok((self.items, SinkPlan { kind, rules, returning }, afterwards.flatten()))
+    }
+
+    pub async fn plan(mut self, clauses: Clauses) -> Result<Change> {
+        let (Clauses { with, from, filter, chooser, repeats }, context) = (clauses, self.context);
+        context.tables.set_target(context.tables.table(self.table.clone(), View::Change)?);
         let has_choice = chooser.map(|chooser| self.items[ACTION_POSITION].0 = chooser).is_some();
-        let (values, owners): (Vec<_>, Vec<_>) = self.items.into_iter().unzip();
+        let (items, sink, afterwards) = self.into_sink(repeats).await?;
+        let (values, owners): (Vec<_>, Vec<_>) = items.into_iter().unzip();
         let mut query = select(values, |select| (select.from, select.selection) = (from, filter))?;
         query.with = with;
 
         // A materialised WITH lies above the select list.
         let is_select_list = |list: &Projection| list.schema.field(0).name() == &item_name(0);
-        let query = self.context.plan_sql(Statement::Query(query)).await?.transform_down(|node| match node {
+        let query = context.plan_sql(Statement::Query(query)).await?.transform_down(|node| match node {
             LogicalPlan::Projection(list) if is_select_list(&list) => {
-                if matches!(*list.input, LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) | LogicalPlan::Unnest(_)) {
+                let mut below = &*list.input;
+                while let LogicalPlan::Projection(between) = below {
+                    below = &between.input;
+                }
+                if matches!(below, LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) | LogicalPlan::Unnest(_)) {
                     return plan_err!("a new value can have an aggregate, a window or unnest only in a subquery");
                 }
+                sink.check_types(list.schema.as_arrow())?;
                 let node = if has_choice { guarded(list, &owners)? } else { LogicalPlan::Projection(list) };
                 Ok(Transformed::new(node, true, TreeNodeRecursion::Stop))
             }
             other => Ok(Transformed::no(other)),
         })?;
-        let budget = self.context.host.database.budget().clone();
-        let sink = blocking::spawn(move || Changes::new(self.table, self.actions, repeats, &budget)).await?;
-        Ok((query.data, Box::new(sink)))
+        Ok(Change { query: query.data, sink: sink.sink(), afterwards })
     }
 }
 

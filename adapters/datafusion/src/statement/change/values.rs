@@ -6,18 +6,18 @@ use datafusion::common::{internal_err, not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
     Assignment, AssignmentTarget, CastKind, DataType, Expr, Ident, ObjectName, Query, Select, SelectItem, SetExpr,
-    Value, ValueWithSpan, visit_expressions, visit_expressions_mut,
+    Value, visit_expressions,
 };
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
 
-use crate::format::Column;
+use crate::format::{Column, Identity};
 use crate::statement::context::Context;
+use crate::statement::parse::Overriding;
+use crate::statement::stored_sql::{parse_expr, parse_query};
 use crate::table::StoredTable;
 
 /// `SELECT 1`, which also serves as the frame of other queries.
 pub(crate) fn one_row() -> Result<Box<Query>> {
-    Ok(Parser::new(&GenericDialect).try_with_sql("SELECT 1")?.parse_query()?)
+    parse_query("SELECT 1")
 }
 
 /// A query of `values`, which are named by [`item_name`]. `finish` gives it its other clauses.
@@ -34,10 +34,6 @@ pub(super) fn item_name(position: usize) -> String {
     format!("overspill_{position}")
 }
 
-fn parse(text: &str) -> Result<Expr> {
-    Ok(Parser::new(&GenericDialect).try_with_sql(text)?.parse_expr()?)
-}
-
 pub(super) fn quoted(name: &str) -> Ident {
     Ident::with_quote('"', name)
 }
@@ -52,36 +48,37 @@ pub(super) fn number(number: usize) -> Expr {
     Expr::Cast { kind: CastKind::Cast, expr, data_type: DataType::BigInt(None), format: None }
 }
 
-pub(super) fn has_subquery(expr: &Expr) -> bool {
+pub(crate) fn has_subquery(expr: &Expr) -> bool {
     let is_subquery = |expr: &Expr| matches!(expr, Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. });
     visit_expressions(expr, |expr| if is_subquery(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         .is_break()
 }
 
-/// The text under which a default is stored.
-pub(crate) fn default_text(default: &Expr) -> Result<String> {
-    // The parser's own printing takes two quotes in a row for one that is escaped already.
-    let mut printable = default.clone();
-    let _: ControlFlow<()> = visit_expressions_mut(&mut printable, |expr| {
-        if let Expr::Value(ValueWithSpan { value: Value::SingleQuotedString(text), .. }) = expr {
-            *expr = Expr::Identifier(Ident::new(format!("'{}'", text.replace('\'', "''"))));
+fn is_default(value: &Expr) -> bool {
+    matches!(value, Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+}
+
+/// Refuses to give a value to a column that makes its own. `None` is the value of some query.
+pub(super) fn refuse_generated(column: &Column, value: Option<&Expr>, overriding: Option<Overriding>) -> Result<()> {
+    match column {
+        _ if value.is_some_and(is_default) => Ok(()),
+        Column { name, generated: Some(_), .. } => {
+            plan_err!("the column {name:?} is generated, so it takes only DEFAULT")
         }
-        ControlFlow::Continue(())
-    });
-    let text = printable.to_string();
-    let is_storable = !has_subquery(default) && parse(&text).is_ok_and(|parsed| parsed == *default);
-    if is_storable { Ok(text) } else { not_impl_err!("DEFAULT {text}") }
+        Column { name, identity: Some(Identity::Always), .. } if overriding.is_none() => {
+            plan_err!(
+                "the column {name:?} is GENERATED ALWAYS, so it takes only DEFAULT, or INSERT ... OVERRIDING SYSTEM VALUE"
+            )
+        }
+        _ => Ok(()),
+    }
 }
 
 /// What `column` gets for `value`. With none, or the word DEFAULT, that is its default.
 pub(crate) fn value_for(column: &Column, value: Option<Expr>) -> Result<Expr> {
-    let is_default = |value: &Expr| match value {
-        Expr::Identifier(word) => word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"),
-        _ => false,
-    };
     match (value.filter(|value| !is_default(value)), &column.default) {
         (Some(value), _) => Ok(value),
-        (None, Some(default)) => parse(default),
+        (None, Some(default)) => parse_expr(default),
         (None, None) => Ok(Expr::value(Value::Null)),
     }
 }
@@ -129,14 +126,17 @@ pub(super) fn assigned(
     }
     let mut assigned = vec![None; table.fields.len()];
     for (column, value) in listed_columns(context, table, &names)?.into_iter().zip(values) {
+        refuse_generated(&table.definition.columns[column], Some(&value), None)?;
         assigned[column] = Some(value_for(&table.definition.columns[column], Some(value))?);
     }
     Ok(assigned)
 }
 
-pub(super) fn refuse_mismatch(table: &StoredTable, columns: usize, values: usize) -> Result<()> {
-    match columns == values {
-        true => Ok(()),
-        false => plan_err!("the rows for {:?} must have {columns} value(s), and one has {values}", table.name),
+/// Fits `columns` to a row of as many `values`. If they are not `fixed`, the last ones may be left to their defaults.
+pub(super) fn fit_columns(table: &StoredTable, columns: &mut Vec<usize>, are_fixed: bool, values: usize) -> Result<()> {
+    if values > columns.len() || (are_fixed && values < columns.len()) {
+        return plan_err!("the rows for {:?} must have {} value(s), and one has {values}", table.name, columns.len());
     }
+    columns.truncate(values);
+    Ok(())
 }

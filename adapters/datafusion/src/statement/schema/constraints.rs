@@ -1,69 +1,279 @@
-//! The constraints in CREATE TABLE. One that would not be enforced is refused.
+//! Declaring constraints. One that would not be enforced is refused.
 
-use datafusion::common::{not_impl_err, plan_err};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{not_impl_err, plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    ColumnOption, CreateTable, Ident, NullsDistinctOption, PrimaryKeyConstraint, TableConstraint, UniqueConstraint,
+    CheckConstraint, ConstraintCharacteristics, ConstraintReferenceMatchKind, DeferrableInitial, ForeignKeyConstraint,
+    Ident, IndexType, NullsDistinctOption, PrimaryKeyConstraint, ReferentialAction, TableConstraint, UniqueConstraint,
 };
 use overspill::Uniqueness;
 
-use super::keys::{Key, column_names};
-use crate::format::{Column, IndexRole};
-use crate::statement::change::default_text;
+use super::draft::{Draft, has_constraint_or_index};
+use super::expressions::RowExpression;
+use super::keys::{Key, key_parts};
+use crate::error::refuse_clauses;
+use crate::format::{Check, Column, ForeignKey, IndexRole, Matching, OnCommit, Reaction, Timing, Validity};
 use crate::statement::context::Context;
+use crate::statement::stored_sql::columns_in;
+use crate::table::Store;
 
-/// Sets NOT NULL and the defaults in `columns`, and gives the keys.
-pub(super) fn apply_constraints(
-    context: &Context<'_>,
-    create: &CreateTable,
-    columns: &mut [Column],
-) -> Result<Vec<Key>> {
-    let mut keys = Vec::new();
-    let mut push = |name: Option<&Ident>, columns, (role, uniqueness)| {
-        keys.push(Key { name: name.map(|name| context.host.name(name)), columns, role, uniqueness });
+fn timing(characteristics: Option<ConstraintCharacteristics>) -> Result<Timing> {
+    let Some(ConstraintCharacteristics { deferrable, initially, enforced }) = characteristics else {
+        return Ok(Timing::NotDeferrable);
     };
-    for (declared, column) in create.columns.iter().zip(columns) {
-        for option in &declared.options {
-            let (name, own) = (option.name.as_ref(), vec![column.name.clone()]);
-            match &option.option {
-                ColumnOption::Null => {}
-                ColumnOption::NotNull => column.nullable = false,
-                ColumnOption::Default(default) => column.default = Some(default_text(default)?),
-                ColumnOption::PrimaryKey(key) => push(name, own, primary(key)?),
-                ColumnOption::Unique(key) => push(name, own, unique(key)?),
-                other => return not_impl_err!("{other}, on the column {:?}", column.name),
+    refuse_clauses("A constraint", &[("NOT ENFORCED", enforced == Some(false))])?;
+    match (deferrable, initially) {
+        (Some(false), Some(DeferrableInitial::Deferred)) => {
+            plan_err!("a constraint that is INITIALLY DEFERRED must be DEFERRABLE")
+        }
+        (_, Some(DeferrableInitial::Deferred)) => Ok(Timing::Deferred),
+        (Some(true), _) => Ok(Timing::Immediate),
+        (None | Some(false), _) => Ok(Timing::NotDeferrable),
+    }
+}
+
+fn reaction(action: Option<ReferentialAction>) -> Reaction {
+    match action {
+        None | Some(ReferentialAction::NoAction) => Reaction::NoAction,
+        Some(ReferentialAction::Restrict) => Reaction::Restrict,
+        Some(ReferentialAction::Cascade) => Reaction::Cascade,
+        Some(ReferentialAction::SetNull) => Reaction::SetNull,
+        Some(ReferentialAction::SetDefault) => Reaction::SetDefault,
+    }
+}
+
+/// Whether equal values of the two columns are stored as equal cells.
+pub(super) fn store_alike(one: &Column, other: &Column) -> bool {
+    use DataType::{Binary, BinaryView, Decimal32, Decimal64, Decimal128, Decimal256, LargeBinary};
+    let scale = |data_type: &DataType| match data_type {
+        Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) | Decimal256(_, scale) => Some(*scale),
+        other => other.is_integer().then_some(0),
+    };
+    let is_binary = |data_type: &DataType| matches!(data_type, Binary | LargeBinary | BinaryView);
+    let (one, other) = (&one.data_type, &other.data_type);
+    one == other
+        || (one.is_string() && other.is_string())
+        || (is_binary(one) && is_binary(other))
+        || scale(one).is_some_and(|own| Some(own) == scale(other))
+}
+
+impl Draft {
+    /// Keys come first, since a foreign key may name one that is declared after it.
+    pub fn add_constraints(
+        &mut self,
+        context: &Context<'_>,
+        table: &str,
+        mut constraints: Vec<TableConstraint>,
+    ) -> Result<()> {
+        constraints.sort_by_key(|constraint| matches!(constraint, TableConstraint::ForeignKey(_)));
+        constraints
+            .into_iter()
+            .try_for_each(|constraint| self.add_constraint(context, table, constraint, Validity::Valid))
+    }
+
+    pub fn add_constraint(
+        &mut self,
+        context: &Context<'_>,
+        table: &str,
+        constraint: TableConstraint,
+        validity: Validity,
+    ) -> Result<()> {
+        let (name, index_name, index_type, columns, include, index_options, characteristics, role, uniqueness) =
+            match constraint {
+                TableConstraint::Check(check) => return self.add_check(context, table, check, validity),
+                TableConstraint::ForeignKey(key) => return self.add_foreign_key(context, table, key, validity),
+                TableConstraint::PrimaryKey(PrimaryKeyConstraint {
+                    name,
+                    index_name,
+                    index_type,
+                    columns,
+                    include,
+                    index_options,
+                    characteristics,
+                }) => (
+                    name,
+                    index_name,
+                    index_type,
+                    columns,
+                    include,
+                    index_options,
+                    characteristics,
+                    IndexRole::PrimaryKey,
+                    Uniqueness::Unique,
+                ),
+                TableConstraint::Unique(UniqueConstraint {
+                    name,
+                    index_name,
+                    index_type_display: _,
+                    index_type,
+                    columns,
+                    include,
+                    index_options,
+                    characteristics,
+                    nulls_distinct,
+                }) => {
+                    let uniqueness = match nulls_distinct {
+                        NullsDistinctOption::NotDistinct => Uniqueness::UniqueNullsNotDistinct,
+                        NullsDistinctOption::None | NullsDistinctOption::Distinct => Uniqueness::Unique,
+                    };
+                    (
+                        name,
+                        index_name,
+                        index_type,
+                        columns,
+                        include,
+                        index_options,
+                        characteristics,
+                        IndexRole::UniqueConstraint,
+                        uniqueness,
+                    )
+                }
+                other => return not_impl_err!("{other}"),
+            };
+        let refused = [
+            ("DEFERRABLE; it is judged when each statement ends", timing(characteristics)? != Timing::NotDeferrable),
+            ("NOT VALID", validity == Validity::NotValid),
+            ("INCLUDE", !include.is_empty()),
+            ("options", !index_options.is_empty() || !matches!(index_type, None | Some(IndexType::BTree))),
+        ];
+        refuse_clauses("A key", &refused)?;
+        let name = name.or(index_name).map(|name| context.host.name(&name));
+        self.add_key(context, table, Key { name, parts: key_parts(columns)?, predicate: None, role, uniqueness })
+    }
+
+    fn constraint_name(
+        &mut self,
+        context: &Context<'_>,
+        table: &str,
+        given: Option<Ident>,
+        columns: &[String],
+        label: &str,
+    ) -> Result<String> {
+        match given.map(|name| context.host.name(&name)) {
+            Some(name) if has_constraint_or_index(self.table(table)?, &name) => {
+                plan_err!("there is already an index or a constraint {name:?}")
             }
+            Some(name) => Ok(name),
+            None => Ok(self.make_up_name(table, columns, label)),
         }
     }
-    for constraint in &create.constraints {
-        let (name, listed, kind) = match constraint {
-            TableConstraint::PrimaryKey(key) => {
-                (key.name.as_ref().or(key.index_name.as_ref()), &key.columns, primary(key)?)
-            }
-            TableConstraint::Unique(key) => (key.name.as_ref().or(key.index_name.as_ref()), &key.columns, unique(key)?),
-            other => return not_impl_err!("{other}"),
+
+    fn add_check(
+        &mut self,
+        context: &Context<'_>,
+        table: &str,
+        check: CheckConstraint,
+        validity: Validity,
+    ) -> Result<()> {
+        // No table inherits from another.
+        let CheckConstraint { name, expr, no_inherit: _, enforced } = check;
+        refuse_clauses("CHECK", &[("NOT ENFORCED", enforced == Some(false))])?;
+        let condition = RowExpression::declare(context, table, self.table(table)?, *expr)?.condition()?.sql;
+        let columns = columns_in(&condition)?;
+        let name =
+            self.constraint_name(context, table, name, if columns.len() == 1 { &columns } else { &[] }, "check")?;
+        self.table(table)?.checks.push(Check { name, condition, validity });
+        self.chores(table)?.checks_rows |= validity == Validity::Valid;
+        Ok(())
+    }
+
+    fn add_foreign_key(
+        &mut self,
+        context: &Context<'_>,
+        table: &str,
+        key: ForeignKeyConstraint,
+        validity: Validity,
+    ) -> Result<()> {
+        let ForeignKeyConstraint {
+            name,
+            index_name,
+            columns,
+            foreign_table,
+            referred_columns,
+            on_delete,
+            on_update,
+            match_kind,
+            characteristics,
+        } = key;
+        let names = |idents: Vec<Ident>| Vec::from_iter(idents.iter().map(|ident| context.host.name(ident)));
+        let (columns, mut parent_columns, parent) =
+            (names(columns), names(referred_columns), context.object_name(&foreign_table)?);
+        if self.store == Store::Temporary && !self.entries.contains_key(&parent) {
+            return plan_err!("there is no temporary table {parent:?}, and a temporary table can refer to no other");
+        }
+        let parent_table = self.table(&parent)?.clone();
+        if parent_columns.is_empty() {
+            let primary = parent_table.indexes.iter().find(|index| index.role.is_primary());
+            let primary = primary.ok_or_else(|| plan_datafusion_err!("{parent:?} has no primary key to refer to"))?;
+            parent_columns = primary.parts.iter().map(|part| parent_table.part_name(part).to_owned()).collect();
+        }
+        if parent != table && parent_table.on_commit != OnCommit::PreserveRows {
+            return not_impl_err!("a foreign key to {parent:?}, which is emptied or dropped at each commit");
+        }
+        let key = ForeignKey {
+            name: self.constraint_name(context, table, name.or(index_name), &columns, "fkey")?,
+            columns,
+            parent,
+            parent_columns,
+            on_delete: reaction(on_delete),
+            on_update: reaction(on_update),
+            matching: match match_kind {
+                None | Some(ConstraintReferenceMatchKind::Simple) => Matching::Simple,
+                Some(ConstraintReferenceMatchKind::Full) => Matching::Full,
+                Some(ConstraintReferenceMatchKind::Partial) => return not_impl_err!("MATCH PARTIAL"),
+            },
+            timing: timing(characteristics)?,
+            validity,
         };
-        push(name, column_names(context, listed)?, kind);
+        self.check_ends(table, &key)?;
+        self.rely_on(&key.parent);
+        self.chores(table)?.foreign_keys_to_check.extend((validity == Validity::Valid).then(|| key.name.clone()));
+        self.table(table)?.foreign_keys.push(key);
+        Ok(())
     }
-    match keys.iter().filter(|key| key.role == IndexRole::PrimaryKey).count() {
-        0 | 1 => Ok(keys),
-        _ => plan_err!("a table has one primary key; for one of several columns, write PRIMARY KEY (a, b)"),
-    }
-}
 
-fn primary(key: &PrimaryKeyConstraint) -> Result<(IndexRole, Uniqueness)> {
-    match key.characteristics.is_none() && key.include.is_empty() && key.index_options.is_empty() {
-        true => Ok((IndexRole::PrimaryKey, Uniqueness::Unique)),
-        false => not_impl_err!("the options in {key}"),
-    }
-}
-
-fn unique(key: &UniqueConstraint) -> Result<(IndexRole, Uniqueness)> {
-    if !(key.characteristics.is_none() && key.include.is_empty() && key.index_options.is_empty()) {
-        return not_impl_err!("the options in {key}");
-    }
-    match key.nulls_distinct {
-        NullsDistinctOption::NotDistinct => Ok((IndexRole::UniqueConstraint, Uniqueness::UniqueNullsNotDistinct)),
-        _ => Ok((IndexRole::UniqueConstraint, Uniqueness::Unique)),
+    /// Whether the columns at the two ends of a foreign key of `table` suit each other.
+    pub fn check_ends(&mut self, table: &str, key: &ForeignKey) -> Result<()> {
+        let mut positions = |table: &str, names: &[String]| {
+            names.iter().map(|name| self.column(table, name)).collect::<Result<Vec<_>>>()
+        };
+        let (own, named) = (positions(table, &key.columns)?, positions(&key.parent, &key.parent_columns)?);
+        let (child, parent) = (self.table(table)?.clone(), self.table(&key.parent)?);
+        if own.len() != named.len() {
+            return plan_err!(
+                "the foreign key {:?} has {} column(s), and refers to {}",
+                key.name,
+                own.len(),
+                named.len()
+            );
+        }
+        if [&own, &named].iter().any(|columns| (1..columns.len()).any(|at| columns[..at].contains(&columns[at]))) {
+            return plan_err!("the foreign key {:?} lists a column twice", key.name);
+        }
+        if !parent.indexes.iter().any(|index| index.role.is_declared() && index.is_key_of(&named)) {
+            return plan_err!(
+                "{:?} has no primary key or unique index on ({})",
+                key.parent,
+                key.parent_columns.join(", ")
+            );
+        }
+        let writes_children = matches!(key.on_update, Reaction::Cascade | Reaction::SetNull | Reaction::SetDefault)
+            || matches!(key.on_delete, Reaction::SetNull | Reaction::SetDefault);
+        for (own, named) in own.iter().map(|&at| &child.columns[at]).zip(named.iter().map(|&at| &parent.columns[at])) {
+            if !store_alike(own, named) {
+                let (own_type, named_type) = (own.sql_type(), named.sql_type());
+                return plan_err!(
+                    "the foreign key {:?} cannot tie {:?}, a {own_type}, to {:?}, a {named_type}",
+                    key.name,
+                    own.name,
+                    named.name
+                );
+            }
+            if writes_children && own.generated.is_some() {
+                return plan_err!("the foreign key {:?} cannot set {:?}, which is generated", key.name, own.name);
+            }
+        }
+        Ok(())
     }
 }

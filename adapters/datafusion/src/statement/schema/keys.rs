@@ -1,67 +1,133 @@
 //! Primary keys, unique constraints and indexes, as they are declared.
 
-use datafusion::common::{not_impl_err, plan_datafusion_err, plan_err};
+use datafusion::common::{not_impl_datafusion_err, not_impl_err, plan_err};
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{Expr, IndexColumn};
+use datafusion::sql::sqlparser::ast::{Expr, IndexColumn, OrderByExpr, OrderByOptions, OrderBySort};
 use overspill::Uniqueness;
 
-use crate::format::{Column, IndexDefinition, IndexRole};
-use crate::session::Tables;
+use super::draft::{Draft, has_constraint_or_index};
+use super::expressions::RowExpression;
+use crate::format::{Definition, IndexDefinition, IndexRole, KeyPart, storable_type};
 use crate::statement::context::Context;
-use crate::table::StoredTable;
+use crate::statement::stored_sql::ident;
 
 pub(super) struct Key {
     pub name: Option<String>,
-    pub columns: Vec<String>,
+    pub parts: Vec<Expr>,
+    pub predicate: Option<Expr>,
     pub role: IndexRole,
     pub uniqueness: Uniqueness,
 }
 
-/// ASC and DESC make no difference, since an index is read both ways.
-pub(super) fn column_names(context: &Context<'_>, columns: &[IndexColumn]) -> Result<Vec<String>> {
-    let names = columns.iter().map(|column| match (&column.column.expr, &column.operator_class) {
-        (Expr::Identifier(name), None) => Ok(context.host.name(name)),
-        _ => not_impl_err!("a key on {column}, which is not a plain column"),
+/// ASC, DESC and the place of NULL change no answer, and an index is read both ways.
+pub(super) fn key_parts(columns: Vec<IndexColumn>) -> Result<Vec<Expr>> {
+    let parts = columns.into_iter().map(|column| match column {
+        IndexColumn {
+            column:
+                OrderByExpr {
+                    expr,
+                    options: OrderByOptions { sort: None | Some(OrderBySort::Asc | OrderBySort::Desc), nulls_first: _ },
+                    with_fill: None,
+                },
+            operator_class: None,
+        } => Ok(expr),
+        other => not_impl_err!("the options in the key {other}"),
     });
-    names.collect()
+    parts.collect()
 }
 
-impl Key {
-    /// A key with no name gets one as in PostgreSQL, such as `users_email_key`.
-    pub fn define(&self, table: &str, columns: &[Column], is_taken: impl Fn(&str) -> bool) -> Result<IndexDefinition> {
-        let mut positions = Vec::new();
-        for name in &self.columns {
-            let position = columns.iter().position(|column| column.name == *name);
-            let position =
-                position.ok_or_else(|| plan_datafusion_err!("the table {table:?} has no column {name:?}"))?;
-            if positions.contains(&position) {
-                return plan_err!("a key lists the column {name:?} twice");
-            }
-            positions.push(position);
-        }
-        let role = match (self.role, &positions[..]) {
-            (_, []) => return plan_err!("a key needs a column"),
-            (IndexRole::PrimaryKey, &[only]) if columns[only].data_type.is_integer() => IndexRole::RowId,
-            (role, _) => role,
-        };
-        let stem = match role {
-            IndexRole::RowId | IndexRole::PrimaryKey => format!("{table:.30}_pkey"),
-            IndexRole::UniqueConstraint => format!("{table:.30}_{:.30}_key", self.columns.join("_")),
-            IndexRole::Index => format!("{table:.30}_{:.30}_idx", self.columns.join("_")),
-        };
-        let name = match &self.name {
-            Some(name) if is_taken(name) => return plan_err!("there is already an index {name:?}"),
-            Some(name) => name.clone(),
-            None => {
-                let mut names = [stem.clone()].into_iter().chain((1..).map(|number: u64| format!("{stem}{number}")));
-                names.find(|name| !is_taken(name)).unwrap_or_default()
-            }
-        };
-        Ok(IndexDefinition { name, columns: positions, role })
+pub(super) fn expression_part(expression: RowExpression) -> Result<KeyPart> {
+    let RowExpression { sql, data_type, .. } = expression.immutable()?;
+    let data_type =
+        storable_type(&data_type).ok_or_else(|| not_impl_datafusion_err!("a key of the type {data_type}, in {sql}"))?;
+    Ok(KeyPart::Expression { sql, data_type })
+}
+
+/// The role of a primary key with these parts.
+pub(super) fn primary_role(table: &Definition, parts: &[KeyPart]) -> IndexRole {
+    match parts {
+        [KeyPart::Column(only)] if table.columns[*only].data_type.is_integer() => IndexRole::RowId,
+        _ => IndexRole::PrimaryKey,
     }
 }
 
-/// Blocks, and reads every table's definition.
-pub(super) fn all_tables(tables: &Tables) -> Result<Vec<StoredTable>> {
-    tables.sql_tables()?.into_iter().map(|(name, handle)| StoredTable::open(&tables.snapshot, &name, handle)).collect()
+impl Draft {
+    pub fn add_key(&mut self, context: &Context<'_>, table_name: &str, key: Key) -> Result<()> {
+        let (mut parts, mut labels) = (Vec::new(), Vec::new());
+        for mut expr in key.parts {
+            while let Expr::Nested(inner) = expr {
+                expr = *inner;
+            }
+            let (part, label) = match expr {
+                Expr::Identifier(name) => {
+                    let name = context.host.name(&name);
+                    (KeyPart::Column(self.column(table_name, &name)?), name)
+                }
+                other if key.role.is_constraint() => {
+                    return plan_err!("a constraint takes plain columns, and not {other}; use CREATE UNIQUE INDEX");
+                }
+                other => {
+                    let label = if let Expr::Function(call) = &other {
+                        call.name.to_string().to_lowercase()
+                    } else {
+                        "expr".to_owned()
+                    };
+                    (
+                        expression_part(RowExpression::declare(context, table_name, self.table(table_name)?, other)?)?,
+                        label,
+                    )
+                }
+            };
+            if parts.contains(&part) {
+                return plan_err!("a key lists the column {label:?} twice");
+            }
+            parts.push(part);
+            labels.push(label);
+        }
+        let name = key.name.unwrap_or_else(|| match key.role {
+            IndexRole::PrimaryKey => self.make_up_name(table_name, &[], "pkey"),
+            IndexRole::UniqueConstraint => self.make_up_name(table_name, &labels, "key"),
+            _ => self.make_up_name(table_name, &labels, "idx"),
+        });
+        let table = self.table(table_name)?;
+        if parts.is_empty() {
+            return plan_err!("a key needs a column");
+        }
+        if has_constraint_or_index(table, &name) {
+            return plan_err!("there is already an index or a constraint {name:?}");
+        }
+        let predicate = key.predicate.map(|expr| {
+            Result::<_>::Ok(RowExpression::declare(context, table_name, table, expr)?.condition()?.immutable()?.sql)
+        });
+        let mut index = IndexDefinition {
+            name,
+            parts,
+            role: key.role,
+            predicate: predicate.transpose()?,
+            uniqueness: key.uniqueness,
+            handle: None,
+        };
+        if key.role != IndexRole::PrimaryKey {
+            table.indexes.push(index);
+            return Ok(());
+        }
+        if table.indexes.iter().any(|index| index.role.is_primary()) {
+            return plan_err!("a table has one primary key; for one of several columns, write PRIMARY KEY (a, b)");
+        }
+        index.plain_columns().into_iter().flatten().for_each(|column| table.columns[column].nullable = false);
+        index.role = primary_role(table, &index.parts);
+        let needs_new_row_ids = index.role == IndexRole::RowId;
+        table.indexes.push(index);
+        self.chores(table_name)?.checks_rows = true;
+        if needs_new_row_ids { self.rewrite(table_name).map(drop) } else { Ok(()) }
+    }
+
+    /// Has the rows written anew, and gives the value that each column is to get. So far that is its own.
+    pub fn rewrite(&mut self, table_name: &str) -> Result<&mut Vec<Expr>> {
+        let table = self.table(table_name)?;
+        let values = table.columns.iter().map(|column| Expr::Identifier(ident(&column.name))).collect();
+        table.dropped_cells.clear();
+        table.columns.iter_mut().for_each(|column| column.fill = None);
+        Ok(self.chores(table_name)?.rewrite.get_or_insert(values))
+    }
 }

@@ -1,16 +1,36 @@
-//! Making, emptying and dropping tables and indexes.
+//! Making, changing and dropping tables, indexes, views and sequences.
 //!
-//! These are writes like any other, so they roll back. `CREATE INDEX by_n ON t (n)` builds an Overspill index of that
-//! name, and adds `by_n` and its columns to the definition in the table's metadata, in the same statement.
+//! A statement loads every definition into a [`Draft`](draft::Draft), changes that in memory, and saves it. Saving works
+//! out the rest: which indexes to build or drop, which rows to check or rewrite, and which indexes the foreign keys
+//! need. These are writes like any other, so they roll back, and they conflict with concurrent writers of the same
+//! tables.
 
+mod alter_columns;
+mod alter_table;
+mod columns;
 mod constraints;
 mod create_index;
 mod create_table;
+mod create_view;
+mod dependents;
+mod draft;
 mod drop;
+mod expressions;
 mod keys;
+mod rename;
+mod rows;
+mod save;
+mod script;
+mod sequences;
 mod show;
 
+pub(super) use alter_table::{alter_identity, alter_table};
 pub(super) use create_index::create_index;
 pub(super) use create_table::create_table;
-pub(super) use drop::{drop_indexes, drop_tables, truncate};
-pub(super) use show::show_indexes;
+pub(super) use create_view::create_view;
+pub(super) use drop::{Dropping, drop_objects, truncate};
+pub(super) use rename::rename;
+pub use script::SchemaScript;
+pub(crate) use script::schema_script;
+pub(super) use sequences::{alter_sequence, create_sequence};
+pub(super) use show::{show_create, show_indexes};

@@ -1,0 +1,144 @@
+//! Running a small statement. These calls block.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
+use datafusion::arrow::compute::{concat, filter_record_batch};
+use datafusion::arrow::datatypes::{Field, Fields, Schema};
+use datafusion::common::cast::as_boolean_array;
+use datafusion::common::plan_datafusion_err;
+use datafusion::error::Result;
+use datafusion::scalar::ScalarValue;
+use overspill::Transaction;
+
+use super::plan::{Operand, Plan, Search};
+use crate::error::OrSqlError;
+use crate::format::{damaged_row, encode_rows, split_row};
+use crate::session::Hold;
+use crate::statement::output::Output;
+use crate::values::comparand;
+use crate::write::{SinkPlan, condition, empty_row, evaluate};
+
+/// A search that finds more, or more than one row and this many bytes, is left to the planner and its budget.
+const MOST_ROWS: usize = 128;
+const MOST_BYTES: usize = 256 << 10;
+
+impl Operand {
+    fn array(&self, values: &[ScalarValue], batch: &RecordBatch) -> Result<ArrayRef> {
+        match self {
+            Self::Parameter(position) => parameter(values, *position)?.to_array_of_size(batch.num_rows()),
+            Self::Computed(value) => evaluate(value, batch),
+        }
+    }
+}
+
+fn parameter(values: &[ScalarValue], position: usize) -> Result<&ScalarValue> {
+    values.get(position).ok_or_else(|| plan_datafusion_err!("no value is given for ${}", position + 1))
+}
+
+fn batch_of(columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let fields: Fields = columns.iter().map(|column| Field::new("", column.data_type().clone(), true)).collect();
+    Ok(RecordBatch::try_new_with_options(
+        Arc::new(Schema::new(fields)),
+        columns,
+        &RecordBatchOptions::new().with_row_count(Some(rows)),
+    )?)
+}
+
+impl Plan {
+    /// Whether it is sure to take only a moment, if there is no commit to wait for.
+    pub fn is_brief(&self) -> bool {
+        let has_no_cascade = |sink: &SinkPlan| sink.rules.links.iter().all(|rule| rule.cascade.is_none());
+        match self {
+            Self::Insert { sink, .. } | Self::Change { sink, .. } => has_no_cascade(sink),
+            Self::Select { .. } => true,
+        }
+    }
+
+    /// `None` if it has done nothing, and the planner must run the statement.
+    pub fn run(&self, hold: &mut Hold, values: &[ScalarValue]) -> Result<Option<Output>> {
+        let (batch, sink) = match self {
+            Self::Select { search, list } => {
+                let Some(found) = search.rows(hold.line.readable(search.lookup.table.store)?, values)? else {
+                    return Ok(None);
+                };
+                let columns = found.columns()[..search.lookup.table.fields.len()].to_vec();
+                return list.of(columns).map(|batch| Some(Output::of_batch(batch)));
+            }
+            Self::Change { search, items, sink } => {
+                let Some(found) = search.rows(hold.line.readable(search.lookup.table.store)?, values)? else {
+                    return Ok(None);
+                };
+                let columns = items.iter().map(|item| item.array(values, &found)).collect::<Result<_>>()?;
+                let batch = batch_of(columns, found.num_rows())?;
+                sink.check_types(batch.schema_ref()).map(|()| (batch, sink))?
+            }
+            Self::Insert { rows, columns, sink } => {
+                let (target, nothing) = (sink.rules.target(), empty_row()?);
+                // Each cell becomes its column's type by itself, and not first that of the cells below it.
+                let columns = columns.iter().enumerate().map(|(at, &column)| {
+                    let cell = |row: &Vec<Operand>| target.assign(column, &row[at].array(values, &nothing)?);
+                    if let [only] = &rows[..] {
+                        return cell(only);
+                    }
+                    let cells = rows.iter().map(cell).collect::<Result<Vec<_>>>()?;
+                    Ok(concat(&Vec::from_iter(cells.iter().map(|cell| &**cell)))?)
+                });
+                (batch_of(columns.collect::<Result<_>>()?, rows.len())?, sink)
+            }
+        };
+        let mut sink = sink.sink();
+        let mut work = hold.work(sink.store())?;
+        sink.write(work.transaction, &batch)?;
+        sink.finish(&mut work).map(|written| Some(written.into()))
+    }
+}
+
+impl Search {
+    /// The rows that pass, with their IDs as a last column.
+    fn rows(&self, transaction: &Transaction, values: &[ScalarValue]) -> Result<Option<RecordBatch>> {
+        let (table, mut wanted) = (&self.lookup.table, Vec::with_capacity(self.equalities.len()));
+        for (column, operand) in &self.equalities {
+            let data_type = table.fields[*column].data_type();
+            let fitted = match operand {
+                Operand::Parameter(position) => comparand(parameter(values, *position)?, data_type, &self.zone),
+                Operand::Computed(value) => {
+                    comparand(&ScalarValue::try_from_array(&evaluate(value, &empty_row()?)?, 0)?, data_type, &self.zone)
+                }
+            };
+            let Ok(Some(fitted)) = fitted else { return Ok(None) };
+            wanted.push(fitted.to_array()?);
+        }
+        let (wanted, mut cells, mut ids) = (encode_rows(&wanted)?, Vec::new(), Vec::new());
+        split_row(wanted.get(0), &mut cells)?;
+        if cells.iter().all(Option::is_some) {
+            self.lookup.for_each(transaction, &cells, MOST_ROWS as u64 + 1, |id| {
+                ids.push(id);
+                Ok(())
+            })?;
+        }
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        for &id in &ids {
+            if ids.len() > MOST_ROWS || bytes > MOST_BYTES {
+                return Ok(None);
+            }
+            let row = table.handle.get(transaction, id).or_sql_error()?.found().ok_or_else(damaged_row)?;
+            bytes += row.data().len();
+            let mut others = self.equalities.iter().zip(&cells).skip(self.lookup.columns.len());
+            let own = if others.len() == 0 { Vec::new() } else { table.layout.cells(row.data())? };
+            if others.all(|((column, _), wanted)| table.are_equal(*column, own[*column], *wanted)) {
+                rows.push((id, row));
+            }
+        }
+        let mut columns =
+            table.decode(&Vec::from_iter(0..table.fields.len()), rows.iter().map(|(_, row)| row.data()))?;
+        columns.push(Arc::new(UInt64Array::from_iter_values(rows.iter().map(|(id, _)| id.get()))));
+        let found = RecordBatch::try_new(table.change_schema.clone(), columns)?;
+        let mut conditions = self.other_conditions.iter();
+        conditions
+            .try_fold(found, |found, passes| {
+                Ok(filter_record_batch(&found, as_boolean_array(&condition(passes, &found)?)?)?)
+            })
+            .map(Some)
+    }
+}

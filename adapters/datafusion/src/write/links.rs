@@ -1,0 +1,258 @@
+//! Keeping foreign keys.
+//!
+//! Each write notes the keys that a child has gained or a parent has lost. When the statement's own rows are written,
+//! the children of the lost keys react, in rounds, until no more keys are lost. Then each noted key must have a parent
+//! or no child.
+//!
+//! Those two lookups go through a validated snapshot. Of a transaction that adds a child and one that removes its
+//! parent, each has thus read what the other writes, and the later commit fails. Two that add children only read the
+//! parent's entry in its unique index, which an update of its other columns leaves alone.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, new_null_array};
+use datafusion::common::{exec_err, internal_datafusion_err};
+use datafusion::error::Result;
+use datafusion::physical_plan::PhysicalExpr;
+use overspill::{Budget, RowId, Transaction, TransactionSnapshot};
+
+use super::table_writer::Writer;
+use super::target::{Target, evaluate};
+use crate::error::OrSqlError;
+use crate::format::{Cell, Reaction, split_row, write_row};
+use crate::session::Work;
+use crate::table::{Link, Spool, Store, StoredTable};
+
+/// Children are updated this many at a time.
+const UPDATED_ROWS: usize = 128;
+
+/// Up to here, nobody asks whether a cascade will end. Keys that are swapped within a circle of tables never rest.
+const FEW_ROUNDS: u64 = 1024;
+
+/// The table that a statement changes, and all that its foreign keys can reach.
+#[derive(Debug)]
+pub(crate) struct Rules {
+    /// The statement's own is the first.
+    pub targets: Vec<Target>,
+    pub links: Vec<LinkRule>,
+    pub budget: Budget,
+}
+
+#[derive(Debug)]
+pub(crate) struct LinkRule {
+    pub link: Link,
+    /// Set if the statement may change the children.
+    pub cascade: Option<Cascade>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Cascade {
+    /// The children's place among the targets.
+    pub target: usize,
+    /// For `SET DEFAULT`, one for each column of the key.
+    pub defaults: Vec<Arc<dyn PhysicalExpr>>,
+}
+
+/// Keys, each as a row of cells.
+#[derive(Default)]
+pub(super) struct Pending {
+    unchecked: Spool,
+    /// The last of those, since children of one parent tend to come together.
+    latest: Vec<u8>,
+    /// That of an updated parent is followed by its new key.
+    lost: Spool,
+}
+
+impl Pending {
+    fn check_later<'a>(&mut self, key: impl Iterator<Item = Cell<'a>>, budget: &Budget) -> Result<()> {
+        let mut row = Vec::with_capacity(self.latest.len());
+        write_row(key, &mut row);
+        if row == self.latest { Ok(()) } else { self.unchecked.push(&row, budget).map(|()| self.latest = row) }
+    }
+}
+
+impl Rules {
+    pub fn target(&self) -> &Target {
+        &self.targets[0]
+    }
+
+    fn snapshot(&self, transaction: &Transaction) -> Result<TransactionSnapshot> {
+        match self.target().table.store {
+            Store::Durable => transaction.validated_snapshot().or_sql_error(),
+            Store::Temporary => transaction.snapshot().or_sql_error(),
+        }
+    }
+
+    /// Whether a foreign key needs to know what a row of `table` was.
+    pub(super) fn watches(&self, table: &StoredTable) -> bool {
+        let is_end = |link: &Link| [&link.children, &link.parents].iter().any(|end| end.table.handle == table.handle);
+        self.links.iter().any(|rule| is_end(&rule.link))
+    }
+
+    /// Notes that a row of `table` with the cells `old` now has `new`.
+    #[inline]
+    pub(super) fn note(
+        &self,
+        table: &StoredTable,
+        pending: &mut [Pending],
+        old: Option<&[Cell<'_>]>,
+        new: Option<&[Cell<'_>]>,
+    ) -> Result<()> {
+        for (LinkRule { link, cascade: _ }, pending) in self.links.iter().zip(pending) {
+            let Link { key, children, parents } = link;
+            if let Some(new) = new.filter(|_| children.table.handle == table.handle)
+                && old.is_none_or(|old| !children.is_same_key(old, new))
+                && link.needs_parent(new)?
+            {
+                pending.check_later(children.key_in(new), &self.budget)?;
+            }
+            if let Some(old) = old.filter(|_| parents.table.handle == table.handle)
+                && new.is_none_or(|new| !parents.is_same_key(old, new))
+                && parents.key_in(old).all(|cell| cell.is_some())
+            {
+                let reaction = if new.is_some() { key.on_update } else { key.on_delete };
+                // A default may be the very key that is lost.
+                if matches!(reaction, Reaction::NoAction | Reaction::SetDefault) {
+                    pending.check_later(parents.key_in(old), &self.budget)?;
+                }
+                if reaction != Reaction::NoAction {
+                    let mut row = Vec::new();
+                    write_row(parents.key_in(old).chain(new.into_iter().flat_map(|new| parents.key_in(new))), &mut row);
+                    pending.lost.push(&row, &self.budget)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A child whose key is to change.
+struct Update {
+    id: RowId,
+    /// For a cascade, the parent's new key.
+    new_key: Vec<u8>,
+}
+
+impl Writer {
+    pub(super) fn keep_foreign_keys(&mut self, work: &mut Work<'_>) -> Result<()> {
+        let (rules, mut rounds, mut most_rounds) = (self.rules.clone(), 0, FEW_ROUNDS);
+        // RESTRICT looks last, so that a child which a cascade removes anyway is no obstacle.
+        let is_restricting = |at: &usize| rules.links[*at].cascade.is_none();
+        while let Some(at) =
+            (0..rules.links.len()).filter(|&at| !self.pending[at].lost.is_empty()).min_by_key(is_restricting)
+        {
+            rounds += 1;
+            if rounds == FEW_ROUNDS {
+                // Each round changes a row, and a cascade that ends comes to a row only a few times by each key.
+                let rows = rules.targets.iter().map(|target| target.table.handle.count(work.transaction));
+                most_rounds +=
+                    (rows.sum::<overspill::Result<u64>>().or_sql_error()? + 1) * 4 * rules.links.len() as u64;
+            }
+            if rounds > most_rounds {
+                return exec_err!(
+                    "the foreign key {:?} would cascade in a circle for ever",
+                    rules.links[at].link.key.name
+                );
+            }
+            let lost = std::mem::take(&mut self.pending[at].lost);
+            self.react(&rules.links[at], lost, work.transaction)?;
+        }
+        if self.pending.iter().all(|pending| pending.unchecked.is_empty()) {
+            return Ok(());
+        }
+        let snapshot = rules.snapshot(work.transaction)?;
+        for (LinkRule { link, cascade: _ }, pending) in rules.links.iter().zip(&mut self.pending) {
+            let is_deferred = work.deferred.modes.defers(&link.key);
+            pending.unchecked.for_each(|row| {
+                let mut key = Vec::new();
+                split_row(row, &mut key)?;
+                match link.is_orphaned(&snapshot, &key)? {
+                    true if is_deferred => work.deferred.push(link, row, &rules.budget),
+                    true => Err(link.orphan(&key)),
+                    false => Ok(()),
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The children are found in a snapshot, so that one which moves from 1 to 2 does not then follow 2 to 3.
+    fn react(&mut self, rule: &LinkRule, mut lost: Spool, transaction: &mut Transaction) -> Result<()> {
+        let (link, snapshot) = (&rule.link, self.rules.snapshot(transaction)?);
+        let cascade = || rule.cascade.as_ref().ok_or_else(|| internal_datafusion_err!("a cascade was not planned"));
+        let (mut deletions_left, mut updates) = (Vec::new(), Vec::new());
+        lost.for_each(|row| {
+            let mut cells = Vec::new();
+            split_row(row, &mut cells)?;
+            let (old, new) = cells.split_at(link.key.columns.len());
+            let (reaction, waiting) = match new {
+                [] => (link.key.on_delete, &mut deletions_left),
+                _ => (link.key.on_update, &mut updates),
+            };
+            link.children.for_each(&snapshot, old, u64::MAX, |id| match reaction {
+                Reaction::Restrict | Reaction::NoAction => Err(link.violation(old, "RESTRICT keeps its parent")),
+                Reaction::Cascade if new.is_empty() => self.table(cascade()?.target, transaction).delete(id),
+                Reaction::Cascade | Reaction::SetNull | Reaction::SetDefault => {
+                    let mut new_key = Vec::new();
+                    write_row(new.iter().copied(), &mut new_key);
+                    waiting.push(Update { id, new_key });
+                    if waiting.len() < UPDATED_ROWS {
+                        Ok(())
+                    } else {
+                        self.update(link, cascade()?, reaction, waiting, transaction)
+                    }
+                }
+            })
+        })?;
+        let Some(cascade) = &rule.cascade else { return Ok(()) };
+        self.update(link, cascade, link.key.on_delete, &mut deletions_left, transaction)?;
+        self.update(link, cascade, link.key.on_update, &mut updates, transaction)?;
+        self.settle(cascade.target, transaction)
+    }
+
+    fn update(
+        &mut self,
+        link: &Link,
+        cascade: &Cascade,
+        reaction: Reaction,
+        waiting: &mut Vec<Update>,
+        transaction: &mut Transaction,
+    ) -> Result<()> {
+        if waiting.is_empty() {
+            return Ok(());
+        }
+        // An upsert can lose one key twice.
+        waiting.sort_by_key(|update| update.id);
+        waiting.dedup_by_key(|update| update.id);
+        let (rules, ids) = (self.rules.clone(), Vec::from_iter(waiting.iter().map(|update| update.id)));
+        let target = &rules.targets[cascade.target];
+        let stored = target.table.handle.get_many(transaction, &ids).or_sql_error()?;
+        let found = waiting.drain(..).zip(stored).filter_map(|(update, row)| Some((update, row.found()?)));
+        let (updates, stored): (Vec<_>, Vec<_>) = found.unzip();
+        let old = target.table.decode_all(stored.iter().map(|row| row.data()))?;
+
+        let key_columns = &link.children.columns;
+        let new_keys: Vec<ArrayRef> = match reaction {
+            Reaction::SetDefault => {
+                cascade.defaults.iter().map(|value| evaluate(value, &old)).collect::<Result<_>>()?
+            }
+            Reaction::SetNull => {
+                key_columns.iter().map(|&at| new_null_array(old.column(at).data_type(), old.num_rows())).collect()
+            }
+            _ => link
+                .parents
+                .table
+                .decode_keys(&link.parents.columns, updates.iter().map(|update| &update.new_key[..]))?,
+        };
+        let mut columns = old.columns().to_vec();
+        for (&column, values) in key_columns.iter().zip(&new_keys) {
+            columns[column] = target.assign(column, values)?;
+        }
+        let rows = target.rows(&target.generate(columns)?)?;
+        let mut writer = self.table(cascade.target, transaction);
+        updates.iter().enumerate().try_for_each(|(position, update)| {
+            let collision = writer.take(target, &rows, position)?.replace(update.id)?;
+            writer.set_aside(collision)
+        })
+    }
+}
