@@ -10,7 +10,9 @@ use parking_lot::Mutex;
 
 use crate::blocking;
 use crate::files::FileSettings;
-use crate::statement::{self, Context, Extras, Host, Output, Parsed, Prepared, SchemaScript, Statements};
+use crate::statement::{
+    self, Context, Extras, Host, Output, Parsed, Prepared, SchemaScript, Statements, in_session_zone,
+};
 
 /// Runs statements one after another, on a Tokio runtime. Outside `BEGIN`, each commits by itself.
 ///
@@ -30,7 +32,7 @@ impl Connection {
 
     /// Runs one statement, with values for its `$1`, `$2` and so on, such as a `Vec<ScalarValue>`.
     pub async fn execute_with(&mut self, sql: &str, parameters: impl Into<ParamValues>) -> Result<Output> {
-        self.1.get_mut().execute(&self.0, sql, parameters.into()).await
+        in_session_zone(&self.0, self.1.get_mut().execute(&self.0, sql, parameters.into()).await?)
     }
 
     /// Parses a statement for [`execute_prepared`](Self::execute_prepared). Its tables are looked up when it runs.
@@ -44,7 +46,7 @@ impl Connection {
         statement: &Prepared,
         parameters: impl Into<ParamValues>,
     ) -> Result<Output> {
-        self.1.get_mut().execute_prepared(&self.0, statement, parameters.into()).await
+        in_session_zone(&self.0, self.1.get_mut().execute_prepared(&self.0, statement, parameters.into()).await?)
     }
 
     /// The database's definitions as this connection sees them now, in SQL that PostgreSQL takes too.
@@ -60,7 +62,7 @@ impl Connection {
         parameters: impl Into<ParamValues>,
     ) -> Result<Output> {
         let parsed = Parsed::from_tree(statement, Extras::default())?;
-        self.1.get_mut().execute_parsed(&self.0, parsed, parameters.into()).await
+        in_session_zone(&self.0, self.1.get_mut().execute_parsed(&self.0, parsed, parameters.into()).await?)
     }
 
     /// A table as this connection sees it now, for DataFusion's `DataFrame` calls. It never changes, and takes no writes.

@@ -9,6 +9,7 @@ use overspill::Database;
 
 use crate::collection::ColumnCache;
 use crate::connection::Connection;
+use crate::dialect::Scopes;
 use crate::files::with_files;
 use crate::memory::{runtime_env, session_config};
 use crate::session::{Counters, SequenceUse};
@@ -43,6 +44,7 @@ impl Engine {
         let state = SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone());
         let state = typing::install(state.with_default_features())
             .with_analyzer_rule(Arc::new(BareCorrelations))
+            .with_relation_planners(vec![Arc::new(Scopes)])
             .with_query_planner(Arc::new(Planner));
         let session = with_files(state.build());
         let (database, columns) = (self.database.clone(), self.columns.clone());

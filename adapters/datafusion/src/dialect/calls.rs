@@ -3,9 +3,11 @@
 use datafusion::common::not_impl_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::Volatility;
+use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, DataType, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
-    FunctionArgumentList, FunctionArguments, Ident, ObjectName, TimezoneInfo, WindowFrame, WindowSpec, WindowType,
+    BinaryOperator, CaseWhen, DataType, DuplicateTreatment, ExactNumberInfo, Expr, Function, FunctionArg,
+    FunctionArgExpr, FunctionArgumentClause, FunctionArgumentList, FunctionArguments, Ident, ObjectName, TimezoneInfo,
+    Value, WindowFrame, WindowSpec, WindowType,
 };
 
 use super::Dialect;
@@ -35,14 +37,8 @@ pub(super) fn window(
 }
 
 impl Dialect<'_> {
-    pub(super) fn function_name(&self, function: &Function) -> String {
-        let parts = function.name.0.iter().map(|part| part.as_ident().map_or(String::new(), |ident| self.name(ident)));
-        let name = Vec::from_iter(parts).join(".");
-        name.strip_prefix("pg_catalog.").map_or(name.clone(), str::to_owned)
-    }
-
     pub(super) fn is_volatile(&self, function: &Function) -> bool {
-        let name = self.function_name(function);
+        let name = self.names.of_function(function);
         let known = self.state.scalar_functions().get(&name);
         known.map_or(name == "gen_random_uuid", |known| known.signature().volatility == Volatility::Volatile)
     }
@@ -50,7 +46,7 @@ impl Dialect<'_> {
     pub(super) fn check_call(&self, function: &Function) -> Result<()> {
         let Function { name: _, uses_odbc_syntax: _, parameters, args, within_group, filter, null_treatment, over } =
             function;
-        let name = self.function_name(function);
+        let name = self.names.of_function(function);
         let (mut is_ordered, mut treats_nulls) = (!within_group.is_empty(), null_treatment.is_some());
         let is_distinct = match args {
             FunctionArguments::None => false,
@@ -102,11 +98,15 @@ impl Dialect<'_> {
 
     /// What stands for a call that DataFusion does not know.
     pub(super) fn respell_call(&self, function: &mut Function) -> Option<Expr> {
-        let name = self.function_name(function);
+        let name = self.names.of_function(function);
         if function.name.0.len() > 1 && !name.contains('.') {
             function.name.0.remove(0);
         }
-        if self.state.scalar_functions().contains_key(&name) || self.state.aggregate_functions().contains_key(&name) {
+        if matches!(&*name, "lag" | "lead") {
+            return with_computed_default(function);
+        } else if self.state.scalar_functions().contains_key(&name)
+            || self.state.aggregate_functions().contains_key(&name)
+        {
             return None;
         }
         let args = match &function.args {
@@ -123,6 +123,12 @@ impl Dialect<'_> {
         let operation = |left: &Expr, op, right: &Expr| nested(binary(nested(left.clone()), op, nested(right.clone())));
         let renamed = match (&*name, &args[..]) {
             ("mod", [left, right]) => return Some(operation(left, BinaryOperator::Modulo, right)),
+            ("div", [left, right]) => {
+                let exact = cast(Expr::clone(left), DataType::Numeric(ExactNumberInfo::None));
+                let multiple =
+                    operation(&exact, BinaryOperator::Minus, &operation(&exact, BinaryOperator::Modulo, right));
+                return Some(call("trunc", [operation(&multiple, BinaryOperator::Divide, right)]));
+            }
             ("gen_random_uuid", []) => return Some(cast(call("uuid", []), DataType::Uuid)),
             ("localtimestamp", []) => {
                 return Some(cast(call("now", []), DataType::Timestamp(None, TimezoneInfo::None)));
@@ -138,4 +144,26 @@ impl Dialect<'_> {
         function.name = ObjectName::from(Ident::new(renamed));
         None
     }
+}
+
+/// DataFusion takes only a constant as the default of `lag`, so another `lag` finds out whether there is a row.
+fn with_computed_default(function: &Function) -> Option<Expr> {
+    let mut shifted = function.clone();
+    let FunctionArguments::List(list) = &mut shifted.args else { return None };
+    let is_plain = list.args.len() == 3 && list.clauses.is_empty() && function.null_treatment.is_none();
+    let FunctionArg::Unnamed(FunctionArgExpr::Expr(default)) = list.args.pop_if(|_| is_plain)? else { return None };
+    let value = std::mem::replace(
+        &mut list.args[0],
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::value(Value::Boolean(true)))),
+    );
+    let condition = Expr::IsNull(Box::new(Expr::Function(shifted.clone())));
+    let FunctionArguments::List(list) = &mut shifted.args else { return None };
+    list.args[0] = value;
+    Some(Expr::Case {
+        case_token: AttachedToken::empty(),
+        end_token: AttachedToken::empty(),
+        operand: None,
+        conditions: vec![CaseWhen { condition, result: default }],
+        else_result: Some(Box::new(Expr::Function(shifted))),
+    })
 }

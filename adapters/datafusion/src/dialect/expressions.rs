@@ -145,6 +145,12 @@ impl Dialect<'_> {
             _ => row_comparison(expr)?,
         };
         respelled.into_iter().for_each(|respelled| *expr = respelled);
+        if let Expr::IsDistinctFrom(left, right) | Expr::IsNotDistinctFrom(left, right) = expr {
+            // The planner has no hook here, and would refuse a quoted constant beside a UUID.
+            for side in [left, right].into_iter().filter(|side| matches!(***side, Expr::Value(_))) {
+                **side = call(Marker::Open.function_name(), [take(side)]);
+            }
+        }
         Ok(())
     }
 }

@@ -14,6 +14,7 @@ mod expressions;
 mod names;
 mod operators;
 mod queries;
+mod scope;
 
 use std::ops::ControlFlow;
 
@@ -21,16 +22,16 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{
-    Expr, GroupByExpr, Ident, OrderBy, OrderByExpr, Query, Select, Statement, TableFactor, VisitorMut,
+    Expr, GroupByExpr, OrderBy, OrderByExpr, Query, Select, Statement, TableFactor, VisitorMut,
 };
 
-pub(crate) use names::{is_star, taken_name};
+use names::Names;
+pub(crate) use scope::Scopes;
 
 /// Visit a statement or an expression with it once.
 pub(crate) struct Dialect<'a> {
     state: &'a SessionState,
-    /// Names that a `*` was found to give, so that no item beside one may have them.
-    taken_names: &'a [String],
+    names: Names,
 }
 
 type Step = ControlFlow<DataFusionError>;
@@ -40,12 +41,8 @@ fn step(outcome: Result<()>) -> Step {
 }
 
 impl<'a> Dialect<'a> {
-    pub fn new(state: &'a SessionState, taken_names: &'a [String]) -> Self {
-        Self { state, taken_names }
-    }
-
-    fn name(&self, ident: &Ident) -> String {
-        IdentNormalizer::new(self.state.config_options().sql_parser.enable_ident_normalization).normalize(ident.clone())
+    pub fn new(state: &'a SessionState) -> Self {
+        Self { state, names: Names(IdentNormalizer::new(state.config_options().sql_parser.enable_ident_normalization)) }
     }
 }
 
@@ -54,6 +51,11 @@ impl VisitorMut for Dialect<'_> {
 
     fn pre_visit_query(&mut self, query: &mut Query) -> Step {
         step(clauses::query(query).map(|()| self.respell_query(query)))
+    }
+
+    fn post_visit_query(&mut self, query: &mut Query) -> Step {
+        queries::open_recursive_terms(query);
+        step(self.names.mark_for_scope(query))
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> Step {

@@ -3,13 +3,11 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use datafusion::common::SchemaError;
-use datafusion::error::DataFusionError;
+use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, SelectItem, SetExpr, UnaryOperator, Value, ValueWithSpan, visit_expressions_mut,
+    Expr, Function, Ident, SelectItem, SetExpr, UnaryOperator, Value, ValueWithSpan, visit_expressions_mut,
 };
 
-use super::Dialect;
 use super::operators::take;
 
 /// What an item of a select list is known by.
@@ -19,12 +17,30 @@ struct Label {
     table: Option<String>,
 }
 
-impl Dialect<'_> {
-    pub(super) fn name_items(&self, items: &mut [SelectItem]) {
-        let mut seen = HashMap::<String, Vec<Option<String>>>::new();
-        if items.iter().any(is_star) {
-            seen.extend(self.taken_names.iter().map(|name| (name.clone(), vec![None])));
-        }
+/// Folds names to lower case, unless they are quoted or the session says not to.
+pub(super) struct Names(pub IdentNormalizer);
+
+impl Names {
+    pub fn of(&self, ident: &Ident) -> String {
+        self.0.normalize(ident.clone())
+    }
+
+    pub fn of_function(&self, function: &Function) -> String {
+        let parts = function.name.0.iter().map(|part| part.as_ident().map_or(String::new(), |ident| self.of(ident)));
+        let name = Vec::from_iter(parts).join(".");
+        name.strip_prefix("pg_catalog.").map_or(name.clone(), str::to_owned)
+    }
+
+    pub fn aliases(&self, items: &[SelectItem]) -> Vec<String> {
+        let alias = |item: &SelectItem| match item {
+            SelectItem::ExprWithAlias { expr: _, alias } => Some(self.of(alias)),
+            _ => None,
+        };
+        items.iter().filter_map(alias).collect()
+    }
+
+    pub fn name_items(&self, items: &mut [SelectItem]) {
+        let (mut seen, mut aliases) = (HashMap::<String, Vec<Option<String>>>::new(), self.aliases(items));
         let is_alone = items.len() == 1;
         for item in items {
             // As in PostgreSQL, a cast of a column keeps its name.
@@ -39,7 +55,10 @@ impl Dialect<'_> {
             if let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, alias: _ }, true) =
                 (&mut *item, repeats)
             {
-                let alias = Ident::with_quote('"', format!("{name}:{}", earlier.len()));
+                let unused =
+                    (earlier.len()..).map(|count| format!("{name}:{count}")).find(|name| !aliases.contains(name));
+                let alias = Ident::with_quote('"', unused.unwrap_or_default());
+                aliases.push(alias.value.clone());
                 *item = SelectItem::ExprWithAlias { expr: take(expr), alias };
             }
             earlier.push(table);
@@ -49,11 +68,11 @@ impl Dialect<'_> {
     fn label(&self, item: &SelectItem) -> Option<Label> {
         let unqualified = |name| Some(Label { name, table: None });
         match item {
-            SelectItem::ExprWithAlias { expr: _, alias } => unqualified(self.name(alias)),
+            SelectItem::ExprWithAlias { expr: _, alias } => unqualified(self.of(alias)),
             SelectItem::UnnamedExpr(expr) => match bare(expr) {
-                Expr::Identifier(name) => unqualified(self.name(name)),
+                Expr::Identifier(name) => unqualified(self.of(name)),
                 Expr::CompoundIdentifier(path) if let [.., table, name] = &path[..] => {
-                    Some(Label { name: self.name(name), table: Some(self.name(table)) })
+                    Some(Label { name: self.of(name), table: Some(self.of(table)) })
                 }
                 Expr::Subquery(query) => {
                     let inner = query.body.as_select().and_then(|select| self.label(select.projection.first()?));
@@ -76,9 +95,9 @@ impl Dialect<'_> {
             let word = |word: &str| Expr::Identifier(Ident::new(word));
             match expr {
                 Expr::Nested(inner) | Expr::UnaryOp { op: UnaryOperator::Plus, expr: inner } => *expr = take(inner),
-                Expr::CompoundIdentifier(path) if let Some(name) = path.last() => *expr = word(&self.name(name)),
-                Expr::Identifier(name) => *expr = word(&self.name(name)),
-                Expr::Function(function) => function.name = Ident::new(self.function_name(function)).into(),
+                Expr::CompoundIdentifier(path) if let Some(name) = path.last() => *expr = word(&self.of(name)),
+                Expr::Identifier(name) => *expr = word(&self.of(name)),
+                Expr::Function(function) => function.name = Ident::new(self.of_function(function)).into(),
                 Expr::Subquery(_) | Expr::Exists { subquery: _, negated: _ } => *expr = word("subquery"),
                 Expr::InSubquery { expr: _, subquery: _, negated: _ } => *expr = word("subquery"),
                 Expr::Value(ValueWithSpan { value: Value::Number(digits, _), span: _ }) => {
@@ -92,7 +111,7 @@ impl Dialect<'_> {
     }
 }
 
-pub(crate) fn is_star(item: &SelectItem) -> bool {
+pub(super) fn is_star(item: &SelectItem) -> bool {
     matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(_, _))
 }
 
@@ -109,22 +128,5 @@ fn cast_column(expr: &Expr) -> Option<&Ident> {
         Expr::Identifier(name) => Some(name),
         Expr::CompoundIdentifier(path) => path.last(),
         other => cast_column(other),
-    }
-}
-
-/// The name that was given twice, if that is why planning failed.
-pub(crate) fn taken_name(error: &DataFusionError) -> Option<String> {
-    match error.find_root() {
-        DataFusionError::SchemaError(error, _) => match &**error {
-            SchemaError::AmbiguousReference { field } => Some(field.name.clone()),
-            SchemaError::DuplicateQualifiedField { qualifier: _, name }
-            | SchemaError::DuplicateUnqualifiedField { name } => Some(name.clone()),
-            _ => None,
-        },
-        DataFusionError::Plan(message) if message.starts_with("Projections require unique expression names") => Some(
-            datafusion::common::Column::from_qualified_name(message.split_once('"')?.1.split_once("\" at position")?.0)
-                .name,
-        ),
-        _ => None,
     }
 }

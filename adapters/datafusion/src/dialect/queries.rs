@@ -47,7 +47,22 @@ impl Dialect<'_> {
             };
             *keys = std::mem::take(keys).into_iter().flat_map(flat).collect();
         }
-        self.name_items(&mut select.projection);
+        self.names.name_items(&mut select.projection);
+    }
+}
+
+/// DataFusion refuses a second term whose decimals have more digits than the first's.
+pub(super) fn open_recursive_terms(query: &mut Query) {
+    for cte in query.with.iter_mut().filter(|with| with.recursive).flat_map(|with| &mut with.cte_tables) {
+        if let SetExpr::SetOperation { left: _, op: _, set_quantifier: _, right } = &mut *cte.query.body
+            && let SetExpr::Select(select) = &mut **right
+        {
+            for item in &mut select.projection {
+                if let SelectItem::UnnamedExpr(value) | SelectItem::ExprWithAlias { expr: value, alias: _ } = item {
+                    *value = call(Marker::Open.function_name(), [take(value)]);
+                }
+            }
+        }
     }
 }
 

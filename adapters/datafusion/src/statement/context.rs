@@ -20,10 +20,10 @@ use overspill::{Database, ErrorKind};
 
 use super::rules::Planner;
 use super::small::Bindings;
-use super::syntax::{has_items_beside_star, visit};
+use super::syntax::visit;
 use crate::blocking;
 use crate::collection::ColumnCache;
-use crate::dialect::{Dialect, taken_name};
+use crate::dialect::Dialect;
 use crate::error::refusal;
 use crate::memory::batch_bytes;
 use crate::session::{
@@ -195,26 +195,10 @@ impl<'h> Context<'h> {
     }
 
     /// The plan is typed, has its parameters' values, and may be made part of another.
-    pub(super) async fn plan(&self, statement: Statement) -> Result<LogicalPlan> {
-        let plan = self.untyped_plan(statement).await?;
+    pub(super) async fn plan(&self, mut statement: Statement) -> Result<LogicalPlan> {
+        visit(&mut statement, &mut Dialect::new(&self.state)).break_value().map_or(Ok(()), Err)?;
+        let plan = self.state.statement_to_plan(statement).await?;
         make_runnable(self.typer()?.plan(plan)?)
-    }
-
-    /// Only planning tells which names a `*` gives, so an item that repeats one is renamed on a later try.
-    async fn untyped_plan(&self, mut statement: Statement) -> Result<LogicalPlan> {
-        let mut taken_names = Vec::new();
-        loop {
-            let original = has_items_beside_star(&mut statement).then(|| statement.clone());
-            visit(&mut statement, &mut Dialect::new(&self.state, &taken_names)).break_value().map_or(Ok(()), Err)?;
-            let error = match self.state.statement_to_plan(statement).await {
-                Ok(plan) => return Ok(plan),
-                Err(error) => error,
-            };
-            let name = taken_name(&error).filter(|name| !taken_names.contains(name));
-            let (name, original) = name.zip(original).ok_or(error)?;
-            taken_names.push(name);
-            statement = original;
-        }
     }
 
     fn typer(&self) -> Result<Typer<'_>> {
@@ -234,7 +218,7 @@ impl<'h> Context<'h> {
 
     /// Checks and types `expr`, and gives it its parameters' values.
     pub(super) fn analyze(&self, mut expr: ast::Expr, schema: &DFSchema) -> Result<Expr> {
-        expr.visit(&mut Dialect::new(&self.state, &[])).break_value().map_or(Ok(()), Err)?;
+        expr.visit(&mut Dialect::new(&self.state)).break_value().map_or(Ok(()), Err)?;
         let expr = self.state.create_logical_expr_from_sql_expr(ast::ExprWithAlias { expr, alias: None }, schema)?;
         self.typer()?.alone(expr, schema)
     }

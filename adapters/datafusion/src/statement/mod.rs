@@ -36,3 +36,4 @@ pub(crate) use prepared::Statements;
 pub use scanner::{Scanner, pieces};
 pub use schema::SchemaScript;
 pub(crate) use schema::schema_script;
+pub(crate) use time_zone::in_session_zone;

@@ -55,6 +55,6 @@ async fn execute_query(context: &Context<'_>, plan: LogicalPlan) -> Result<Outpu
         LogicalPlan::Analyze(analyze) if matches!(*analyze.input, LogicalPlan::Copy(_)) => {
             not_impl_err!("EXPLAIN ANALYZE of COPY")
         }
-        query => run(&context.state, &time_zone::shown_in_session(context, query)?).await.map(Output::Rows),
+        query => run(&context.state, &query).await.map(Output::Rows),
     }
 }

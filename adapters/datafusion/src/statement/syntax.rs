@@ -3,9 +3,7 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement};
-use datafusion::sql::sqlparser::ast::{Select, VisitMut, VisitorMut};
-
-use crate::dialect::is_star;
+use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
 
 pub(super) fn visit<V: VisitorMut>(statement: &mut Statement, visitor: &mut V) -> ControlFlow<V::Break> {
     match statement {
@@ -14,19 +12,4 @@ pub(super) fn visit<V: VisitorMut>(statement: &mut Statement, visitor: &mut V) -
         Statement::Explain(explain) => visit(&mut explain.statement, visitor),
         _ => ControlFlow::Continue(()),
     }
-}
-
-pub(super) fn has_items_beside_star(statement: &mut Statement) -> bool {
-    struct Finder;
-
-    impl VisitorMut for Finder {
-        type Break = ();
-
-        fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
-            let is_found = select.projection.len() > 1 && select.projection.iter().any(is_star);
-            if is_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        }
-    }
-
-    visit(statement, &mut Finder).is_break()
 }

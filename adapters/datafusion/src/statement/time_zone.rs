@@ -1,13 +1,19 @@
 //! `SET TIME ZONE`, and results in that zone.
 
-use datafusion::arrow::datatypes::DataType;
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::common::not_impl_err;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, ContextModifier, Set, UnaryOperator, Value};
+use futures::StreamExt;
 
-use super::context::Context;
+use super::context::{Context, Host};
+use super::output::Output;
 use crate::values::Zone;
 
 const SETTING: &str = "datafusion.execution.time_zone";
@@ -48,21 +54,27 @@ fn named_or_hours(text: &str) -> Result<Zone> {
 }
 
 /// Once a session has a zone, the instants that it gets print in that zone.
-pub(super) fn shown_in_session(context: &Context<'_>, query: LogicalPlan) -> Result<LogicalPlan> {
-    let options = context.state.config_options();
-    let is_instant = |data_type: &DataType| matches!(data_type, DataType::Timestamp(_, Some(_)));
-    if options.execution.time_zone.is_none()
-        || !query.schema().fields().iter().any(|field| is_instant(field.data_type()))
-    {
-        return Ok(query);
+pub(crate) fn in_session_zone(host: &Host, output: Output) -> Result<Output> {
+    let is_instant = |field: &FieldRef| matches!(field.data_type(), DataType::Timestamp(_, Some(_)));
+    let rows = match output {
+        Output::Rows(rows) if rows.schema().fields().iter().any(is_instant) => rows,
+        other => return Ok(other),
+    };
+    let options = host.session.state_ref().read().config_options().clone();
+    if options.execution.time_zone.is_none() {
+        return Ok(Output::Rows(rows));
     }
-    let zone = Zone::of(options)?;
-    let list = query.schema().iter().map(|(table, field)| match (Expr::from((table, field)), field.data_type()) {
-        (column, DataType::Timestamp(unit, Some(_))) => {
-            cast(column, zone.instant_type(*unit)).alias_qualified(table.cloned(), field.name())
-        }
-        (column, _) => column,
+    let (zone, given) = (Zone::of(&options)?, rows.schema());
+    let fields = given.fields().iter().map(|field| match field.data_type() {
+        DataType::Timestamp(unit, Some(_)) => Field::clone(field).with_data_type(zone.instant_type(*unit)),
+        _ => Field::clone(field),
     });
-    let list = Vec::from_iter(list);
-    LogicalPlanBuilder::from(query).project(list)?.build()
+    let schema = Arc::new(Schema::new_with_metadata(Vec::from_iter(fields), given.metadata().clone()));
+    let shown = schema.clone();
+    let batches = rows.map(move |batch| {
+        let batch = batch?;
+        let columns = batch.columns().iter().zip(shown.fields()).map(|(column, field)| cast(column, field.data_type()));
+        Ok(RecordBatch::try_new(shown.clone(), columns.collect::<Result<_, _>>()?)?)
+    });
+    Ok(Output::Rows(Box::pin(RecordBatchStreamAdapter::new(schema, batches))))
 }

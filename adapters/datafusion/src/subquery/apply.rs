@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field};
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, DFSchemaRef, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore, lit};
@@ -81,6 +81,15 @@ impl From<Apply> for LogicalPlan {
     fn from(apply: Apply) -> Self {
         Self::Extension(Extension { node: Arc::new(apply) })
     }
+}
+
+pub(super) fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
+    let search = plan.apply_with_subqueries(|node| {
+        let has_volatile = node.expressions().iter().any(|expr| expr.is_volatile())
+            || Apply::of(node).map_or(Ok(false), |inner| is_volatile(&inner.subquery))?;
+        Ok(if has_volatile { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    });
+    Ok(search? == TreeNodeRecursion::Stop)
 }
 
 /// Puts constants in the place of parameters.

@@ -29,7 +29,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::apply::{Apply, Yield, bound};
+use super::apply::{Apply, Yield, bound, is_volatile};
 use super::checked::MANY_ROWS;
 use crate::session::run;
 
@@ -89,15 +89,6 @@ fn optimized(apply: &Apply, state: &SessionState) -> Result<Apply> {
         apply.subquery = Arc::new(with_inner?.data);
     }
     Ok(apply)
-}
-
-fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
-    let search = plan.apply_with_subqueries(|node| {
-        let has_volatile = node.expressions().iter().any(|expr| expr.is_volatile())
-            || Apply::of(node).map_or(Ok(false), |inner| is_volatile(&inner.subquery))?;
-        Ok(if has_volatile { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
-    });
-    Ok(search? == TreeNodeRecursion::Stop)
 }
 
 /// A value, and the message if there is none for a failure.

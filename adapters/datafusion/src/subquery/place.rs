@@ -1,6 +1,7 @@
 //! Giving each subquery of a plan a way to run, and a place where that is possible.
 
-use std::collections::VecDeque;
+use std::cell::RefCell;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use datafusion::common::alias::AliasGenerator;
@@ -11,21 +12,25 @@ use datafusion::functions_aggregate::expr_fn::{max, min};
 use datafusion::logical_expr::expr::SetQuantifier;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, Filter, Join, LogicalPlan, LogicalPlanBuilder, Operator, Projection, binary_expr, case, col,
-    lit, not, when,
+    Expr, ExprSchemable, Filter, Join, LogicalPlan, LogicalPlanBuilder, MaterializedCteId, MaterializedCtePlan,
+    Operator, Projection, binary_expr, case, col, lit, not, when,
 };
 
-use super::apply::{Apply, Yield};
+use super::apply::{Apply, Yield, is_volatile};
 use super::checked::checked;
 use super::references::{has_subquery, is_lateral, parameter, replace_in_node, replan, subquery_of, with_parameters};
 use super::shape::{as_join, is_correlated};
 
 /// `plan` is typed.
 pub(crate) fn make_runnable(plan: LogicalPlan) -> Result<LogicalPlan> {
-    Placer(AliasGenerator::new()).plan(plan)
+    Placer::default().plan(plan)
 }
 
-struct Placer(AliasGenerator);
+#[derive(Default)]
+struct Placer {
+    names: AliasGenerator,
+    materialized: RefCell<HashMap<MaterializedCteId, Arc<LogicalPlan>>>,
+}
 
 fn all_columns(plan: &LogicalPlan) -> Vec<Expr> {
     plan.schema().columns().into_iter().map(Expr::Column).collect()
@@ -44,6 +49,9 @@ impl Placer {
                 has_any |= has_subquery(expr);
                 Ok(TreeNodeRecursion::Continue)
             })?;
+            if let LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(cte)) = &node {
+                self.materialized.borrow_mut().insert(cte.id, cte.cte.clone());
+            }
             let placed = match node {
                 LogicalPlan::Join(join) if is_lateral(&join) => self.lateral(join)?,
                 LogicalPlan::Join(join) if has_any => self.join(join)?,
@@ -88,18 +96,36 @@ impl Placer {
     }
 
     fn computed_below(&self, expr: Expr, input: &mut LogicalPlan) -> Result<Column> {
-        let name = self.0.next("overspill_subquery");
+        let name = self.names.next("overspill_subquery");
         let list = all_columns(input).into_iter().chain([expr.alias(&name)]).collect();
         *input = project(std::mem::take(input), list)?;
         Ok(Column::new_unqualified(name))
+    }
+
+    /// A plan that runs by itself cannot read what the outer one has materialized, so it computes that again.
+    fn standalone(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let inlined = plan.transform_down_with_subqueries(|node| {
+            let LogicalPlan::MaterializedCte(MaterializedCtePlan::Scan(scan)) = &node else {
+                return Ok(Transformed::no(node));
+            };
+            match self.materialized.borrow().get(&scan.id) {
+                Some(rows) if is_volatile(rows)? => not_impl_err!(
+                    "the volatile WITH query {:?} in a subquery that runs for each row; join it",
+                    scan.name
+                ),
+                Some(rows) => Ok(Transformed::yes(LogicalPlan::clone(rows))),
+                None => Ok(Transformed::no(node)),
+            }
+        });
+        self.plan(inlined?.data)
     }
 
     /// Every kind of subquery becomes one that gives a single value.
     fn apply(&self, expr: Expr, input: &mut LogicalPlan) -> Result<Expr> {
         let Some(subquery) = subquery_of(&expr) else { return internal_err!("{expr} is no subquery") };
         let (rows, mut arguments) = with_parameters(LogicalPlan::clone(&subquery.subquery))?;
-        let (inner, rows) = (all_columns(&rows), LogicalPlanBuilder::from(self.plan(rows)?));
-        let name = self.0.next("overspill_subquery");
+        let (inner, rows) = (all_columns(&rows), LogicalPlanBuilder::from(self.standalone(rows)?));
+        let name = self.names.next("overspill_subquery");
         let value = checked(col(&name), col(Apply::failure_name(&name)));
         let mut quantified = |outer: Expr, op: Operator, quantifier: SetQuantifier| -> Result<_> {
             let values = match outer {
@@ -166,7 +192,7 @@ impl Placer {
             JoinType::Left => Yield::RowsOrNulls,
             other => return not_impl_err!("LATERAL in a {other} join"),
         };
-        Apply::plan(self.plan(Arc::unwrap_or_clone(join.left))?, self.plan(rows)?, arguments, yields)
+        Apply::plan(self.plan(Arc::unwrap_or_clone(join.left))?, self.standalone(rows)?, arguments, yields)
     }
 
     /// A subquery in the condition is computed on the side that it refers to.

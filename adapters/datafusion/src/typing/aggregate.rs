@@ -6,20 +6,27 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, plan_err};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::average::Avg;
 use datafusion::functions_aggregate::count::count_udaf;
+use datafusion::functions_aggregate::first_last::first_value_udaf;
+use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::functions_aggregate::sum::{Sum, sum_udaf};
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
+use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{
-    Aggregate, AggregateUDF, Expr, LogicalPlan, Projection, Window, WindowFrameUnits, WindowFunctionDefinition,
+    Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, Projection, Window, WindowFrameUnits,
+    WindowFunctionDefinition,
 };
 
 use super::Typer;
 use super::expression::Typed;
 use super::float_sum::FloatSum;
-use crate::values::{Class, Digits, Operation, SqlType, common_type};
+use super::percentile::Percentile;
+use crate::values::{Class, Digits, Operation, SqlType};
+use datafusion::functions_aggregate::percentile_cont::PercentileCont;
 
 /// Of the count of rows.
 const SPARE_DIGITS: i64 = 10;
@@ -27,7 +34,26 @@ const SPARE_DIGITS: i64 = 10;
 impl Typer<'_> {
     pub(super) fn aggregate_call(&self, mut call: AggregateFunction, schema: &DFSchema) -> Result<Expr> {
         let params = &mut call.params;
+        if let ([value, fraction], [order], false) = (&params.args[..], &params.order_by[..], params.distinct)
+            && call.func.inner().is::<PercentileCont>()
+        {
+            let double = |value: &Expr| self.cast(Typed::new(value.clone(), schema)?, &DataType::Float64);
+            let (value, fraction) = (double(value)?.expr, double(fraction)?);
+            let below = if order.asc {
+                fraction.expr
+            } else {
+                self.arithmetic(Typed::constant(1.0.into()), Operation::Subtract, fraction)?
+            };
+            (call.func, params.args, params.order_by) = (Arc::new(Percentile.into()), vec![value, below], Vec::new());
+        }
         self.aggregated(&mut call.func, &mut params.args, params.distinct, schema)?;
+        // Arrow would put one month above 40 days. As an ordered aggregate, it gets our sort key.
+        if let ([value], "min" | "max") = (&params.args[..], call.func.name())
+            && matches!(value.get_type(schema)?, DataType::Interval(_))
+        {
+            (params.order_by, params.distinct) = (vec![value.clone().sort(call.func.name() == "min", false)], false);
+            call.func = first_value_udaf();
+        }
         // With WITHIN GROUP, the order names the argument.
         if !call.func.supports_within_group_clause() && !params.distinct {
             params.order_by = self.sort_keys(std::mem::take(&mut params.order_by), schema)?;
@@ -37,16 +63,12 @@ impl Typer<'_> {
 
     pub(super) fn window_call(&self, mut call: WindowFunction, schema: &DFSchema) -> Result<Expr> {
         let params = &mut call.params;
-        match &mut call.fun {
-            WindowFunctionDefinition::AggregateUDF(function) => {
-                self.aggregated(function, &mut params.args, params.distinct, schema)?;
-            }
-            WindowFunctionDefinition::WindowUDF(function) => {
-                if let ("lag" | "lead", [value, _, default]) = (function.name(), &mut params.args[..]) {
-                    let both = Typed::all([value.clone(), default.clone()], schema)?;
-                    [*value, *default] =
-                        super::comparison::exactly(self.unify(both, common_type)?)?.map(|one| one.expr);
-                }
+        if let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun {
+            // These two cannot follow a moving window.
+            match function.name() {
+                "bool_and" => *function = min_udaf(),
+                "bool_or" => *function = max_udaf(),
+                _ => self.aggregated(function, &mut params.args, params.distinct, schema)?,
             }
         }
         let keys = Typed::all(std::mem::take(&mut params.partition_by), schema)?;
@@ -110,7 +132,23 @@ impl Typer<'_> {
     }
 
     pub(super) fn aggregate(&self, Aggregate { input, group_expr, aggr_expr, .. }: Aggregate) -> Result<LogicalPlan> {
-        let schema = input.schema().clone();
+        let (schema, keys) = (input.schema().clone(), grouping_set_to_exprlist(&group_expr)?);
+        // DataFusion finds the argument of `grouping` among the keys by equality, and a typed key has an alias.
+        let with_keys = |call: Expr| {
+            call.transform_down(|expr| match expr {
+                Expr::AggregateFunction(mut call) if call.func.name() == "grouping" => {
+                    for arg in &mut call.params.args {
+                        *arg = keys
+                            .iter()
+                            .find(|key| Expr::clone(key).unalias() == arg.clone().unalias())
+                            .map_or(arg.clone(), |key| Expr::clone(key));
+                    }
+                    Ok(Transformed::new(Expr::AggregateFunction(call), true, TreeNodeRecursion::Stop))
+                }
+                other => Ok(Transformed::no(other)),
+            })
+        };
+        let aggr_expr = aggr_expr.into_iter().map(|call| Ok(with_keys(call)?.data)).collect::<Result<_>>()?;
         self.finished(aggr_expr, &schema, |calls| {
             Aggregate::try_new(input, group_expr, calls).map(LogicalPlan::Aggregate)
         })
@@ -147,7 +185,9 @@ impl Typer<'_> {
         let (keys, results) = columns.split_at(columns.len() - calls);
         let (results, counts) = results.split_at(first_count);
         let typed = |column: &Column| Typed::new(Expr::Column(column.clone()), &schema);
-        let mut list = Vec::from_iter(keys.iter().cloned().map(Expr::Column));
+        let mut list = Vec::from_iter(
+            keys.iter().filter(|key| key.name != Aggregate::INTERNAL_GROUPING_ID).cloned().map(Expr::Column),
+        );
         for column in results {
             let result = typed(column)?;
             list.push(match count_names.iter().position(|name| *name == column.name) {

@@ -1,8 +1,9 @@
 //! Functions that DataFusion computes otherwise than PostgreSQL does, as they run.
 
-use bigdecimal::{BigDecimal, RoundingMode};
+use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
+use chrono::DateTime;
 use datafusion::arrow::datatypes::{DataType, FieldRef};
-use datafusion::common::{exec_err, internal_err};
+use datafusion::common::{exec_datafusion_err, exec_err, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
@@ -10,8 +11,12 @@ use datafusion::logical_expr::{
 
 use super::Typer;
 use super::expression::Typed;
+use super::formats::{formatted, parsed, with_backslashes};
 use super::operators::{ANY_ARGUMENTS, invoke, strict_field};
 use crate::values::{Part, Value, Zone, checked_float, map_rows};
+
+/// PostgreSQL's limit.
+const MOST_WIDTH: i128 = 1 << 28;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Builtin {
@@ -23,11 +28,21 @@ pub(super) enum Builtin {
     Extract(Part),
     Truncate(Part),
     AtTimeZone(Zone),
+    /// The instant so many seconds after 1970.
+    FromEpoch,
+    /// Takes a timestamp and a format of `strftime`.
+    Format,
+    /// The inverse.
+    Parse,
     /// Takes a number, and perhaps the decimal places to keep.
     Round(Rounding),
     /// Takes doubles, and refuses those for which it has no finite result.
     Math(Math),
     ByteLength,
+    /// A pattern of LIKE that has this escape.
+    Pattern(char),
+    /// A length to pad to. A negative one is zero.
+    Width,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -115,6 +130,16 @@ impl Builtin {
             (Self::Truncate(part), [value]) => part.start(value, zone)?,
             (Self::AtTimeZone(there), [Timestamp(local)]) => Instant(there.instant(*local)?),
             (Self::AtTimeZone(there), [Instant(instant)]) => Timestamp(there.local(*instant)?),
+            (Self::Format, [Timestamp(time), Text(format)]) => Text(formatted(*time, format)?.into()),
+            (Self::Parse, [Text(text), Text(format)]) => Timestamp(parsed(text, format)?),
+            (Self::FromEpoch, [Double(seconds)]) => {
+                let micros = (seconds * 1e6).round_ties_even().to_i64().and_then(DateTime::from_timestamp_micros);
+                Instant(
+                    micros
+                        .ok_or_else(|| exec_datafusion_err!("{seconds} is out of range for a timestamp"))?
+                        .naive_utc(),
+                )
+            }
             (Self::Round(Rounding::Nearest), [Double(number)]) => Double(number.round_ties_even()),
             (Self::Round(Rounding::TowardZero), [Double(number)]) => Double(number.trunc()),
             (Self::Round(Rounding::Down), [Double(number)]) => Double(number.floor()),
@@ -124,6 +149,11 @@ impl Builtin {
             (Self::Math(math), [Double(number)]) => Double(math.of(*number, None)?),
             (Self::Math(math), [Double(first), Double(second)]) => Double(math.of(*first, Some(*second))?),
             (Self::ByteLength, [Bytes(bytes)]) => Integer(bytes.len() as i128),
+            (Self::Pattern(escape), [Text(pattern)]) => Text(with_backslashes(pattern, escape).into()),
+            (Self::Width, [Integer(width)]) if *width > MOST_WIDTH => {
+                return exec_err!("a text cannot be padded to {width} characters");
+            }
+            (Self::Width, [Integer(width)]) => Integer(*width.max(&0)),
             _ => return internal_err!("{self:?} of {row:?}"),
         })
     }

@@ -5,22 +5,23 @@ use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
-use datafusion::common::{DFSchema, plan_err};
+use datafusion::common::{DFSchema, plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::functions::all_default_functions;
+use datafusion::functions::expr_fn::{encode, to_hex};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::type_coercion::functions::{UDFCoercionExt, fields_with_udf};
 use datafusion::logical_expr::{Expr, Operator, ScalarUDF, lit, when};
 use datafusion::scalar::ScalarValue;
 
-use super::Typer;
 use super::builtin::{Builtin, Math, Rounding};
 use super::comparison::exactly;
 use super::expression::Typed;
+use super::formats::time_format;
 use super::operators::{Arithmetic, Convert};
-use crate::values::{
-    Class, Conversion, Digits, NUMERIC, Part, TEXT, TIMESTAMP, Zone, common_type, instant_type, widest,
-};
+use super::planner::Deferred;
+use super::{Marker, Typer};
+use crate::values::{Class, Conversion, Digits, Part, TEXT, TIMESTAMP, Zone, common_type, instant_type, widest};
 
 /// A function that a program registers under one of these names is left alone.
 fn is_datafusions(function: &ScalarUDF) -> bool {
@@ -34,6 +35,7 @@ fn is_datafusions(function: &ScalarUDF) -> bool {
 
 impl Typer<'_> {
     pub(super) fn call(&self, ScalarFunction { func, args }: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
+        let func = func.inner().downcast_ref().map_or(func.clone(), |Deferred(func)| func.clone());
         let call = |args: Vec<Typed>| {
             Expr::ScalarFunction(ScalarFunction::new_udf(func.clone(), args.into_iter().map(|arg| arg.expr).collect()))
         };
@@ -43,16 +45,27 @@ impl Typer<'_> {
             return self.arithmetic(left, *operation, right);
         } else if let Some(convert) = func.inner().downcast_ref::<Convert>() {
             let [value] = exactly(args)?;
-            // `price::NUMERIC` keeps the scale that `price` has.
-            let own = Digits::of(&value.data_type).filter(|_| convert.to.data_type == NUMERIC);
+            let own = Digits::of(&value.data_type).filter(|_| convert.may_keep_scale);
             let to = own.map_or(convert.to.clone(), |digits| digits.data_type().into());
-            return Ok(self.convert(value, Convert { to, ..convert.clone() })?.expr);
+            return Ok(self.convert(value, Convert { to, may_keep_scale: false, ..convert.clone() })?.expr);
+        } else if func.inner().downcast_ref() == Some(&Marker::Open) {
+            return exactly(args).map(|[value]| value.expr);
         } else if !is_datafusions(&func) {
             return Ok(call(self.arguments(args, &*func)?));
         } else if let Some(ours) = self.replacement(func.name(), &args)? {
             return Ok(ours);
         }
         Ok(call(match func.name() {
+            name @ ("greatest" | "least") if args.iter().any(|arg| arg.class() == Class::Interval) => {
+                let op = if name == "greatest" { Operator::GtEq } else { Operator::LtEq };
+                let mut args = self.unify(args, common_type)?.into_iter();
+                let first = args.next().ok_or_else(|| plan_datafusion_err!("{name} needs an argument"))?;
+                let best = args.try_fold(first, |best, other| {
+                    let stays = self.compare(best.clone(), op, other.clone())?.or(other.expr.clone().is_null());
+                    Typed::new(when(stays, best.expr).otherwise(other.expr)?, schema)
+                });
+                return Ok(best?.expr);
+            }
             "coalesce" | "nvl" | "greatest" | "least" => self.unify(args, common_type)?,
             "nullif" if args.iter().all(|arg| arg.class() != Class::Other) => {
                 let [value, other] = exactly(args)?;
@@ -80,6 +93,14 @@ impl Typer<'_> {
                     _ => self.cast(arg, &TEXT),
                 };
                 args.into_iter().map(text).collect::<Result<_>>()?
+            }
+            "lpad" | "rpad" if args.len() >= 2 => {
+                let width = self.cast(args[1].clone(), &DataType::Int64)?;
+                args[1] = Typed {
+                    expr: self.builtin(Builtin::Width, DataType::Int64, vec![width]),
+                    data_type: DataType::Int64,
+                };
+                self.arguments(args, &*func)?
             }
             "arrow_cast" | "arrow_try_cast" | "arrow_typeof" | "struct" | "named_struct" => args,
             _ => {
@@ -127,7 +148,8 @@ impl Typer<'_> {
     }
 
     fn replacement(&self, name: &str, args: &[Typed]) -> Result<Option<Expr>> {
-        let word = args.first().and_then(Typed::as_constant).and_then(|word| Some(word.try_as_str()??.to_owned()));
+        let text_of = |arg: &Typed| Some(arg.as_constant()?.try_as_str()??.to_owned());
+        let word = args.first().and_then(text_of);
         let part = || word.as_deref().and_then(|word| Part::named(word.trim_matches('\'')));
         let math = match (name, args) {
             ("round", _) => return self.round(Rounding::Nearest, args),
@@ -144,6 +166,30 @@ impl Typer<'_> {
             }
             ("character_length" | "octet_length", [bytes]) if bytes.class() == Class::Bytes => {
                 return Ok(Some(self.builtin(Builtin::ByteLength, DataType::Int32, args.to_vec())));
+            }
+            ("to_timestamp", [seconds]) if seconds.class().is_number() => {
+                let seconds = self.cast(seconds.clone(), &DataType::Float64)?;
+                return Ok(Some(self.builtin(Builtin::FromEpoch, instant_type(), vec![seconds])));
+            }
+            // A format with a `%` is DataFusion's own.
+            ("to_char" | "to_date" | "to_timestamp", [value, format])
+                if let Some(format) = text_of(format).filter(|format| !format.contains('%')) =>
+            {
+                let format = Typed::constant(time_format(&format)?.into());
+                let (from, builtin, result, to) = match name {
+                    "to_char" => (TIMESTAMP, Builtin::Format, DataType::Utf8, DataType::Utf8),
+                    "to_date" => (TEXT, Builtin::Parse, TIMESTAMP, DataType::Date32),
+                    _ => (TEXT, Builtin::Parse, TIMESTAMP, instant_type()),
+                };
+                let expr = self.builtin(builtin, result.clone(), vec![self.cast(value.clone(), &from)?, format]);
+                return Ok(Some(self.cast(Typed { expr, data_type: result }, &to)?.expr));
+            }
+            ("encode", [bytes, format]) if text_of(format).as_deref() == Some("base64") => {
+                return Ok(Some(encode(bytes.expr.clone(), lit("base64pad"))));
+            }
+            ("to_hex", [number]) if number.data_type == DataType::Int32 => {
+                let wide = self.cast(number.clone(), &DataType::Int64)?.expr;
+                return Ok(Some(to_hex(wide & lit(i64::from(u32::MAX)))));
             }
             ("sqrt", [_]) => Math::Sqrt,
             ("exp", [_]) => Math::Exp,

@@ -86,6 +86,12 @@ impl Typer<'_> {
             Expr::BinaryExpr(BinaryExpr { left, op, right }) if !matches!(op, Operator::And | Operator::Or) => {
                 self.binary(typed(left)?, op, typed(right)?)?
             }
+            Expr::Like(mut like) if let Some(escape) = like.escape_char.filter(|escape| *escape != '\\') => {
+                let pattern = self.cast(typed(like.pattern)?, &DataType::Utf8)?;
+                like.pattern = Box::new(self.builtin(Builtin::Pattern(escape), DataType::Utf8, vec![pattern]));
+                like.escape_char = None;
+                Expr::Like(like)
+            }
             Expr::Between(between) => self.between(between, schema)?,
             Expr::InList(list) => self.in_list(list, schema)?,
             Expr::Case(case) => self.case(case, schema)?,

@@ -104,6 +104,8 @@ pub(super) struct Convert {
     pub to: SqlType,
     pub zone: Zone,
     pub on_failure: OnFailure,
+    /// Until it is typed, for `price::NUMERIC`, which keeps the scale that `price` has.
+    pub may_keep_scale: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -114,7 +116,7 @@ pub(super) enum OnFailure {
 
 impl Convert {
     pub fn new(conversion: Conversion, to: SqlType, zone: Zone) -> Self {
-        Self { conversion, to, zone, on_failure: OnFailure::Fail }
+        Self { conversion, to, zone, on_failure: OnFailure::Fail, may_keep_scale: false }
     }
 
     pub fn call(self, value: Expr) -> Expr {

@@ -49,11 +49,10 @@ impl Typer<'_> {
             LogicalPlan::Window(window) => self.window(window),
             LogicalPlan::Sort(sort) => self.sort(sort),
             LogicalPlan::Distinct(Distinct::On(mut distinct)) => {
-                // The first keys must stay equal to those after ON.
-                if let Some(order) = &mut distinct.sort_expr {
-                    let later = order.split_off(distinct.on_expr.len().min(order.len()));
-                    order.extend(self.sort_keys(later, distinct.input.schema())?);
-                }
+                let schema = distinct.input.schema();
+                let keys = Typed::all(distinct.on_expr.into_iter().map(Expr::unalias), schema)?;
+                distinct.on_expr = keys.into_iter().map(|key| self.sort_key(key)).collect();
+                distinct.sort_expr = distinct.sort_expr.map(|order| self.sort_keys(order, schema)).transpose()?;
                 LogicalPlan::Distinct(Distinct::On(distinct)).recompute_schema()
             }
             other => other.recompute_schema(),

@@ -9,16 +9,17 @@ use datafusion::functions::math::expr_fn::power;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawScalarExpr, TypePlanner};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
+    ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
 };
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 
 use super::operators::{ANY_ARGUMENTS, Arithmetic, Convert, OnFailure};
-use crate::values::{Conversion, Operation, SqlType, Zone, instant_type};
+use crate::values::{Class, Conversion, NUMERIC, Operation, SqlType, Zone, common_type, instant_type};
 
 pub(super) fn functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    let markers = [Marker::Cast, Marker::TryCast, Marker::Negation, Marker::Inserted].map(ScalarUDF::from);
+    let markers =
+        [Marker::Cast, Marker::TryCast, Marker::Negation, Marker::Open, Marker::Inserted].map(ScalarUDF::from);
     markers.into_iter().chain([Now.into()]).map(Arc::new)
 }
 
@@ -38,7 +39,9 @@ pub(crate) enum Marker {
     Cast,
     TryCast,
     Negation,
-    /// A value in an INSERT's VALUES. It passes for NULL, which DataFusion takes for any column.
+    /// Its argument passes for NULL, which DataFusion takes beside any type.
+    Open,
+    /// The same, for a value in an INSERT's VALUES.
     Inserted,
 }
 
@@ -48,6 +51,7 @@ impl Marker {
             Self::Cast => "overspill_cast",
             Self::TryCast => "overspill_try_cast",
             Self::Negation => "overspill_negation",
+            Self::Open => "overspill_open",
             Self::Inserted => "overspill_inserted",
         }
     }
@@ -56,6 +60,10 @@ impl Marker {
 impl ScalarUDFImpl for Marker {
     fn name(&self) -> &str {
         self.function_name()
+    }
+
+    fn schema_name(&self, args: &[Expr]) -> Result<String> {
+        Ok(args.first().map_or(String::new(), |value| value.schema_name().to_string()))
     }
 
     fn signature(&self) -> &Signature {
@@ -71,11 +79,36 @@ impl ScalarUDFImpl for Marker {
     }
 }
 
+/// A function whose arguments have a type in common. DataFusion would refuse some that the typer takes.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Deferred(pub Arc<ScalarUDF>);
+
+impl ScalarUDFImpl for Deferred {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn signature(&self) -> &Signature {
+        &ANY_ARGUMENTS
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        let wider = |all: DataType, one: &DataType| {
+            common_type(&all, one).unwrap_or(if all.is_string() { one.clone() } else { all })
+        };
+        Ok(types.iter().fold(DataType::Null, wider))
+    }
+
+    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        internal_err!("{} was not typed", self.name())
+    }
+}
+
 #[derive(Debug)]
 pub(super) struct Operators;
 
 impl ExprPlanner for Operators {
-    fn plan_binary_op(&self, raw: RawBinaryExpr, _: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+    fn plan_binary_op(&self, mut raw: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
         let operation = match raw.op {
             BinaryOperator::Plus => Operation::Add,
             BinaryOperator::Minus => Operation::Subtract,
@@ -83,22 +116,56 @@ impl ExprPlanner for Operators {
             BinaryOperator::Divide => Operation::Divide,
             BinaryOperator::Modulo => Operation::Remainder,
             BinaryOperator::BitwiseXor => return Ok(PlannerResult::Planned(power(raw.left, raw.right))),
+            // DataFusion would refuse a UUID here.
+            BinaryOperator::StringConcat => {
+                for side in [&mut raw.left, &mut raw.right] {
+                    if side.get_type(schema).is_ok_and(|found| Class::of(&found) == Class::Uuid) {
+                        *side = Convert::new(Conversion::Cast, DataType::Utf8.into(), Zone::default())
+                            .call(std::mem::take(side));
+                    }
+                }
+                return Ok(PlannerResult::Original(raw));
+            }
+            BinaryOperator::Eq
+            | BinaryOperator::NotEq
+            | BinaryOperator::Lt
+            | BinaryOperator::LtEq
+            | BinaryOperator::Gt
+            | BinaryOperator::GtEq => {
+                open_constants(&mut [&mut raw.left, &mut raw.right], schema);
+                return Ok(PlannerResult::Original(raw));
+            }
             _ => return Ok(PlannerResult::Original(raw)),
         };
         Ok(PlannerResult::Planned(Arithmetic { operation, zone: Zone::default() }.call(raw.left, raw.right)))
     }
 
     fn plan_scalar(&self, mut raw: RawScalarExpr, _: &DFSchema) -> Result<PlannerResult<RawScalarExpr>> {
+        if matches!(raw.func.name(), "coalesce" | "nvl" | "nullif" | "greatest" | "least") {
+            return Ok(PlannerResult::Planned(ScalarUDF::from(Deferred(raw.func)).call(raw.args)));
+        }
         let planned = match (raw.func.inner().downcast_ref::<Marker>(), &mut raw.args[..]) {
             (Some(marker @ (Marker::Cast | Marker::TryCast)), [value, Expr::Cast(null)]) => {
                 let on_failure = if *marker == Marker::Cast { OnFailure::Fail } else { OnFailure::GiveNull };
                 let cast = Convert::new(Conversion::Cast, SqlType::of(&null.field), Zone::default());
-                Convert { on_failure, ..cast }.call(std::mem::take(value))
+                Convert { on_failure, may_keep_scale: cast.to.data_type == NUMERIC, ..cast }.call(std::mem::take(value))
             }
             (Some(Marker::Negation), [value]) => Expr::Negative(Box::new(std::mem::take(value))),
             _ => return Ok(PlannerResult::Original(raw)),
         };
         Ok(PlannerResult::Planned(planned))
+    }
+}
+
+/// DataFusion would refuse a quoted constant beside a UUID, a date or a boolean.
+fn open_constants(values: &mut [&mut Expr], schema: &DFSchema) {
+    let is_quoted = |value: &Expr| matches!(value, Expr::Literal(ScalarValue::Utf8(_), _));
+    let is_no_text =
+        |value: &&mut Expr| value.get_type(schema).is_ok_and(|found| !found.is_string() && !found.is_null());
+    if values.iter().any(|value| is_quoted(value)) && values.iter().any(is_no_text) {
+        for value in values.iter_mut().filter(|value| is_quoted(value)) {
+            **value = ScalarUDF::from(Marker::Open).call(vec![std::mem::take(value)]);
+        }
     }
 }
 

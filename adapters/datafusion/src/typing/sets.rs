@@ -11,7 +11,7 @@ use datafusion::error::Result;
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{
     Distinct, Expr, ExprFunctionExt, ExprSchemable, Join, LogicalPlan, LogicalPlanBuilder, Projection, RecursiveQuery,
-    TableScan, Union, Values,
+    TableScan, Union, Values, col, lit,
 };
 
 use super::expression::Typed;
@@ -19,6 +19,7 @@ use super::operators::Convert;
 use super::{Marker, Origin, Typer};
 use crate::values::{Class, Conversion, NUMERIC, SqlType, TEXT, common_type};
 
+const PLACE: &str = "overspill_place";
 const OCCURRENCES: [&str; 2] = ["overspill_occurrence", "overspill_other_occurrence"];
 
 /// DataFusion plans EXCEPT and INTERSECT as such a join, and nothing else.
@@ -84,14 +85,16 @@ impl Typer<'_> {
             })
         };
         if rows.iter().flatten().any(|cell| needs_operator(cell).unwrap_or(true)) {
-            let selects = rows.into_iter().map(|row| {
+            let selects = rows.into_iter().zip(0_i32..).map(|(row, place)| {
                 let named = row.into_iter().zip(&fields).map(|(cell, field)| cell.alias(field.name()));
-                LogicalPlanBuilder::empty(true).project(named)?.build().map(Arc::new)
+                LogicalPlanBuilder::empty(true).project(named.chain([lit(place).alias(PLACE)]))?.build().map(Arc::new)
             });
-            return match &selects.collect::<Result<Vec<_>>>()?[..] {
-                [one] => Ok(LogicalPlan::clone(one)),
-                several => Union::try_new_with_loose_types(several.to_vec()).map(LogicalPlan::Union),
+            let all = match &selects.collect::<Result<Vec<_>>>()?[..] {
+                [one] => LogicalPlan::clone(one),
+                several => LogicalPlan::Union(Union::try_new_with_loose_types(several.to_vec())?),
             };
+            let columns = fields.iter().map(|field| Expr::Column(Column::new_unqualified(field.name())));
+            return LogicalPlanBuilder::from(all).sort([col(PLACE).sort(true, false)])?.project(columns)?.build();
         }
         Ok(LogicalPlan::Values(Values { schema: Arc::new(Schema::new(fields).try_into()?), values: rows }))
     }

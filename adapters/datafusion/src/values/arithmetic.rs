@@ -91,6 +91,9 @@ impl Operation {
                 let has_nanos = [left, right].contains(&&DataType::Time64(TimeUnit::Nanosecond));
                 as_they_are(&if has_nanos { DataType::Time64(TimeUnit::Nanosecond) } else { TIME })
             }
+            (Time, Subtract, Time) if left == right && *left == TIME => {
+                as_they_are(&DataType::Duration(TimeUnit::Microsecond))
+            }
             (Time, Subtract, Time) | (Interval, Add | Subtract, Interval) => as_they_are(&INTERVAL),
             (Interval, Multiply | Divide, factor) if factor.is_number() => {
                 Some(Types([left.clone(), DataType::Float64], INTERVAL))

@@ -50,17 +50,19 @@ pub(crate) fn as_text(values: &ArrayRef, zone: &Zone) -> Result<ArrayRef> {
 pub(crate) fn comparand(constant: &ScalarValue, column: &DataType, zone: &Zone) -> Result<Option<ScalarValue>> {
     let cast = |value: &ScalarValue, to: &DataType| Conversion::Cast.of_scalar(value, &to.clone().into(), zone);
     let (from, to) = (Class::of(&constant.data_type()), Class::of(column));
-    if constant.data_type() == *column || from == Class::Null {
+    if to == Class::Interval {
+        return Ok(None);
+    } else if constant.data_type() == *column || from == Class::Null {
         return cast(constant, column).map(Some);
     } else if from == Class::Text {
         let parsed = parsed_beside(constant, column, zone)?;
         return if to == Class::Text { cast(&parsed, column).map(Some) } else { comparand(&parsed, column, zone) };
     }
     // Two instants can show as one time, and two integers as one float.
-    let keeps_order = match (from, to) {
-        (Class::Instant, Class::Date | Class::Timestamp) | (Class::Float, Class::Integer | Class::Decimal) => false,
-        _ => to != Class::Interval,
-    };
+    let keeps_order = !matches!(
+        (from, to),
+        (Class::Instant, Class::Date | Class::Timestamp) | (Class::Float, Class::Integer | Class::Decimal)
+    );
     let Some(common) = widest(&constant.data_type(), column).filter(|_| keeps_order) else { return Ok(None) };
     let Ok(fitted) = cast(constant, column) else { return Ok(None) };
     let is_same = matches!((cast(&fitted, &common), cast(constant, &common)), (Ok(one), Ok(other)) if one == other);

@@ -10,6 +10,7 @@ mod files;
 mod formats;
 mod memory;
 mod plans;
+mod postgres;
 mod scripts;
 mod support;
 mod tpch;

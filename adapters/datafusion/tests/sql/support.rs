@@ -85,8 +85,13 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn try_run(&mut self, sql: &str) -> Result<Answer> {
+    /// Moves the transaction's rows to disk, if that is how this client stages them.
+    pub fn spill(&self) {
         self.spilled.iter().for_each(|budget| budget.trim().unwrap());
+    }
+
+    pub fn try_run(&mut self, sql: &str) -> Result<Answer> {
+        self.spill();
         RUNTIME.block_on(async {
             Ok(match self.connection.execute(sql).await? {
                 Output::Changed(rows) => Answer::Changed(rows),

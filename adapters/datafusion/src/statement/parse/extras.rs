@@ -47,6 +47,13 @@ impl Extras {
                 (_, Token::Period) if words.are(at, &["pg_catalog"]) && *words.token(at + 3) == Token::LParen => {
                     drop(words.take(at..at + 2));
                 }
+                // A mere hint, since a WITH query that could give other rows a second time always runs once.
+                (_, Token::LParen) if words.are(at, &["MATERIALIZED"]) && at >= 2 => {
+                    let start = at - usize::from(words.are(at - 1, &["NOT"]));
+                    if words.are(start - 1, &["AS"]) {
+                        drop(words.take(start..at + 1));
+                    }
+                }
                 _ if is_definition
                     && ["ALWAYS", "DEFAULT"].iter().any(|kind| words.are(at, &[kind, "AS", "IDENTITY"])) =>
                 {

@@ -1,10 +1,11 @@
-//! Seeded random statements, run here and on SQLite. `OVERSPILL_SQL_SEEDS=100..200` runs other seeds, or more.
+//! Seeded random statements, run here and on SQLite or PostgreSQL. `OVERSPILL_SQL_SEEDS=100..200` runs other seeds, or more.
 //!
 //! Where SQLite lacks a statement or checks keys row by row, it runs the statements that mean the same. For
 //! `UPDATE t SET k = k + 1` that is: update a copy that has no constraints, empty `t`, and insert the copy's rows.
 
 mod generator;
 mod merge;
+mod postgresql;
 mod sqlite;
 mod statements;
 

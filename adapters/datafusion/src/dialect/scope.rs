@@ -1,0 +1,361 @@
+//! Respelling a SELECT once the columns of its FROM are known.
+//!
+//! Only DataFusion's planner knows those, and its one hook is for an item of a FROM. So such a SELECT is put in
+//! brackets under a reserved alias, as in `SELECT * FROM (SELECT ...) overspill_scoped`, and the hook takes it from there.
+
+use std::ops::ControlFlow;
+
+use datafusion::common::{internal_err, not_impl_err, plan_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::planner::{RelationPlanner, RelationPlannerContext, RelationPlanning};
+use datafusion::sql::planner::IdentNormalizer;
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Distinct, ExceptSelectItem, Expr, Ident, JoinConstraint, JoinOperator, OrderBy, OrderByKind, Query,
+    Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor, TableWithJoins, VisitMut,
+    VisitorMut, WildcardAdditionalOptions, visit_expressions,
+};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+
+use super::calls::call;
+use super::names::{Names, is_star};
+use super::operators::{binary, take};
+
+const ALIAS: &str = "overspill_scoped";
+
+/// `SELECT * FROM tables`.
+fn all_from(tables: Vec<TableFactor>) -> Result<Box<Query>> {
+    let mut query = Parser::new(&GenericDialect).try_with_sql("SELECT *")?.parse_query()?;
+    let SetExpr::Select(select) = &mut *query.body else { return internal_err!("the frame is no SELECT") };
+    select.from = tables.into_iter().map(|relation| TableWithJoins { relation, joins: Vec::new() }).collect();
+    Ok(query)
+}
+
+fn in_brackets(subquery: Box<Query>, alias: Option<&str>) -> TableFactor {
+    let alias = alias.map(|name| TableAlias { explicit: true, name: Ident::new(name), columns: Vec::new(), at: None });
+    TableFactor::Derived { lateral: false, subquery, alias, sample: None }
+}
+
+fn constraint(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
+    use JoinOperator::*;
+    match operator {
+        Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) => Some(on),
+        _ => None,
+    }
+}
+
+fn merges_columns(tables: &mut TableWithJoins) -> bool {
+    let inside = |table: &mut TableFactor| match table {
+        TableFactor::NestedJoin { table_with_joins, alias: None } => merges_columns(table_with_joins),
+        _ => false,
+    };
+    inside(&mut tables.relation)
+        || tables.joins.iter_mut().any(|join| {
+            let merges =
+                matches!(constraint(&mut join.join_operator), Some(JoinConstraint::Using(_) | JoinConstraint::Natural));
+            merges || inside(&mut join.relation)
+        })
+}
+
+fn sort_keys(order: &mut Option<OrderBy>) -> impl Iterator<Item = &mut Expr> {
+    let keys = order.iter_mut().flat_map(|order| match &mut order.kind {
+        OrderByKind::Expressions(keys) => &mut keys[..],
+        OrderByKind::All(_) => &mut [],
+    });
+    keys.map(|key| &mut key.expr)
+}
+
+/// DataFusion would look for its columns in the select list, where `is_hidden` says that an alias has a column's name.
+fn is_misread(key: &Expr, is_hidden: impl Fn(&Ident) -> bool) -> bool {
+    let search = visit_expressions(key, |part| match part {
+        Expr::Identifier(name) if !std::ptr::eq(part, key) && is_hidden(name) => ControlFlow::Break(()),
+        Expr::CompoundIdentifier(path) if path.last().is_some_and(&is_hidden) => ControlFlow::Break(()),
+        Expr::Subquery(_) | Expr::Exists { subquery: _, negated: _ } => ControlFlow::Break(()),
+        Expr::InSubquery { expr: _, subquery: _, negated: _ } => ControlFlow::Break(()),
+        Expr::AnyOp { left: _, compare_op: _, right, is_some: _ } | Expr::AllOp { left: _, compare_op: _, right }
+            if matches!(**right, Expr::Subquery(_)) =>
+        {
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    });
+    search.is_break()
+}
+
+impl Names {
+    /// Marks each SELECT of `query` that the hook must see.
+    pub(super) fn mark_for_scope(&self, query: &mut Query) -> Result<()> {
+        let (mut order, mut limit) = (&mut query.order_by, &mut query.limit_clause);
+        let (mut no_order, mut no_limit) = (None, None);
+        if !matches!(*query.body, SetExpr::Select(_)) {
+            (order, limit) = (&mut no_order, &mut no_limit);
+        }
+        let mut bodies = vec![&mut *query.body];
+        while let Some(body) = bodies.pop() {
+            let is_needed = match body {
+                SetExpr::SetOperation { left, op: _, set_quantifier: _, right } => {
+                    bodies.extend([&mut **left, &mut **right]);
+                    continue;
+                }
+                SetExpr::Select(select) => {
+                    let aliases = self.aliases(&select.projection);
+                    (select.projection.len() > 1 && select.projection.iter().any(is_star))
+                        || select.from.iter_mut().any(merges_columns)
+                        || sort_keys(order).any(|key| is_misread(key, |name| aliases.contains(&self.of(name))))
+                }
+                _ => false,
+            };
+            if is_needed {
+                let mut inner = all_from(Vec::new())?;
+                std::mem::swap(body, &mut inner.body);
+                (inner.order_by, inner.limit_clause) = (order.take(), limit.take());
+                *body = *all_from(vec![in_brackets(inner, Some(ALIAS))])?.body;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The hook.
+#[derive(Debug)]
+pub(crate) struct Scopes;
+
+impl RelationPlanner for Scopes {
+    fn plan_relation(&self, table: TableFactor, planner: &mut dyn RelationPlannerContext) -> Result<RelationPlanning> {
+        let table = match table {
+            TableFactor::Derived { lateral: _, subquery, alias: Some(alias), sample: _ }
+                if alias.name.value == ALIAS =>
+            {
+                let folds = planner.context_provider().options().sql_parser.enable_ident_normalization;
+                let names = Names(IdentNormalizer::new(folds));
+                in_brackets(Scope { planner, names, tables: Vec::new(), all: Vec::new() }.respell(subquery)?, None)
+            }
+            other => other,
+        };
+        Ok(RelationPlanning::Original(Box::new(table)))
+    }
+}
+
+#[derive(Clone)]
+struct Visible {
+    /// `None` for a column that USING has merged.
+    table: Option<String>,
+    name: String,
+    value: Expr,
+}
+
+impl Visible {
+    fn item(&self) -> SelectItem {
+        match self.table {
+            Some(_) => SelectItem::UnnamedExpr(self.value.clone()),
+            None => SelectItem::ExprWithAlias { expr: self.value.clone(), alias: quoted(&self.name) },
+        }
+    }
+}
+
+fn quoted(name: &str) -> Ident {
+    Ident::with_quote('"', name)
+}
+
+struct Scope<'p> {
+    planner: &'p mut dyn RelationPlannerContext,
+    names: Names,
+    /// Those that were met so far, which a LATERAL one may refer to.
+    tables: Vec<TableFactor>,
+    /// All their columns.
+    all: Vec<Visible>,
+}
+
+impl Scope<'_> {
+    fn respell(mut self, mut query: Box<Query>) -> Result<Box<Query>> {
+        let SetExpr::Select(select) = &mut *query.body else { return Ok(query) };
+        let (mut from, mut starred) = (std::mem::take(&mut select.from), Vec::new());
+        for tables in &mut from {
+            starred.extend(self.joined(tables)?);
+        }
+        let is_merged =
+            |name: &Ident| starred.iter().any(|column| column.table.is_none() && column.name == self.names.of(name));
+        for item in &mut select.projection {
+            if let SelectItem::UnnamedExpr(Expr::Identifier(name)) = item
+                && is_merged(name)
+            {
+                *item = SelectItem::ExprWithAlias { expr: Expr::Identifier(name.clone()), alias: name.clone() };
+            }
+        }
+        self.unmerge(&mut **select, &starred);
+        select.from = from;
+        self.expand_stars(select, &starred)?;
+        self.names.name_items(&mut select.projection);
+
+        let (aliases, mut hidden) = (self.names.aliases(&select.projection), Vec::new());
+        let is_hidden = |name: &Ident| {
+            aliases.contains(&self.names.of(name)) && self.all.iter().any(|column| column.name == self.names.of(name))
+        };
+        for key in sort_keys(&mut query.order_by) {
+            if !matches!(key, Expr::Identifier(name) if aliases.contains(&self.names.of(name))) {
+                self.unmerge(key, &starred);
+            }
+            if matches!(select.distinct, None | Some(Distinct::All)) && is_misread(key, is_hidden) {
+                let alias = Ident::new(format!("overspill_sort_{}", hidden.len()));
+                select.projection.push(SelectItem::ExprWithAlias { expr: take(key), alias: alias.clone() });
+                *key = Expr::Identifier(alias.clone());
+                hidden.push(alias);
+            }
+        }
+        let Some(first_element) = hidden.pop() else { return Ok(query) };
+        let mut outer = all_from(vec![in_brackets(query, None)])?;
+        if let SetExpr::Select(select) = &mut *outer.body {
+            let opt_except = Some(ExceptSelectItem { first_element, additional_elements: hidden });
+            select.projection =
+                vec![SelectItem::Wildcard(WildcardAdditionalOptions { opt_except, ..Default::default() })];
+        }
+        Ok(outer)
+    }
+
+    fn columns(&mut self, table: &mut TableFactor) -> Result<Vec<Visible>> {
+        if let TableFactor::NestedJoin { table_with_joins, alias: None } = table {
+            return self.joined(table_with_joins);
+        }
+        self.tables.push(table.clone());
+        let (probe, known) = match table {
+            TableFactor::Derived { lateral: true, subquery: _, alias: _, sample: _ } => {
+                (in_brackets(all_from(self.tables.clone())?, None), self.all.len())
+            }
+            other => (other.clone(), 0),
+        };
+        let columns = self.planner.plan(probe)?.schema().columns().into_iter().skip(known).map(|column| {
+            let path = column.relation.iter().flat_map(|table| table.to_vec()).chain([column.name.clone()]);
+            let value = match &Vec::from_iter(path.map(|part| quoted(&part)))[..] {
+                [name] => Expr::Identifier(name.clone()),
+                path => Expr::CompoundIdentifier(path.to_vec()),
+            };
+            Visible {
+                table: Some(column.relation.map_or(String::new(), |table| table.table().to_owned())),
+                name: column.name,
+                value,
+            }
+        });
+        let columns = Vec::from_iter(columns);
+        self.all.extend(columns.clone());
+        Ok(columns)
+    }
+
+    /// Turns USING and NATURAL into ON, and gives the columns of a `*`: the merged ones first.
+    fn joined(&mut self, tables: &mut TableWithJoins) -> Result<Vec<Visible>> {
+        let mut left = self.columns(&mut tables.relation)?;
+        for join in &mut tables.joins {
+            let (mut right, kind) = (self.columns(&mut join.relation)?, join.join_operator.clone());
+            let shared = match (constraint(&mut join.join_operator), &kind) {
+                (Some(JoinConstraint::Natural), _) => {
+                    let is_shared = |column: &&Visible| right.iter().any(|other| other.name == column.name);
+                    left.iter().filter(is_shared).map(|column| column.name.clone()).collect()
+                }
+                (Some(JoinConstraint::Using(names)), _) => names
+                    .iter()
+                    .map(|name| {
+                        name.0[0]
+                            .as_ident()
+                            .filter(|_| name.0.len() == 1)
+                            .map_or(name.to_string(), |name| self.names.of(name))
+                    })
+                    .collect::<Vec<_>>(),
+                (_, JoinOperator::LeftSemi(_) | JoinOperator::LeftAnti(_)) => continue,
+                (_, JoinOperator::RightSemi(_) | JoinOperator::RightAnti(_)) => {
+                    left = right;
+                    continue;
+                }
+                (on, _) => {
+                    left.extend(right);
+                    on.into_iter().for_each(|on| self.unmerge(on, &left));
+                    continue;
+                }
+            };
+            let (mut merged, mut condition) =
+                (Vec::new(), Expr::value(datafusion::sql::sqlparser::ast::Value::Boolean(true)));
+            for name in shared {
+                let (one, other) = (only(&mut left, &name)?, only(&mut right, &name)?);
+                condition =
+                    binary(condition, BinaryOperator::And, binary(one.clone(), BinaryOperator::Eq, other.clone()));
+                let value = match kind {
+                    JoinOperator::FullOuter(_) => call("coalesce", [one, other]),
+                    JoinOperator::Right(_) | JoinOperator::RightOuter(_) => other,
+                    _ => one,
+                };
+                merged.push(Visible { table: None, name, value });
+            }
+            constraint(&mut join.join_operator).into_iter().for_each(|on| *on = JoinConstraint::On(condition.clone()));
+            left = [merged, left, right].concat();
+        }
+        Ok(left)
+    }
+
+    /// Puts each merged column's value in the place of its bare name.
+    fn unmerge(&self, node: &mut impl VisitMut, columns: &[Visible]) {
+        let _ = node.visit(&mut Unmerger { names: &self.names, columns, depth: 0 });
+    }
+
+    fn expand_stars(&self, select: &mut Select, starred: &[Visible]) -> Result<()> {
+        let is_plain = |options: &WildcardAdditionalOptions| options.to_string().is_empty();
+        for item in std::mem::take(&mut select.projection) {
+            let columns = match &item {
+                SelectItem::Wildcard(options) if is_plain(options) => Vec::from_iter(starred),
+                SelectItem::Wildcard(_) if starred.iter().any(|column| column.table.is_none()) => {
+                    return not_impl_err!("{item} over a join with USING or NATURAL");
+                }
+                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(table), options)
+                    if is_plain(options) =>
+                {
+                    let table = self.planner.object_name_to_table_reference(table.clone())?;
+                    self.all.iter().filter(|column| column.table.as_deref() == Some(table.table())).collect()
+                }
+                _ => Vec::new(),
+            };
+            match columns.is_empty() {
+                true => select.projection.push(item),
+                false => select.projection.extend(columns.into_iter().map(Visible::item)),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Takes the one column of that name out of `columns`.
+fn only(columns: &mut Vec<Visible>, name: &str) -> Result<Expr> {
+    match &Vec::from_iter(columns.extract_if(.., |column| column.name == name))[..] {
+        [column] => Ok(column.value.clone()),
+        found => plan_err!("a join is on the column {name:?}, and one of its sides has {} of that name", found.len()),
+    }
+}
+
+struct Unmerger<'a> {
+    names: &'a Names,
+    columns: &'a [Visible],
+    /// In a subquery, the name may be of another column.
+    depth: usize,
+}
+
+impl VisitorMut for Unmerger<'_> {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        self.depth += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
+        if let (Expr::Identifier(name), 0) = (&*expr, self.depth) {
+            let name = self.names.of(name);
+            if let [merged @ Visible { table: None, .. }] =
+                Vec::from_iter(self.columns.iter().filter(|column| column.name == name))[..]
+            {
+                *expr = merged.value.clone();
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}

@@ -1,0 +1,128 @@
+//! Templates of statements. Their holes are those of expressions, and:
+//!
+//! | Hole | Is |
+//! |---|---|
+//! | `+y`, `-` | Brings the alias `y` into scope, and takes the latest out |
+//! | `x1`, `y2` and so on | A column of that alias, of the kind `1` or `2`. It is the same one throughout. |
+//! | `o` | A direction of sorting |
+//! | `a` | An aggregate |
+//! | `S` | A condition with a subquery |
+//! | `V` | A subquery that gives an integer |
+
+/// Each ends in a sort that leaves no ties.
+pub const QUERIES: &[&str] = &[
+    "SELECT id FROM t x WHERE {b} ORDER BY id",
+    // These can skip the planner.
+    "SELECT {set} FROM t WHERE {set} = {q}",
+    "SELECT {set}, id FROM t WHERE id = {[{k},2.0,2.5,'3',4294967297]} {[,AND {set} = {q}]}",
+    "SELECT id FROM t x WHERE {b} AND {b} ORDER BY id",
+    "SELECT id, {1}, {b} FROM t x WHERE {b} ORDER BY 2 {o}, 1 {[,LIMIT 3,LIMIT 4 OFFSET 2,FETCH FIRST 2 ROWS ONLY]}",
+    "SELECT {x1} FROM t x {[,WHERE {b}]} ORDER BY {x1} {o} {[,LIMIT 2]}",
+    "SELECT id FROM t x ORDER BY {x1} {o}, {x2} {o}, id {[,LIMIT 5]}",
+    "SELECT DISTINCT {1} FROM t x ORDER BY 1 {o} {[,LIMIT 2]}",
+    "SELECT DISTINCT {x1}, {x2} FROM t x ORDER BY 1 {o}, 2 {o}",
+    "SELECT DISTINCT ON ({x1}) {x1}, id FROM t x ORDER BY {x1} {o}, {x2} {o}, id",
+    "SELECT id, {x1}, {x1}, + n, n, 1, 1, CAST(n AS TEXT), (n) FROM t x ORDER BY 1",
+    "SELECT {x1}, x.id AS g, * FROM (SELECT * FROM t) x ORDER BY 2",
+    "SELECT - id AS id, n + 0.5 AS n FROM t x ORDER BY {[x.id,id,x.n + 0.0,1]} {o}, 1",
+    "SELECT {a}, {a}, {a} FROM t x {[,WHERE {b}]}",
+    "SELECT {x1}, {a}, {a} FROM t x {[,WHERE {b}]} GROUP BY {x1} {[,HAVING count(*) > 1]} ORDER BY 1 {o} {[,LIMIT 2]}",
+    "SELECT {1}, {b}, {a} FROM t x GROUP BY 1, 2 ORDER BY 1, 2",
+    "SELECT g + 1, sum(n) / count(*), avg(price) * 2 FROM t x GROUP BY g + 1 HAVING avg(small) {=} 1.5 ORDER BY g + 1",
+    "SELECT id % 2, {x1}, grouping(id % 2), grouping({x1}), {a} FROM t x GROUP BY {[ROLLUP,CUBE]} (id % 2, {x1}) ORDER BY 3, 4, 1, 2",
+    "SELECT id, {[rank,dense_rank]}() OVER (PARTITION BY {[g,{x2}]} ORDER BY {x1} {o}) - 1 FROM t x ORDER BY id",
+    "SELECT id, row_number() OVER w / 2, ntile(3) OVER w, percent_rank() OVER w FROM t x WINDOW w AS (ORDER BY {x1} {o}, id) ORDER BY id",
+    "SELECT id, {[lag,lead]}({x1}{[,{,}2,{,}1{,}{x1}]}) OVER (w ORDER BY id) FROM t x WINDOW w AS (PARTITION BY g) ORDER BY id",
+    "SELECT id, {[first_value,last_value]}({x1}) OVER (ORDER BY id ROWS BETWEEN 1 PRECEDING AND 2 FOLLOWING) FROM t x ORDER BY id",
+    "SELECT id, {w} OVER ({[,PARTITION BY g]} {[,ORDER BY {x1} {o}]}) FROM t x ORDER BY id",
+    "SELECT id, {w} OVER (ORDER BY id ROWS BETWEEN {[2 PRECEDING,CURRENT ROW,UNBOUNDED PRECEDING]} AND {[CURRENT ROW,1 FOLLOWING]}) FROM t x ORDER BY id",
+    "SELECT id, {w} OVER (ORDER BY {[g,small,n,big,price,halves]} {o} {[RANGE,GROUPS]} BETWEEN 2 PRECEDING AND 1 FOLLOWING) FROM t x ORDER BY id",
+    "SELECT id, count(*) OVER (ORDER BY {[day,moment]} {o} RANGE BETWEEN INTERVAL '{[30 days,12 hours,1 month]}' PRECEDING AND CURRENT ROW) FROM t x ORDER BY id",
+    "SELECT x.id, y.id FROM t x {[,LEFT,RIGHT,FULL]} JOIN u y ON {x1} = {y2} {+y}{[,AND {b}]} {[,WHERE {b}]} ORDER BY 1, 2",
+    "SELECT x.id, y.id FROM t x {[,LEFT]} JOIN u y ON {+y}{b} {[,WHERE {b}]} ORDER BY 1, 2",
+    "SELECT x.id, y.id, z.id FROM t x JOIN u y ON x.g = y.g {+y}LEFT JOIN t z ON {z1} = {y2} {+z}WHERE {b} ORDER BY 1, 2, 3",
+    "SELECT g, x.id, y.id FROM t x {[,LEFT,RIGHT,FULL]} JOIN (SELECT g + 1 AS g, id FROM u) y USING (g) {[,WHERE g > 1]} ORDER BY 1, 2, 3",
+    "SELECT * FROM (SELECT id AS i, {x1} AS k FROM t x) a NATURAL {[,LEFT,RIGHT,FULL]} JOIN (SELECT id AS j, {y1} AS k FROM u y) b ORDER BY 1, 2, 3",
+    "SELECT {x1} FROM t x {[UNION,INTERSECT,EXCEPT]} {[,ALL]} SELECT {y2} FROM u y ORDER BY 1 {o}",
+    "SELECT g, {x1} FROM t x {[UNION,INTERSECT,EXCEPT]} {[,ALL]} SELECT g, {x1} FROM u x WHERE {b} ORDER BY 1, 2",
+    "SELECT {c1} FROM t x {[UNION,EXCEPT,INTERSECT]} {[,ALL]} SELECT {q} {[UNION,EXCEPT]} {[,ALL]} SELECT NULL ORDER BY 1",
+    "SELECT g FROM t {[UNION,EXCEPT]} {[,ALL]} SELECT n FROM u {[INTERSECT,EXCEPT]} {[,ALL]} SELECT price FROM t ORDER BY 1",
+    "SELECT id FROM t x WHERE {S} ORDER BY id",
+    "SELECT id FROM t x WHERE {S} ORDER BY id",
+    "SELECT id FROM t x WHERE {b} {[AND,OR]} {[,NOT]} {S} ORDER BY id",
+    "SELECT id, {S}, {S} FROM t x ORDER BY id",
+    "SELECT id, {V}, {V} FROM t x {[,WHERE {b}]} ORDER BY 1",
+    "SELECT id, CASE WHEN {S} THEN {V} ELSE - id END FROM t x ORDER BY 1",
+    "SELECT id FROM t x ORDER BY {[{V},{S}]} {o}, id",
+    "SELECT g, sum({V}), count(*) FILTER (WHERE {S}) FROM t x GROUP BY g ORDER BY g",
+    "SELECT {[{S},{V}]}, count(*) FROM t x GROUP BY 1 ORDER BY 1",
+    "SELECT g, (SELECT count(*) FROM u y WHERE y.g {=} x.g) FROM t x GROUP BY g HAVING count(*) {=} (SELECT count(*) FROM u WHERE u.g {=} x.g) ORDER BY g",
+    "SELECT x.id, v.id FROM t x {[,LEFT]} JOIN u v ON x.g = v.g AND {S} ORDER BY 1, 2",
+    "SELECT x.id, l.id FROM t x {[,LEFT]} JOIN LATERAL (SELECT y.id FROM u y WHERE {y1} {=} {x2} ORDER BY y.id {o} LIMIT 2) l ON {[true,l.id > x.id]} ORDER BY 1, 2",
+    "SELECT x.id, l.total FROM t x, LATERAL (SELECT count(*) + x.g AS total FROM u y WHERE y.g = x.g) l ORDER BY 1",
+    "WITH w AS {[,MATERIALIZED]} (SELECT * FROM t x WHERE {b}) SELECT x.id, (SELECT count(*) FROM w y WHERE {y1} {=} {x2}) FROM w x ORDER BY 1",
+    "WITH RECURSIVE r (k, total) AS (SELECT 1, {[1,100.00,0.5::FLOAT8]} UNION {[,ALL]} SELECT k + 1, total * {[2,k]} FROM r WHERE k < 6) SELECT * FROM r ORDER BY 1",
+    "WITH RECURSIVE r AS (SELECT id, s, free FROM t WHERE id = 1 UNION ALL SELECT t.id, r.s || t.s, r.free * 1.05 FROM r JOIN t ON t.id = r.id + 1 WHERE t.id < 5) SELECT * FROM r ORDER BY 1",
+    "SELECT * FROM (VALUES ({-}{1}, 1), ({2}, 2), (NULL, 3)) v (a, b) ORDER BY b",
+];
+
+pub const AGGREGATES: &[&str] = &[
+    "count(*)",
+    "count({[,DISTINCT]} {1})",
+    "count(DISTINCT {c1})",
+    "{[sum,avg]}({[,DISTINCT]} {[g,small,n,big,price,wide,free,halves]})",
+    "{[sum,avg]}({e}) FILTER (WHERE {b})",
+    "{[min,max]}({[{n},{f},{s},{m},{T}]})",
+    "{[bool_and,bool_or,every]}({b})",
+    "{[min,max]}(g * INTERVAL '20 days' + id % 2 * INTERVAL '1 month')::TEXT",
+    "{[bit_and,bit_or]}({i})",
+    "string_agg({s}, ',' ORDER BY {c1} {o}, id)",
+    "{[stddev,var_pop,variance]}({[g,small]})::FLOAT8",
+    "percentile_cont(0.3) WITHIN GROUP (ORDER BY {[g,small,price]})",
+    "{[sum,avg,min,max]}(clock - TIME '06:00')",
+];
+
+pub const WINDOWED: &[&str] = &[
+    "count({c1})",
+    "{[sum,avg]}({[g,n,big,price,wide,free,halves]})",
+    "{[min,max]}({[{n},{f},{s},{m}]})",
+    "bool_or(flag)",
+];
+
+/// `y` and `z` are their own aliases.
+pub const CONDITIONS: &[&str] = &[
+    "{[,NOT]} EXISTS (SELECT {[1,*,x.id]} FROM u y WHERE {y1} {=} {x2} {+y}{[,AND {b},OR {b}]}{-})",
+    "{[,NOT]} EXISTS (SELECT 1 FROM u y WHERE {+y}{b}{-} {[,LIMIT 1,OFFSET 2]})",
+    "EXISTS (SELECT y.g FROM u y WHERE {y1} {=} {x2} GROUP BY y.g HAVING count(*) > 1)",
+    "EXISTS (SELECT 1 FROM u y WHERE y.g = x.g AND {[,NOT]} EXISTS (SELECT 1 FROM t z WHERE {z1} {=} {[{x2},{y2}]} AND z.id < y.id))",
+    "EXISTS (SELECT 1 FROM u y {[,LEFT]} JOIN t z ON z.g = y.g AND {z1} {=} {x2} WHERE z.id {[IS NULL,> y.id]})",
+    "{x1} {[,NOT]} IN (SELECT {y2} FROM u y {[,WHERE y.g = x.g,WHERE y.id < x.id,WHERE {+y}{b}{-}]})",
+    "{x1} {[,NOT]} IN (SELECT {y2} FROM u y WHERE y.g {=} x.g ORDER BY y.id LIMIT 2)",
+    "x.g {[,NOT]} IN (SELECT {[count(*),max(y.g)]} FROM u y WHERE {y1} = {x2})",
+    "x.g {[,NOT]} IN (SELECT y.g FROM u y WHERE y.id = x.id UNION SELECT 2)",
+    "(x.g, {x1}) {[,NOT]} IN (SELECT y.g, {y2} FROM u y {[,WHERE y.id <> x.id]})",
+    "{x1} {=} {[ANY,ALL]} (SELECT {y2} FROM u y {[,WHERE y.g = x.g,WHERE y.id > 99,WHERE y.id < 3]})",
+    "{V} {=} {i}",
+];
+
+pub const VALUES: &[&str] = &[
+    "(SELECT {[count(*),max(y.n),sum(y.g),count(*) + 1,coalesce(min(y.g){,}9)]} FROM u y WHERE {y1} {[=,{=}]} {x2} {+y}{[,AND {b}]}{-})",
+    "(SELECT count(*) FROM u y WHERE {+y}{b}{-})",
+    "(SELECT {[y.n,y.g + x.g,1]} FROM u y WHERE y.id = {[x.id,x.g,x.id + 1,3]})",
+    "(SELECT y.id FROM u y WHERE {y1} {[=,{=}]} {x2} ORDER BY {[y.id,y.g{,}y.id,{y2} {o}{,}y.id DESC]} LIMIT 1 {[,OFFSET 1]})",
+    "(SELECT count(*) FROM u y WHERE y.g = x.g {[GROUP BY y.g,HAVING count(*) > 2]})",
+    "(SELECT max(k) FROM (SELECT y.id AS k FROM u y WHERE y.g = x.g UNION ALL SELECT x.g) v)",
+    "(SELECT count(*) FROM u y WHERE y.id < (SELECT max(z.id) FROM t z WHERE z.g = {[x,y]}.g))",
+    "(SELECT x.g + 1)",
+];
+
+/// These never fail.
+pub const CHANGES: &[&str] = &[
+    "UPDATE t x SET {set} = {q} WHERE {[{b},{S}]}",
+    "UPDATE t SET {set} = {q} WHERE {[id = {k},{set} = {q}]}",
+    "DELETE FROM t WHERE {set} = {q} AND id = {k}",
+    "UPDATE t x SET g = {V} % 4 WHERE {b}",
+    "DELETE FROM t x WHERE {[{b},{S}]} AND id % 5 = {k}",
+    "INSERT INTO t SELECT * FROM u x WHERE {b} ON CONFLICT (id) DO UPDATE SET {set} = {q}",
+    "INSERT INTO t SELECT * FROM u ON CONFLICT DO NOTHING",
+];
