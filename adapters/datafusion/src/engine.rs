@@ -12,7 +12,8 @@ use crate::connection::Connection;
 use crate::dialect::Scopes;
 use crate::files::with_files;
 use crate::memory::{runtime_env, session_config};
-use crate::session::{Counters, SequenceUse};
+use crate::scan::physical_rules;
+use crate::session::{Counters, ExtremesByIndex, SequenceUse};
 use crate::statement::Host;
 use crate::subquery::{BareCorrelations, Planner};
 use crate::typing;
@@ -45,6 +46,8 @@ impl Engine {
         let state = typing::install(state.with_default_features())
             .with_analyzer_rule(Arc::new(BareCorrelations))
             .with_relation_planners(vec![Arc::new(Scopes)])
+            .with_optimizer_rule(Arc::new(ExtremesByIndex))
+            .with_physical_optimizer_rules(physical_rules())
             .with_query_planner(Arc::new(Planner));
         let session = with_files(state.build());
         let (database, columns) = (self.database.clone(), self.columns.clone());

@@ -70,10 +70,19 @@ impl Operator {
         input: Plan,
         watch: impl Fn(&RecordBatch, &TaskContext) -> Result<()> + Clone + Send + Sync + 'static,
     ) -> Plan {
-        let run: Arc<Run> = Arc::new(move |inputs, partition, context| {
-            let (batches, watch) = (inputs[0].execute(partition, context.clone())?, watch.clone());
+        Self::over(name, input, move |input, partition, context| {
+            let (batches, watch) = (input.execute(partition, context.clone())?, watch.clone());
             Ok(batches.map(move |rows| rows.and_then(|rows| watch(&rows, &context).map(|()| rows))).boxed())
-        });
+        })
+    }
+
+    /// Gives the same rows as `input`, which `run` starts.
+    pub fn over(
+        name: &'static str,
+        input: Plan,
+        run: impl Fn(&Plan, usize, Arc<TaskContext>) -> Result<Batches> + Send + Sync + 'static,
+    ) -> Plan {
+        let run: Arc<Run> = Arc::new(move |inputs, partition, context| run(&inputs[0], partition, context));
         let properties = input.properties().clone();
         Self { name, details: String::new(), properties, inputs: vec![input], rows: Precision::Absent, run }.into_plan()
     }

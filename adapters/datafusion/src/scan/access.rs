@@ -3,6 +3,7 @@
 use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::common::stats::Precision;
 use datafusion::error::Result;
+use datafusion::logical_expr::Expr;
 use datafusion::scalar::ScalarValue;
 use overspill::{CancelToken, RowId, Scan};
 
@@ -11,11 +12,27 @@ use super::ranges::{KeyRange, Ranges, overlap};
 use super::source::{IndexShape, Path, Source};
 
 /// Up to here rows are counted, and an index is taken without asking what else would cost. More are sampled.
-const FEW_ROWS: u64 = 2048;
+pub(super) const FEW_ROWS: u64 = 2048;
 const SAMPLE_ROWS: u64 = 128;
 /// What a row costs against one that is read in place: by a whole key, whose rows are in order, and by any other range.
 const WHOLE_KEY_COST: u64 = 2;
 const RANGE_COST: u64 = 5;
+
+/// And what it costs to find the start of a range.
+pub(super) const SEEK_COST: u64 = 16;
+
+/// An index whose rows that pass `filters` are in the order of one of `columns`. A unique one is preferred.
+pub(crate) fn ordering_index<'s>(
+    source: &'s dyn Source,
+    filters: &[Expr],
+    columns: &[usize],
+) -> Option<&'s IndexShape> {
+    let is_ordered = |index: &&IndexShape| {
+        let position = index.columns.iter().position(|column| columns.contains(column));
+        position.is_some_and(|position| position == 0 || position <= Ranges::of(source, index, filters).fixed_columns)
+    };
+    source.indexes().iter().filter(is_ordered).max_by_key(|index| index.is_unique)
+}
 
 /// Some ranges of an index, or with no index, every row.
 #[derive(Clone, Debug)]
@@ -31,7 +48,7 @@ impl Access {
         self.index.as_ref().map_or(Path::RowIds, |index| index.path)
     }
 
-    fn cost(&self) -> u64 {
+    pub fn cost(&self) -> u64 {
         self.rows.saturating_mul(match self.path() {
             Path::RowIds => 1,
             Path::Index(_) if self.ranges.are_whole_keys => WHOLE_KEY_COST,
@@ -39,15 +56,33 @@ impl Access {
         })
     }
 
-    /// Counts one past `FEW_ROWS` at most.
-    fn count_few(&self, source: &dyn Source) -> Result<u64> {
+    /// Counts one past `most` at most.
+    fn count(&self, source: &dyn Source, most: u64) -> Result<u64> {
         let mut rows = 0;
         for range in &self.ranges.keys {
-            if rows <= FEW_ROWS {
-                rows += source.count_in(self.path(), Scan::bounds(range.clone()).limit(FEW_ROWS + 1 - rows))?;
+            if rows <= most {
+                rows += source.count_in(self.path(), Scan::bounds(range.clone()).limit(most + 1 - rows))?;
             }
         }
         Ok(rows)
+    }
+
+    /// A cheaper way than this one, now that the rows must also pass `more_filters`.
+    pub fn improved(&self, source: &dyn Source, filters: &[Expr], more_filters: Vec<Expr>) -> Result<Option<Self>> {
+        let (filters, mut least_cost, mut best) = ([more_filters, filters.to_vec()].concat(), self.cost(), None);
+        for index in source.indexes() {
+            let mut access = Self { ranges: Ranges::of(source, index, &filters), index: Some(index.clone()), rows: 0 };
+            let seeks = access.ranges.keys.len() as u64;
+            let spare_cost = least_cost.checked_sub(seeks * SEEK_COST).filter(|_| access.ranges.narrowed_columns > 0);
+            let Some(spare_cost) = spare_cost else { continue };
+            let has_one_row_a_key =
+                index.is_unique && access.ranges.are_whole_keys && !access.ranges.excludes_null.contains(&false);
+            access.rows = if has_one_row_a_key { seeks } else { access.count(source, spare_cost / WHOLE_KEY_COST)? };
+            if access.cost() < spare_cost && access.rows <= spare_cost / WHOLE_KEY_COST {
+                (least_cost, best) = (seeks * SEEK_COST + access.cost(), Some(access));
+            }
+        }
+        Ok(best)
     }
 
     /// Divides the ranges among at most `parts` readers, by row ID.
@@ -106,7 +141,7 @@ impl Choice {
             return Ok(Self::of_few(Access { rows: 1, ..lookup.clone() }, Vec::new()));
         }
         for access in &mut narrowed {
-            access.rows = access.count_few(source)?;
+            access.rows = access.count(source, FEW_ROWS)?;
         }
         let few = narrowed.iter().filter(|access| access.rows <= FEW_ROWS);
         if let Some(best) = few.min_by_key(|access| (access.cost(), !access.ranges.narrowed_columns)).cloned() {

@@ -18,13 +18,16 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties, SortOrderPushdownResult,
     StatisticsArgs, coop,
 };
+use futures::{TryStreamExt, stream};
 use overspill::Scan;
+use tokio::sync::OnceCell;
 
-use super::access::Choice;
+use super::access::{Access, Choice, SEEK_COST, ordering_index};
 use super::batches::Batches;
 use super::filter::Selection;
+use super::join_keys::{JoinKey, JoinKeys};
 use super::order::{Direction, direction_for};
-use super::source::Source;
+use super::source::{IndexShape, Source};
 use crate::blocking;
 
 #[derive(Clone, Debug)]
@@ -37,6 +40,10 @@ pub(crate) struct ScanExec {
     /// For each partition.
     limit: Option<usize>,
     batch_bytes: usize,
+    /// Of the joins that need only the rows which have a partner.
+    join_keys: Vec<Arc<JoinKeys>>,
+    /// The way that those keys open, if it is cheaper. All partitions must agree, and then the first takes it alone.
+    lookups: Arc<OnceCell<Option<Access>>>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
@@ -62,7 +69,78 @@ impl ScanExec {
         let choice = Arc::new(choice.await?);
         let properties = properties(&selection, &choice, &[]);
         let metrics = ExecutionPlanMetricsSet::new();
-        Ok(Self { source, selection, choice, direction: None, limit, batch_bytes, properties, metrics })
+        let (join_keys, lookups) = Default::default();
+        Ok(Self {
+            source,
+            selection,
+            choice,
+            direction: None,
+            limit,
+            batch_bytes,
+            join_keys,
+            lookups,
+            properties,
+            metrics,
+        })
+    }
+
+    /// An index in which `keys` can be looked up. Under a limit or a sort, the scan must keep to its own way.
+    pub(super) fn index_for(&self, keys: &[JoinKey]) -> Option<&IndexShape> {
+        let columns =
+            Vec::from_iter(keys.iter().filter_map(|key| self.source.schema().index_of(key.field.name()).ok()));
+        let is_free = self.limit.is_none() && self.direction.is_none() && self.most_lookups() > 0;
+        ordering_index(&*self.source, &self.selection.filters, &columns).filter(|_| is_free)
+    }
+
+    /// More would cost more than the scan does.
+    pub(super) fn most_lookups(&self) -> u64 {
+        self.choice.access.cost() / SEEK_COST
+    }
+
+    pub(super) fn with_join_keys(mut self, keys: Arc<JoinKeys>) -> Self {
+        self.join_keys.push(keys);
+        self
+    }
+
+    async fn lookups(&self) -> Result<Option<&Access>> {
+        let choose = || async {
+            let filters = Vec::from_iter(self.join_keys.iter().flat_map(|keys| keys.take_filters()));
+            if filters.is_empty() {
+                return Ok(None);
+            }
+            let Self { source, selection, choice, .. } = self.clone();
+            blocking::spawn(move || choice.access.improved(&*source, &selection.filters, filters)).await
+        };
+        self.lookups.get_or_try_init(choose).await.map(Option::as_ref)
+    }
+
+    async fn batches(self, partition: usize, batch_rows: usize) -> Result<Batches> {
+        let (access, ranges) = match self.lookups().await? {
+            Some(access) => (access, if partition == 0 { &access.ranges.keys[..] } else { &[] }),
+            None => {
+                let ranges = self.choice.partitions.get(partition);
+                (
+                    &self.choice.access,
+                    &ranges.ok_or_else(|| internal_datafusion_err!("the scan has no partition {partition}"))?[..],
+                )
+            }
+        };
+        let scans = ranges.iter().map(|range| Scan::bounds(range.clone()));
+        let scans: Vec<_> = match self.direction {
+            Some(Direction::Reverse) => scans.rev().map(Scan::reverse).collect(),
+            _ => scans.collect(),
+        };
+        Ok(Batches {
+            reader: self.source.reader(&self.selection.read_columns)?,
+            path: access.path(),
+            scans: scans.into_iter(),
+            selection: self.selection.clone(),
+            batch_rows,
+            batch_bytes: self.batch_bytes,
+            wanted_rows: self.limit.unwrap_or(usize::MAX),
+            metrics: BaselineMetrics::new(&self.metrics, partition),
+            rows_read: MetricBuilder::new(&self.metrics).counter("rows_read", partition),
+        })
     }
 
     /// What EXPLAIN shows.
@@ -75,6 +153,7 @@ impl ScanExec {
             ("table", Some(self.source.name().to_owned())),
             ("index", access.index.as_ref().map(|index| index.name.clone())),
             ("ranges", (access.ranges.narrowed_columns > 0).then(|| access.ranges.keys.len().to_string())),
+            ("join_index", self.join_keys.first().and_then(|keys| Some(self.index_for(&keys.keys)?.name.clone()))),
             ("order", self.direction.map(order)),
             ("columns", Some(format!("[{}]", names.join(", ")))),
             ("filters", (!filters.is_empty()).then(|| format!("[{}]", filters.join(", ")))),
@@ -128,25 +207,10 @@ impl ExecutionPlan for ScanExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let ranges = self.choice.partitions.get(partition);
-        let ranges = ranges.ok_or_else(|| internal_datafusion_err!("the scan has no partition {partition}"))?;
-        let scans = ranges.iter().map(|range| Scan::bounds(range.clone()));
-        let scans: Vec<_> = match self.direction {
-            Some(Direction::Reverse) => scans.rev().map(Scan::reverse).collect(),
-            _ => scans.collect(),
-        };
-        let batches = Batches {
-            reader: self.source.reader(&self.selection.read_columns)?,
-            path: self.choice.access.path(),
-            scans: scans.into_iter(),
-            selection: self.selection.clone(),
-            batch_rows: context.session_config().batch_size(),
-            batch_bytes: self.batch_bytes,
-            wanted_rows: self.limit.unwrap_or(usize::MAX),
-            metrics: BaselineMetrics::new(&self.metrics, partition),
-            rows_read: MetricBuilder::new(&self.metrics).counter("rows_read", partition),
-        };
-        Ok(coop::make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.into_stream()))))
+        // Only when it is first asked for a row does it know a join's keys.
+        let batches = stream::once(self.clone().batches(partition, context.session_config().batch_size()));
+        let batches = batches.map_ok(Batches::into_stream).try_flatten();
+        Ok(coop::make_cooperative(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches))))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

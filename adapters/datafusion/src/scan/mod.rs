@@ -9,6 +9,9 @@
 //! | `order` | Sees that with `origin` fixed the index is in the order of `delay`, so that no sort is needed |
 //! | `batches` | Reads the rows on a blocking thread, applies all three filters, and stops after five |
 //!
+//! `computed` does the same for an index on expressions, or a partial one. `joins` hands a scan the keys of a join's
+//! small side, which narrow its ranges as a filter would.
+//!
 //! Every filter is applied to every row that is read. An index only spares rows, so it cannot add to an answer.
 
 mod access;
@@ -16,12 +19,16 @@ mod batches;
 mod computed;
 mod exec;
 mod filter;
+mod join_keys;
+mod joins;
 mod order;
 mod ranges;
 mod source;
 
+pub(crate) use access::ordering_index;
 pub(crate) use computed::ComputedIndex;
 pub(crate) use exec::ScanExec;
 pub(crate) use filter::is_applied_by_scans;
+pub(crate) use joins::physical_rules;
 pub(crate) use ranges::ABOVE_ROW_IDS;
 pub(crate) use source::{IndexShape, PageSize, Path, Reader, Source};

@@ -8,6 +8,7 @@
 mod catalog;
 mod counters;
 mod deferred;
+mod extremes;
 mod provider;
 mod relations;
 mod run;
@@ -19,6 +20,7 @@ mod turn;
 pub(crate) use catalog::overlay;
 
 pub(crate) use counters::Counters;
+pub(crate) use extremes::ExtremesByIndex;
 pub(crate) use relations::{ParsedRelations, Premises, Relations, Snapshots, Stored};
 pub(crate) use run::run;
 pub(crate) use sequences::{SequenceUse, name_in_text, register_sequence_functions};

@@ -1,5 +1,6 @@
 //! The adapter and its command, through their public faces.
 
+mod applications;
 mod cancellation;
 mod collections;
 mod command;
@@ -8,6 +9,7 @@ mod depth;
 mod differential;
 mod files;
 mod formats;
+mod histories;
 mod memory;
 mod plans;
 mod postgres;

@@ -17,7 +17,10 @@ fn loaded() -> (Fixture, Client) {
 }
 
 fn rows_read(client: &mut Client, sql: &str) -> u64 {
-    let plan = client.text(&format!("EXPLAIN ANALYZE {sql}"));
+    count_in(&client.text(&format!("EXPLAIN ANALYZE {sql}")))
+}
+
+fn count_in(plan: &str) -> u64 {
     let (_, count) = plan.split_once("rows_read=").unwrap_or_else(|| panic!("{plan}"));
     let count = count.split([',', ']']).next().unwrap();
     count.strip_suffix(" K").map_or_else(|| count.parse().unwrap(), |k| (k.parse::<f64>().unwrap() * 1e3) as u64)
@@ -131,5 +134,84 @@ fn an_index_orders_every_type_as_a_sort_does() {
             let sql = format!("SELECT rank FROM t WHERE x > CAST('{value}' AS {sql_type}) ORDER BY x");
             assert_eq!(client.text(&sql), ranks(rank + 1..values.len()), "{sql}");
         }
+    }
+}
+
+/// Of all the scans of `table` in the plan.
+fn rows_read_of(client: &mut Client, table: &str, sql: &str) -> u64 {
+    let plan = client.text(&format!("EXPLAIN ANALYZE {sql}"));
+    plan.lines().filter(|line| line.contains(&format!("OverspillScan: table={table},"))).map(count_in).sum()
+}
+
+#[test]
+fn a_join_with_a_small_side_looks_its_rows_up() {
+    let (_fixture, mut client) = loaded();
+    client.run_all(
+        "CREATE TABLE few AS SELECT (value * 1000)::INT AS k, 'c' || value AS city FROM generate_series(1, 10);
+         INSERT INTO few VALUES (NULL, NULL), (-1, 'nowhere'), (1000, 'c1');
+         CREATE TABLE hubs (id INT PRIMARY KEY, name TEXT); INSERT INTO hubs SELECT value, 'h' FROM generate_series(0, 9999)",
+    );
+    for (sql, rows) in [
+        ("SELECT sum(n) FROM t JOIN few ON id = k", 10),
+        ("SELECT sum(id), count(*) FROM few LEFT JOIN t ON n = k", 10),
+        ("SELECT sum(id) FROM t JOIN few ON t.city = few.city AND n = k + 7", 11),
+        ("SELECT sum(n) FROM t WHERE id IN (SELECT k FROM few)", 10),
+        ("SELECT count(*) FROM few WHERE NOT EXISTS (SELECT 1 FROM t WHERE id = k)", 10),
+        ("SELECT sum((SELECT max(id) FROM t WHERE n = k)) FROM few", 10),
+        ("SELECT sum(n) FROM t JOIN (VALUES (5), (6)) AS v (k) ON id = k", 2),
+        ("SELECT sum(n) FROM hubs JOIN t ON hubs.id = n JOIN few ON t.id = k", 10),
+        ("SELECT count(*) FROM few RIGHT JOIN t ON id = k", 20000),
+        ("SELECT count(*) FROM hubs JOIN t ON t.id = hubs.id", 20000),
+    ] {
+        assert_eq!(rows_read_of(&mut client, "t", sql), rows, "{sql}");
+        let plain = sql.replace(" t ", " plain t ");
+        assert_eq!(client.rows(sql), client.rows(&plain), "{sql}");
+    }
+    assert!(
+        rows_read_of(&mut client, "hubs", "SELECT sum(n) FROM hubs JOIN t ON hubs.id = n JOIN few ON t.id = k") <= 10
+    );
+    for change in [
+        "UPDATE t SET note = few.city FROM few WHERE id = k",
+        "DELETE FROM t USING few WHERE id = k",
+        "MERGE INTO t USING few ON id = k WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (k, 'x')",
+    ] {
+        assert_has(client.text(&format!("EXPLAIN {change}")), "table=t, join_index=t_pkey");
+    }
+}
+
+#[test]
+fn min_max_and_count_read_no_table() {
+    let (_fixture, mut client) = loaded();
+    client.run_all("INSERT INTO t VALUES (-1, 'c7', NULL); INSERT INTO plain VALUES (-1, 'c7', NULL)");
+    for (list, filter, rows) in [
+        ("count(*)", "", 0),
+        ("max(id)", "", 1),
+        ("min(n), max(n), count(*), max(city)", "", 3),
+        ("min(n), max(n)", "WHERE city = 'c7'", 2),
+        ("max(n)", "WHERE city = 'nowhere'", 0),
+    ] {
+        let sql = format!("SELECT {list} FROM t {filter}");
+        let read = rows_read_of(&mut client, "t", &sql);
+        assert!(if filter.is_empty() { read <= rows * 256 } else { read <= rows * 201 }, "{sql} read {read}");
+        assert_eq!(client.rows(&sql), client.rows(&sql.replace(" t ", " plain ")), "{sql}");
+    }
+}
+
+#[test]
+fn an_index_on_an_expression_or_a_partial_one_serves_the_queries_that_it_covers() {
+    let (_fixture, mut client) = loaded();
+    client.run_all(
+        "CREATE INDEX by_upper ON t (upper(city), (id % 1000)); CREATE INDEX rare ON t (note) WHERE id % 500 = 0",
+    );
+    for (filter, rows) in [
+        ("upper(city) = 'C7'", 200),
+        ("upper(city) IN ('C7', 'C8') AND id % 1000 < 100", 40),
+        ("id % 500 = 0", 40),
+        ("id % 500 = 0 AND note = 'y'", 0),
+        ("note = 'x' AND id % 250 = 0", 20000),
+    ] {
+        let sql = format!("SELECT sum(id) FROM t WHERE {filter}");
+        assert_eq!(rows_read_of(&mut client, "t", &sql), rows, "{filter}");
+        assert_eq!(client.rows(&sql), client.rows(&sql.replace(" t ", " plain ")), "{filter}");
     }
 }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::error::Result;
-use datafusion_overspill::{Connection, Engine, Output};
+use datafusion_overspill::{Connection, Engine, Output, SchemaScript};
 use overspill::{Budget, Database};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
@@ -48,6 +48,13 @@ impl Fixture {
         Self { engine, dir, staging: Staging::InMemory }
     }
 
+    /// Every connection must have been dropped.
+    pub fn reopened(self) -> Self {
+        let (budget, path) = (self.budget().clone(), self.database().path().to_owned());
+        drop(self.engine);
+        Self { engine: Engine::new(Database::open(path, &budget).unwrap()).unwrap(), ..self }
+    }
+
     pub fn database(&self) -> &Database {
         self.engine.database()
     }
@@ -85,6 +92,14 @@ pub struct Client {
 }
 
 impl Client {
+    pub fn of(engine: &Engine) -> Self {
+        Self { connection: engine.connect(), spilled: None }
+    }
+
+    pub fn schema_script(&mut self) -> SchemaScript {
+        RUNTIME.block_on(self.connection.schema_script()).unwrap()
+    }
+
     /// Moves the transaction's rows to disk, if that is how this client stages them.
     pub fn spill(&self) {
         self.spilled.iter().for_each(|budget| budget.trim().unwrap());

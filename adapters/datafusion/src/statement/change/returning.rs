@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::common::{DFSchema, TableReference, not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::expressions::{Column, cast};
+use datafusion::physical_plan::expressions::Column;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 use datafusion::sql::sqlparser::ast::{
@@ -23,7 +23,6 @@ use crate::session::{TARGET, run};
 use crate::statement::context::Context;
 use crate::statement::stored_sql::{for_each_expr, name_sql, parse_query};
 use crate::table::StoredTable;
-use crate::values::Zone;
 use crate::write::{Returned, Returning};
 
 /// The list, with its wildcards spelled out.
@@ -108,8 +107,7 @@ impl ReturningList {
 
     /// The joined columns start at `first_joined` in the statement's batches.
     pub fn plan(self, context: &Context<'_>, first_joined: usize) -> Result<(Arc<Returning>, Option<Afterwards>)> {
-        let (Self { mut items, alias, input, own_columns, never_null }, options) =
-            (self, context.state.config_options());
+        let Self { mut items, alias, input, own_columns, never_null } = self;
         let (joined, mut afterwards) = (first_joined..first_joined + input.fields().len() - own_columns, None);
         if items.iter().any(|(expr, _)| has_subquery(expr)) {
             if !joined.is_empty() {
@@ -120,15 +118,9 @@ impl ReturningList {
         }
         let (mut values, mut fields) = (Vec::new(), Vec::new());
         for (expr, name) in items {
-            let mut value = context.compile(expr, &input)?;
+            let value = context.compile(expr, &input)?;
             let is_never_null =
                 value.downcast_ref::<Column>().is_some_and(|column| never_null.contains(&column.index()));
-            // As in a query's result, an instant is shown in the session's zone.
-            if let (DataType::Timestamp(unit, Some(_)), Some(_)) =
-                (value.data_type(input.as_arrow())?, &options.execution.time_zone)
-            {
-                value = cast(value, input.as_arrow(), Zone::of(options)?.instant_type(unit))?;
-            }
             fields.push(Field::new(name, value.data_type(input.as_arrow())?, !is_never_null));
             values.push(value);
         }

@@ -12,7 +12,7 @@ mod words;
 use datafusion::common::{not_impl_err, plan_datafusion_err};
 use datafusion::error::Result;
 use datafusion::sql::parser::{DFParserBuilder, ParserInput, Statement};
-use datafusion::sql::sqlparser::dialect::dialect_from_str;
+use datafusion::sql::sqlparser::dialect::{PostgreSqlDialect, dialect_from_str};
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::Tokenizer;
 
@@ -47,6 +47,10 @@ pub(crate) fn parse(host: &Host, sql: &str) -> Result<Parsed> {
     let dialect = dialect_from_str(options.dialect);
     let dialect = dialect.ok_or_else(|| plan_datafusion_err!("there is no SQL dialect {}", options.dialect))?;
     let mut words = Words::new(Tokenizer::new(&*dialect, sql).tokenize_with_location().map_err(ParserError::from)?);
+    // The usual dialect lacks these two.
+    let needs_postgresql = words.are(0, &["ALTER", "TABLE"])
+        && (words.find(0, &["USING"]).is_some() || words.find(0, &["RENAME", "CONSTRAINT"]).is_some());
+    let dialect = if needs_postgresql { Box::new(PostgreSqlDialect {}) } else { dialect };
     let parser = |tokens| {
         let builder = DFParserBuilder::new(ParserInput::Tokens(tokens)).with_dialect(&*dialect);
         builder.with_recursion_limit(options.recursion_limit.get()).build()

@@ -12,8 +12,8 @@ use datafusion::physical_plan::PhysicalExpr;
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, Expr, FromTable, Query, SelectItem, SetExpr, ValueWithSpan, VisitMut, VisitorMut,
-    visit_expressions,
+    self, BinaryOperator, Expr, FromTable, LimitClause, Query, SelectItem, SetExpr, ValueWithSpan, VisitMut,
+    VisitorMut, visit_expressions,
 };
 
 use super::bindings::{Bindings, parameter_in, parameter_of};
@@ -42,6 +42,7 @@ pub(super) enum Plan {
     Select {
         search: Search,
         list: Arc<Returning>,
+        limit: Option<Operand>,
     },
 }
 
@@ -90,9 +91,15 @@ fn body_alone(query: &Query) -> Option<&SetExpr> {
     (Query { body: query.body.clone(), ..*one_row().ok()? } == *query).then_some(&query.body)
 }
 
-/// A SELECT of one table with a WHERE, and no other clause.
-fn plain_select(query: &Query) -> Option<&ast::Select> {
-    let (select, frame) = (body_alone(query)?.as_select()?, one_row().ok()?);
+/// A SELECT of one table with a WHERE, and no other clause but a LIMIT, which it gives too.
+fn plain_select(query: &Query) -> Option<(ast::Select, Option<Expr>)> {
+    let limit = match &query.limit_clause {
+        None => None,
+        Some(LimitClause::LimitOffset { limit, offset: None, limit_by }) if limit_by.is_empty() => limit.clone(),
+        Some(_) => return None,
+    };
+    let query = Query { limit_clause: None, ..query.clone() };
+    let (select, frame) = (body_alone(&query)?.as_select()?, one_row().ok()?);
     let (projection, from, selection) = (select.projection.clone(), select.from.clone(), select.selection.clone());
     let is_named = |item: &SelectItem| !matches!(item, SelectItem::UnnamedExpr(expr) if !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)));
     let has_shape = matches!(&from[..], [only] if only.joins.is_empty())
@@ -100,7 +107,7 @@ fn plain_select(query: &Query) -> Option<&ast::Select> {
         && !projection.is_empty()
         && projection.iter().all(is_named);
     (has_shape && ast::Select { projection, from, selection, ..frame.body.as_select()?.clone() } == *select)
-        .then_some(select)
+        .then(|| (select.clone(), limit))
 }
 
 fn conjuncts(expr: Expr, all: &mut Vec<Expr>) {
@@ -225,7 +232,7 @@ impl Planner<'_, '_> {
     }
 
     async fn plan_select(&mut self, query: &Query) -> Result<Option<Plan>> {
-        let Some(ast::Select { mut projection, mut from, selection: Some(filter), .. }) = plain_select(query).cloned()
+        let Some((ast::Select { mut projection, mut from, selection: Some(filter), .. }, limit)) = plain_select(query)
         else {
             return Ok(None);
         };
@@ -242,7 +249,12 @@ impl Planner<'_, '_> {
         // The planner renames a column that comes twice.
         let names = BTreeSet::from_iter(list.output.fields().iter().map(|field| field.name()));
         let is_volatile = list.values.iter().any(datafusion::physical_expr_common::physical_expr::is_volatile);
-        Ok((names.len() == list.values.len() && !is_volatile).then(|| Plan::Select { search, list: list.clone() }))
+        let limit = limit.map(|limit| self.operand(limit, &DFSchema::empty())).transpose()?;
+        Ok((names.len() == list.values.len() && !is_volatile).then(|| Plan::Select {
+            search,
+            list: list.clone(),
+            limit,
+        }))
     }
 
     fn search(&mut self, table: &Arc<StoredTable>, schema: &DFSchema, filter: Expr) -> Result<Option<Search>> {

@@ -24,6 +24,14 @@ const MOST_ROWS: usize = 128;
 const MOST_BYTES: usize = 256 << 10;
 
 impl Operand {
+    /// For one that reads no column.
+    fn scalar(&self, values: &[ScalarValue]) -> Result<ScalarValue> {
+        match self {
+            Self::Parameter(position) => parameter(values, *position).cloned(),
+            Self::Computed(value) => ScalarValue::try_from_array(&evaluate(value, &empty_row()?)?, 0),
+        }
+    }
+
     fn array(&self, values: &[ScalarValue], batch: &RecordBatch) -> Result<ArrayRef> {
         match self {
             Self::Parameter(position) => parameter(values, *position)?.to_array_of_size(batch.num_rows()),
@@ -58,10 +66,17 @@ impl Plan {
     /// `None` if it has done nothing, and the planner must run the statement.
     pub fn run(&self, hold: &mut Hold, values: &[ScalarValue]) -> Result<Option<Output>> {
         let (batch, sink) = match self {
-            Self::Select { search, list } => {
+            Self::Select { search, list, limit } => {
+                let limit = match limit.as_ref().map(|limit| limit.scalar(values)).transpose()? {
+                    None => usize::MAX,
+                    Some(ScalarValue::Int32(Some(rows @ 0..))) => rows as usize,
+                    Some(ScalarValue::Int64(Some(rows))) if let Ok(rows) = usize::try_from(rows) => rows,
+                    Some(_) => return Ok(None),
+                };
                 let Some(found) = search.rows(hold.line.readable(search.lookup.table.store)?, values)? else {
                     return Ok(None);
                 };
+                let found = if limit < found.num_rows() { found.slice(0, limit) } else { found };
                 let columns = found.columns()[..search.lookup.table.fields.len()].to_vec();
                 return list.of(columns).map(|batch| Some(Output::of_batch(batch)));
             }
@@ -100,13 +115,7 @@ impl Search {
         let (table, mut wanted) = (&self.lookup.table, Vec::with_capacity(self.equalities.len()));
         for (column, operand) in &self.equalities {
             let data_type = table.fields[*column].data_type();
-            let fitted = match operand {
-                Operand::Parameter(position) => comparand(parameter(values, *position)?, data_type, &self.zone),
-                Operand::Computed(value) => {
-                    comparand(&ScalarValue::try_from_array(&evaluate(value, &empty_row()?)?, 0)?, data_type, &self.zone)
-                }
-            };
-            let Ok(Some(fitted)) = fitted else { return Ok(None) };
+            let Ok(Some(fitted)) = comparand(&operand.scalar(values)?, data_type, &self.zone) else { return Ok(None) };
             wanted.push(fitted.to_array()?);
         }
         let (wanted, mut cells, mut ids) = (encode_rows(&wanted)?, Vec::new(), Vec::new());

@@ -9,7 +9,7 @@ mod postgresql;
 mod sqlite;
 mod statements;
 
-fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
     let Ok(range) = std::env::var("OVERSPILL_SQL_SEEDS") else { return usual };
     let (first, end) = range.split_once("..").expect("a range such as 100..200");
     first.parse().unwrap()..end.parse().unwrap()
