@@ -36,6 +36,10 @@ pub enum ErrorKind {
     Corrupt,
     /// A file has a format, or a format version, that this release does not know.
     UnsupportedFormat,
+    /// The database is encrypted, and no key was given.
+    MissingKey,
+    /// The database is encrypted under another key, or not at all.
+    WrongKey,
     /// The call's cancel token was triggered. Nothing changed.
     Cancelled,
     /// The database was opened for reading only.

@@ -64,8 +64,9 @@ pub use budget::{
     Budget, BudgetBuilder, CancelToken, Compression, Encryption, MemoryPool, MemoryReservation, SpillReads, Usage,
 };
 pub use database::{
-    CheckReport, Collection, CommitToken, Conflict, Database, DatabaseBuilder, DocumentPage, Isolation, Keyspace,
-    OpenMode, Progress, Receipt, Segment, StoredDocument, Transaction, TransactionOptions, TransactionSnapshot,
+    BackupOptions, CheckReport, Collection, CommitToken, Conflict, Database, DatabaseBuilder, DocumentPage, Durability,
+    FileReads, Isolation, Keyspace, OpenMode, Progress, Receipt, SecretKey, Segment, StoredDocument, Transaction,
+    TransactionOptions, TransactionSnapshot,
 };
 pub use document::{
     Document, FieldId, FieldPath, Fields, FromKey, Integer, KeyInfo, ToKey, Value, append_key, decode_key, encode_key,
@@ -73,7 +74,8 @@ pub use document::{
 pub use error::{Error, ErrorKind, Result};
 pub use items::Items;
 pub use records::{
-    Lookup, MAX_KEY_BYTES, Page, Pages, Readable, Record, Records, Savepoint, Scan, Snapshot, Statement, Writable,
+    Estimate, Lookup, MAX_KEY_BYTES, Page, Pages, Readable, Record, Records, Savepoint, Scan, Snapshot, Statement,
+    Writable,
 };
 pub use registry::{CollectionId, DocumentId, SegmentReference};
 pub use run::{SpillFile, SpillFileReader, SpillFileWriter};

@@ -48,8 +48,8 @@ pub(crate) use usage::{DiskSpeeds, Event};
 
 /// A cloneable handle to one memory limit, one temp-disk quota and one set of background threads.
 ///
-/// Everything that the engine keeps is charged to it. Outside it are the values and pages handed to you, mapped
-/// file pages, and during a commit redb's bookkeeping and the few MiB of records that are being written.
+/// Everything that the engine keeps is charged to it. Outside it are the values and pages handed to you, and mapped
+/// file pages.
 ///
 /// ```
 /// let budget = overspill::Budget::builder().memory(16 << 20).temp_limit(10 << 30).build()?;
@@ -82,6 +82,12 @@ struct Common {
     speeds: DiskSpeeds,
     #[cfg(any(test, fuzzing, overspill_testing))]
     faults: faults::Faults,
+}
+
+impl Drop for Common {
+    fn drop(&mut self) {
+        self.workers.close();
+    }
 }
 
 impl Budget {

@@ -133,8 +133,7 @@ impl BudgetBuilder {
     ///
     /// Each thread needs working memory, so a small budget runs fewer than this. A child has its root's threads.
     /// Unless this is 0, a large `get_many` starts as many again while it runs, or up to seven if its lookups are
-    /// slow, as when they wait for the disk. A database then also has a thread that commits, and up to four that help
-    /// a large commit.
+    /// slow, as when they wait for the disk. A large commit has one more thread too.
     pub fn background_threads(self, threads: usize) -> Self {
         Self { background_threads: Some(threads), ..self }
     }

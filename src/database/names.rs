@@ -104,8 +104,8 @@ impl Transaction {
     }
 
     fn create(&mut self, kind: Kind, name: &str) -> Result<Handle> {
-        let registry = Committed::under(self.view())?.database.registry.clone();
-        directory::create(self.records()?, &registry, kind, name)
+        let committed = Committed::under(self.view())?.begun.clone();
+        directory::create(self.records()?, &committed.registry, kind, name)
     }
 }
 

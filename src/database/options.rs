@@ -21,6 +21,20 @@ pub enum Isolation {
     Serializable,
 }
 
+/// Whether a commit waits for the disk. Either way it is atomic, and this process's transactions see it at once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Durability {
+    /// It has reached the disk when it returns, and so have all commits before it.
+    #[default]
+    Immediate,
+    /// It reaches the disk at [`Database::sync`](crate::Database::sync), at a later immediate commit, or when the
+    /// database closes, if not before. Other processes see it only then.
+    ///
+    /// It outlives a process that is killed. A power loss keeps the commits up to some point, each of them whole.
+    Deferred,
+}
+
 /// The options of [`Database::begin_with`](crate::Database::begin_with).
 ///
 /// ```
@@ -47,11 +61,12 @@ pub enum Isolation {
 #[must_use]
 pub struct TransactionOptions {
     pub(super) isolation: Isolation,
+    pub(super) durability: Durability,
     pub(super) budget: Option<Budget>,
 }
 
 impl TransactionOptions {
-    /// Snapshot isolation, on the database's budget.
+    /// Snapshot isolation and an immediate commit, on the database's budget.
     pub fn new() -> Self {
         Self::default()
     }
@@ -61,9 +76,14 @@ impl TransactionOptions {
         Self { isolation, ..self }
     }
 
+    /// Whether its commit waits for the disk.
+    pub fn durability(self, durability: Durability) -> Self {
+        Self { durability, ..self }
+    }
+
     /// The budget of the transaction's writes, scans and remembered reads.
     ///
-    /// The page cache, field dictionaries and the helpers of a large commit stay on the database's budget.
+    /// The block cache, field dictionaries and what has been committed stay on the database's budget.
     pub fn budget(self, budget: &Budget) -> Self {
         Self { budget: Some(budget.clone()), ..self }
     }

@@ -4,14 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::commit::{Committer, Progress, validate_now};
-use super::committed::reads::Reads;
 use super::committed::{Committed, Noting};
-use super::options::{Isolation, TransactionOptions};
-use super::redb::history::Receipt;
+use super::counting::Counting;
+use super::options::{Durability, Isolation, TransactionOptions};
+use super::receipt::Receipt;
 use super::shared::Shared;
 use crate::budget::CancelToken;
 use crate::error::{Error, Result};
-use crate::records::{HasRecords, HasView, Readable, Records, Savepoint, Statement, View, Writable};
+use crate::records::{HasRecords, HasView, Readable, Records, Savepoint, Space, Statement, View, Writable};
 
 /// Changes of any size to a [`Database`](crate::Database), which become durable together or not at all.
 ///
@@ -39,45 +39,69 @@ use crate::records::{HasRecords, HasView, Readable, Records, Savepoint, Statemen
 /// ```
 pub struct Transaction {
     records: Records,
-    committed: Begun,
+    committed: OwnHold,
     committer: Arc<Committer>,
+    durability: Durability,
+    pub(super) counting: Counting,
 }
 
 /// The transaction's own hold on what it began from, which its snapshots and scans share.
-struct Begun(Arc<Committed>);
+struct OwnHold(Arc<Committed>);
 
-impl Drop for Begun {
+impl Drop for OwnHold {
     fn drop(&mut self) {
-        self.0.reads.end();
+        self.0.end();
     }
 }
 
 impl Transaction {
     pub(super) fn begin(
-        database: &Arc<Shared>,
+        database: Arc<Shared>,
         committer: &Arc<Committer>,
         options: TransactionOptions,
     ) -> Result<Self> {
-        let budget = options.budget.as_ref().unwrap_or(&database.budget);
+        let budget = options.budget.unwrap_or_else(|| database.budget().clone());
         let noting = if options.isolation == Isolation::Serializable { Noting::Reads } else { Noting::Nothing };
-        let committed = Committed::begin(database, Reads::new(budget), noting)?;
-        let records = Records::over(committed.clone(), database.family.clone(), budget)?;
-        Ok(Self { records, committed: Begun(committed), committer: committer.clone() })
+        let committed = Committed::begin(database, &budget, noting)?;
+        let records = Records::over(committed.clone(), committed.database.family.clone(), &budget)?;
+        Ok(Self {
+            records,
+            committed: OwnHold(committed),
+            committer: committer.clone(),
+            durability: options.durability,
+            counting: Counting::default(),
+        })
+    }
+
+    /// The way of every write to a key of a keyspace.
+    #[inline]
+    pub(super) fn set(&mut self, space: Space, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        self.records()?;
+        self.counting.set(&mut self.records, space, key, value)
     }
 
     /// Makes every write durable, or none, in time that follows the writes.
     ///
-    /// Commits take turns in the order of their calls, and those that wait together share one sync. After any error but
+    /// Small commits that wait together share one sync, and wait for no large one. After any error but
     /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown), nothing was written.
     pub fn commit(self) -> Result<Receipt> {
-        self.committer.commit(self.records, &self.committed.0, None)
+        self.commit_reporting(&mut |_| {})
     }
 
-    /// As [`Transaction::commit`], and calls `report` on this thread for each page of records that is written.
-    ///
-    /// Other commits wait for `report`, so it must not commit or compact anything itself.
+    /// As [`Transaction::commit`], and calls `report` on this thread: after every few MiB that are written, and once
+    /// before the final step.
     pub fn commit_with_progress(self, mut report: impl FnMut(Progress)) -> Result<Receipt> {
-        self.committer.commit(self.records, &self.committed.0, Some(&mut report))
+        self.commit_reporting(&mut report)
+    }
+
+    fn commit_reporting(self, report: &mut dyn FnMut(Progress)) -> Result<Receipt> {
+        let Self { records, committed, committer, durability, .. } = self;
+        let (database, cancel) = (committed.0.database.clone(), records.view().cancel.clone());
+        let (receipt, leavings) = committer.commit(records, &committed.0, durability, report)?;
+        // First, so that upkeep can free what only this transaction still saw.
+        drop(committed);
+        database.engine.see_to(leavings, &|| cancel.check());
+        Ok(receipt)
     }
 
     /// Fails with [`Conflict`](crate::ErrorKind::Conflict) if a commit would now, so that doomed work can stop early.
@@ -161,8 +185,8 @@ impl HasView for Transaction {
 impl HasRecords for Transaction {
     #[inline]
     fn records(&mut self) -> Result<&mut Records> {
-        let engine = &self.committed.0.database.engine;
-        if engine.is_writable { Ok(&mut self.records) } else { Err(engine.read_only()) }
+        let database = &self.committed.0.database;
+        if database.is_writable { Ok(&mut self.records) } else { Err(database.engine.read_only()) }
     }
 
     #[inline]
@@ -173,13 +197,15 @@ impl HasRecords for Transaction {
 
 impl fmt::Debug for Transaction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Transaction").field("path", &self.committed.0.database.engine.path).finish_non_exhaustive()
+        f.debug_struct("Transaction")
+            .field("path", &self.committed.0.database.engine.file().path)
+            .finish_non_exhaustive()
     }
 }
 
 /// What a [`Transaction`] saw at one moment. It outlives later writes, rollbacks, and the commit or abort.
 ///
-/// While it lives, the database cannot reuse the pages that it can see.
+/// While it lives, the database keeps the runs that it reads.
 #[derive(Clone)]
 pub struct TransactionSnapshot(Arc<View>);
 

@@ -123,7 +123,6 @@ fn creation_failed(path: &Path, error: io::Error) -> Error {
 }
 
 /// A file in `folder` that has no name, and so goes with its last descriptor.
-#[cfg(feature = "cluster")]
 pub(crate) fn unlinked_database_file(folder: &Path) -> Result<File> {
     tempfile::tempfile_in(folder)
         .map_err(|error| Error::io(format_args!("create a file in {}", folder.display()), error))
@@ -134,7 +133,7 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 /// A commit to a new file is durable only if the file's name is.
-fn sync_folder_of(path: &Path) -> io::Result<()> {
+pub(crate) fn sync_folder_of(path: &Path) -> io::Result<()> {
     if cfg!(unix) {
         File::open(folder_of(path))?.sync_all()?;
     }

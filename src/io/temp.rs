@@ -2,10 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use memmap2::Mmap;
 
-use super::{Sink, Source, past_the_end, slice_at};
+use super::{RunSink, Sink, Source, past_the_end, slice_at};
 #[cfg(any(test, fuzzing, overspill_testing))]
 use crate::budget::faults::Operation;
 use crate::budget::{Budget, Event, SpillReads, TempCharge, TempUse};
@@ -41,16 +43,23 @@ impl TempWriter {
                 let failed = |error| failed(charge.budget(), "map", error);
                 #[cfg(any(test, fuzzing, overspill_testing))]
                 charge.budget().faults().check(Operation::Map).map_err(failed)?;
+                let ticket = MappingTicket::take().map_err(failed)?;
                 #[allow(unsafe_code)]
                 // SAFETY: the file has no name and its only descriptor closes here, so nothing can change it.
                 let mapping = unsafe { Mmap::map(&file) }.map_err(failed)?;
                 // Otherwise a lookup in a cold file reads far around its block. Scans ask for what they will need.
                 #[cfg(unix)]
                 let _ = mapping.advise(memmap2::Advice::Random);
-                Contents::Mapped(mapping)
+                Contents::Mapped { mapping, _ticket: ticket }
             }
         };
         Ok(Box::new(TempReader { contents, charge }))
+    }
+}
+
+impl RunSink for TempWriter {
+    fn into_source(self: Box<Self>) -> Result<Box<dyn Source>> {
+        self.finish()
     }
 }
 
@@ -71,13 +80,37 @@ impl Sink for TempWriter {
     }
 }
 
+/// One of the mappings that spill files may have. A process that has none left can neither allocate nor start a thread,
+/// so a quarter of the system's limit is left to the rest of it.
+struct MappingTicket;
+
+static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
+
+impl MappingTicket {
+    fn take() -> io::Result<Self> {
+        static MOST: LazyLock<usize> = LazyLock::new(|| {
+            let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").ok();
+            limit.and_then(|limit| limit.trim().parse().ok()).unwrap_or(usize::MAX) / 4 * 3
+        });
+        let taken = MAPPINGS.fetch_update(Relaxed, Relaxed, |count| (count < *MOST).then_some(count + 1));
+        let refuse = |count| format!("{count} spill files are mapped, which is three quarters of vm.max_map_count");
+        taken.map(|_| Self).map_err(|count| io::Error::other(refuse(count)))
+    }
+}
+
+impl Drop for MappingTicket {
+    fn drop(&mut self) {
+        MAPPINGS.fetch_sub(1, Relaxed);
+    }
+}
+
 struct TempReader {
     contents: Contents,
     charge: TempCharge,
 }
 
 enum Contents {
-    Mapped(Mmap),
+    Mapped { mapping: Mmap, _ticket: MappingTicket },
     Plain(File),
     Freed,
 }
@@ -99,13 +132,13 @@ impl Source for TempReader {
     }
 
     fn as_slice(&self) -> Option<&[u8]> {
-        if let Contents::Mapped(mapping) = &self.contents { Some(mapping) } else { None }
+        if let Contents::Mapped { mapping, .. } = &self.contents { Some(mapping) } else { None }
     }
 
     #[cfg(unix)]
     fn read_ahead(&self, range: std::ops::Range<u64>) {
         let end = range.end.min(self.charge.bytes());
-        if let (Contents::Mapped(mapping), true) = (&self.contents, range.start < end) {
+        if let (Contents::Mapped { mapping, .. }, true) = (&self.contents, range.start < end) {
             let _ = mapping.advise_range(memmap2::Advice::WillNeed, range.start as usize, (end - range.start) as usize);
         }
     }
@@ -120,12 +153,12 @@ impl Drop for TempReader {
 }
 
 #[cfg(unix)]
-fn read_exact_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
+pub(crate) fn read_exact_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
     std::os::unix::fs::FileExt::read_exact_at(file, out, offset)
 }
 
 #[cfg(windows)]
-fn read_exact_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
+pub(crate) fn read_exact_at(file: &File, out: &mut [u8], offset: u64) -> io::Result<()> {
     let read = std::os::windows::fs::FileExt::seek_read(file, out, offset)?;
     if read == out.len() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
 }

@@ -11,10 +11,11 @@
 //! ```
 //!
 //! Each part uses only those before it in this list: [space], [range], [change], [buffer], [spill], [layers], [lookup],
-//! [cursor], [merge], [history], [view], [scan], [store].
+//! [cursor], [merge], [committed], [history], [view], [scan], [store].
 
 mod buffer;
 mod change;
+mod committed;
 mod cursor;
 mod history;
 mod layers;
@@ -29,11 +30,19 @@ mod view;
 
 pub use change::Lookup;
 pub(crate) use change::{Change, Parts};
-pub(crate) use cursor::{Base, Batch};
+pub(crate) use committed::{
+    CommittedLayers, LayerWriter, Merged, Rewrite, Since, Slice, Sources, StoredLayer, Tail, Waste, Watcher, Writing,
+    decode_layers, encode_layers, layers_due, layers_worth_reading_once,
+};
+pub(crate) use history::{Gap, Gaps, Standpoint};
+pub(crate) use merge::OldDeletions;
 pub(crate) use range::KeyRange;
+pub use range::MAX_KEY_BYTES;
 pub(crate) use scan::{Deletions, Pager, Values};
 pub use scan::{Page, Pages, Record, Scan};
-pub(crate) use space::{OwnerId, Space, SpaceKind, decode_count};
+pub(crate) use space::{Moment, OwnerId, Space, SpaceKind, decode_count};
+pub(crate) use spill::Shelf;
 pub(crate) use store::{Action, HasRecords, HasView, WriteSet};
-pub use store::{MAX_KEY_BYTES, Readable, Records, Savepoint, Snapshot, Statement, Writable};
-pub(crate) use view::{Family, Memo, StoreId, View};
+pub use store::{Readable, Records, Savepoint, Snapshot, Statement, Writable};
+pub use view::Estimate;
+pub(crate) use view::{Base, Cut, Family, Memo, StoreId, View};

@@ -2,6 +2,9 @@
 
 use crate::run::{Direction, compare_keys};
 
+/// The longest key, external ID, name or index key, in bytes.
+pub const MAX_KEY_BYTES: usize = 16 << 10;
+
 /// The least key above `key`.
 pub(super) fn successor(key: &[u8]) -> Vec<u8> {
     [key, &[0]].concat()
@@ -20,6 +23,16 @@ impl KeyRange {
     /// The keys that are in both.
     pub(crate) fn within(&self, other: Self) -> Self {
         Self { start: other.start.max(self.start.clone()), end: other.end.into_iter().chain(self.end.clone()).min() }
+    }
+
+    /// The least range that holds both.
+    pub(crate) fn spanning(&self, other: &Self) -> Self {
+        let end = self.end.as_ref().zip(other.end.as_ref()).map(|(own, other)| own.max(other).clone());
+        Self { start: (&self.start).min(&other.start).clone(), end }
+    }
+
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.ends_after(&other.start) && other.ends_after(&self.start)
     }
 
     pub(crate) fn prefix(prefix: &[u8]) -> Self {

@@ -1,9 +1,10 @@
 //! Key spaces: one store holds many ordered maps, so that one savepoint or snapshot covers them all.
 
+use super::range::KeyRange;
 use crate::run::key_prefix;
 
 /// See [`Space::flatten`].
-pub(super) type FlatKey = smallvec::SmallVec<[u8; SHORT_KEY_BYTES]>;
+pub(crate) type FlatKey = smallvec::SmallVec<[u8; SHORT_KEY_BYTES]>;
 const SHORT_KEY_BYTES: usize = 64;
 
 /// A position in a store's history. A write makes it grow, and a rollback takes it back.
@@ -28,7 +29,7 @@ pub(crate) enum SpaceKind {
     Counts,
 }
 
-/// An ordered map within a store: `owner:32 serial:30 kind:2`. In a database it also names a redb table.
+/// An ordered map within a store: `owner:32 serial:30 kind:2`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Space(pub u64);
 
@@ -45,11 +46,15 @@ impl Space {
     pub(crate) const DIRECTORY: Self = Self::system(3);
     /// What a database knows about its own commits.
     pub(crate) const HISTORY: Self = Self::system(4);
-    /// The spaces that were cleared or dropped, as keys. It is never committed.
+    /// The spaces that were cleared or dropped, as keys. It is never committed, and neither are the next two.
     pub(super) const RETIRED: Self = Self::system(5);
+    /// The ranges that were deleted.
+    pub(crate) const CUTS: Self = Self::system(6);
+    /// How many keys were added to the keyspaces that are being counted.
+    pub(crate) const ADDED_KEYS: Self = Self::system(7);
 
     /// The length of [`Space::to_bytes`].
-    pub(super) const BYTES: usize = size_of::<u64>();
+    pub(crate) const BYTES: usize = size_of::<u64>();
 
     pub(crate) const fn new(owner: OwnerId, serial: u32, kind: SpaceKind) -> Self {
         Self((owner.0 as u64) << 32 | (serial as u64) << 2 | kind as u64)
@@ -60,19 +65,19 @@ impl Space {
     }
 
     #[inline]
-    pub(super) fn to_bytes(self) -> [u8; Self::BYTES] {
+    pub(crate) fn to_bytes(self) -> [u8; Self::BYTES] {
         self.0.to_be_bytes()
     }
 
     /// The space that a flat key begins with.
     #[inline]
-    pub(super) fn of(flat_key: &[u8]) -> Self {
+    pub(crate) fn of(flat_key: &[u8]) -> Self {
         Self(key_prefix(flat_key))
     }
 
     /// `key` as a run holds it: after its space, so that all spaces can share one run.
     #[inline]
-    pub(super) fn flatten(self, key: &[u8]) -> FlatKey {
+    pub(crate) fn flatten(self, key: &[u8]) -> FlatKey {
         let (mut short, len) = ([0; SHORT_KEY_BYTES], Self::BYTES + key.len());
         if len > SHORT_KEY_BYTES {
             return FlatKey::from_vec([&self.to_bytes(), key].concat());
@@ -85,6 +90,11 @@ impl Space {
     /// The least flat key above all of this space's.
     pub(super) fn flat_end(self) -> FlatKey {
         Self(self.0.saturating_add(1)).flatten(&[])
+    }
+
+    /// The first flat key of `range`, and the first one past it.
+    pub(super) fn flat_bounds(self, range: &KeyRange) -> [FlatKey; 2] {
+        [self.flatten(&range.start), range.end.as_ref().map_or_else(|| self.flat_end(), |end| self.flatten(end))]
     }
 
     pub(crate) fn owner(self) -> OwnerId {

@@ -8,7 +8,7 @@ use super::segment::SegmentState;
 use super::shared::Registry;
 use super::stored::{COUNTERS_KEY, Counters, field_key, placeholder};
 use crate::document::{FieldId, Fields};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::records::Space;
 
 /// What one commit stores of one collection's counter and dictionary.
@@ -52,11 +52,7 @@ impl SegmentChanges {
     }
 
     /// Gives `put` the records that bring the stored segment up to date, given its record of `counters`.
-    pub(crate) fn write<E: From<Error>>(
-        &self,
-        counters: Option<&[u8]>,
-        mut put: impl FnMut(&[u8], &[u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
+    pub(crate) fn write(&self, counters: Option<&[u8]>, mut put: impl FnMut(&[u8], &[u8])) -> Result<()> {
         let old = counters.map(Counters::decode).transpose()?.unwrap_or_default();
         let highest = self.fields.iter().max().map_or(0, |id| usize::from(id.get()) + 1);
         let new = Counters {
@@ -65,14 +61,16 @@ impl SegmentChanges {
         };
         let kept: BTreeSet<_> = self.fields.iter().copied().collect();
         for id in (old.field_count..new.field_count).map(|id| FieldId::new(id as u16)).filter(|id| !kept.contains(id)) {
-            put(&field_key(id), placeholder(id).as_bytes())?;
+            put(&field_key(id), placeholder(id).as_bytes());
         }
         for id in kept {
             let path = self.state.as_ref().and_then(|state| state.fields().path(id).map(str::to_owned));
-            put(&field_key(id), path.expect("a claim keeps its field").as_bytes())?;
+            put(&field_key(id), path.expect("a claim keeps its field").as_bytes());
         }
-        // Its commit number tells readers that there are new fields, even if they only took the places of placeholders.
-        if new != old || self.has_fields() { put(COUNTERS_KEY, &new.encode()) } else { Ok(()) }
+        if new != old {
+            put(COUNTERS_KEY, &new.encode());
+        }
+        Ok(())
     }
 
     /// Says that the commit is durable.

@@ -9,12 +9,14 @@ use parking_lot::{Mutex, RwLock};
 
 use super::changes::SegmentChanges;
 use super::dictionary::{Claims, Dictionary, Reason};
+use super::ids::CollectionId;
 use super::segment::SegmentState;
 use super::shared::Registry;
 use crate::budget::CancelToken;
 use crate::document::{Document, FieldId, Fields};
 use crate::error::Result;
-use crate::records::{OwnerId, Space};
+use crate::records::{Family, OwnerId, Space};
+use crate::table::Kind;
 
 const MOST_REMEMBERED_SEGMENTS: usize = 256;
 
@@ -23,6 +25,15 @@ pub(crate) struct RegistryUse {
     /// Those that have caught up with this transaction's snapshot. They can be evicted all the same.
     current: RwLock<HashMap<OwnerId, Weak<SegmentState>>>,
     claims: Mutex<HashMap<OwnerId, Claimed>>,
+    /// The owners that it has created and not committed, with the IDs of those that are collections.
+    created: Mutex<Vec<(OwnerId, Option<CollectionId>)>>,
+}
+
+/// Whether the last commit still has a collection that a transaction sees.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fate {
+    Alive,
+    Dropped,
 }
 
 /// It keeps its segment in memory.
@@ -39,23 +50,55 @@ impl Drop for Claimed {
 
 impl RegistryUse {
     pub(crate) fn new(shared: Arc<Registry>) -> Self {
-        Self { shared, current: RwLock::default(), claims: Mutex::default() }
+        Self { shared, current: RwLock::default(), claims: Mutex::default(), created: Mutex::default() }
+    }
+
+    /// Says that the transaction creates `owner`. A collection gets its ID.
+    pub(super) fn note_created(&self, owner: OwnerId, kind: Kind) -> Result<Option<CollectionId>> {
+        let id = (kind == Kind::Collection).then(|| self.shared.take_collection_id()).transpose()?;
+        self.created.lock().push((owner, id));
+        Ok(id)
+    }
+
+    /// Says that the transaction has committed, and which of the owners that it created were part of that.
+    pub(crate) fn keep_created(&self, is_kept: impl Fn(OwnerId) -> bool) {
+        self.created.lock().retain(|&(owner, _)| !is_kept(owner));
+    }
+
+    /// Frees what the open database holds for the owners that the transaction created, and did not commit.
+    pub(crate) fn abandon_created(&self, family: &Family) {
+        for (owner, id) in std::mem::take(&mut *self.created.lock()) {
+            family.forget(owner);
+            self.shared.forget(owner);
+            id.inspect(|&id| self.shared.give_back_collection_id(id));
+        }
     }
 
     /// A collection's state. Before this transaction's first use of it, `catch_up` takes in what the file has.
+    ///
+    /// Once a collection is dropped, nothing keeps the transactions that still see it from giving one ID to two fields.
+    /// So each of those has a state of its own.
     #[inline]
     pub(crate) fn segment(
         &self,
         properties: Space,
         cancel: &CancelToken,
-        catch_up: impl FnOnce(&SegmentState) -> Result<()>,
+        catch_up: impl Fn(&SegmentState, Fate) -> Result<Fate>,
     ) -> Result<Arc<SegmentState>> {
         let owner = properties.owner();
         if let Some(state) = self.current.read().get(&owner).and_then(Weak::upgrade) {
             return Ok(state);
         }
-        let state = self.shared.segment(properties);
-        catch_up(&state)?;
+        let claimed = self.claims.lock().get(&owner).map(|claimed| claimed.state.clone());
+        let mut state = claimed.clone().unwrap_or_else(|| self.shared.segment(properties));
+        if claimed.is_none() && catch_up(&state, Fate::Alive)? == Fate::Dropped {
+            self.shared.forget(owner);
+            let own = self.shared.private_segment(properties);
+            catch_up(&own, Fate::Dropped)?;
+            let mut claims = self.claims.lock();
+            claims_in(&mut claims, &own);
+            state = claims[&owner].state.clone();
+        }
         state.mark_loaded(cancel)?;
         let mut current = self.current.write();
         if current.len() >= MOST_REMEMBERED_SEGMENTS {

@@ -8,8 +8,8 @@
 
 use std::sync::Arc;
 
+use super::claims::RegistryUse;
 use super::ids::CollectionId;
-use super::shared::Registry;
 use crate::codec::Reader;
 use crate::error::{Error, ErrorKind, Result};
 use crate::records::{Change, Deletions, HasView, MAX_KEY_BYTES, OwnerId, Records, Scan, Space, View};
@@ -71,12 +71,10 @@ fn check_is_free(view: &View, kind: Kind, name: &str) -> Result<()> {
     find(view, kind, name)?.map_or(Ok(()), taken)
 }
 
-pub(crate) fn create(records: &mut Records, registry: &Registry, kind: Kind, name: &str) -> Result<Handle> {
+pub(crate) fn create(records: &mut Records, registry: &RegistryUse, kind: Kind, name: &str) -> Result<Handle> {
     check_is_free(records.view(), kind, name)?;
     let mut definition = Definition::new(records.view(), kind, name)?;
-    if kind == Kind::Collection {
-        definition.collection_id = registry.take_collection_id()?.get();
-    }
+    definition.collection_id = registry.note_created(definition.handle.owner, kind)?.map_or(0, CollectionId::get);
     records.transact(|records| {
         definition.store(records)?;
         list(records, &definition, Some(&definition.handle.owner.0.to_be_bytes()))

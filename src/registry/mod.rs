@@ -26,9 +26,9 @@ mod shared;
 mod stored;
 
 pub(crate) use changes::SegmentChanges;
-pub(crate) use claims::RegistryUse;
+pub(crate) use claims::{Fate, RegistryUse};
 pub use directory::SegmentReference;
 pub use ids::{CollectionId, DocumentId};
 pub(crate) use segment::SegmentState;
 pub(crate) use shared::Registry;
-pub(crate) use stored::{COUNTERS_KEY, StoredProperties, Visit};
+pub(crate) use stored::{COUNTERS_KEY, is_kept_by_commits};

@@ -1,5 +1,6 @@
 //! What the open database has in memory of one collection: its document counter and its field dictionary.
 
+use std::ops::ControlFlow;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
@@ -7,13 +8,11 @@ use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 
 use super::dictionary::{Claims, Dictionary, Reason, invalid_entry};
 use super::ids::DocumentId;
-use super::stored::{
-    COUNTERS_KEY, Counters, PLACEHOLDER_PREFIX, StoredProperties, field_key, fields_from, placeholder,
-};
+use super::stored::{COUNTERS_KEY, Counters, PLACEHOLDER_PREFIX, field_key, fields_from, placeholder};
 use crate::budget::{Budget, CancelToken, Reservation};
 use crate::document::{FieldId, Fields};
 use crate::error::{Error, ErrorKind, Result};
-use crate::records::Space;
+use crate::records::{CommittedLayers, Space};
 
 /// The state itself, with its places in the maps that lead to it.
 const STATE_BYTES: usize = size_of::<SegmentState>() + 128;
@@ -63,24 +62,28 @@ impl SegmentState {
         Ok(())
     }
 
-    /// Takes in what the file has and this does not. Several threads can do so at once.
-    pub(crate) fn catch_up(&self, stored: &dyn StoredProperties, cancel: &CancelToken) -> Result<()> {
-        let is_news = |(commit, _): &(u64, _)| *commit > self.known_commit.load(Acquire);
-        let Some((commit, counters)) = stored.get(COUNTERS_KEY)?.filter(is_news) else { return Ok(()) };
+    /// Takes in what `stored`, which is as of `commit`, has and this does not. Several threads can do so at once.
+    pub(crate) fn catch_up(&self, stored: &CommittedLayers, commit: u64, cancel: &CancelToken) -> Result<()> {
+        if commit <= self.known_commit.load(Acquire) {
+            return Ok(());
+        }
+        let Some(counters) = stored.value(self.properties, COUNTERS_KEY)? else { return Ok(()) };
         let Counters { next_document, field_count } = Counters::decode(&counters)?;
         self.next_document.fetch_max(next_document, Relaxed);
         self.stored_next_document.fetch_max(next_document, Relaxed);
         let mut next = self.dictionary.read().first_unstored_id();
         if next < field_count {
-            stored.for_each(&fields_from(FieldId::new(next as u16)), &mut |key, path| {
+            stored.for_each(self.properties, &fields_from(FieldId::new(next as u16)), |key, path| {
+                let long = if path.is_none() { stored.value(self.properties, key)? } else { None };
                 let id = u16::try_from(next).ok().map(FieldId::new).filter(|&id| key == field_key(id));
-                let (id, path) = id.zip(str::from_utf8(path).ok()).ok_or_else(invalid_entry)?;
+                let path = path.or(long.as_deref()).and_then(|path| str::from_utf8(path).ok());
+                let (id, path) = id.zip(path).ok_or_else(invalid_entry)?;
                 next += 1;
-                if path.starts_with(PLACEHOLDER_PREFIX) && path == placeholder(id) {
-                    return Ok(());
+                if !path.starts_with(PLACEHOLDER_PREFIX) || path != placeholder(id) {
+                    self.make_room_for(path, cancel)?;
+                    self.dictionary.write().add_stored(id, path)?;
                 }
-                self.make_room_for(path, cancel)?;
-                self.dictionary.write().add_stored(id, path)
+                Ok(ControlFlow::<()>::Continue(()))
             })?;
             if next != field_count {
                 return Err(Error::corrupt("a field dictionary has the wrong length"));

@@ -1,7 +1,7 @@
 //! What an open database keeps outside its transactions.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -14,9 +14,15 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::records::{OwnerId, Space};
 
 pub(crate) struct Registry {
-    next_collection: AtomicU32,
+    collection_ids: Mutex<CollectionIds>,
     segments: Mutex<Segments>,
     budget: Budget,
+}
+
+struct CollectionIds {
+    next: u32,
+    /// Lower ones that aborted transactions have given back. There are too few to lose them all.
+    free: BTreeSet<u16>,
 }
 
 #[derive(Default)]
@@ -29,20 +35,35 @@ struct Segments {
 
 impl Registry {
     pub(crate) fn new(next_collection: u32, budget: &Budget) -> Arc<Self> {
-        let next_collection = AtomicU32::new(next_collection);
-        let registry = Arc::new(Self { next_collection, segments: Mutex::default(), budget: budget.clone() });
+        let collection_ids = Mutex::new(CollectionIds { next: next_collection, free: BTreeSet::new() });
+        let registry = Arc::new(Self { collection_ids, segments: Mutex::default(), budget: budget.clone() });
         budget.register(Arc::downgrade(&registry) as _);
         registry
     }
 
     pub(crate) fn next_collection(&self) -> u32 {
-        self.next_collection.load(Relaxed)
+        self.collection_ids.lock().next
     }
 
     pub(super) fn take_collection_id(&self) -> Result<CollectionId> {
-        let taken = self.next_collection.fetch_update(Relaxed, Relaxed, |id| (id <= u16::MAX.into()).then(|| id + 1));
-        let exhausted = |_| Error::new(ErrorKind::CollectionIdsExhausted, "all 65,536 collection IDs have been used");
-        taken.map(|id| CollectionId::new(id as u16)).map_err(exhausted)
+        let CollectionIds { next, free } = &mut *self.collection_ids.lock();
+        let taken = free.pop_first().or_else(|| u16::try_from(*next).ok().inspect(|_| *next += 1));
+        let exhausted = || Error::new(ErrorKind::CollectionIdsExhausted, "all 65,536 collection IDs have been used");
+        taken.map(CollectionId::new).ok_or_else(exhausted)
+    }
+
+    /// For an ID that no commit has.
+    pub(super) fn give_back_collection_id(&self, id: CollectionId) {
+        let CollectionIds { next, free } = &mut *self.collection_ids.lock();
+        free.insert(id.get());
+        while free.last().is_some_and(|&last| u32::from(last) + 1 == *next) {
+            (_, *next) = (free.pop_last(), *next - 1);
+        }
+    }
+
+    /// A state that nobody else has, and that nothing is committed through.
+    pub(super) fn private_segment(&self, properties: Space) -> Arc<SegmentState> {
+        Arc::new(SegmentState::new(properties, 0, &self.budget))
     }
 
     /// A collection's one state, which may not be loaded yet.
@@ -71,7 +92,7 @@ impl Registry {
         state.inspect(|state| state.note_stored(commit, next_document, fields));
     }
 
-    /// For a collection whose drop has been committed.
+    /// For a collection that was never committed, or whose drop has been.
     pub(crate) fn forget(&self, owner: OwnerId) {
         let mut segments = self.segments.lock();
         segments.in_memory.remove(&owner);

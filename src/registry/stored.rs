@@ -10,21 +10,15 @@
 use crate::codec::{Reader, put_varint};
 use crate::document::FieldId;
 use crate::error::Result;
-use crate::records::KeyRange;
+use crate::records::{KeyRange, Space, SpaceKind};
 
 pub(crate) const COUNTERS_KEY: &[u8] = b"c";
 /// With its ID, this is a valid path that no other ID has, as the format requires.
 pub(super) const PLACEHOLDER_PREFIX: &str = "\0overspill: no field ";
 
-/// Is given a key and its value.
-pub(crate) type Visit<'a> = dyn FnMut(&[u8], &[u8]) -> Result<()> + 'a;
-
-/// A collection's properties, as of one commit.
-pub(crate) trait StoredProperties {
-    /// The number of the commit that wrote a key, and its value.
-    fn get(&self, key: &[u8]) -> Result<Option<(u64, Vec<u8>)>>;
-
-    fn for_each(&self, range: &KeyRange, visit: &mut Visit<'_>) -> Result<()>;
+/// Whether the record is one of these, and so no transaction's write.
+pub(crate) fn is_kept_by_commits(space: Space, key: &[u8]) -> bool {
+    space == Space::new(space.owner(), 0, SpaceKind::Values) && (key == COUNTERS_KEY || key.starts_with(b"f"))
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -11,7 +11,7 @@ use super::filter::{FilterBuilder, LINE_BYTES};
 use super::frame::{Extent, PIECE_BYTES};
 use super::index::{IndexBuilder, Level};
 use super::{Block, FrameWriter, KeyHash, Lifetime, ValueKind, common_prefix_len};
-use crate::codec::put_varint;
+use crate::codec::{Reader, put_varint};
 use crate::error::Result;
 use crate::io::Sink;
 
@@ -36,6 +36,36 @@ pub(crate) struct RunLayout {
     pub cursor_bytes: usize,
 }
 
+impl RunLayout {
+    /// `root:extent  height  data_blocks  keys  filtered_keys  stored_bytes  cursor_bytes  (0 | 1 + height, extent)`
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        self.root.encode(out);
+        let (height, cursor_bytes) = (self.height.into(), self.cursor_bytes as u64);
+        let filter = self.filter.map_or(0, |(_, height)| u64::from(height) + 1);
+        [height, self.data_blocks, self.keys, self.filtered_keys, self.stored_bytes, cursor_bytes, filter]
+            .into_iter()
+            .for_each(|number| put_varint(out, number));
+        self.filter.inspect(|(extent, _)| extent.encode(out));
+    }
+
+    pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<Self> {
+        let (root, height, data_blocks) = (Extent::decode(reader)?, reader.varint()?, reader.varint()?);
+        let (keys, filtered_keys) = (reader.varint::<u32>()?.into(), reader.varint::<u32>()?.into());
+        let (stored_bytes, cursor_bytes) = (reader.varint()?, reader.varint::<u32>()? as usize);
+        let filter = reader.varint::<u8>()?.checked_sub(1).map(|height| Extent::decode(reader).map(|at| (at, height)));
+        Ok(Self {
+            root,
+            height,
+            data_blocks,
+            filter: filter.transpose()?,
+            keys,
+            filtered_keys,
+            stored_bytes,
+            cursor_bytes,
+        })
+    }
+}
+
 /// A lookup's time goes to loading and decrypting a block, and a scan's to starting on each.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum BlockSize {
@@ -49,7 +79,8 @@ struct FilterParts {
     /// Says where the part begins. Its block stays empty.
     leaf: Level,
     index: IndexBuilder,
-    expected_keys: u64,
+    /// `None` if each part is sized when it is full.
+    expected_keys: Option<u64>,
     part_keys: u64,
 }
 
@@ -76,16 +107,16 @@ impl RunBuilder {
 
     /// For about `bytes` in all, with up to `filtered_keys` in a filter whose parts take up to `filter_bytes`.
     pub(crate) fn spilled(bytes: u64, filtered_keys: u64, filter_bytes: usize) -> Self {
-        let filter = FilterParts {
-            part: None,
-            leaf: Level::default(),
-            index: IndexBuilder::new(0, 0, true),
-            expected_keys: filtered_keys,
-            part_keys: FilterBuilder::capacity_of(filter_bytes),
-        };
+        let filter = FilterParts::new(Some(filtered_keys), FilterBuilder::capacity_of(filter_bytes));
         // In a large run the second level is not the root, so each lookup decrypts one of its blocks too.
         let narrow_levels = if bytes > TWO_LEVELS_BYTES { 2 } else { 1 };
         Self::new(IndexBuilder::new(narrow_levels, 720, true), Some(filter))
+    }
+
+    /// For a database, whose lookups find index blocks in its cache. The filter takes up to `filter_bytes` of memory.
+    pub(crate) fn stored(filter_bytes: usize) -> Self {
+        let filter = FilterParts::new(None, FilterBuilder::exact_capacity_of(filter_bytes));
+        Self::new(IndexBuilder::new(1, 1200, true), Some(filter))
     }
 
     fn new(index: IndexBuilder, filter: Option<FilterParts>) -> Self {
@@ -157,7 +188,7 @@ impl RunBuilder {
     /// Puts the key that was just added in the filter.
     #[inline]
     pub(crate) fn add_to_filter(&mut self, out: &mut FrameWriter<impl Sink>, key: &[u8], hash: KeyHash) -> Result<()> {
-        let filter = self.filter.as_mut().expect("only spilled runs have filters");
+        let filter = self.filter.as_mut().expect("a published result has no filter");
         match &mut filter.part {
             Some(part) if part.keys() < filter.part_keys => part.add(hash),
             _ => filter.begin_part(out, key, self.layout.filtered_keys)?.add(hash),
@@ -234,6 +265,10 @@ impl RunBuilder {
 }
 
 impl FilterParts {
+    fn new(expected_keys: Option<u64>, part_keys: u64) -> Self {
+        Self { part: None, leaf: Level::default(), index: IndexBuilder::new(0, 0, true), expected_keys, part_keys }
+    }
+
     #[cold]
     fn begin_part(&mut self, out: &mut FrameWriter<impl Sink>, key: &[u8], done: u64) -> Result<&mut FilterBuilder> {
         if self.write_part(out)? {
@@ -241,7 +276,10 @@ impl FilterParts {
             self.leaf.child.first_leaf += 1;
         }
         key.clone_into(&mut self.leaf.separator);
-        Ok(self.part.insert(FilterBuilder::new(self.expected_keys.saturating_sub(done).min(self.part_keys))))
+        Ok(self.part.insert(match self.expected_keys {
+            Some(expected) => FilterBuilder::new(expected.saturating_sub(done).min(self.part_keys)),
+            None => FilterBuilder::exact(self.part_keys),
+        }))
     }
 
     /// False if there is none.

@@ -29,7 +29,6 @@ impl BlockCursor {
     }
 
     /// Reads the block at which a walk of the whole run begins.
-    #[cfg(any(test, fuzzing, feature = "publish"))]
     pub(crate) fn rewind(&mut self, run: &Run, direction: Direction, block: &mut Block) -> Result<()> {
         self.descend(run, Target::Number(if direction == Direction::Forward { 0 } else { u64::MAX }), block)
     }

@@ -19,10 +19,14 @@ pub(super) const LINE_BYTES: usize = 64;
 const WORDS: usize = 7;
 /// About one false positive in 3,000, so that a hundred runs together stay under 5%.
 const KEYS_PER_LINE: u64 = 22;
+/// About one in 200, since a database has few layers, and keeps its filters for good.
+const STORED_KEYS_PER_LINE: u64 = 38;
 
 const SET_TOGETHER: usize = 32;
 
 pub(super) type Line = [u8; LINE_BYTES];
+
+pub(crate) type FilterKey = [u64; 2];
 
 #[derive(Clone, Copy)]
 pub(crate) struct KeyHash(u64);
@@ -33,7 +37,12 @@ impl KeyHash {
     /// Equal keys with different `tweak`s set different bits.
     #[inline]
     pub(crate) fn of(tweak: u64, key: &[u8]) -> Self {
-        let [low, high] = filter_key();
+        Self::under(filter_key(), tweak, key)
+    }
+
+    /// As [`KeyHash::of`], for the runs of a database, which share a secret of their own.
+    #[inline]
+    pub(crate) fn under([low, high]: FilterKey, tweak: u64, key: &[u8]) -> Self {
         Self(SipHasher13::new_with_keys(low, high).hash(key) ^ tweak.wrapping_mul(0x9e37_79b9_7f4a_7c15))
     }
 
@@ -104,9 +113,19 @@ impl FilterBuilder {
         }
     }
 
+    /// How many keys [`FilterBuilder::exact`] can take in `bytes`.
+    pub(super) fn exact_capacity_of(bytes: usize) -> u64 {
+        (bytes / (size_of::<KeyHash>() + 2)) as u64
+    }
+
+    /// A filter that gets its size only when all of its keys have come, of which there are up to `keys`.
+    pub(super) fn exact(keys: u64) -> Self {
+        Self { bytes: Slab::default(), lines: 0, keys: 0, waiting: Vec::with_capacity(keys as usize) }
+    }
+
     #[inline]
     pub(super) fn add(&mut self, hash: KeyHash) {
-        if self.waiting.len() == SET_TOGETHER {
+        if self.waiting.len() == SET_TOGETHER && self.lines > 0 {
             self.set_waiting();
         }
         prefetch(self.bytes.get(hash.line(self.lines) * LINE_BYTES));
@@ -139,6 +158,10 @@ impl FilterBuilder {
 
     /// The bytes to store at `offset`.
     pub(super) fn finish(&mut self, cipher: &Cipher, offset: u64) -> &[u8] {
+        if self.lines == 0 {
+            self.lines = self.keys.div_ceil(STORED_KEYS_PER_LINE) as u32;
+            self.bytes = Slab::populated(self.lines as usize * LINE_BYTES);
+        }
         self.set_waiting();
         while self.lines.is_multiple_of(2) && self.keys <= u64::from(self.lines / 2) * KEYS_PER_LINE {
             self.halve();

@@ -21,13 +21,15 @@ mod frame;
 mod index;
 mod reader;
 mod spill_file;
+mod verify;
 
 pub(crate) use block::{Block, BlockBuilder, BlockWalk, Entry, Lifetime, Sight, ValueKind};
 pub(crate) use builder::{BlockSize, INLINE_VALUE_BYTES, RunBuilder, RunLayout};
-pub(crate) use filter::KeyHash;
+pub(crate) use filter::{FilterKey, KeyHash};
 #[cfg(feature = "publish")]
 pub(crate) use frame::Extent;
 pub(crate) use frame::cipher::Cipher;
+pub(crate) use frame::secret::{Salt, Secret};
 pub(crate) use frame::{FrameReader, FrameWriter};
 pub(crate) use index::BlockCursor;
 pub(crate) use reader::{Descent, FilterLine, Run};

@@ -14,15 +14,18 @@ use super::{Block, Entry, FrameReader, KeyHash, RunLayout, ValueKind};
 use crate::budget::{Budget, prefetch};
 use crate::codec::Reader;
 use crate::error::{Error, Result};
+use crate::io::{BlockId, Source};
 
+/// Lines of a filter are read and cached in stretches of this size, unless they are mapped.
+const CACHED_LINES_BYTES: u64 = 1 << 10;
 const MOST_VALUE_BYTES: usize = 2 << 30;
 
 pub(crate) struct Run {
-    file: FrameReader,
+    pub(super) file: FrameReader,
     layout: RunLayout,
     pub(super) index: Index,
     /// Leads to the parts of the filter, if it has several.
-    filter_index: Option<Box<Index>>,
+    pub(super) filter_index: Option<Box<Index>>,
     pub(super) bookmark: Bookmark,
     pub(super) budget: Budget,
 }
@@ -53,6 +56,21 @@ impl Run {
         &self.layout
     }
 
+    /// Unique within the process.
+    #[inline]
+    pub(crate) fn id(&self) -> u64 {
+        self.file.id
+    }
+
+    pub(crate) fn source(&self) -> &dyn Source {
+        self.file.source()
+    }
+
+    /// Where the block begins that would hold `key`.
+    pub(crate) fn offset_of(&self, key: &[u8]) -> Result<u64> {
+        Ok(self.leaf(&self.index, Target::Key { key, age: 0 })?.offset())
+    }
+
     fn indexes(&self) -> impl Iterator<Item = &Index> {
         std::iter::once(&self.index).chain(self.filter_index.as_deref())
     }
@@ -73,7 +91,7 @@ impl Run {
     }
 
     /// The leaf of `index` that holds the target.
-    fn leaf(&self, index: &Index, target: Target<'_>) -> Result<Extent> {
+    pub(super) fn leaf(&self, index: &Index, target: Target<'_>) -> Result<Extent> {
         let mut extent = index.with_root(&self.file, &self.budget, |root| target.child_in(root))?;
         let mut block = Block::default();
         for _ in 1..index.height {
@@ -99,18 +117,40 @@ impl Run {
 
     #[inline]
     fn mapped_line(&self, offset: u64) -> Option<&Line> {
-        self.file.source().as_slice()?.get(usize::try_from(offset).ok()?..)?.first_chunk()
+        self.file.source().addressable(offset, LINE_BYTES)?.first_chunk()
     }
 
     /// False only if the key was not put in this run's filter.
     #[inline]
     pub(crate) fn may_contain(&self, FilterLine(offset): FilterLine, hash: KeyHash) -> Result<bool> {
         let Some(offset) = offset else { return Ok(false) };
-        let check = |line: &Line| filter::verify(line, self.file.cipher(), offset).map(|()| hash.may_be_in(line));
+        let check = |line: &Line| match filter::verify(line, self.file.cipher(), offset) {
+            Ok(()) => Ok(hash.may_be_in(line)),
+            Err(error) => Err(self.source().locate(offset, error)),
+        };
         match self.mapped_line(offset) {
             Some(line) => check(line),
-            None => check(&self.file.source().read(offset, LINE_BYTES, &mut Vec::new())?.as_chunks().0[0]),
+            None => check(&self.read_line(offset)?),
         }
+    }
+
+    fn read_line(&self, offset: u64) -> Result<Line> {
+        let (source, mut scratch) = (self.source(), Vec::new());
+        let Some(cache) = source.cache() else {
+            return Ok(source.read(offset, LINE_BYTES, &mut scratch)?.as_chunks().0[0]);
+        };
+        let start = offset - offset % CACHED_LINES_BYTES;
+        let line_in = |lines: &[u8]| lines.get((offset - start) as usize..)?.first_chunk().copied();
+        // The top bit tells these bytes from a frame that begins at the same place.
+        let id = BlockId { run: self.id(), offset: start | 1 << 63 };
+        let line = match cache.get(id, line_in) {
+            Some(line) => line,
+            None => {
+                let len = CACHED_LINES_BYTES.min(self.layout.stored_bytes.saturating_sub(start));
+                line_in(source.read(start, len as usize, &mut scratch).inspect(|lines| cache.offer(id, lines))?)
+            }
+        };
+        line.ok_or_else(crate::io::past_the_end)
     }
 
     /// Starts to look for the version of `key` that a reader at `age` sees.
@@ -122,7 +162,6 @@ impl Run {
     }
 
     /// That version, in the block that this leaves in `block`.
-    #[cfg(any(test, fuzzing, feature = "publish"))]
     pub(crate) fn find(&self, key: &[u8], age: u64, block: &mut Block) -> Result<Option<Entry>> {
         let mut descent = self.descend(key, age)?;
         loop {
@@ -160,13 +199,18 @@ impl Run {
             out.extend_from_slice(block.value(entry));
             return Ok(());
         }
+        self.append_large_value(block.value(entry), out)
+    }
+
+    /// Appends the large value that an entry's `reference` leads to.
+    pub(crate) fn append_large_value(&self, reference: &[u8], out: &mut Vec<u8>) -> Result<()> {
         // Only a hint, since the length is not proven until its pieces have been read.
-        let _ = out.try_reserve_exact(large_value(block.value(entry))?.0);
+        let _ = out.try_reserve_exact(large_value(reference)?.0);
         let mut append = |piece: &[u8]| {
             out.extend_from_slice(piece);
             Ok(())
         };
-        self.for_each_piece(block.value(entry), &mut append).map(drop)
+        self.for_each_piece(reference, &mut append).map(drop)
     }
 
     /// Visits the pieces of a large value, and returns its length.

@@ -13,6 +13,7 @@
 mod append;
 mod definition;
 pub(crate) mod entry;
+mod estimate;
 mod handles;
 mod index;
 mod indexed_rows;
@@ -33,7 +34,7 @@ pub use pages::RowPage;
 pub(crate) use pages::row_pages;
 pub use presence::PresencePage;
 pub use row::{IndexKey, OwnedRow, Row, RowId};
-pub(crate) use write::{for_each_row, stage_row};
+pub(crate) use write::{delete_rows, for_each_row, stage_row};
 
 use std::sync::Arc;
 

@@ -3,7 +3,7 @@
 use super::row::KeyList;
 use super::{Definition, Index, IndexKey, Row, RowId, entry};
 use crate::error::{Error, Result};
-use crate::records::{Action, Deletions, HasView, Records, Scan, View, WriteSet};
+use crate::records::{Action, Change, Deletions, HasView, KeyRange, Records, Scan, View, WriteSet};
 
 /// Pushes the row's own record, and the change to the row count. Its data must be the tail of the write.
 #[inline]
@@ -81,6 +81,25 @@ fn write_with_same_keys(records: &mut Records, definition: &Definition, id: RowI
             set.push(definition.rows(), Action::PutWithTail, |out| out.extend_from_slice(id.as_ref()), head);
         }
         Ok(is_same)
+    })
+}
+
+/// Deletes the rows in `range` of a table over a database. All or nothing.
+pub(crate) fn delete_rows(records: &mut Records, definition: &Definition, range: KeyRange) -> Result<()> {
+    records.transact(|records| {
+        let mut rows = 0;
+        records.view().freeze()?.for_each_key(definition.rows(), &range, |id| {
+            if definition.indexes.is_empty() {
+                rows += 1;
+            } else {
+                write_row(records, definition, RowId::decode(id)?, None)?;
+            }
+            Ok(())
+        })?;
+        if rows > 0 {
+            records.write_one(definition.row_count(), &[], Change::Add(-rows))?;
+        }
+        records.delete_range(definition.rows(), range)
     })
 }
 

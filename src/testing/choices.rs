@@ -101,3 +101,11 @@ impl Choices<'_> {
         super::churning_budget(builder, self.pick(&[1, 4 << 10, 16 << 10, 128 << 10]), self.pick(&[2, 3, 8]))
     }
 }
+
+/// Replaces a stretch of `bytes` with bytes of any length.
+pub(crate) fn splice(bytes: &mut Vec<u8>, choices: &mut Choices<'_>) {
+    let start = choices.below(bytes.len() + 1);
+    let end = bytes.len().min(start + choices.pick(&[1, 0, 2, 4, 8, bytes.len()]));
+    let len = choices.below(32);
+    bytes.splice(start..end, choices.bytes(len));
+}

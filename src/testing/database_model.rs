@@ -1,6 +1,7 @@
 //! A database with a keyspace, a table and a collection, against plain maps.
 
 use std::collections::BTreeMap;
+use std::ops::RangeBounds;
 use std::rc::Rc;
 
 use super::Choices;
@@ -8,8 +9,8 @@ use super::records_model::{assert_unused, choose_scan_of, keep};
 use super::seeks::check_seeks;
 use super::table_model::{Setting, TableModel};
 use crate::{
-    Collection, Database, Document, DocumentId, DocumentPage, ErrorKind, Keyspace, Pages, Readable, Scan, Transaction,
-    TransactionSnapshot, Uniqueness, Usage, Value,
+    Collection, Database, Document, DocumentId, DocumentPage, Durability, ErrorKind, FileReads, Keyspace, OpenMode,
+    Pages, Readable, Scan, SecretKey, Transaction, TransactionOptions, TransactionSnapshot, Uniqueness, Usage, Value,
 };
 
 #[derive(Clone)]
@@ -31,10 +32,15 @@ fn create_collection(transaction: &mut Transaction) -> Collection {
     collection
 }
 
-/// Runs random operations, commits, aborts and reopenings, and panics where the model disagrees.
+/// Runs random operations, commits, aborts, compactions and reopenings beside old readers, and panics where the model disagrees.
 pub fn check_database(choices: &mut Choices<'_>) -> Usage {
     let (budget, dir) = (choices.budget(), tempfile::tempdir().unwrap());
-    let open = || Database::open(dir.path().join("model.db"), &budget).unwrap();
+    let builder = Database::builder()
+        .cache(choices.pick(&[0, 64 << 10]))
+        .reads(choices.pick(&[FileReads::Plain, FileReads::Mapped]));
+    let builder = if choices.one_in(3) { builder.key(SecretKey::new([1; 32])) } else { builder };
+    let open_as = |mode| builder.clone().mode(mode).open(dir.path().join("model.db"), &budget).unwrap();
+    let open = || open_as(OpenMode::Create);
     let mut database = open();
     let mut transaction = database.begin().unwrap();
     let mut model = Model {
@@ -46,10 +52,12 @@ pub fn check_database(choices: &mut Choices<'_>) -> Usage {
     };
     transaction.commit().unwrap();
     let (mut transaction, mut committed) = (database.begin().unwrap(), model.clone());
-    let (mut savepoints, mut snapshots) = (Vec::new(), Vec::new());
+    // A second handle shares nothing with the first but the file and its locks, just as one in another process.
+    let (mut savepoints, mut snapshots, mut follower) = (Vec::new(), Vec::new(), open_as(OpenMode::ReadOnly));
     while choices.go_on() {
         match choices.below(60) {
             0..=11 => model.write_values(&mut transaction, choices),
+            12 if choices.one_in(4) => model.table.delete_range(&mut transaction, choices),
             12..=25 => model.table.write(&mut transaction, choices),
             26..=39 => model.write_document(&mut transaction, choices),
             40..=44 => model.sample(&transaction.snapshot().unwrap(), choices),
@@ -62,28 +70,46 @@ pub fn check_database(choices: &mut Choices<'_>) -> Usage {
             52..=53 => savepoints.pop().into_iter().for_each(|(savepoint, _)| transaction.release(savepoint).unwrap()),
             54 => keep(&mut snapshots, (transaction.snapshot().unwrap(), model.clone()), choices),
             55 => snapshots.iter().for_each(|(snapshot, model)| model.sample(snapshot, choices)),
-            56..=57 => {
+            56..=59 => {
                 if choices.one_in(5) {
                     drop(transaction);
                 } else {
                     transaction.commit().unwrap();
                     committed = model;
                 }
-                if choices.one_in(4) {
-                    snapshots.clear();
-                    drop(database);
-                    assert_unused(&budget);
-                    database = open();
-                    committed.rebind(&database.begin().unwrap());
+                match choices.below(12) {
+                    0..=1 => {
+                        snapshots.clear();
+                        drop((database, follower));
+                        assert_unused(&budget);
+                        (database, follower) = (open(), open_as(OpenMode::ReadOnly));
+                        committed.rebind(&database.begin().unwrap());
+                    }
+                    2 => {
+                        snapshots.clear();
+                        database.compact().unwrap();
+                    }
+                    3..=6 => {
+                        database.sync().unwrap();
+                        let (reader, mut seen) = (follower.begin().unwrap(), committed.clone());
+                        seen.rebind(&reader);
+                        keep(&mut snapshots, (reader.snapshot().unwrap(), seen), choices);
+                    }
+                    _ => {}
                 }
-                (transaction, model, savepoints) = (database.begin().unwrap(), committed.clone(), Vec::new());
+                let options =
+                    TransactionOptions::new().durability(choices.pick(&[Durability::Deferred, Durability::Immediate]));
+                (transaction, model, savepoints) =
+                    (database.begin_with(options).unwrap(), committed.clone(), Vec::new());
             }
             _ => {}
         }
     }
     model.check_all(&transaction.snapshot().unwrap());
     transaction.commit().unwrap();
-    drop((database, snapshots));
+    database.check().unwrap();
+    snapshots.iter().for_each(|(snapshot, model)| model.check_all(snapshot));
+    drop((database, follower, snapshots));
     let transaction = open().begin().unwrap();
     model.rebind(&transaction);
     model.check_all(&transaction.snapshot().unwrap());
@@ -122,7 +148,20 @@ impl Model {
 
     fn write_values(&mut self, transaction: &mut Transaction, choices: &mut Choices<'_>) {
         match choices.below(100) {
-            0..=54 => {
+            0..=5 => {
+                let edge = |choices: &mut Choices<'_>| match choices.one_in(4) {
+                    true => choices.key(),
+                    false => (choices.below(2000) as u32).to_be_bytes().to_vec(),
+                };
+                let bounds = choices.bounds(edge);
+                self.values.retain(|key, _| !bounds.contains(key));
+                transaction.delete_range(self.keyspace, Scan::bounds(bounds)).unwrap();
+            }
+            6..=15 => {
+                assert_eq!(transaction.count(self.keyspace).unwrap(), self.values.len() as u64);
+                assert!(transaction.estimate(self.keyspace, Scan::all().limit(7)).unwrap().rows() <= 7);
+            }
+            16..=54 => {
                 let (key, value) = (choices.key(), choices.value());
                 transaction.put(self.keyspace, &key, &value).unwrap();
                 self.values.insert(key, value.into());
@@ -133,7 +172,7 @@ impl Model {
                 self.values.remove(&key);
             }
             75..=98 => {
-                // Long runs, which a commit writes through a cursor, and whose deletions make gaps.
+                // Long stretches, whose deletions make gaps.
                 let (start, value) = (choices.below(1000) as u32, choices.one_in(2).then(|| Rc::new(vec![1; 9])));
                 for key in (start..).step_by(choices.pick(&[1, 3])).take(choices.pick(&[20, 300])).map(u32::to_be_bytes)
                 {
@@ -256,6 +295,7 @@ impl Model {
                 .into_iter()
                 .eq(self.values.iter().map(|(key, value)| (key.clone(), value.to_vec())))
         );
+        assert_eq!(store.count(self.keyspace).unwrap(), self.values.len() as u64);
         self.table.check_all(store);
         assert_eq!(list_documents(self.collection.scan(store, Scan::all())), self.listed_documents());
         assert_eq!(self.collection.count(store).unwrap(), self.listed_documents().len() as u64);

@@ -19,6 +19,7 @@ mod size;
 mod table_model;
 
 pub use self::choices::Choices;
+pub(crate) use self::choices::splice;
 pub use self::database_model::check_database;
 #[cfg(test)]
 pub(crate) use self::records_model::Listed;
@@ -30,6 +31,10 @@ pub(crate) use self::size::size;
 pub use self::table_model::check_staged_table;
 pub use crate::budget::faults::{Operation, cancel_at, count, fail, fill_disk, heal, throttle_writes};
 use crate::budget::{Budget, BudgetBuilder};
+
+/// A commit panics when it comes to write this key.
+#[cfg(test)]
+pub(crate) const PANICKING_KEY: &[u8] = b"\xffthe key that panics";
 
 /// A budget whose buffers close at `buffer_bytes` and spill at once, and whose merges are `merge_width` wide.
 pub fn churning_budget(builder: BudgetBuilder, buffer_bytes: usize, merge_width: usize) -> Budget {

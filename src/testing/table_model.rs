@@ -7,7 +7,8 @@ use super::Choices;
 use super::records_model::{assert_unused, choose_scan_of, keep};
 use super::seeks::check_seeks;
 use crate::{
-    Error, ErrorKind, Index, IndexKey, Lookup, Readable, Records, Row, RowId, Scan, Table, Uniqueness, Usage, Writable,
+    Error, ErrorKind, Index, IndexKey, Lookup, Readable, Records, Row, RowId, Scan, Table, Transaction, Uniqueness,
+    Usage, Writable,
 };
 
 const ROWS: usize = 400;
@@ -70,6 +71,13 @@ impl TableModel {
         for key in self.rows.values_mut().flatten().flat_map(|row| &mut Rc::make_mut(row).keys) {
             *key = key_in(renamed[&key.index()], key.bytes().to_vec()).with_complete(key.is_complete());
         }
+    }
+
+    pub(super) fn delete_range(&mut self, transaction: &mut Transaction, choices: &mut Choices<'_>) {
+        let [start, end] = [(); 2].map(|()| RowId::new(choices.below(ROWS) as u64));
+        self.table.delete_range(transaction, Scan::range(start, end)).unwrap();
+        self.rows.retain(|id, _| !(start..end).contains(id));
+        assert!(self.table.estimate(transaction, Scan::all()).unwrap().rows() <= self.rows.len() as u64);
     }
 
     /// Key, row and completeness, in the index's order.

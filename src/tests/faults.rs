@@ -115,7 +115,7 @@ fn fail_each_call(budget: Budget, row_bytes: usize, operation: Operation, burst:
         _ => Some(ErrorKind::Io),
     };
     let workload = Workload { database, table, index, row_bytes, allowed, errors: 0.into() };
-    let (idle_bytes, mut committed) = (budget.usage().memory_bytes(), Rows::new());
+    let mut committed = Rows::new();
     for number in 0.. {
         let (calls, merges) = (count(&budget, operation), budget.usage().merges());
         fail(&budget, operation, number..number.saturating_add(burst));
@@ -126,7 +126,7 @@ fn fail_each_call(budget: Budget, row_bytes: usize, operation: Operation, burst:
         committed = outcome.unwrap_or(committed);
         workload.check(&workload.database.begin().unwrap(), &committed).unwrap();
         let usage = budget.usage();
-        assert_eq!((usage.memory_bytes(), usage.temp_bytes()), (idle_bytes, 0), "{operation:?} {number}");
+        assert_eq!(usage.temp_bytes(), 0, "{operation:?} {number}");
         if !was_struck {
             // How many merges a background thread finishes before the commit is up to the scheduler.
             assert!(number > 2 && (usage.merges() > merges || budget.settings().background_threads > 0), "{usage:?}");

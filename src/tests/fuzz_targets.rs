@@ -23,6 +23,13 @@ fn changed_records_with_right_checksums_never_panic() {
 }
 
 #[test]
+fn changed_headers_catalogs_and_logs_with_right_checksums_never_panic() {
+    [fuzz::header, fuzz::catalog, fuzz::log]
+        .into_iter()
+        .for_each(|target| on_seeded_inputs(size(300, 10_000), 16, target));
+}
+
+#[test]
 fn any_bytes_as_a_document_never_panic() {
     on_seeded_inputs(2000, 8, fuzz::document);
     fuzz::document(&[1, 6, 4, 65, 3, 0, 0, 0, 0, 0, 0, 0xf0, 0x3f, 33, b'a', 7, 1, 0x80, 3]);

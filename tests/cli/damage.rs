@@ -3,16 +3,17 @@
 use crate::shell::Shell;
 
 #[test]
-fn a_page_that_makes_redb_panic_is_one_line_of_error() {
-    let rows: String = (0..50).map(|number| format!("{number},name {number}\n")).collect();
+fn a_changed_byte_is_one_line_of_error() {
+    let rows: String = (0..5000).map(|number| format!("{number},name {number}\n")).collect();
     let shell = Shell::loaded(format!("id,name\n{rows}"), "--id id");
     let mut file = std::fs::read(shell.path("db")).unwrap();
-    // The first byte of a page is its type.
-    let leaf = file.windows(7).position(|bytes| bytes == b"name 25").unwrap() / 4096 * 4096;
-    file[leaf] = 0xee;
+    // Past the two copies of the header, so that the file is still known as a database.
+    file.iter_mut().skip(8192).step_by(97).for_each(|byte| *byte ^= 4);
     shell.write("db", file);
 
-    let ran = shell.run("get db c 25");
-    assert_eq!(ran.status, Some(1), "{ran:?}");
-    assert!(ran.err.contains("has a page that redb cannot read") && ran.err.lines().count() == 1, "{ran:?}");
+    for command in ["get db c 25", "check db"] {
+        let ran = shell.run(command);
+        assert_eq!(ran.status, Some(1), "{ran:?}");
+        assert!(ran.err.contains("damaged") && ran.err.lines().count() == 1, "{ran:?}");
+    }
 }

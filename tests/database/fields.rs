@@ -29,14 +29,14 @@ fn open_with_collection(place: &Place) -> (Database, Collection) {
 fn an_abandoned_transaction_gives_back_every_field_id() {
     let place = Place::with_memory(64 << 20);
     let (database, collection) = open_with_collection(&place);
-    let mut abandoned = database.begin().unwrap();
+    let (before, mut abandoned) = (place.budget.usage().memory_bytes(), database.begin().unwrap());
     collection.insert(&mut abandoned, "wide", &with_fields("junk", 65_535)).unwrap();
     collection.segment().get_or_create_field_id(&mut abandoned, "last").unwrap();
     let refused = collection.insert(&mut database.begin().unwrap(), "a", &with_fields("real", 1));
     assert_eq!(kind_of(refused), ErrorKind::FieldIdsExhausted);
     drop(abandoned);
 
-    assert!(place.budget.usage().memory_bytes() < 9 << 20);
+    assert!(place.budget.usage().memory_bytes() < before + (1 << 20));
     commit(&database, |transaction| collection.insert(transaction, "a", &with_fields("real", 2)));
     assert_eq!(stored_paths(&place, "c"), ["real0", "real1"]);
 }

@@ -1,10 +1,12 @@
 //! The database, through its public API. Faults, crashes and damage are tested from inside, in `src/database/tests`.
 
 mod conflicts;
+mod estimates;
 mod fields;
 mod isolation;
 mod maintenance;
 mod opening;
+mod range_deletion;
 mod ranges;
 mod registry;
 mod serializable;

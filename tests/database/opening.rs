@@ -77,21 +77,24 @@ fn a_reader_follows_a_writers_commits_and_new_fields_and_cannot_write() {
 }
 
 #[test]
-fn readers_that_all_find_repair_needed_all_get_in() {
+fn readers_get_into_a_file_that_a_crash_left_and_write_nothing() {
     let (live, crashed) = (Place::new(), Place::new());
     let writer = live.open();
     commit(&writer, |transaction| create_people(transaction, 2000));
+    live.budget.wait_for_background();
     std::fs::copy(live.path(), crashed.path()).unwrap();
     let read = || crashed.open_as(OpenMode::ReadOnly).as_ref().map(Database::check).unwrap().unwrap().records();
     let counts = std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(read)).map(|reader| reader.join().unwrap()));
     assert_eq!(counts, [2000; 4]);
+    assert!(std::fs::read(crashed.path()).unwrap() == std::fs::read(live.path()).unwrap());
 }
 
 #[test]
-fn a_writer_waits_for_the_readers_that_are_repairing_the_file() {
+fn a_writer_recovers_a_file_while_readers_open_it() {
     let live = Place::new();
     let writer = live.open();
     commit(&writer, |transaction| create_people(transaction, 2000));
+    live.budget.wait_for_background();
     for round in 0..12 {
         let crashed = Place::new();
         std::fs::copy(live.path(), crashed.path()).unwrap();

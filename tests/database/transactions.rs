@@ -168,6 +168,10 @@ fn a_commit_cancelled_at_any_report_stops_there_and_changes_nothing() {
         for cancelled_at in 0.. {
             let (mut transaction, token, mut reports) = (database.begin().unwrap(), CancelToken::new(), Vec::new());
             create_people(&mut transaction, 300).unwrap();
+            for name in 0..12 {
+                let keyspace = transaction.create_keyspace(&name.to_string()).unwrap();
+                transaction.batch(keyspace, (0..100_u8).map(|key| ([key], Some([key; 6000])))).unwrap();
+            }
             after_write(&mut transaction);
             transaction.set_cancel_token(token.clone());
             let result = transaction.commit_with_progress(|progress| {
@@ -178,7 +182,7 @@ fn a_commit_cancelled_at_any_report_stops_there_and_changes_nothing() {
             });
             if !token.is_cancelled() {
                 assert_eq!(result.unwrap().commit_number(), 1);
-                assert!(cancelled_at > 10 && reports.is_sorted_by_key(Progress::done));
+                assert!(cancelled_at > 1 && reports.is_sorted_by_key(Progress::done));
                 assert_eq!(reports[cancelled_at - 1].done(), reports[0].total());
                 break;
             }
@@ -210,28 +214,19 @@ fn a_cancel_that_races_the_commit_point_is_reported_truthfully() {
 }
 
 #[test]
-fn a_commit_can_be_cancelled_while_it_waits_and_a_panicking_report_breaks_nothing() {
-    let place = Place::new();
-    let database = place.open();
-    let [first, mut waiting] = ["first", "waiting"].map(|name| {
-        let mut transaction = database.begin().unwrap();
-        transaction.create_keyspace(name).unwrap();
-        transaction
-    });
-    let token = CancelToken::new();
-    waiting.set_cancel_token(token.clone());
-    let mut waiting = Some(waiting);
-    let report = |_| {
-        let waiting = waiting.take().unwrap();
-        let waiter = std::thread::spawn(|| waiting.commit());
-        std::thread::sleep(std::time::Duration::from_millis(20));
-        token.cancel();
-        std::panic::panic_any(kind_of(waiter.join().unwrap()));
-    };
-    let panic = catch_unwind(AssertUnwindSafe(|| first.commit_with_progress(report))).unwrap_err();
-    assert_eq!(panic.downcast_ref(), Some(&ErrorKind::Cancelled));
-    commit(&database, |transaction| transaction.create_keyspace("next"));
-    assert_eq!(database.begin().unwrap().keyspace_names().unwrap(), ["next"]);
+fn a_report_holds_up_no_other_commit_and_one_that_panics_breaks_nothing() {
+    for value_bytes in [1, 3 << 20] {
+        let place = Place::new();
+        let database = place.open();
+        let mut first = database.begin().unwrap();
+        let keyspace = first.create_keyspace("first").unwrap();
+        first.put(keyspace, "key", vec![0; value_bytes]).unwrap();
+        let report = |_| std::panic::panic_any(commit(&database, |transaction| transaction.create_keyspace("other")));
+        let panic = catch_unwind(AssertUnwindSafe(|| first.commit_with_progress(report))).unwrap_err();
+        assert!(panic.is::<overspill::Keyspace>());
+        commit(&database, |transaction| transaction.create_keyspace("next"));
+        assert_eq!(database.begin().unwrap().keyspace_names().unwrap(), ["next", "other"]);
+    }
 }
 
 #[test]

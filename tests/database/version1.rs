@@ -1,14 +1,10 @@
 //! `version1.redb` uses every kind of record in format version 1, and every release must read it.
 //! It is never written again: `write` shows what it holds.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-
 use overspill::{
     CollectionId, CommitToken, Database, Document, DocumentId, IndexKey, Lookup, Result, Row, RowId, Scan,
     SegmentReference, Uniqueness, Value,
 };
-use redb::{ReadableDatabase, ReadableTable, TableDefinition, TableHandle};
 
 use crate::support::{Place, add_index, commit, pairs};
 
@@ -143,32 +139,6 @@ fn fresh_and_stored() -> [Place; 2] {
     write(&fresh.open());
     std::fs::write(stored.path(), include_bytes!("version1.redb")).unwrap();
     [fresh, stored]
-}
-
-/// Every value as redb has it, by its table and key.
-fn raw_records(path: &Path) -> BTreeMap<(String, Vec<u8>), Vec<u8>> {
-    let file = redb::Database::open(path).unwrap();
-    let (reading, mut records) = (file.begin_read().unwrap(), BTreeMap::new());
-    for table in reading.list_tables().unwrap() {
-        let tree = reading.open_table(TableDefinition::<&[u8], &[u8]>::new(table.name())).unwrap();
-        for (key, value) in tree.iter().unwrap().map(Result::unwrap) {
-            records.insert((table.name().to_owned(), key.value().to_vec()), value.value().to_vec());
-        }
-    }
-    records
-}
-
-/// So the first release can read what this one writes.
-#[test]
-fn the_same_work_stores_the_same_bytes_as_it_did() {
-    let [mut fresh, stored] = fresh_and_stored().map(|place| raw_records(&place.path()));
-    let in_history = |key: &[u8]| ("s0000000000000010".to_owned(), key.to_vec());
-    // The last write to names and definitions. That release passes over it, and it matters only within one opening.
-    assert!(fresh.remove(&in_history(b"w\0\0\0\0")).is_some());
-    assert_eq!(Vec::from_iter(fresh.keys()), Vec::from_iter(stored.keys()));
-    let changed: Vec<_> = fresh.keys().filter(|key| fresh[key] != stored[key]).collect();
-    let random_opening = in_history(b"o\0\0\0\0\0\0\0\x01");
-    assert_eq!(changed, [&random_opening]);
 }
 
 #[test]

@@ -72,15 +72,20 @@ impl Budget {
     ///
     /// Nobody waits for a job that has not begun, so until then it must hold only weak references.
     pub(crate) fn submit(&self, job: impl FnOnce() + Send + 'static) {
+        let budget = self.clone();
+        self.submit_unawaited(move || {
+            budget.lineage().for_each(|budget| _ = budget.0.tenants.running_jobs.fetch_add(1, SeqCst));
+            let _running = Running(budget);
+            job();
+        });
+    }
+
+    /// As [`Budget::submit`], for a job that holds nothing of any tenant's, so that the last one need not wait for it.
+    pub(crate) fn submit_unawaited(&self, job: impl FnOnce() + Send + 'static) {
         #[cfg(any(test, fuzzing, overspill_testing))]
         if self.settings().background_threads > 0 && self.faults().strikes(crate::budget::faults::Operation::Job) {
             return self.0.common.workers.submit(Box::new(move || std::panic::resume_unwind(Box::new(job))));
         }
-        let budget = self.clone();
-        self.0.common.workers.submit(Box::new(move || {
-            budget.lineage().for_each(|budget| _ = budget.0.tenants.running_jobs.fetch_add(1, SeqCst));
-            let _running = Running(budget);
-            job();
-        }));
+        self.0.common.workers.submit(Box::new(job));
     }
 }

@@ -1,4 +1,4 @@
-//! Background threads, started when there is work and ended when there has been none for a while.
+//! Background threads, started when there is work and ended when there has been none for a while, or with the budget.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -27,6 +27,8 @@ struct State {
     unfinished: usize,
     threads: usize,
     idle_threads: usize,
+    /// The budget is gone, so no more work can come.
+    is_closed: bool,
 }
 
 impl Workers {
@@ -58,6 +60,12 @@ impl Workers {
         }
     }
 
+    /// Ends each thread as soon as it is idle.
+    pub(in crate::budget) fn close(&self) {
+        self.state.lock().is_closed = true;
+        self.job_added.notify_all();
+    }
+
     fn work(&self) {
         let mut state = self.state.lock();
         loop {
@@ -69,7 +77,7 @@ impl Workers {
                 continue;
             }
             state.idle_threads += 1;
-            let timed_out = self.job_added.wait_for(&mut state, IDLE_LIFETIME).timed_out();
+            let timed_out = state.is_closed || self.job_added.wait_for(&mut state, IDLE_LIFETIME).timed_out();
             state.idle_threads -= 1;
             if timed_out && state.queue.is_empty() {
                 state.threads -= 1;

@@ -16,6 +16,7 @@ pub(in crate::budget) struct Workspaces {
 #[derive(Default)]
 struct State {
     taken: usize,
+    waiting: usize,
     /// Of workspaces that are not taken. They stay charged.
     write_buffers: Vec<Slab<u8>>,
 }
@@ -34,7 +35,9 @@ impl Budget {
         let mut state = workspaces.state.lock();
         while state.taken == root.settings().workspaces() {
             stop()?;
+            state.waiting += 1;
             workspaces.freed.wait_for(&mut state, CancelToken::POLL);
+            state.waiting -= 1;
         }
         state.taken += 1;
         let write_buffer = state.write_buffers.pop().unwrap_or_default();
@@ -42,6 +45,21 @@ impl Budget {
         workspaces.used_bytes.fetch_add(bytes, Relaxed);
         root.0.ledger.note_use(bytes);
         Ok(Workspace { root: root.clone(), write_buffer })
+    }
+
+    /// Lets those who wait for a workspace have this one first. Long work calls it now and then.
+    pub(crate) fn share_workspace(&self, workspace: Workspace, stop: Stop<'_>) -> Result<Workspace> {
+        let (workspaces, all) = (&self.0.common.workspaces, self.root().settings().workspaces());
+        if workspaces.state.lock().waiting == 0 {
+            return Ok(workspace);
+        }
+        drop(workspace);
+        let mut state = workspaces.state.lock();
+        while state.waiting > 0 && state.taken < all {
+            workspaces.freed.wait_for(&mut state, CancelToken::POLL / 10);
+        }
+        drop(state);
+        self.workspace(stop)
     }
 
     /// The part of this budget's used memory that is in workspaces.
@@ -71,6 +89,6 @@ impl Drop for Workspace {
         self.root.release_working_bytes(self.root.settings().workspace_bytes - kept_bytes);
         state.taken -= 1;
         state.write_buffers.extend(kept);
-        workspaces.freed.notify_one();
+        workspaces.freed.notify_all();
     }
 }

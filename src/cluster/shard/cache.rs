@@ -84,7 +84,7 @@ impl Cache {
         let folder = &storage.budget.settings().temp_dir;
         std::fs::create_dir_all(folder)
             .map_err(|error| Error::io(format_args!("create {}", folder.display()), error))?;
-        let database = Database::builder().cache(storage.cache_bytes).open_scratch(&storage.budget)?;
+        let database = Database::builder().cache(storage.cache_bytes).temporary(&storage.budget)?;
         let mut transaction = database.begin()?;
         let keyspace = transaction.create_keyspace("shard")?;
         transaction.commit()?;

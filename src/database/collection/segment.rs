@@ -3,16 +3,11 @@
 use std::sync::Arc;
 
 use crate::database::committed::Committed;
-use crate::database::redb::engine::Engine;
-use crate::database::redb::format::{Stored, TableId};
-use crate::database::redb::reading::Reading;
-use crate::database::redb::table::Tables;
 use crate::database::transaction::Transaction;
 use crate::document::{FieldId, Fields};
 use crate::error::Result;
-use crate::records::{HasRecords, HasView, KeyRange, Readable, Space, View};
-use crate::registry::{CollectionId, DocumentId, SegmentReference, SegmentState, StoredProperties, Visit, mapping};
-use crate::run::Direction;
+use crate::records::{HasRecords, HasView, Readable, Space, View};
+use crate::registry::{CollectionId, DocumentId, Fate, SegmentReference, SegmentState, mapping};
 use crate::table::{Definition, Handle};
 
 /// A handle to one collection's part of the registry: its external IDs and its field paths, each to a number and back.
@@ -123,40 +118,22 @@ impl Segment {
     #[inline]
     pub(in crate::database) fn open(self, view: &View) -> Result<(Arc<Definition>, Arc<SegmentState>)> {
         let (collection, committed) = (self.0.definition(view)?, Committed::under(view)?);
-        let (engine, space) = (&committed.database.engine, collection.properties());
-        let state = committed.registry.segment(space, &view.cancel, |state| {
-            // New IDs must avoid those of every commit, and not only those that this transaction sees.
-            if engine.is_writable && !state.is_loaded() {
-                let latest = engine.guard(|| engine.begin_read())?;
-                state.catch_up(&Properties { engine, reading: &latest, space }, &view.cancel)?;
+        // Read past the transaction, for which counters and fields are no cause of conflict.
+        let state = committed.registry.segment(collection.properties(), &view.cancel, |state, fate| {
+            let own = &committed.version;
+            if !committed.database.is_writable || fate == Fate::Dropped {
+                return state.catch_up(&own.layers(), own.commit, &view.cancel).map(|()| fate);
+            } else if state.is_loaded() {
+                // Each commit has told it of its fields.
+                return Ok(Fate::Alive);
             }
-            state.catch_up(&Properties { engine, reading: &committed.reading, space }, &view.cancel)
+            // New IDs must avoid those of every commit, and not only those that this transaction sees.
+            let (latest, key) = (committed.database.engine.versions.latest(), self.0.owner.0.to_be_bytes());
+            if own.layers().holds(Space::DEFINITIONS, &key)? && !latest.layers().holds(Space::DEFINITIONS, &key)? {
+                return Ok(Fate::Dropped);
+            }
+            state.catch_up(&latest.layers(), latest.commit, &view.cancel).map(|()| Fate::Alive)
         })?;
         Ok((collection, state))
-    }
-}
-
-/// Read past the transaction, for which counters and fields are no cause of conflict.
-struct Properties<'a> {
-    engine: &'a Engine,
-    reading: &'a Reading,
-    space: Space,
-}
-
-impl StoredProperties for Properties<'_> {
-    fn get(&self, key: &[u8]) -> Result<Option<(u64, Vec<u8>)>> {
-        let read = |stored: Stored<'_>| Ok((stored.commit, stored.whole()?.to_vec()));
-        self.engine.guard(|| self.reading.table(TableId::Records(self.space))?.lookup(key, read))
-    }
-
-    fn for_each(&self, range: &KeyRange, visit: &mut Visit<'_>) -> Result<()> {
-        self.engine.guard(|| {
-            let table = self.reading.table(TableId::Records(self.space))?;
-            let mut walk = table.walk(range, Direction::Forward)?;
-            while let Some((key, bytes)) = walk.step()? {
-                visit(key, Stored::decode(self.space, key, bytes)?.whole()?)?;
-            }
-            Ok(())
-        })
     }
 }

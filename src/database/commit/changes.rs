@@ -1,47 +1,92 @@
 //! What a transaction has staged, sorted out for validating and writing.
 
 use std::collections::BTreeMap;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use crate::database::committed::Committed;
-use crate::database::redb::failure::Fallible;
-use crate::database::redb::format::{CommitNumber, TableId};
-use crate::database::redb::table::Tables;
-use crate::database::redb::{chunks, history};
+use crate::database::engine::liveness::stored_definition;
+use crate::database::file::records::{Items, items_in};
 use crate::error::{ErrorKind, Result};
-use crate::records::{Deletions, OwnerId, Page, Scan, Space, SpaceKind, View};
+use crate::records::{CommittedLayers, Cut, Deletions, OwnerId, Pages, Scan, Space, SpaceKind, Values, View};
 use crate::registry::directory::decode_owner;
 use crate::table::{Definition, Handle, Kind};
-
-/// A transaction is *small* if it has fewer records than fill a page, of at most this size together.
-const SMALL_BYTES: usize = 32 << 10;
 
 pub(super) struct Changes {
     /// The staged records alone.
     pub staged: View,
     pub snapshot: Arc<Committed>,
-    /// The last commit that the snapshot includes.
-    pub seen: CommitNumber,
     /// In order. Some may turn out to be empty, since their writes were rolled back.
     pub spaces: Vec<Written>,
     /// The collections among their owners, as they will be.
     pub collections: Vec<Arc<Definition>>,
     pub redefined: Vec<Redefined>,
+    /// All the records, if they are few enough for the log.
+    pub items: Option<Items>,
 }
 
 pub(super) struct Written {
     pub space: Space,
     /// About how many there are.
     pub records: u64,
-    /// All the records of a small transaction are read before it waits, so that a group's leader has less to do.
-    page: Option<Page>,
+    /// Whether a range was deleted there, and how many committed keys go without a deletion of their own.
+    pub has_cuts: bool,
+    hidden_keys: u64,
+    role: Role,
+    /// Where they are among the items.
+    section: Range<usize>,
+}
+
+#[derive(Clone, Copy)]
+enum Role {
+    /// Its puts are blind, so the commit works out how the number of keys changes, which is kept in `count`.
+    Keyspace {
+        count: Space,
+    },
+    /// A key that the transaction took and gave up again is no write, whether or not a spill has dropped it.
+    UniqueKeys,
+    Other,
 }
 
 pub(super) struct Redefined {
     pub owner: OwnerId,
     pub is_dropped: bool,
-    /// What the committed definition names, and the staged one does not.
-    pub dead_spaces: Vec<Space>,
+    /// What the committed definition names.
+    pub old_spaces: Vec<Space>,
+    /// Whether the staged one leaves any of those out.
+    pub has_dead_spaces: bool,
+}
+
+/// Decides which of a space's staged records are written, and counts the keys that they add.
+pub(super) struct Tally<'a> {
+    /// Set if the space has hidden keys.
+    cutting: Option<&'a View>,
+    role: Role,
+    space: Space,
+    /// `None` if the space has no committed keys.
+    committed: Option<Arc<CommittedLayers>>,
+    added_keys: i64,
+}
+
+impl Tally<'_> {
+    #[inline]
+    pub(super) fn wants(&mut self, key: &[u8], has_value: bool) -> Result<bool> {
+        let is_hidden = || self.cutting.map_or(Ok(false), |staged| staged.hides(self.space, key));
+        let was_there =
+            || self.committed.as_ref().map_or(Ok(false), |layers| Ok(layers.holds(self.space, key)? && !is_hidden()?));
+        match self.role {
+            Role::Keyspace { .. } => self.added_keys += i64::from(has_value) - i64::from(was_there()?),
+            Role::UniqueKeys if !has_value => return was_there(),
+            Role::UniqueKeys | Role::Other => {}
+        }
+        Ok(true)
+    }
+
+    /// The change to a count that follows from the records, as its space and its value.
+    pub(super) fn count_change(&self) -> Option<(Space, [u8; 8])> {
+        let Role::Keyspace { count } = self.role else { return None };
+        (self.added_keys != 0).then(|| (count, self.added_keys.to_le_bytes()))
+    }
 }
 
 /// The definition as `view` sees it, unless the owner is gone.
@@ -52,25 +97,25 @@ fn definition_in(view: &View, owner: OwnerId) -> Result<Option<Arc<Definition>>>
     }
 }
 
-/// The definition that `tables` have.
-pub(super) fn stored_definition(tables: &impl Tables, handle: Handle) -> Fallible<Option<Definition>> {
-    let bytes = chunks::value(tables, Space::DEFINITIONS, &handle.owner.0.to_be_bytes())?;
-    Ok(bytes.map(|bytes| Definition::decode(handle, &bytes)).transpose()?)
-}
-
 impl Changes {
     /// `view` is a transaction's, over `snapshot`.
     pub(super) fn of(view: &View, snapshot: &Arc<Committed>) -> Result<Self> {
-        let seen = snapshot.database.engine.guard(|| history::last_commit(&snapshot.reading))?;
         let staged = view.freeze_without_base()?;
-        let written = staged.written_spaces()?;
+        let (mut written, mut hidden_keys) = (staged.written_spaces()?, BTreeMap::new());
+        written.remove(&Space::ADDED_KEYS);
+        if written.remove(&Space::CUTS).is_some() {
+            for cut in staged.cuts(Scan::all())? {
+                let cut = cut?;
+                written.entry(cut.space).or_default();
+                *hidden_keys.entry(cut.space).or_default() += cut.hidden_keys;
+            }
+        }
         let (spaces, collections, redefined) = Default::default();
-        let mut changes = Self { staged, snapshot: snapshot.clone(), seen, spaces, collections, redefined };
+        let mut changes = Self { staged, snapshot: snapshot.clone(), spaces, collections, redefined, items: None };
         if written.contains_key(&Space::DEFINITIONS) {
             changes.find_redefined(view)?;
         }
-        changes.keep_named_spaces(view, written)?;
-        changes.read_if_small()?;
+        changes.keep_named_spaces(view, written, &hidden_keys)?;
         Ok(changes)
     }
 
@@ -78,51 +123,102 @@ impl Changes {
         for page in self.staged.scan(Space::DEFINITIONS, Scan::all(), Deletions::Returned) {
             for record in page?.iter() {
                 let owner = decode_owner(record.key())?;
-                let stored = || stored_definition(&self.snapshot.reading, Handle::of(view, owner));
-                let (old, new) = (self.snapshot.database.engine.guard(stored)?, definition_in(view, owner)?);
+                let old = stored_definition(&self.snapshot.version.layers(), Handle::of(view, owner))?;
+                let (old_spaces, new) =
+                    (Vec::from_iter(old.iter().flat_map(Definition::spaces)), definition_in(view, owner)?);
                 let kept: Vec<_> = new.iter().flat_map(|new| new.spaces()).collect();
-                let dead_spaces = old.iter().flat_map(Definition::spaces).filter(|old| !kept.contains(old)).collect();
-                self.redefined.push(Redefined { owner, is_dropped: new.is_none(), dead_spaces });
+                let has_dead_spaces = old_spaces.iter().any(|old| !kept.contains(old));
+                self.redefined.push(Redefined { owner, is_dropped: new.is_none(), old_spaces, has_dead_spaces });
             }
         }
         Ok(())
     }
 
     /// Leaves out what was written and then cleared or dropped.
-    fn keep_named_spaces(&mut self, view: &View, written: BTreeMap<Space, u64>) -> Result<()> {
+    fn keep_named_spaces(
+        &mut self,
+        view: &View,
+        written: BTreeMap<Space, u64>,
+        hidden_keys: &BTreeMap<Space, u64>,
+    ) -> Result<()> {
         let written = Vec::from_iter(written);
+        self.spaces.reserve_exact(written.len());
         for of_one_owner in written.chunk_by(|one, next| one.0.owner() == next.0.owner()) {
             let owner = of_one_owner[0].0.owner();
             let definition = if owner == OwnerId::SYSTEM { None } else { definition_in(view, owner)? };
-            let named: Vec<_> = definition.iter().flat_map(|definition| definition.spaces()).collect();
-            let kept = of_one_owner.iter().filter(|(space, _)| owner == OwnerId::SYSTEM || named.contains(space));
-            self.spaces.extend(kept.map(|&(space, records)| Written { space, records, page: None }));
+            for &(space, records) in of_one_owner {
+                let role = match definition.as_deref() {
+                    None if owner == OwnerId::SYSTEM => Role::Other,
+                    Some(own) if own.kind == Kind::Keyspace && space == own.rows() => {
+                        Role::Keyspace { count: own.row_count() }
+                    }
+                    Some(own)
+                        if space.kind() == SpaceKind::Values
+                            && own.indexes.iter().any(|index| index.entries() == space) =>
+                    {
+                        Role::UniqueKeys
+                    }
+                    Some(own) if own.spaces().any(|named| named == space) => Role::Other,
+                    _ => continue,
+                };
+                let (has_cuts, hidden_keys) = hidden_keys.get(&space).map_or((false, 0), |&keys| (true, keys));
+                self.spaces.push(Written { space, records, has_cuts, hidden_keys, role, section: 0..0 });
+            }
             self.collections.extend(definition.filter(|definition| definition.kind == Kind::Collection));
         }
         Ok(())
     }
 
-    fn read_if_small(&mut self) -> Result<()> {
-        if self.records() >= Page::MAX_RECORDS as u64 {
+    /// Sets `items`, unless they would take more than `most_bytes`.
+    pub(super) fn encode_if_small(&mut self, most_bytes: usize) -> Result<()> {
+        // A buffer takes up to a few times the size of its records.
+        if self.staged.size_bytes() > 4 * most_bytes as u64 || self.hides_keys() {
             return Ok(());
         }
-        let (mut pages, mut bytes) = (Vec::new(), 0);
-        for &Written { space, records, .. } in &self.spaces {
-            let page =
-                self.staged.scan(space, Scan::all().limit(records + 1), deletions_in(space)).next().transpose()?;
-            let page = page.unwrap_or_default();
-            bytes += page_bytes(&page);
-            if bytes > SMALL_BYTES || page.resume().is_some() {
+        let mut items = Items::default();
+        for position in 0..self.spaces.len() {
+            let (space, start, mut tally) =
+                (self.spaces[position].space, items.begin_section(), self.tally(&self.spaces[position]));
+            let overflow = self.staged.for_each_staged(space, |key, value| {
+                if tally.wants(key, value.is_some())? {
+                    items.push(space, key, value);
+                }
+                Ok(if items.bytes.len() > most_bytes { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+            })?;
+            if overflow.is_some() {
                 return Ok(());
             }
-            pages.push(page);
+            let count_change = tally.count_change();
+            self.spaces[position].section = start..items.bytes.len();
+            count_change.inspect(|(count, change)| items.push(*count, &[], Some(change)));
         }
-        self.spaces.iter_mut().zip(pages).for_each(|(written, page)| written.page = Some(page));
+        self.items = Some(items);
         Ok(())
     }
 
-    pub(super) fn is_small(&self) -> bool {
-        self.spaces.iter().all(|written| written.page.is_some())
+    pub(super) fn tally(&self, written: &Written) -> Tally<'_> {
+        let committed = match written.role {
+            Role::Other => None,
+            Role::Keyspace { .. } | Role::UniqueKeys => {
+                Some(self.snapshot.version.layers()).filter(|layers| layers.may_hold(written.space))
+            }
+        };
+        let (cutting, added_keys) = ((written.hidden_keys > 0).then_some(&self.staged), -(written.hidden_keys as i64));
+        Tally { cutting, role: written.role, space: written.space, committed, added_keys }
+    }
+
+    pub(super) fn has_cuts(&self) -> bool {
+        self.spaces.iter().any(|written| written.has_cuts)
+    }
+
+    /// Whether the commit has to take keys out of the stored layers.
+    pub(super) fn hides_keys(&self) -> bool {
+        self.spaces.iter().any(|written| written.hidden_keys > 0)
+    }
+
+    pub(super) fn for_each_cut(&self, mut visit: impl FnMut(Cut) -> Result<()>) -> Result<()> {
+        let mut spaces = self.spaces.iter().filter(|written| written.has_cuts);
+        spaces.try_for_each(|written| self.staged.cuts_in(written.space)?.try_for_each(|cut| visit(cut?)))
     }
 
     /// About how many there are.
@@ -130,36 +226,46 @@ impl Changes {
         self.spaces.iter().map(|written| written.records).sum()
     }
 
-    /// A space's records, in order.
-    pub(super) fn pages(&self, written: &Written) -> impl Iterator<Item = Result<Page>> + Send + use<> {
-        let scan = || self.staged.scan(written.space, Scan::all(), deletions_in(written.space));
-        written.page.clone().map(Ok).into_iter().chain(written.page.is_none().then(scan).into_iter().flatten())
-    }
-
-    pub(super) fn has_records_in(&self, written: &Written) -> Result<bool> {
-        for page in self.pages(written) {
-            if !page?.is_empty() {
-                return Ok(true);
+    /// The first key to be written in a space for which `is_wanted` holds.
+    pub(super) fn find_key(
+        &self,
+        written: &Written,
+        mut is_wanted: impl FnMut(&[u8]) -> Result<bool>,
+    ) -> Result<Option<Vec<u8>>> {
+        if let Some(items) = &self.items {
+            for item in items_in(&items.bytes[written.section.clone()]) {
+                let (_, key, _) = item?;
+                if is_wanted(key)? {
+                    return Ok(Some(key.to_vec()));
+                }
+            }
+            return Ok(None);
+        }
+        // Changes to a count that cancel out are no change.
+        let deletions = if written.space.kind() == SpaceKind::Counts { Deletions::Hidden } else { Deletions::Returned };
+        for page in Pages::new(self.staged.pager(written.space, Scan::all(), deletions, Values::Skipped), Ok) {
+            for key in page?.iter().map(|record| record.key()) {
+                if is_wanted(key)? && self.writes(written, key)? {
+                    return Ok(Some(key.to_vec()));
+                }
             }
         }
-        Ok(false)
+        Ok(None)
     }
 
-    pub(super) fn has_records(&self) -> Result<bool> {
-        self.spaces.iter().try_fold(false, |found, written| Ok(found || self.has_records_in(written)?))
+    pub(super) fn writes(&self, written: &Written, key: &[u8]) -> Result<bool> {
+        let staged = self.staged.get(written.space, key, None)?;
+        let is_given_up = matches!(written.role, Role::UniqueKeys) && !staged.is_found();
+        Ok(staged.is_held() && (!is_given_up || self.snapshot.version.layers().holds(written.space, key)?))
     }
 
-    /// The number of the commit that wrote a key, as the transaction saw it.
-    pub(super) fn stamp_seen(&self, space: Space, key: &[u8]) -> Fallible<Option<CommitNumber>> {
-        self.snapshot.reading.table(TableId::Records(space))?.stamp(key)
+    pub(super) fn has_records_in(&self, spaces: &[Written]) -> Result<bool> {
+        spaces.iter().try_fold(false, |found, written| {
+            Ok(found || written.has_cuts || self.find_key(written, |_| Ok(true))?.is_some())
+        })
     }
-}
 
-/// Changes to a count that cancel out are no change.
-fn deletions_in(space: Space) -> Deletions {
-    if space.kind() == SpaceKind::Counts { Deletions::Hidden } else { Deletions::Returned }
-}
-
-pub(super) fn page_bytes(page: &Page) -> usize {
-    page.iter().map(|record| record.key().len() + record.value().map_or(0, <[u8]>::len)).sum()
+    pub(super) fn has_dead_spaces(&self) -> bool {
+        self.redefined.iter().any(|redefined| redefined.has_dead_spaces)
+    }
 }

@@ -1,30 +1,37 @@
-//! The calling thread's part in a commit: waiting, leading a group when it is first in line, and reporting.
+//! The calling thread's way through a commit.
 
-use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::group::Group;
-use super::member::{Member, Work};
-use super::queue::Queue;
-use super::thread::CommitThread;
-use super::ticket::{Event, Progress, Ticket, Verdict};
-use crate::budget::CancelToken;
+use super::changes::Changes;
+use super::group::write_group;
+use super::large::{Progress, commit_large};
+use super::queue::{Call, Queue, Verdict};
+use super::validate::Validation;
+use super::work::{MOST_KEYS_IN_TURN, Work};
 use crate::database::committed::Committed;
-use crate::database::redb::history::Receipt;
-use crate::database::shared::Shared;
+use crate::database::engine::Leavings;
+use crate::database::options::Durability;
+use crate::database::receipt::Receipt;
 use crate::error::Result;
-use crate::records::Records;
+use crate::records::{HasView, Records, View};
 
-/// How long a cancelled caller waits for the writer to free its memory and spill files. Then that goes on without it.
-const CLEANUP_PATIENCE: Duration = Duration::from_millis(40);
+/// So many bytes of items may wait for their turn without being charged.
+const UNCHARGED_BYTES: usize = 16 << 10;
 
-/// There is one for each open database. Nothing that is being committed holds it, so dropping it can wait for those.
+/// There is one for each open database.
 #[derive(Default)]
 pub(in crate::database) struct Committer {
-    queue: Arc<Queue>,
-    thread: CommitThread,
+    queue: Queue,
+}
+
+/// Validates a transaction's `view` against the last commit.
+pub(in crate::database) fn validate_now(view: &View, snapshot: &Arc<Committed>) -> Result<()> {
+    let latest = snapshot.database.engine.versions.latest();
+    if latest.commit == snapshot.version.commit || !snapshot.database.is_writable {
+        return Ok(());
+    }
+    Validation { changes: &Changes::of(view, snapshot)?, then: &snapshot.version.layers(), now: &latest.layers() }.run()
 }
 
 impl Committer {
@@ -32,75 +39,78 @@ impl Committer {
         &self,
         records: Records,
         snapshot: &Arc<Committed>,
-        report: Option<&mut dyn FnMut(Progress)>,
-    ) -> Result<Receipt> {
-        let work = Work::prepare(records, snapshot)?;
-        if work.is_empty() {
-            return Ok(Receipt(work.changes.seen));
+        durability: Durability,
+        report: &mut dyn FnMut(Progress),
+    ) -> Result<(Receipt, Leavings)> {
+        let (engine, mut work) =
+            (&snapshot.database.engine, Work::new(Changes::of(records.view(), snapshot)?, durability)?);
+        // That ends its merges, whose results the commit would not read.
+        drop(records);
+        work.changes.encode_if_small(engine.most_logged_commit_bytes())?;
+        let item_bytes = work.changes.items.as_ref().map(|items| items.bytes.len());
+        let mut leavings = Leavings { backlog_bytes: engine.backlog_bytes(), ..Leavings::default() };
+        if (item_bytes == Some(0) || work.changes.spaces.is_empty()) && !work.has_more_than_records() {
+            return Ok((Receipt(snapshot.version.commit), Leavings::default()));
         }
-        let total = report.is_some().then(|| work.changes.records());
-        let ticket = Arc::new(Ticket::new(work.changes.staged.cancel.clone(), total));
-        self.queue.join(Member::new(ticket.clone(), work));
-
-        let mut reporter = Reporter { ticket: &ticket, report, panic: None };
-        let verdict = loop {
-            match ticket.wait() {
-                Event::Lead => self.lead(&snapshot.database, &mut || reporter.deliver()),
-                Event::Report => reporter.deliver(),
-                Event::Return(verdict) => break verdict,
-                Event::Withdraw => {
-                    let cancelled = || Verdict::Decided(Err(CancelToken::error()));
-                    self.queue.leave(&ticket).into_iter().for_each(|member| member.decide(cancelled()));
-                    break ticket.verdict_within(CLEANUP_PATIENCE).unwrap_or_else(cancelled);
-                }
+        leavings.has_dead_spaces = work.changes.has_dead_spaces();
+        let reads: u64 = snapshot.reads.spaces().iter().map(|(_, reads)| reads).sum();
+        let is_long = item_bytes.is_none()
+            || reads > MOST_KEYS_IN_TURN / 64
+            || !work.changes.redefined.is_empty()
+            || work.changes.has_cuts();
+        let _hold = is_long.then(|| engine.hold_deletions(snapshot.version.moment));
+        // They are copied twice more on their way to the log.
+        let charge = |bytes| work.changes.staged.budget().try_reserve(3 * bytes).map(Some);
+        if let Some(_charge) =
+            item_bytes.and_then(|bytes| if bytes <= UNCHARGED_BYTES { Some(None) } else { charge(bytes) })
+        {
+            report(Progress::at_end_of(&work.changes));
+            if is_long {
+                work.validate_ahead()?;
             }
-        };
-        drop(ticket.take_leftovers());
-        match (reporter.panic, verdict) {
-            (Some(panic), _) | (None, Verdict::Panicked(panic)) => resume_unwind(panic),
-            (None, Verdict::Decided(result)) => result,
+            let verdict;
+            (work, verdict) = self.commit_small(work, &mut leavings);
+            match verdict {
+                Verdict::Decided(receipt) => return Ok((receipt?, leavings)),
+                Verdict::Panicked(panic) => resume_unwind(panic),
+                Verdict::NoRoom => return Ok((commit_large(&mut work, &mut |_| {})?, leavings.with_layer())),
+            }
         }
+        Ok((commit_large(&mut work, report)?, leavings.with_layer()))
     }
 
-    fn lead(&self, database: &Arc<Shared>, after_report: &mut dyn FnMut()) {
-        let (members, turn) = self.queue.take_group();
-        let is_small = members.iter().all(|member| member.work().changes.is_small());
-        let group = Group { database: database.clone(), members, turn };
-        let kept = if is_small || !database.may_use_threads() {
-            Some(group)
-        } else {
-            self.thread.run(group, |group| group.write(&mut || {})).err()
+    fn commit_small(&self, work: Box<Work>, leavings: &mut Leavings) -> (Box<Work>, Verdict) {
+        let work = match self.queue.wait(work) {
+            Call::Return(work, verdict) => return (work, verdict),
+            Call::Lead(work) => work,
         };
-        kept.into_iter().for_each(|group| group.write(after_report));
+        let database = work.database().clone();
+        let mut journal = database.engine.journal.lock();
+        let ((works, tickets), before) = (self.queue.take_group(work), (journal.header.edition, journal.tail_items));
+        let verdicts =
+            catch_unwind(AssertUnwindSafe(|| write_group(&database, &mut journal, &works))).unwrap_or_else(|panic| {
+                database.engine.file().mark_broken();
+                let others = || Verdict::Panicked(Box::new("the thread that was writing this commit panicked"));
+                std::iter::once(Verdict::Panicked(panic))
+                    .chain(std::iter::repeat_with(others))
+                    .take(works.len())
+                    .collect()
+            });
+        leavings.has_new_layer = journal.header.edition != before.0;
+        // A few small records can hide large ones, so the tail is surveyed each time that it has grown fourfold.
+        leavings.needs_survey = before.1.checked_ilog(4) != journal.tail_items.checked_ilog(4);
+        drop(journal);
+        // First, so that the next group is on its way to the disk while this one is woken.
+        self.queue.pass_lead_on();
+        let mut decided = works.into_iter().zip(verdicts);
+        let own = decided.next().expect("the leader is first in its group");
+        tickets.into_iter().zip(decided).for_each(|(ticket, (work, verdict))| ticket.call(Call::Return(work, verdict)));
+        own
     }
 
-    /// Waits for the rollback of a commit whose caller has left.
-    pub(in crate::database) fn wait_for_cleanup(&self) {
-        self.thread.wait_until_idle();
-    }
-
+    /// How many small commits have called, and not yet been taken into a group behind their leader.
     #[cfg(test)]
     pub(in crate::database) fn waiting(&self) -> usize {
         self.queue.len()
-    }
-}
-
-/// Calls the caller's callback, always on the caller's thread.
-struct Reporter<'a, 'r> {
-    ticket: &'a Ticket,
-    report: Option<&'r mut dyn FnMut(Progress)>,
-    /// Set aside, since this thread may be in the middle of writing a group.
-    panic: Option<Box<dyn Any + Send>>,
-}
-
-impl Reporter<'_, '_> {
-    fn deliver(&mut self) {
-        let Some(report) = &mut self.report else { return };
-        while let Some(progress) = self.ticket.next_report() {
-            if let Err(panic) = catch_unwind(AssertUnwindSafe(|| report(progress))) {
-                self.panic = Some(panic);
-                self.ticket.withdraw();
-            }
-        }
     }
 }

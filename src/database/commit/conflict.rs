@@ -3,12 +3,10 @@
 use std::error::Error as StdError;
 use std::fmt;
 
-use super::changes::{Changes, stored_definition};
-use crate::database::redb::chunks;
-use crate::database::redb::failure::Fallible;
-use crate::database::redb::table::Tables;
-use crate::error::{Error, ErrorKind};
-use crate::records::{OwnerId, Space};
+use super::changes::Changes;
+use crate::database::engine::liveness::stored_definition;
+use crate::error::{Error, ErrorKind, Result};
+use crate::records::{CommittedLayers, OwnerId, Space};
 use crate::registry::directory::{decode_name_key, decode_owner};
 use crate::registry::mapping;
 use crate::table::{Definition, Handle, Kind, RowId, entry};
@@ -108,21 +106,21 @@ pub(super) enum Use {
 /// A conflict as validation finds it.
 pub(super) enum Clash {
     Key(Use, Space, Vec<u8>),
-    /// The number of keys, which it read.
-    Length(Space),
     /// It redefines an owner that another wrote to.
     WrittenUnderRedefinition(OwnerId),
+    /// Both delete ranges of an owner, and those overlap.
+    Ranges(OwnerId),
 }
 
 impl Clash {
     #[cold]
-    pub(super) fn into_error(self, changes: &Changes, now: &impl Tables) -> Fallible<Error> {
+    pub(super) fn into_error(self, changes: &Changes, now: &CommittedLayers) -> Result<Error> {
         let sides = Sides { changes, now };
         let ((theirs, conflict), ours) = match self {
             Self::Key(Use::Read, space, key) => (sides.describe(space, &key)?, "read"),
             Self::Key(Use::Written, space, key) => (sides.describe(space, &key)?, "writes"),
-            Self::Length(space) => (("changed the number of keys in", sides.whole(space.owner())?), "read"),
             Self::WrittenUnderRedefinition(owner) => (("wrote to", sides.whole(owner)?), "redefines, clears or drops"),
+            Self::Ranges(owner) => (("deleted a range of", sides.whole(owner)?), "deletes a part of too"),
         };
         let message = format!("another transaction {theirs} {conflict}, which this one {ours}, and committed first");
         Ok(Error::new(ErrorKind::Conflict, message).with_source(conflict))
@@ -130,35 +128,35 @@ impl Clash {
 }
 
 /// The database as the transaction saw it, and as it is.
-struct Sides<'a, T> {
+struct Sides<'a> {
     changes: &'a Changes,
-    now: &'a T,
+    now: &'a CommittedLayers,
 }
 
-impl<T: Tables> Sides<'_, T> {
-    fn value(&self, space: Space, key: &[u8]) -> Fallible<Option<Vec<u8>>> {
-        match chunks::value(self.now, space, key)? {
-            None => chunks::value(&self.changes.snapshot.reading, space, key),
+impl Sides<'_> {
+    fn value(&self, space: Space, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        match self.now.value(space, key)? {
+            None => self.changes.snapshot.version.layers().value(space, key),
             found => Ok(found),
         }
     }
 
     /// By the name that the transaction knows, if it knows one.
-    fn definition(&self, owner: OwnerId) -> Fallible<Definition> {
+    fn definition(&self, owner: OwnerId) -> Result<Definition> {
         let handle = Handle::of(&self.changes.staged, owner);
-        let definition = match stored_definition(&self.changes.snapshot.reading, handle)? {
+        let definition = match stored_definition(&self.changes.snapshot.version.layers(), handle)? {
             None => stored_definition(self.now, handle)?,
             seen => seen,
         };
-        Ok(definition.ok_or_else(|| Error::corrupt("records belong to no table"))?)
+        definition.ok_or_else(|| Error::corrupt("records belong to no table"))
     }
 
-    fn whole(&self, owner: OwnerId) -> Fallible<Conflict> {
+    fn whole(&self, owner: OwnerId) -> Result<Conflict> {
         self.definition(owner).map(|definition| Conflict::over(definition.kind, &definition.name))
     }
 
     /// What the other transaction did, and to what.
-    fn describe(&self, space: Space, key: &[u8]) -> Fallible<(&'static str, Conflict)> {
+    fn describe(&self, space: Space, key: &[u8]) -> Result<(&'static str, Conflict)> {
         const NAMED: &str = "created, renamed or dropped";
         match space {
             Space::DEFINITIONS => Ok(("redefined, cleared or dropped", self.whole(decode_owner(key)?)?)),
@@ -168,7 +166,7 @@ impl<T: Tables> Sides<'_, T> {
         }
     }
 
-    fn describe_contents(&self, owner: &Definition, space: Space, key: &[u8]) -> Fallible<(&'static str, Conflict)> {
+    fn describe_contents(&self, owner: &Definition, space: Space, key: &[u8]) -> Result<(&'static str, Conflict)> {
         let mut conflict = Conflict::over(owner.kind, &owner.name);
         if let Some(index) = owner.indexes.iter().find(|index| space == index.entries() || space == index.counts()) {
             conflict.index = Some(index.info.name.clone());
@@ -180,6 +178,8 @@ impl<T: Tables> Sides<'_, T> {
             }
         } else if space == owner.properties() {
             return Ok(("changed the metadata or reference of", conflict));
+        } else if space == owner.row_count() && owner.kind == Kind::Keyspace {
+            return Ok(("changed the number of keys in", conflict));
         } else if space == owner.row_count() || space == mapping::total(owner) {
             return Ok(("changed the number of rows in", conflict));
         } else if owner.kind == Kind::Keyspace {

@@ -1,37 +1,23 @@
-//! Commit: transactions take turns, and those that wait together share one redb transaction and its sync.
-//!
-//! A, B and C arrive while an earlier group is syncing. All three began after commit 7, and C writes a key of A's:
+//! Committing: validation against what others have committed meanwhile, and then one of two ways into the file.
 //!
 //! ```text
-//! A is first in the queue, so it leads, and takes B and C along
-//! A   nothing was committed since 7                      written, as commit 8
-//! B   its table was written by 8, but none of its keys   written, as commit 9
-//! C   a key of its own now has the stamp 8               refused, before any of it is written
-//! one sync, and then each gets its verdict
+//! small   encodes its records ─► waits in the queue ─► the first in line takes the journal for all who wait:
+//!                                                      validates each, adds it to the tail, one record, one sync
+//! large   validates ─► writes runs of its own ─► validates again ─► takes the journal: validates what is left,
+//!                                                                   and a checkpoint puts its layer on top
 //! ```
 //!
-//! redb cannot undo part of a transaction. So if B were cancelled or failed halfway, the redb transaction would be
-//! aborted, B would get its error, and A and C would be validated and written again.
-//!
-//! Locks are taken in this order: the queue's, then a ticket's. Neither is held while anything is written.
+//! All long work is done before the journal is taken, so no small commit waits for a large one.
 
-mod apply;
 mod changes;
 mod committer;
 mod conflict;
 mod group;
-mod helpers;
-mod member;
+mod large;
 mod queue;
-mod spaces;
-mod stretches;
-mod thread;
-mod ticket;
 mod validate;
+mod work;
 
-pub(super) use self::committer::Committer;
+pub(super) use self::committer::{Committer, validate_now};
 pub use self::conflict::Conflict;
-#[cfg(test)]
-pub(super) use self::helpers::HELPED_RECORDS;
-pub use self::ticket::Progress;
-pub(super) use self::validate::validate_now;
+pub use self::large::Progress;

@@ -1,73 +1,108 @@
-//! The commits that are waiting, first come, first served.
+//! Where small commits wait. The first in line leads: it writes those behind it too, and tells each its verdict.
 
+use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
-use super::helpers::HELPED_RECORDS;
-use super::member::Member;
-use super::ticket::Ticket;
+use super::work::Work;
+use crate::budget::CancelToken;
+use crate::database::file::log::MOST_BODY_BYTES;
+use crate::database::receipt::Receipt;
+use crate::error::Result;
 
-#[derive(Default)]
-pub(super) struct Queue(Mutex<State>);
-
-#[derive(Default)]
-struct State {
-    waiting: VecDeque<Member>,
-    /// Whether a group has the turn, or the first in line has been asked to lead one.
-    is_busy: bool,
+pub(super) enum Verdict {
+    Decided(Result<Receipt>),
+    /// The tail had no room for its records, so it must write runs of its own.
+    NoRoom,
+    /// Our own code panicked, which the caller's thread raises again.
+    Panicked(Box<dyn Any + Send>),
 }
 
-impl State {
-    fn pass_turn_on(&mut self) {
-        self.is_busy = self.waiting.front().inspect(|first| first.ticket.ask_to_lead()).is_some();
+/// What a waiting thread is told. It gets its work back, so that all is freed by the time its call returns.
+pub(super) enum Call {
+    Lead(Box<Work>),
+    Return(Box<Work>, Verdict),
+}
+
+#[derive(Default)]
+pub(super) struct Ticket {
+    call: Mutex<Option<Call>>,
+    called: Condvar,
+}
+
+impl Ticket {
+    pub(super) fn call(&self, call: Call) {
+        *self.call.lock() = Some(call);
+        self.called.notify_one();
     }
 }
 
-/// The right to write to the file. Dropping it passes it on.
-pub(super) struct Turn(Arc<Queue>);
+#[derive(Default)]
+pub(super) struct Queue(Mutex<Line>);
 
-impl Drop for Turn {
-    fn drop(&mut self) {
-        self.0.0.lock().pass_turn_on();
-    }
+#[derive(Default)]
+struct Line {
+    waiting: VecDeque<(Arc<Ticket>, Box<Work>)>,
+    has_leader: bool,
 }
 
 impl Queue {
-    pub(super) fn join(&self, member: Member) {
-        let mut state = self.0.lock();
-        state.waiting.push_back(member);
-        if !state.is_busy {
-            state.pass_turn_on();
+    pub(super) fn wait(&self, work: Box<Work>) -> Call {
+        let mut line = self.0.lock();
+        if !std::mem::replace(&mut line.has_leader, true) {
+            return Call::Lead(work);
+        }
+        let (ticket, cancel) = (Arc::<Ticket>::default(), work.changes.staged.cancel.clone());
+        line.waiting.push_back((ticket.clone(), work));
+        drop(line);
+        loop {
+            let mut call = ticket.call.lock();
+            ticket.called.wait_while_for(&mut call, |call| call.is_none(), CancelToken::POLL);
+            if let Some(call) = call.take() {
+                return call;
+            }
+            drop(call);
+            if let Some(work) = cancel.is_cancelled().then(|| self.leave(&ticket)).flatten() {
+                return Call::Return(work, Verdict::Decided(Err(CancelToken::error())));
+            }
         }
     }
 
-    /// `None` if a group has taken it along already.
-    pub(super) fn leave(&self, ticket: &Arc<Ticket>) -> Option<Member> {
-        let mut state = self.0.lock();
-        let position = state.waiting.iter().position(|member| Arc::ptr_eq(&member.ticket, ticket))?;
-        let member = state.waiting.remove(position);
-        if ticket.owes_lead() {
-            state.pass_turn_on();
-        }
-        member
+    /// `None` if a leader has taken it.
+    fn leave(&self, ticket: &Arc<Ticket>) -> Option<Box<Work>> {
+        let waiting = &mut self.0.lock().waiting;
+        let position = waiting.iter().position(|(other, _)| Arc::ptr_eq(other, ticket))?;
+        waiting.remove(position).map(|(_, work)| work)
     }
 
-    /// For the one that was asked to lead: itself, and those behind it. A large commit goes alone, since its sync is a
-    /// small part of its time, and others would wait for it or make it start over.
-    pub(super) fn take_group(self: &Arc<Self>) -> (Vec<Member>, Turn) {
-        let (mut state, mut records) = (self.0.lock(), 0);
-        let fits = |member: &&Member| {
-            records += member.work().changes.records().max(1);
-            records < HELPED_RECORDS
-        };
-        let size = state.waiting.iter().take_while(fits).count().max(1);
-        (state.waiting.drain(..size).collect(), Turn(self.clone()))
+    /// The leader's work, and that of as many others as fit one record of the log, with their tickets.
+    #[expect(clippy::vec_box, reason = "each goes back to its own thread, in its box")]
+    pub(super) fn take_group(&self, leader: Box<Work>) -> (Vec<Box<Work>>, Vec<Arc<Ticket>>) {
+        let bytes_of = |work: &Work| work.changes.items.as_ref().map_or(0, |items| items.bytes.len());
+        let (mut bytes, waiting) = (bytes_of(&leader), &mut self.0.lock().waiting);
+        let count =
+            waiting.iter().take_while(|(_, work)| (bytes += bytes_of(work), bytes < MOST_BODY_BYTES / 8 * 7).1).count();
+        let (mut works, mut tickets) = (vec![leader], Vec::with_capacity(count));
+        for (ticket, work) in waiting.drain(..count) {
+            tickets.push(ticket);
+            works.push(work);
+        }
+        (works, tickets)
+    }
+
+    pub(super) fn pass_lead_on(&self) {
+        let mut line = self.0.lock();
+        let next = line.waiting.pop_front();
+        line.has_leader = next.is_some();
+        drop(line);
+        next.into_iter().for_each(|(ticket, work)| ticket.call(Call::Lead(work)));
     }
 
     #[cfg(test)]
     pub(super) fn len(&self) -> usize {
-        self.0.lock().waiting.len()
+        let line = self.0.lock();
+        line.waiting.len() + usize::from(line.has_leader)
     }
 }

@@ -8,27 +8,27 @@
 //! scan, limit 2     the page ends at figs       noted up to figs, however far the cursor read ahead
 //! ```
 
-mod finger;
 pub(super) mod reads;
 
 use std::any::Any;
+use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use self::finger::Fingers;
 use self::reads::{Read, Reads};
-use super::redb::chunks;
-use super::redb::failure::Fallible;
-use super::redb::format::{Payload, Stored, TableId, WHOLE_VALUE_BYTES};
-use super::redb::reading::Reading;
-use super::redb::table::{Tables, out_of_order};
+use super::engine::versions::Version;
+use super::file::locks::EditionPin;
 use super::shared::Shared;
+use crate::budget::Budget;
 use crate::error::{Error, ErrorKind, Result};
-use crate::records::{Base, Batch, KeyRange, Space, View};
+use crate::records::{Base, CommittedLayers, Gap, KeyRange, Space, View};
 use crate::registry::RegistryUse;
-use crate::run::{Direction, ValueKind};
+use crate::run::Direction;
 
-/// An index key in which every byte is escaped, with a row ID.
-const MOST_STORED_KEY_BYTES: usize = 2 * crate::MAX_KEY_BYTES + 10;
+/// A reader tells the engine of so many layers that it has passed at a time, so that readers seldom share a counter.
+const PASSED_LAYERS_TOLD_TOGETHER: u64 = 256;
+/// Opening a cursor on a layer costs as much as so many lookups in its filter.
+const PASSES_FOR_A_CURSOR: u64 = 4;
 
 /// Whether the commit validates what is read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,11 +38,23 @@ pub(super) enum Noting {
 }
 
 pub(super) struct Committed {
-    begun: Arc<Begun>,
+    pub begun: Arc<Begun>,
     noting: Noting,
 }
 
-impl std::ops::Deref for Committed {
+/// What a transaction shares with all its snapshots.
+pub(super) struct Begun {
+    /// What is read through this directly is not noted.
+    pub version: Arc<Version>,
+    _pin: Option<EditionPin>,
+    pub reads: Reads,
+    pub registry: RegistryUse,
+    passed_layers: AtomicU64,
+    /// Last, since it may be the last handle.
+    pub database: Arc<Shared>,
+}
+
+impl Deref for Committed {
     type Target = Begun;
 
     fn deref(&self) -> &Begun {
@@ -50,21 +62,12 @@ impl std::ops::Deref for Committed {
     }
 }
 
-pub(super) struct Begun {
-    fingers: Fingers,
-    /// What is read through this directly is not noted.
-    pub reading: Reading,
-    pub reads: Reads,
-    pub registry: RegistryUse,
-    /// Last, since dropping redb's database closes its read transactions.
-    pub database: Arc<Shared>,
-}
-
 impl Committed {
-    pub(super) fn begin(database: &Arc<Shared>, reads: Reads, noting: Noting) -> Result<Arc<Self>> {
-        let reading = database.engine.guard(|| database.engine.begin_read())?;
-        let registry = RegistryUse::new(database.registry.clone());
-        let begun = Begun { fingers: Fingers::default(), reading, reads, registry, database: database.clone() };
+    pub(super) fn begin(database: Arc<Shared>, budget: &Budget, noting: Noting) -> Result<Arc<Self>> {
+        let (version, _pin) = database.engine.begin()?;
+        database.engine.readers.fetch_add(1, Relaxed);
+        let (reads, registry) = (Reads::new(budget), RegistryUse::new(database.registry.clone()));
+        let begun = Begun { version, _pin, reads, registry, passed_layers: AtomicU64::new(0), database };
         Ok(Arc::new(Self { begun: Arc::new(begun), noting }))
     }
 
@@ -79,10 +82,10 @@ impl Committed {
         committed.ok_or_else(|| Error::new(ErrorKind::InvalidHandle, "the handle belongs to a database"))
     }
 
-    /// The number of keys in a space.
-    pub(super) fn len(&self, space: Space) -> Result<u64> {
-        self.note(space, Read::Length);
-        self.database.engine.guard(|| self.reading.table(TableId::Records(space))?.len())
+    /// The transaction has committed or aborted. Its snapshots go on reading.
+    pub(super) fn end(&self) {
+        self.reads.end();
+        self.registry.abandon_created(&self.database.family);
     }
 
     #[inline]
@@ -91,44 +94,53 @@ impl Committed {
             self.reads.note(space, read);
         }
     }
+
+    #[inline]
+    fn count_passed(&self, layers: u64) {
+        if layers > 0 && self.passed_layers.fetch_add(layers, Relaxed) >= PASSED_LAYERS_TOLD_TOGETHER {
+            self.database.engine.note_passed_layers(self.passed_layers.swap(0, Relaxed));
+        }
+    }
+}
+
+impl Drop for Begun {
+    fn drop(&mut self) {
+        self.database.engine.readers.fetch_sub(1, Relaxed);
+        if let passed @ 1.. = *self.passed_layers.get_mut() {
+            self.database.engine.note_passed_layers(passed);
+        }
+    }
 }
 
 impl Base for Committed {
     fn get(&self, space: Space, key: &[u8], out: Option<&mut Vec<u8>>) -> Result<bool> {
         self.note(space, Read::Key(key));
-        self.database.engine.guard(|| {
-            let append =
-                |stored: Stored<'_>| out.map_or(Ok(()), |out| chunks::append(&self.reading, space, stored, out));
-            Ok(self.fingers.lookup((&self.reading, &self.database.budget), space, key, append)?.is_some())
-        })
+        let found = self.version.layers().get(space, key, out)?;
+        self.count_passed(found.passed_layers);
+        Ok(found.is_present)
     }
 
-    fn fill(&self, space: Space, range: &KeyRange, direction: Direction, batch: &mut Batch) -> Result<()> {
-        self.database.engine.guard(|| fill(&self.reading, space, range, direction, batch))
+    fn layers(&self) -> Arc<CommittedLayers> {
+        self.version.layers()
+    }
+
+    fn note_passed_layers(&self, layers: u64) {
+        self.count_passed(layers * PASSES_FOR_A_CURSOR);
+    }
+
+    fn gap_around(&self, flat_key: &[u8], direction: Direction) -> Option<Gap> {
+        self.database.engine.versions.gap_around(&self.version, flat_key, direction)
+    }
+
+    fn note_gap(&self, gap: Gap) {
+        self.database.engine.versions.note_gap(&self.version, gap, self.database.budget());
     }
 
     fn notes_scans(&self) -> bool {
-        self.noting == Noting::Reads && self.database.engine.is_writable
+        self.noting == Noting::Reads && self.database.is_writable
     }
 
     fn note_scanned(&self, space: Space, covered: &KeyRange) {
         self.note(space, Read::Range(covered));
     }
-}
-
-fn fill(reading: &Reading, space: Space, range: &KeyRange, direction: Direction, batch: &mut Batch) -> Fallible<()> {
-    let table = reading.table(TableId::Records(space))?;
-    let (mut walk, mut is_first) = (table.walk(range, direction)?, true);
-    while !batch.is_full()
-        && let Some((key, bytes)) = walk.step()?
-    {
-        if std::mem::take(&mut is_first) && !range.contains(key) || key.len() > MOST_STORED_KEY_BYTES {
-            return Err(out_of_order().into());
-        }
-        match Stored::decode(space, key, bytes)?.payload {
-            Payload::Whole(value) if value.len() <= WHOLE_VALUE_BYTES => batch.push(key, ValueKind::Inline, value),
-            _ => batch.push(key, ValueKind::Large, &[]),
-        }
-    }
-    Ok(())
 }

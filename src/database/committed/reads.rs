@@ -2,12 +2,11 @@
 //! any other and no rollback undoes it.
 //!
 //! ```text
-//! space:u64be  0             ->  empty                  the number of keys
 //! space:u64be  1  key        ->  empty                  one key, whether or not it was there
 //! space:u64be  2  start      ->  (0 | 1 end)            a range; of two with one start, the longer
 //! ```
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 
@@ -15,16 +14,20 @@ use crate::budget::Budget;
 use crate::error::{Error, Result};
 use crate::records::{KeyRange, MAX_KEY_BYTES, Records, Scan, Space};
 
-const LENGTH: u8 = 0;
 const KEY: u8 = 1;
 const RANGE: u8 = 2;
 /// A longer key stands for all that begin as it does.
 const NOTED_KEY_BYTES: usize = MAX_KEY_BYTES - size_of::<Space>() - 1;
 
 pub(in crate::database) enum Read<'a> {
-    Length,
     Key(&'a [u8]),
     Range(&'a KeyRange),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::database) enum Wanted {
+    All,
+    Ranges,
 }
 
 /// `None` once the transaction has ended, since its snapshots can go on reading.
@@ -32,7 +35,8 @@ pub(in crate::database) struct Reads(Mutex<Option<Noted>>);
 
 struct Noted {
     budget: Budget,
-    spaces: BTreeSet<Space>,
+    /// With how many reads there were of each.
+    spaces: BTreeMap<Space, u64>,
     /// `None` before the first read, and once one could not be stored. Each of the spaces then counts as read from end to end, and the room
     /// goes to the transaction's writes.
     details: Option<Details>,
@@ -45,7 +49,7 @@ struct Details {
 
 impl Reads {
     pub(in crate::database) fn new(budget: &Budget) -> Self {
-        Self(Mutex::new(Some(Noted { budget: budget.clone(), spaces: BTreeSet::new(), details: None })))
+        Self(Mutex::new(Some(Noted { budget: budget.clone(), spaces: BTreeMap::new(), details: None })))
     }
 
     /// It cannot fail, so that a full disk stops no reader.
@@ -54,7 +58,7 @@ impl Reads {
             if spaces.is_empty() {
                 *details = Records::new(budget).ok().map(|records| Details { records, key: Vec::new() });
             }
-            spaces.insert(space);
+            *spaces.entry(space).or_default() += 1;
             details.take_if(|details| details.store(space, read).is_err());
         }
     }
@@ -64,30 +68,39 @@ impl Reads {
         drop(noted);
     }
 
-    /// The spaces that were read, in order.
-    pub(in crate::database) fn spaces(&self) -> Vec<Space> {
-        self.0.lock().iter().flat_map(|noted| noted.spaces.iter().copied()).collect()
+    /// The spaces that were read, in order, and how often.
+    pub(in crate::database) fn spaces(&self) -> Vec<(Space, u64)> {
+        self.0.lock().iter().flat_map(|noted| noted.spaces.iter().map(|(&space, &reads)| (space, reads))).collect()
     }
 
-    /// Shows `check` each read of a space, until it finds something.
-    pub(in crate::database) fn find<T, E: From<Error>>(
+    /// Whether the key was read by itself. One that is too long to note counts as a range.
+    pub(in crate::database) fn has_key(&self, space: Space, key: &[u8]) -> Result<bool> {
+        let mut noted = self.0.lock();
+        let Some(details) = noted.as_mut().and_then(|noted| noted.details.as_mut()) else { return Ok(false) };
+        details.set_key(space, KEY, key);
+        Ok(details.records.get(&details.key)?.is_found())
+    }
+
+    /// Shows `check` the reads of a space, until it finds something.
+    pub(in crate::database) fn find<T>(
         &self,
         space: Space,
-        mut check: impl FnMut(Read<'_>) -> Result<Option<T>, E>,
-    ) -> Result<Option<T>, E> {
-        let scan = |noted: &Noted| Some(noted.details.as_ref()?.records.scan(Scan::prefix(space.0.to_be_bytes())));
+        wanted: Wanted,
+        mut check: impl FnMut(Read<'_>) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let prefix = [&space.0.to_be_bytes()[..], if wanted == Wanted::Ranges { &[RANGE] } else { &[] }].concat();
+        let scan = |noted: &Noted| Some(noted.details.as_ref()?.records.scan(Scan::prefix(prefix)));
         let pages = self.0.lock().as_ref().and_then(scan);
         let Some(pages) = pages else { return check(Read::Range(&KeyRange::default())) };
         let mut checked = Checked::default();
         for page in pages {
             for record in page?.iter() {
                 let found = match record.key().get(size_of::<Space>()..) {
-                    Some([LENGTH]) => check(Read::Length)?,
                     Some([KEY, key @ ..]) => check(Read::Key(key))?,
                     Some([RANGE, start @ ..]) => {
                         check(Read::Range(&checked.advance(start, decode_end(record.value().unwrap_or_default()))))?
                     }
-                    _ => return Err(Error::corrupt("a noted read is of no known kind").into()),
+                    _ => return Err(Error::corrupt("a noted read is of no known kind")),
                 };
                 if found.is_some() {
                     return Ok(found);
@@ -101,7 +114,6 @@ impl Reads {
 impl Details {
     fn store(&mut self, space: Space, read: Read<'_>) -> Result<()> {
         match read {
-            Read::Length => self.set_key(space, LENGTH, &[]),
             Read::Key(key) if key.len() <= NOTED_KEY_BYTES => self.set_key(space, KEY, key),
             Read::Key(key) => return self.store(space, Read::Range(&KeyRange::only(key))),
             Read::Range(range) => return self.store_range(space, range),

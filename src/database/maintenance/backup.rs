@@ -1,40 +1,82 @@
-//! Copying a database, table by table.
+//! Copying the live records of one commit to a new file.
+
+use std::path::Path;
 
 use crate::budget::CancelToken;
-use crate::database::redb::engine::Engine;
-use crate::database::redb::format::{Stored, TableId};
-use crate::database::redb::reading::Reading;
-use crate::database::redb::table::Tables;
-use crate::database::redb::writing::Writing;
+use crate::database::engine::Engine;
+use crate::database::engine::liveness::Liveness;
+use crate::database::engine::open::Setup;
+use crate::database::engine::state::COLD_COMPRESSION;
+use crate::database::file::area::FileReads;
+use crate::database::file::keys::SecretKey;
+use crate::database::file::opened::{Naming, OpenFile};
 use crate::error::Result;
+use crate::io::NewFile;
+use crate::records::{OldDeletions, Sources};
 
-/// Copies every table and closes `target`. Each side's calls have their own guard, so that errors name the right file.
-pub(super) fn copy(source: &Engine, target: &Engine, cancel: &CancelToken) -> Result<()> {
-    let (reading, writing) = (source.guard(|| source.begin_read())?, target.guard(|| target.begin_write())?);
-    for id in source.guard(|| reading.table_ids())? {
-        copy_table(id, (source, &reading), (target, &writing), cancel)?;
-    }
-    cancel.check()?;
-    target.guard(|| {
-        writing.commit()?;
-        target.close()
-    })
+#[derive(Clone, Debug, Default)]
+enum Protection {
+    #[default]
+    Same,
+    Key(SecretKey),
+    Plain,
 }
 
-fn copy_table(
-    id: TableId,
-    (source, reading): (&Engine, &Reading),
-    (target, writing): (&Engine, &Writing),
-    cancel: &CancelToken,
-) -> Result<()> {
-    let (from, mut to) = (source.guard(|| reading.table(id))?, target.guard(|| writing.open(id))?);
-    let (mut records, mut inserter) = (source.guard(|| from.walk_from(&[]))?, target.guard(|| to.inserter_at(&[]))?);
-    while let Some((key, bytes)) = source.guard(|| records.step())? {
-        cancel.check()?;
-        if id != TableId::Version {
-            Stored::decode(id.space(), key, bytes)?;
-        }
-        target.guard(|| inserter.push(key, bytes))?;
+/// The options of [`Database::backup_with`](crate::Database::backup_with).
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct BackupOptions {
+    protection: Protection,
+    cancel: CancelToken,
+}
+
+impl BackupOptions {
+    /// The copy is under the database's key if it has one, and cannot be cancelled.
+    pub fn new() -> Self {
+        Self::default()
     }
-    target.guard(|| inserter.close())
+
+    /// Encrypts the copy under this key, whether or not the database is encrypted.
+    pub fn key(self, key: SecretKey) -> Self {
+        Self { protection: Protection::Key(key), ..self }
+    }
+
+    /// Leaves the copy unencrypted.
+    pub fn without_key(self) -> Self {
+        Self { protection: Protection::Plain, ..self }
+    }
+
+    /// The token is heeded until the final sync.
+    pub fn cancel_token(self, cancel: CancelToken) -> Self {
+        Self { cancel, ..self }
+    }
+}
+
+/// `own_key` is that of the source, whose permissions the copy gets from `model`.
+pub(super) fn copy(
+    source: &Engine,
+    (own_key, model): (Option<SecretKey>, Option<&Path>),
+    path: &Path,
+    options: BackupOptions,
+) -> Result<()> {
+    let key = match options.protection {
+        Protection::Same => own_key,
+        Protection::Key(key) => Some(key),
+        Protection::Plain => None,
+    };
+    let ((version, _pin), (new_file, file)) = (source.begin()?, NewFile::create(path, model)?);
+    let setup = Setup { budget: source.budget(), cache_bytes: 0, reads: FileReads::Plain, key: key.as_ref() };
+    let target = Engine::create(OpenFile::new(file, path, Naming::Draft, &|file| Box::new(file))?, setup)?;
+    let layers = version.layers();
+    let (sources, liveness) = (Sources::all_of(&layers, source.budget()), Liveness::new(&layers));
+    let (contents, size) = ((version.commit, version.counters), (layers.stored_bytes(), COLD_COMPRESSION));
+    target.fill(contents, size, &|| options.cancel.check(), |writer| {
+        for space in sources.spaces()? {
+            if !liveness.is_dead(space)? {
+                writer.copy(&sources, space, OldDeletions::Dropped)?;
+            }
+        }
+        Ok(())
+    })?;
+    target.finish_draft().and_then(|()| new_file.finish())
 }

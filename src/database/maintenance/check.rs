@@ -1,9 +1,9 @@
-//! The full check: every page, every value, and everything that follows from the rows.
+//! The full check: every block, and everything that follows from the rows.
 //!
-//! Two sets of records are compared by the sums of their hashes under a random key. That reads each table once, in
+//! Two sets of records are compared by the sums of their hashes under a random key. That reads each space once, in
 //! its own order, and keeps nothing but the sums.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::num::Wrapping;
@@ -12,15 +12,12 @@ use crate::database::collection::keys_of_document;
 use crate::database::collection::segment::Segment;
 use crate::database::collection::stored_document::StoredDocument;
 use crate::database::committed::Committed;
+use crate::database::engine::Engine;
+use crate::database::file::catalog::Counters;
+use crate::database::file::locks::CommitNumber;
 use crate::database::handle::Database;
-use crate::database::redb::chunks;
-use crate::database::redb::failure::{Failure, Fallible};
-use crate::database::redb::format::{CommitNumber, Payload, Stored, TableId};
-use crate::database::redb::history::{self, Counters};
-use crate::database::redb::reading::Reading;
-use crate::database::redb::table::Tables;
 use crate::error::{Error, ErrorKind, Result};
-use crate::records::{HasView, Space, View, decode_count};
+use crate::records::{Deletions, HasView, Scan, Space, StoredLayer, View, decode_count};
 use crate::registry::{CollectionId, SegmentReference, directory, mapping};
 use crate::table::{Definition, Handle, IndexKey, Kind, Row, RowId, Uniqueness, entry};
 
@@ -49,58 +46,44 @@ impl CheckReport {
     }
 }
 
-pub(super) fn check(database: &Database) -> Result<CheckReport> {
+/// Reads every frame and filter of the last commit.
+pub(in crate::database) fn verify_frames(engine: &Engine) -> Result<()> {
+    let (version, _pin) = engine.begin()?;
+    let layers = version.layers();
+    let runs: BTreeMap<_, _> = layers.stored.iter().flat_map(StoredLayer::runs).map(|run| (run.id(), run)).collect();
+    runs.values().try_for_each(|run| run.verify(&|| Ok(())))
+}
+
+pub(in crate::database) fn check(database: &Database) -> Result<CheckReport> {
+    verify_frames(&database.shared.engine)?;
     let transaction = database.begin()?;
-    let (view, committed) = (transaction.view(), Committed::under(transaction.view())?);
-    database.shared.engine.guard(|| {
-        let commit_number = history::last_commit(&committed.reading)?;
-        let walk = Walk { reading: &committed.reading, commit_number, visited: HashSet::new() };
-        let (counters, report) =
-            (Counters::read(&committed.reading)?, CheckReport { commit_number, ..Default::default() });
-        let mut check = Check { view, walk, counters, hasher: RandomState::new(), report };
-        check.everything()?;
-        Ok(check.report)
-    })
+    let (view, version) = (transaction.view(), &Committed::under(transaction.view())?.version);
+    let report = CheckReport { commit_number: version.commit, ..Default::default() };
+    let mut check = Check { view, walk: Walk(view), counters: version.counters, hasher: RandomState::new(), report };
+    check.everything()?;
+    let last_owner = version.layers().spaces()?.last().map(|space| space.owner().0).filter(|&owner| owner > 0);
+    require(last_owner < Some(version.counters.next_id), "some records belong to nothing").map(|()| check.report)
 }
 
-fn require(holds: bool, otherwise: impl Display) -> Fallible<()> {
-    if holds { Ok(()) } else { Err(Error::corrupt(otherwise).into()) }
+fn require(holds: bool, otherwise: impl Display) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::corrupt(otherwise)) }
 }
 
-/// Reads tables whole, and remembers which.
-struct Walk<'a> {
-    reading: &'a Reading,
-    commit_number: CommitNumber,
-    visited: HashSet<Space>,
-}
+/// Reads spaces whole.
+struct Walk<'a>(&'a View);
 
 impl Walk<'_> {
     /// Returns the number of records.
-    fn each(&mut self, space: Space, mut visit: impl FnMut(&[u8], &[u8]) -> Fallible<()>) -> Fallible<u64> {
-        let table = self.reading.table(TableId::Records(space))?;
-        self.visited.insert(space);
-        let (mut walk, mut records, mut chunk_count) = (table.walk_from(&[])?, 0, 0);
-        while let Some((key, bytes)) = walk.step()? {
-            let stored = Stored::decode(space, key, bytes)?;
-            require(stored.commit <= self.commit_number, "a value is newer than the last commit")?;
-            match stored.payload {
-                Payload::Whole(value) => visit(key, value)?,
-                Payload::Chunked(chunked) => {
-                    let mut value = Vec::new();
-                    chunks::append(self.reading, space, stored, &mut value)?;
-                    chunk_count += u64::from(chunked.chunks);
-                    visit(key, &value)?;
-                }
-            }
-            records += 1;
-        }
-        require(records == table.len()?, "the number of keys is wrong")?;
-        require(chunk_count == self.reading.table(TableId::Chunks(space))?.len()?, "chunks belong to no value")?;
-        Ok(records)
+    fn each(&self, space: Space, mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<u64> {
+        self.0.scan(space, Scan::all(), Deletions::Hidden).try_fold(0, |records, page| {
+            let page = page?;
+            page.iter().try_for_each(|record| visit(record.key(), record.value().unwrap_or_default()))?;
+            Ok(records + page.len() as u64)
+        })
     }
 
     /// The one number in a space of counts.
-    fn total(&mut self, space: Space) -> Fallible<u64> {
+    fn total(&self, space: Space) -> Result<u64> {
         let mut total = 0;
         self.each(space, |key, count| {
             total = decode_count(count)? as u64;
@@ -132,7 +115,7 @@ struct Check<'a> {
 }
 
 impl Check<'_> {
-    fn everything(&mut self) -> Fallible<()> {
+    fn everything(&mut self) -> Result<()> {
         let (mut owners, mut collections) = (Vec::new(), 0);
         self.walk.each(Space::DEFINITIONS, |key, _| {
             owners.push(directory::decode_owner(key)?);
@@ -141,27 +124,21 @@ impl Check<'_> {
         for &owner in &owners {
             let definition = Handle::of(self.view, owner).definition(self.view)?;
             collections += u64::from(definition.kind == Kind::Collection);
-            self.owner(&definition).map_err(|failure| match failure {
-                Failure::Ours(error) if error.kind() == ErrorKind::Corrupt => {
-                    let (noun, name) = (definition.kind.noun(), &definition.name);
-                    Error::new(ErrorKind::Corrupt, format!("{error}, in the {noun} {name:?}")).into()
+            self.owner(&definition).map_err(|error| {
+                match (error.kind(), definition.kind.noun(), &definition.name) {
+                    (ErrorKind::Corrupt, noun, name) => {
+                        Error::new(ErrorKind::Corrupt, format!("{error}, in the {noun} {name:?}"))
+                    }
+                    _ => error,
                 }
-                other => other,
             })?;
         }
         require(self.walk.each(Space::NAMES, |_, _| Ok(()))? == owners.len() as u64, "a name leads nowhere")?;
         require(self.walk.each(Space::DIRECTORY, |_, _| Ok(()))? == collections, "a collection ID leads nowhere")?;
-        self.walk.each(Space::HISTORY, |_, _| Ok(()))?;
-        for id in self.walk.reading.table_ids()? {
-            if id != TableId::Version && !self.walk.visited.contains(&id.space()) {
-                let is_empty = self.walk.reading.table(id)?.len()? == 0;
-                require(is_empty, format_args!("the records in redb's table {:?} belong to nothing", id.name()))?;
-            }
-        }
-        Ok(())
+        self.walk.each(Space::HISTORY, |_, _| Ok(())).map(drop)
     }
 
-    fn owner(&mut self, owner: &Definition) -> Fallible<()> {
+    fn owner(&mut self, owner: &Definition) -> Result<()> {
         require(directory::find(self.view, owner.kind, &owner.name)? == Some(owner.handle), "the name is not listed")?;
         let ids = owner.indexes.iter().map(|index| index.info.index.ordinal).chain([owner.handle.owner.0]);
         require(ids.max() < Some(self.counters.next_id), "an ID could be given out again")?;
@@ -176,10 +153,8 @@ impl Check<'_> {
             Kind::Collection => self.documents(owner, &mut expected)?,
         };
         self.report.records += rows;
-        if owner.kind != Kind::Keyspace {
-            let counted = self.walk.total(owner.row_count())?;
-            require(counted == rows, format_args!("{rows} rows are counted as {counted}"))?;
-        }
+        let counted = self.walk.total(owner.row_count())?;
+        require(counted == rows, format_args!("{rows} rows are counted as {counted}"))?;
         for (index, expected) in owner.indexes.iter().zip(expected) {
             let (mut found, mut key, name) = (IndexSums::default(), Vec::new(), &index.info.name);
             self.report.index_entries += self.walk.each(index.entries(), |escaped, value| {
@@ -200,7 +175,7 @@ impl Check<'_> {
     }
 
     /// Checks a collection's part of the registry and its documents, and returns how many of those there are.
-    fn documents(&mut self, collection: &Definition, expected: &mut [IndexSums]) -> Fallible<u64> {
+    fn documents(&mut self, collection: &Definition, expected: &mut [IndexSums]) -> Result<u64> {
         let (view, hasher) = (self.view, &self.hasher);
         let listed = directory::collection(view, CollectionId::new(collection.collection_id));
         let listed = listed.map(Some).or_else(|e| if e.kind() == ErrorKind::NotFound { Ok(None) } else { Err(e) })?;

@@ -1,39 +1,40 @@
 //! Checking, copying and shrinking a database.
 //!
-//! Each begins by opening the file a second time. That handle has an empty cache, so it reads what is on disk, and
-//! redb verifies every page for it. Say a bit of a leaf has flipped on disk, while the first handle has it cached:
-//!
-//! ```text
-//! a get through the first handle       is right, and shows nothing
-//! a copy through the first handle      would rewrite a leaf that it had to read, under a good checksum
-//! the second handle                    refuses the file, so neither a check, a backup nor a compaction goes on
-//! ```
+//! Each reads through a second handle on the file, whose cache is empty. So it meets what is on the disk, and not a
+//! sound copy of a damaged block that the first handle has cached.
 
 mod backup;
 mod check;
 
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+pub use self::backup::BackupOptions;
 pub use self::check::CheckReport;
+pub(super) use self::check::{check, verify_frames};
+use super::engine::Engine;
+use super::engine::open::Setup;
+use super::file::area::FileReads;
+use super::file::opened::{Naming, OpenFile};
 use super::handle::Database;
-use super::redb::engine::Engine;
+use super::shared::{Origin, Shared};
 use crate::budget::CancelToken;
-use crate::error::Result;
-use crate::io::NewFile;
+use crate::error::{ErrorKind, Result};
+use crate::io::{Access, open_database_file};
 
-/// Tables are read and written in order, so a cache needs to hold little more than one path down a tree.
-const CACHE_BYTES: usize = 256 << 10;
+/// Most is read in order, so a cache needs to hold little more than a few index blocks.
+const CACHE_BYTES: u64 = 128 << 10;
 
-/// Upkeep. Each call reads the whole file, and is refused if that is no longer at its path.
+/// Upkeep. Each call reads the whole file, and is refused if that is no longer at its path. Each first makes deferred
+/// commits durable.
 impl Database {
     /// Verifies the last commit, and fails with [`Corrupt`](crate::ErrorKind::Corrupt) at the first thing wrong.
     ///
-    /// It covers the checksum of every page and value, and compares indexes, counts, names and document IDs with the
-    /// rows. An ordinary read verifies only the values that it returns, so only this can tell that a key is missing.
-    /// It leaves out redb's record of free pages: see [`OpenMode::Verified`](crate::OpenMode::Verified).
+    /// It checks every block and filter, and compares indexes, counts, names and document IDs with the rows. An
+    /// ordinary read checks only what it uses.
     ///
-    /// It reads the file twice and stops no writer. Like opening, it writes only if the last writer crashed. Beside the
-    /// budget, it holds one value at a time.
+    /// It reads the file twice and stops no writer. Beside the budget, it holds one page of records at a time.
     ///
     /// ```
     /// # let dir = tempfile::tempdir()?;
@@ -50,45 +51,65 @@ impl Database {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn check(&self) -> Result<CheckReport> {
-        check::check(&self.open_verified()?)
+        check(&self.second_handle()?)
     }
 
-    /// Copies the last commit to a new, compact database at `path`, while transactions go on.
+    /// Copies the live records of the last commit to a new, compressed database at `path`, while transactions go on.
     ///
-    /// It verifies checksums as it reads. The copy is durable on return, and gets its name only when it is whole: a
-    /// path that is taken is [`AlreadyExists`](crate::ErrorKind::AlreadyExists), and an error leaves no file. A killed
-    /// process leaves one named `.overspill-partial-*` beside `path`.
+    /// The copy of an encrypted database is encrypted under the same key. It is durable on return, and gets its name
+    /// only when it is whole: a path that is taken is [`AlreadyExists`](crate::ErrorKind::AlreadyExists), and an error
+    /// leaves no file. A killed process leaves one named `.overspill-partial-*` beside `path`.
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.backup_with_cancel_token(path, &CancelToken::new())
+        self.backup_with(path, BackupOptions::new())
     }
 
-    /// As [`Database::backup`]. The token is heeded once the pages are verified, and until the final sync.
+    /// As [`Database::backup`]. The token is heeded until the final sync.
     pub fn backup_with_cancel_token(&self, path: impl AsRef<Path>, cancel: &CancelToken) -> Result<()> {
-        let engine = &self.shared.engine;
-        engine.check_is_in_place()?;
-        let (new_file, file) = NewFile::create(path.as_ref(), Some(&engine.absolute_path))?;
-        let source = self.open_verified()?;
-        let _cache = self.budget().hold(CACHE_BYTES, cancel)?;
-        backup::copy(&source.shared.engine, &Engine::unnamed(path.as_ref(), file, CACHE_BYTES)?, cancel)?;
-        new_file.finish()
+        self.backup_with(path, BackupOptions::new().cancel_token(cancel.clone()))
     }
 
-    /// Packs the file's pages and gives the free space back to the file system. A crash meanwhile loses nothing.
+    /// As [`Database::backup`], under another key or none. This is how a database gains or loses its encryption.
+    pub fn backup_with(&self, path: impl AsRef<Path>, options: BackupOptions) -> Result<()> {
+        let (source, engine) = (self.second_handle()?, &self.shared.engine);
+        let is_temporary = engine.is_nameless() && self.shared.is_writable;
+        let own_key = engine.journal.lock().key.clone().filter(|_| !engine.is_nameless());
+        let model = (!is_temporary).then_some(engine.file().absolute_path.as_path());
+        backup::copy(&source.shared.engine, (own_key, model), path.as_ref(), options)
+    }
+
+    /// Compresses all records, and gives the free space back to the file system. A crash meanwhile loses nothing.
     ///
-    /// It is [`Busy`](crate::ErrorKind::Busy) if any process has a transaction, snapshot or scan open, and new ones
-    /// wait until it is done.
+    /// It is [`Busy`](crate::ErrorKind::Busy) if any process has a transaction, snapshot or scan open, since those keep
+    /// what they can see. New ones may begin meanwhile. It needs room on the disk for a small part of the file.
     pub fn compact(&self) -> Result<()> {
-        let engine = &self.shared.engine;
-        if !engine.is_writable {
-            return Err(engine.read_only());
+        let (engine, file) = (&self.shared.engine, self.shared.engine.file());
+        self.check_is_writable().and_then(|()| file.check_is_sound())?;
+        verify_frames(&self.second_handle()?.shared.engine)?;
+        if engine.readers.load(Relaxed) > 0 || !engine.is_nameless() && file.locks.is_read(0..u64::MAX) {
+            return Err(file.refusal(ErrorKind::Busy, "has open transactions, snapshots or scans"));
         }
-        drop(self.open_verified()?);
-        self.committer.wait_for_cleanup();
-        engine.guard(|| engine.compact())
+        engine.compact()
     }
 
-    fn open_verified(&self) -> Result<Self> {
-        let open = |cache_bytes| self.shared.engine.open_again(cache_bytes);
-        Self::builder().cache(CACHE_BYTES as u64).open_engine(self.budget(), open)
+    /// A file with no name can be read only through the handle that it has.
+    fn second_handle(&self) -> Result<Self> {
+        let shared = self.shared.current()?;
+        if shared.engine.is_nameless() {
+            return Ok(Self { shared, committer: Arc::default() });
+        }
+        Self::on(open_again(&shared)?, Origin::Opened)
     }
+}
+
+fn open_again(shared: &Shared) -> Result<Arc<Engine>> {
+    let (engine, file) = (&shared.engine, shared.engine.file());
+    engine.sync().and_then(|()| file.check_is_in_place())?;
+    let again = open_database_file(&file.absolute_path, Access::Read)?;
+    let again = OpenFile::new(again, &file.path, Naming::Named, &|file| Box::new(file))?;
+    if again.identity != file.identity {
+        return Err(file.displaced());
+    }
+    let setup = Setup { budget: shared.budget(), cache_bytes: CACHE_BYTES, reads: FileReads::Plain, key: None };
+    let header = engine.journal.lock().header;
+    Engine::follow(again, (header, engine.storage.key.clone()), setup)
 }

@@ -1,14 +1,15 @@
-//! What commits, validation and lookups cost, in descents from a table's root, and which threads do the work.
+//! What validation and lookups cost, in steps, and that merges change no verdict.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::disk::Disk;
-use crate::database::commit::HELPED_RECORDS;
-use crate::database::redb::table::DESCENTS;
+use crate::budget::steps_of;
+use crate::database::engine::NextLog;
+use crate::testing::churning_budget;
 use crate::{Budget, Database, ErrorKind, Isolation, Keyspace, Scan, Transaction, TransactionOptions};
 
-const KEYS: u32 = HELPED_RECORDS as u32;
+const KEYS: u32 = 20_000;
 
 /// Without background threads, so that everything is counted on this one.
 fn open_alone() -> (Database, Keyspace, tempfile::TempDir) {
@@ -35,128 +36,128 @@ fn commit(database: &Database, keyspace: Keyspace, keys: impl Iterator<Item = u3
     transaction.commit().unwrap();
 }
 
-fn descents_of(work: impl FnOnce()) -> u64 {
-    let before = DESCENTS.get();
-    work();
-    DESCENTS.get() - before
+fn serializable(database: &Database) -> Transaction {
+    database.begin_with(TransactionOptions::new().isolation(Isolation::Serializable)).unwrap()
 }
 
 #[test]
-fn spans_of_inserts_updates_and_deletes_go_through_a_cursor() {
-    let (database, keyspace, _folder) = open_alone();
-    for (step, value) in [(2, Some("new")), (1, Some("between")), (1, Some("longer than it was")), (3, None), (1, None)]
-    {
-        let descents = descents_of(|| commit(&database, keyspace, (0..KEYS).step_by(step), value));
-        assert!(descents < 100, "{descents} descents to set every key in {step} to {value:?}");
-    }
-    assert_eq!(database.check().unwrap().records(), 0);
-}
-
-#[test]
-fn keys_that_lie_far_apart_are_written_alone_with_few_tries_at_a_span() {
-    let (database, keyspace, _folder) = open_alone();
-    commit(&database, keyspace, 0..KEYS, Some("old"));
-    let descents = descents_of(|| commit(&database, keyspace, (0..KEYS).step_by(20), Some("new")));
-    assert!((1000..1030).contains(&descents), "{descents}");
-
-    // Neither is a cluster of them worth taking out and putting back.
-    let descents = descents_of(|| commit(&database, keyspace, (0..KEYS).filter(|key| key % 1000 < 50), Some("new")));
-    assert!((1000..1030).contains(&descents), "{descents}");
-}
-
-#[test]
-fn spans_and_single_writes_give_what_a_map_does() {
-    let (database, keyspace, _folder) = open_alone();
-    let (mut random, mut model) = (fastrand::Rng::with_seed(0), BTreeMap::new());
-    for round in 0..super::size(30, 1000) {
-        let mut transaction = database.begin().unwrap();
-        for _ in 0..4 {
-            let (mut key, spread, deleted) =
-                (random.u16(..3000), random.choice([1, 3, 8, 40]).unwrap(), random.u8(..=4));
-            for _ in 0..random.choice([5, 16, 17, 400]).unwrap() {
-                key += random.u16(1..=spread);
-                let len = if random.u8(..100) == 0 {
-                    random.choice([3000, 30_000, 40_000]).unwrap()
-                } else {
-                    random.usize(..40)
-                };
-                let value = (random.u8(..4) >= deleted).then(|| vec![round as u8; len]);
-                transaction.batch(keyspace, [(key.to_be_bytes(), value.as_ref())]).unwrap();
-                model.insert(key.to_be_bytes(), value);
-            }
-        }
-        transaction.commit().unwrap();
-        let pages: Vec<_> = database.begin().unwrap().scan(keyspace, Scan::all()).map(Result::unwrap).collect();
-        let stored = pages.iter().flat_map(|page| page.iter()).map(|record| (record.key(), record.value().unwrap()));
-        assert!(
-            stored.eq(model.iter().filter_map(|(key, value)| Some((&key[..], value.as_deref()?)))),
-            "round {round}"
-        );
-    }
-    database.check().unwrap();
-}
-
-#[test]
-fn validation_is_free_where_nobody_else_wrote_and_skips_over_new_keys() {
+fn validation_is_free_where_nobody_else_wrote_and_follows_the_shorter_side_elsewhere() {
     let (database, read, _folder) = open_alone();
     let [written, other] = ["written", "other"].map(|name| create(&database, name));
-    commit(&database, read, 0..1000, Some(""));
-    let mut transaction = database.begin_with(TransactionOptions::new().isolation(Isolation::Serializable)).unwrap();
-    (0..1000_u32).for_each(|key| drop(transaction.get(read, key.to_be_bytes()).unwrap()));
-    set(&mut transaction, written, 1..5000, Some(""));
-    let validation = || descents_of(|| transaction.validate().unwrap());
+    commit(&database, read, 0..KEYS, Some(&"value".repeat(10)));
+    let mut transaction = serializable(&database);
+    (0..KEYS).for_each(|key| drop(transaction.get(read, key.to_be_bytes()).unwrap()));
+    set(&mut transaction, written, 1..KEYS, Some(""));
+    let validation = || steps_of(|| transaction.validate().unwrap());
 
     commit(&database, other, 0..1, Some(""));
-    assert!(validation() < 10);
-    commit(&database, written, [0, 9000].into_iter(), Some(""));
-    assert!(validation() < 50);
-    commit(&database, read, 1000..1001, Some(""));
-    assert!((1000..1050).contains(&validation()));
-    commit(&database, written, 4999..5000, Some(""));
+    assert!(validation() < 100);
+    commit(&database, written, [0, 2 * KEYS].into_iter(), Some(""));
+    assert!(validation() < 200);
+    commit(&database, read, KEYS..KEYS + 1, Some(""));
+    // The first look at the noted ranges sorts what was noted.
+    validation();
+    assert!(validation() < 400);
+    commit(&database, written, KEYS - 1..KEYS, Some(""));
     assert_eq!(transaction.validate().unwrap_err().kind(), ErrorKind::Conflict);
 }
 
+/// A key's value is the number of the commit that wrote it.
+type Stamps = BTreeMap<u32, u64>;
+
+struct Open {
+    transaction: Transaction,
+    seen: Stamps,
+    /// The keys that it has written or read.
+    used: Vec<u32>,
+    writes: BTreeMap<u32, bool>,
+}
+
 #[test]
-fn lookups_of_neighbours_in_order_share_a_descent_and_others_pay_little_for_that() {
+fn a_conflict_depends_on_what_was_committed_and_never_on_the_log_or_on_merges() {
+    let mut conflicts = 0;
+    for seed in 0..super::size(12, 300) {
+        let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(seed));
+        let budget =
+            churning_budget(Budget::builder().background_threads(seed as usize % 2), 1 << random.u8(10..16), 4);
+        let database = Arc::<Disk>::default().open(&folder.path().join("verdicts.db"), &budget).unwrap();
+        let (keyspace, mut stamps, mut open) = (create(&database, "k"), Stamps::new(), Vec::<Open>::new());
+        for _ in 0..400 {
+            let mut new = Open {
+                transaction: serializable(&database),
+                seen: stamps.clone(),
+                used: Vec::new(),
+                writes: BTreeMap::new(),
+            };
+            let (start, len) = (random.u32(..1500), random.choice([0, 0, 1, 20]).unwrap());
+            let range = Scan::range(start.to_be_bytes(), (start + len).to_be_bytes());
+            new.transaction.scan(keyspace, range).for_each(|page| drop(page.unwrap()));
+            let (first, count, has_value) =
+                (random.u32(..1500), random.choice([1, 1, 5, 150]).unwrap(), random.u8(..3) > 0);
+            set(&mut new.transaction, keyspace, first..first + count, has_value.then_some("value"));
+            new.used.extend((start..start + len).chain(first..first + count));
+            new.writes.extend((first..first + count).map(|key| (key, has_value)));
+            open.push(new);
+            if random.u8(..20) == 0 {
+                database.shared.engine.empty_log(NextLog::AsNeeded).unwrap();
+            }
+            if open.len() > 6 {
+                // Mostly the newest, so that a few grow old.
+                let old = open.remove(open.len() - 1 - random.usize(..open.len()) * usize::from(random.u8(..4) == 0));
+                let has_lost = old.used.iter().any(|key| old.seen.get(key) != stamps.get(key));
+                match old.transaction.commit() {
+                    Ok(receipt) if !has_lost => {
+                        stamps.retain(|key, _| !old.writes.contains_key(key));
+                        stamps.extend(
+                            old.writes
+                                .iter()
+                                .filter(|(_, has_value)| **has_value)
+                                .map(|(&key, _)| (key, receipt.commit_number())),
+                        );
+                    }
+                    Err(error) if has_lost && error.kind() == ErrorKind::Conflict => conflicts += 1,
+                    verdict => panic!("seed {seed}: {verdict:?}"),
+                }
+            }
+        }
+        assert_eq!(database.check().unwrap().records(), stamps.len() as u64);
+    }
+    assert!(conflicts > 100, "{conflicts}");
+}
+
+#[test]
+fn a_unique_key_that_was_taken_and_given_up_is_no_write_whether_or_not_it_spilled() {
+    for spills in [false, true] {
+        let (database, _, _folder) = open_alone();
+        let create = |transaction: &mut Transaction| {
+            let table = transaction.create_table("t")?;
+            table.add_index(transaction, "u", crate::Uniqueness::Unique).map(|index| (table, index))
+        };
+        let ((table, index), mut fickle) = (database.transact(create).unwrap(), database.begin().unwrap());
+        let keys = [crate::IndexKey::new(index, "key")];
+        let id = table.append(&mut fickle, crate::Row::new("").with_keys(&keys)).unwrap();
+        table.delete(&mut fickle, id).unwrap();
+        spills.then(|| fickle.spill().unwrap());
+        let holder =
+            database.transact(|transaction| table.append(transaction, crate::Row::new("").with_keys(&keys))).unwrap();
+        fickle.commit().unwrap();
+        assert_eq!(index.first(&database.begin().unwrap(), "key").unwrap(), Some(holder));
+        database.check().unwrap();
+    }
+}
+
+#[test]
+fn lookups_of_neighbours_in_order_share_their_block() {
     let (database, keyspace, _folder) = open_alone();
-    commit(&database, keyspace, (0..KEYS).step_by(2), Some("even"));
+    commit(&database, keyspace, (0..4 * KEYS).step_by(2), Some("even"));
     let (transaction, mut random) = (database.begin().unwrap(), fastrand::Rng::with_seed(0));
-    let descents = |keys: &mut dyn Iterator<Item = u32>| {
+    let steps = |keys: &mut dyn Iterator<Item = u32>| {
         let is_found = |key: u32| transaction.get(keyspace, key.to_be_bytes()).unwrap().is_some();
-        descents_of(|| keys.for_each(|key| assert_eq!(is_found(key), key < KEYS && key % 2 == 0, "{key}")))
+        steps_of(|| keys.for_each(|key| assert_eq!(is_found(key), key % 2 == 0, "{key}")))
     };
-    assert!(descents(&mut (0..2 * KEYS)) < 30);
-    assert!(descents(&mut (0..KEYS).step_by(7).flat_map(|key| [key, key])) < 30);
-    assert!(descents(&mut (0..KEYS).step_by(100)) < u64::from(KEYS) / 100 * 11 / 10);
-    assert!(descents(&mut (0..1000).map(|_| random.u32(..KEYS))) <= 1000);
-    assert!(descents(&mut (0..1000).flat_map(|_| [2 * random.u32(..KEYS / 2); 2])) <= 1000);
-    // Mostly ahead, and now and then a little back.
-    descents(&mut (0..KEYS).map(|key| key.saturating_sub(if random.u8(..30) == 0 { random.u32(..9) } else { 0 })));
-}
-
-fn threads_that_use_the_file(disk: &Disk, work: impl FnOnce()) -> BTreeSet<String> {
-    disk.threads.lock().clear();
-    work();
-    std::mem::take(&mut *disk.threads.lock())
-}
-
-#[test]
-fn one_thread_writes_every_commit_but_the_small_ones_and_a_second_helps_with_the_large() {
-    let (folder, disk) = (tempfile::tempdir().unwrap(), Arc::<Disk>::default());
-    let database = disk.open(&folder.path().join("costs.db"), &Budget::default()).unwrap();
-    let keyspaces = ["one", "two"].map(|name| create(&database, name));
-    let threads_for = |keys: u32| {
-        let mut transaction = database.begin().unwrap();
-        keyspaces.iter().for_each(|&keyspace| set(&mut transaction, keyspace, 0..keys, Some("value")));
-        // A large value, which must not turn the helpers off.
-        transaction.put(keyspaces[0], "large", vec![7; keys as usize * 50]).unwrap();
-        threads_that_use_the_file(&disk, || assert!(transaction.commit().is_ok()))
-    };
-    assert!(threads_for(10).iter().all(|name| !name.starts_with("overspill-")));
-    assert!(threads_for(1000).contains("overspill-commit"));
-    threads_for(KEYS);
-    let large = threads_for(KEYS);
-    assert!(["commit", "apply", "write"].iter().all(|job| large.contains(&format!("overspill-{job}"))), "{large:?}");
+    let (in_order, scattered) =
+        (steps(&mut (0..KEYS).map(|key| 2 * key)), steps(&mut (0..KEYS).map(|_| 2 * random.u32(..KEYS))));
+    assert!(2 * in_order < scattered, "{in_order} steps against {scattered}");
 }
 
 #[test]
@@ -180,28 +181,4 @@ fn many_keys_at_once_give_what_single_lookups_do_and_count_as_read() {
         commit(&database, keyspace, 48..49, Some("new"));
         assert_eq!(reader.validate().is_err(), count > 16);
     }
-}
-
-#[test]
-fn fingers_of_idle_transactions_leave_a_queue_room_to_remember_its_gap() {
-    let (folder, budget) = (tempfile::tempdir().unwrap(), Budget::builder().memory(4 << 20).build().unwrap());
-    let database = Arc::<Disk>::default().open(&folder.path().join("costs.db"), &budget).unwrap();
-    let (keyspace, mut transaction) = (create(&database, "k"), database.begin().unwrap());
-    set(&mut transaction, keyspace, 0..2000, Some("job"));
-    transaction.commit().unwrap();
-    let steps_beside = |idle: usize| {
-        let idle = Vec::from_iter((0..idle).map(|_| database.begin().unwrap()));
-        for transaction in &idle {
-            (0..40_u32).for_each(|key| assert!(transaction.get(keyspace, key.to_be_bytes()).unwrap().is_some()));
-        }
-        let mut transaction = database.begin().unwrap();
-        crate::budget::steps_of(|| {
-            for key in 0..2000_u32 {
-                transaction.scan(keyspace, Scan::all().limit(1)).try_for_each(|page| page.map(drop)).unwrap();
-                transaction.delete(keyspace, key.to_be_bytes()).unwrap();
-            }
-        })
-    };
-    let [alone, crowded] = [0, 30].map(steps_beside);
-    assert!(crowded <= 2 * alone, "{crowded} steps against {alone}");
 }

@@ -6,17 +6,21 @@ use std::sync::Arc;
 use super::disk::{Disk, replace_file};
 use super::size;
 use super::workload::{self, Facts};
-use crate::database::redb::format::TableId;
-use crate::records::{HasView, Space};
+use crate::database::engine::NextLog;
+use crate::database::engine::versions::Filled;
+use crate::database::file::header::Header;
+use crate::database::file::records::{Items, apply, group_head};
+use crate::records::{Deletions, HasView, Scan, Space};
 use crate::registry::mapping;
 use crate::testing::assert_unused;
 use crate::{Budget, Database, ErrorKind, OpenMode};
 
-const GENERATIONS: u64 = 2;
+/// Enough for runs in several layers, and commits in the log.
+const GENERATIONS: u64 = 5;
 
 fn damage(file: &mut Vec<u8>, used: &[usize], random: &mut fastrand::Rng) {
     let page = *random.choice(used).unwrap();
-    // A page's structure is at its start.
+    // A header, a catalog or a log begins with a page.
     let reach = random.choice([16, 128, 320, 4096]).unwrap();
     let at = page + random.usize(..reach);
     match random.u8(..16) {
@@ -33,66 +37,118 @@ fn is_about_damage(error: &crate::Error) -> bool {
     matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::UnsupportedFormat)
 }
 
-#[test]
-fn damage_never_yields_a_value_that_was_not_committed_and_the_check_finds_the_rest() {
-    let (folder, budget, disk) = (tempfile::tempdir().unwrap(), Budget::default(), Arc::<Disk>::default());
-    let path = folder.path().join("damaged.db");
-    let database = disk.open(&path, &budget).unwrap();
+/// The file after a clean close.
+fn sound_file(disk: &Arc<Disk>, path: &std::path::Path) -> Vec<u8> {
+    let database = disk.open(path, &workload::logging()).unwrap();
     (1..=GENERATIONS).for_each(|generation| workload::commit(&database, generation).unwrap());
-    drop(database);
-    let (sound, right) = (std::fs::read(&path).unwrap(), workload::expected(GENERATIONS));
-    let ever_committed: Facts = (1..=GENERATIONS).flat_map(workload::expected).collect();
-    let is_used = |&page: &usize| sound[page..page + 4096].iter().any(|&byte| byte != 0);
-    let used: Vec<_> = (0..sound.len()).step_by(4096).filter(is_used).collect();
+    let layers = database.shared.engine.versions.latest().layers();
+    assert!(layers.has_tail() && !layers.stored.is_empty());
+    drop((layers, database));
+    std::fs::read(path).unwrap()
+}
 
-    let mut outcomes = BTreeMap::<_, u64>::new();
-    for seed in 0..size(1500, 50_000) {
-        println!("seed {seed}");
-        let (mut file, mut facts) = (sound.clone(), Facts::new());
-        damage(&mut file, &used, &mut fastrand::Rng::with_seed(seed));
-        replace_file(&path, &file);
-        let open = || Database::builder().mode(OpenMode::ReadOnly).open(&path, &budget);
-        let read = open().and_then(|database| workload::observe(&database.begin()?, &mut facts));
-        assert!(facts.is_subset(&ever_committed), "{:?}", facts.difference(&ever_committed));
-        let is_right = read.is_ok() && facts == right;
-        let outcome = match open().and_then(|database| database.check()) {
-            Ok(_) => {
-                assert!(is_right, "the check passed, and reading gave {read:?}");
-                "harmless"
-            }
-            Err(error) => {
-                assert!(is_about_damage(&error), "{error:?}");
-                if read.is_err() {
-                    "an error"
-                } else if is_right {
-                    "not read"
-                } else {
-                    "missing or old"
-                }
-            }
-        };
-        *outcomes.entry(outcome).or_default() += 1;
-        if seed % 4 == 0 {
-            match Database::builder().mode(OpenMode::Verified).open(&path, &budget) {
-                Ok(database) => {
-                    workload::commit(&database, GENERATIONS + 1).unwrap();
-                    assert_eq!(workload::verify(&database), GENERATIONS + 1);
-                }
-                Err(error) => assert!(is_about_damage(&error), "{error:?}"),
-            }
-        }
-        assert_unused(&budget);
+/// What a reader and the check make of the file. Neither may be wrong in silence.
+fn outcome(disk: &Disk, path: &std::path::Path, budget: &Budget) -> &'static str {
+    let (open, mut facts) = (|| disk.builder().mode(OpenMode::ReadOnly).open(path, budget), Facts::new());
+    let read = open().and_then(|database| workload::observe(&database.begin()?, &mut facts));
+    let (checked, right) = (open().and_then(|database| database.check()), workload::expected(GENERATIONS));
+    for error in read.as_ref().err().into_iter().chain(checked.as_ref().err()) {
+        assert!(is_about_damage(error) && error.to_string().contains("damaged.db"), "{error:?}");
     }
-    println!("{outcomes:?}");
-    assert!(outcomes["an error"] > 0 && outcomes["not read"] > 0);
+    assert!(facts.is_subset(&right) && (read.is_err() || facts == right), "{:?}", facts.symmetric_difference(&right));
+    match (read, checked) {
+        (Ok(()), Ok(_)) => "harmless",
+        (Ok(()), Err(_)) => "not read",
+        (Err(_), Err(_)) => "an error",
+        (Err(error), Ok(_)) => panic!("the check passed, and reading gave {error:?}"),
+    }
 }
 
 #[test]
-fn a_damaged_file_is_neither_copied_nor_compacted_though_its_pages_are_cached() {
+fn damage_is_an_error_that_names_the_file_and_never_a_wrong_answer() {
+    let (folder, budget, mut outcomes) = (tempfile::tempdir().unwrap(), Budget::default(), BTreeMap::<_, u64>::new());
+    for is_encrypted in [false, true] {
+        let (disk, path) = (Arc::new(Disk::encrypted_if(is_encrypted)), folder.path().join("damaged.db"));
+        let _ = std::fs::remove_file(&path);
+        let mut sound = sound_file(&disk, &path);
+        sound.resize(sound.len().next_multiple_of(4096), 0);
+        let is_used = |&page: &usize| sound[page..page + 4096].iter().any(|&byte| byte != 0);
+        let used: Vec<_> = (0..sound.len()).step_by(4096).filter(is_used).collect();
+        let log_end = log_end(&sound);
+        for seed in 0..size(750, 25_000) {
+            println!("seed {seed}");
+            let mut file = sound.clone();
+            damage(&mut file, &used, &mut fastrand::Rng::with_seed(seed));
+            // Losing the last commit together with the record that closed the log is what a crash does. And an empty
+            // file is an empty database.
+            let is_changed = |range: std::ops::Range<usize>| file.get(range.clone()) != sound.get(range);
+            if file.is_empty()
+                || file.len() == sound.len()
+                    && is_changed(log_end.0..log_end.1)
+                    && is_changed(log_end.1..log_end.1 + 28)
+            {
+                continue;
+            }
+            replace_file(&path, &file);
+            *outcomes.entry(outcome(&disk, &path, &budget)).or_default() += 1;
+            if seed % 4 == 0 {
+                match disk.open_with(disk.builder().mode(OpenMode::Verified), &path, &budget) {
+                    Ok(database) => {
+                        workload::commit(&database, GENERATIONS + 1).unwrap();
+                        assert_eq!(workload::verify(&database), GENERATIONS + 1);
+                    }
+                    Err(error) => assert!(is_about_damage(&error), "{error:?}"),
+                }
+            }
+            assert_unused(&budget);
+        }
+    }
+    assert_eq!(outcomes.len(), 3, "{outcomes:?}");
+}
+
+/// Where the last commit of a closed file's log begins, and where the closing record does.
+fn log_end(file: &[u8]) -> (usize, usize) {
+    let header = Header::decode(file).unwrap();
+    let (mut starts, trailer_bytes) =
+        (vec![header.log.offset as usize], if header.wrapped_key.is_some() { 16 } else { 4 });
+    loop {
+        let start = starts[starts.len() - 1];
+        match u32::from_le_bytes(*file[start..].first_chunk().unwrap()) as usize {
+            0 => return (starts[starts.len() - 2], start),
+            body_len => starts.push(start + (28 + body_len + trailer_bytes).next_multiple_of(8)),
+        }
+    }
+}
+
+#[test]
+fn any_flipped_bit_in_a_header_or_in_the_head_of_a_record_is_harmless_or_an_error() {
+    let (folder, budget, disk) = (tempfile::tempdir().unwrap(), Budget::default(), Arc::<Disk>::default());
+    let path = folder.path().join("damaged.db");
+    let sound = sound_file(&disk, &path);
+    let (last, closing) = log_end(&sound);
+    let places = [
+        (0..179, "harmless"),
+        (4096..4275, "harmless"),
+        (last..last + 28, "an error"),
+        (closing..closing + 32, "harmless"),
+    ];
+    for (bytes, expected) in places {
+        for at in bytes {
+            let mut file = sound.clone();
+            file[at] ^= 1 << (at % 8);
+            replace_file(&path, &file);
+            assert_eq!(outcome(&disk, &path, &budget), expected, "byte {at}");
+        }
+    }
+}
+
+#[test]
+fn a_damaged_file_is_neither_copied_nor_compacted_though_its_blocks_are_cached() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("damaged.db");
     let database = Database::open(&path, &Budget::default()).unwrap();
     workload::commit(&database, 1).unwrap();
+    database.shared.engine.empty_log(NextLog::AsNeeded).unwrap();
     workload::verify(&database);
     let mut file = std::fs::read(&path).unwrap();
     let at = file.windows(7).position(|bytes| bytes == b"10 of 1").unwrap();
@@ -108,40 +164,40 @@ fn a_damaged_file_is_neither_copied_nor_compacted_though_its_pages_are_cached() 
 #[derive(Clone, Copy, Debug)]
 enum Edit {
     RemoveFirst,
-    /// With a good checksum.
     Put(&'static [u8], &'static [u8]),
     ReplaceFirstValue(&'static [u8]),
-    /// The first value goes under another key as it is.
-    Transplant(&'static [u8]),
+    Counters(u32, u32),
 }
 
-fn edit(database: &Database, id: TableId, edit: Edit) {
-    let engine = &database.shared.engine;
-    let apply = || {
-        let writing = engine.begin_write()?;
-        let mut table = writing.open(id)?;
-        let first = table.walk_from(&[])?.step()?.map(|(key, value)| (key.to_vec(), value.to_vec()));
-        let (first_key, first_value) = first.unwrap_or_default();
-        match edit {
-            Edit::RemoveFirst => table.remove(&first_key)?,
-            Edit::Put(key, value) => table.put(key, 1, value)?,
-            Edit::ReplaceFirstValue(value) => table.put(&first_key, 1, value)?,
-            Edit::Transplant(key) => table.replace(key, Some(&first_value), &mut Vec::new()).map(drop)?,
+/// Stores the change as no commit would.
+fn edit(database: &Database, space: Space, edit: Edit) {
+    let page = database.begin().unwrap().view().scan(space, Scan::all(), Deletions::Hidden).next().unwrap().unwrap();
+    let (first_key, engine) = (page.iter().next().map_or(&[][..], |record| record.key()), &database.shared.engine);
+    let (mut journal, mut state, mut items) =
+        (engine.journal.lock(), engine.versions.latest().state(), Items::default());
+    match edit {
+        Edit::RemoveFirst => items.push(space, first_key, None),
+        Edit::Put(key, value) => items.push(space, key, Some(value)),
+        Edit::ReplaceFirstValue(value) => items.push(space, first_key, Some(value)),
+        Edit::Counters(next_id, next_collection) => {
+            (state.counters.next_id, state.counters.next_collection) = (next_id, next_collection)
         }
-        drop(table);
-        writing.commit()
-    };
-    engine.guard(apply).unwrap();
+    }
+    state.commit += 1;
+    journal.log.append(engine.file(), &[&group_head(state.commit, state.counters), &items.bytes]).unwrap();
+    journal.sync_log(&engine.storage, state.commit).unwrap();
+    apply(&items.bytes, &mut journal.tail).unwrap();
+    state.layers = journal.tail.over(&state.layers);
+    engine.versions.publish(state, Filled::Unknown, engine.budget());
 }
 
 #[test]
 fn the_check_names_each_disagreement_between_records() {
-    use Edit::{Put, RemoveFirst, ReplaceFirstValue, Transplant};
-    use TableId::{Chunks, Records};
+    use Edit::{Counters, Put, RemoveFirst, ReplaceFirstValue};
     const NINE: &[u8] = &9_i64.to_le_bytes();
     let open = || {
         let folder = tempfile::tempdir().unwrap();
-        let database = Arc::<Disk>::default().open(&folder.path().join("edited.db"), &Budget::default()).unwrap();
+        let database = Arc::<Disk>::default().open(&folder.path().join("edited.db"), &workload::logging()).unwrap();
         workload::commit(&database, 1).unwrap();
         (database, folder)
     };
@@ -155,30 +211,28 @@ fn the_check_names_each_disagreement_between_records() {
     let rows = definition(crate::table::Kind::Table, "rows");
     let people = definition(crate::table::Kind::Collection, "people");
     let cases = [
-        (Records(values.rows()), Transplant(b"moved"), "\"moved\" fails its checksum, in the keyspace \"values\""),
-        (Records(values.rows()), RemoveFirst, "chunks belong to no value"),
-        (Chunks(values.rows()), RemoveFirst, "chunks do not add up"),
-        (Records(rows.rows()), RemoveFirst, "29 rows are counted as 30, in the table \"rows\""),
-        (Records(rows.indexes[0].entries()), RemoveFirst, "the index \"key\" disagrees with the rows"),
-        (Records(rows.indexes[0].entries()), ReplaceFirstValue(&[0]), "the index \"key\" disagrees with the rows"),
-        (Records(rows.indexes[0].counts()), ReplaceFirstValue(NINE), "the index \"key\" has a wrong count"),
-        (Records(people.indexes[0].entries()), ReplaceFirstValue(&[1, 0, 0, 0, 0, 0, 0, 0, 9]), "\"email\" disagrees"),
-        (Records(people.indexes[1].counts()), Put(b"extra", NINE), "\"team\" has a wrong count"),
-        (Records(mapping::forward(&people)), RemoveFirst, "do not lead back to each other"),
-        (Records(mapping::backward(&people)), ReplaceFirstValue(b"other"), "do not lead back to each other"),
-        (Records(mapping::total(&people)), ReplaceFirstValue(NINE), "the count of external IDs is wrong"),
-        (Records(people.properties()), Put(b"c", &[5, 3]), "a document ID could be given out again"),
-        (Records(people.properties()), Put(b"c", &[40, 4]), "a field dictionary has the wrong length"),
-        (Records(Space::HISTORY), Put(b"c", &[2, 1]), "an ID could be given out again"),
-        (Records(Space::HISTORY), Put(b"c", &[99, 0]), "an ID could be given out again, in the collection"),
-        (Records(Space::NAMES), RemoveFirst, "the name is not listed"),
-        (Records(Space::DIRECTORY), RemoveFirst, "the collection's ID is not listed"),
-        (Records(Space::DEFINITIONS), RemoveFirst, "a name leads nowhere"),
-        (Records(Space(99 << 32)), Put(b"stray", b""), "belong to nothing"),
+        (values.rows(), RemoveFirst, "26 rows are counted as 27, in the keyspace \"values\""),
+        (rows.rows(), RemoveFirst, "29 rows are counted as 30, in the table \"rows\""),
+        (rows.indexes[0].entries(), RemoveFirst, "the index \"key\" disagrees with the rows"),
+        (rows.indexes[0].entries(), ReplaceFirstValue(&[0]), "the index \"key\" disagrees with the rows"),
+        (rows.indexes[0].counts(), ReplaceFirstValue(NINE), "the index \"key\" has a wrong count"),
+        (people.indexes[0].entries(), ReplaceFirstValue(&[1, 0, 0, 0, 0, 0, 0, 0, 9]), "\"email\" disagrees"),
+        (people.indexes[1].counts(), Put(b"extra", NINE), "\"team\" has a wrong count"),
+        (mapping::forward(&people), RemoveFirst, "do not lead back to each other"),
+        (mapping::backward(&people), ReplaceFirstValue(b"other"), "do not lead back to each other"),
+        (mapping::total(&people), ReplaceFirstValue(NINE), "the count of external IDs is wrong"),
+        (people.properties(), Put(b"c", &[5, 3]), "a document ID could be given out again"),
+        (people.properties(), Put(b"c", &[40, 4]), "a field dictionary has the wrong length"),
+        (Space::HISTORY, Counters(2, 1), "an ID could be given out again"),
+        (Space::HISTORY, Counters(99, 0), "an ID could be given out again, in the collection"),
+        (Space::NAMES, RemoveFirst, "the name is not listed"),
+        (Space::DIRECTORY, RemoveFirst, "the collection's ID is not listed"),
+        (Space::DEFINITIONS, RemoveFirst, "a name leads nowhere"),
+        (Space(99 << 32), Put(b"stray", b""), "belong to nothing"),
     ];
-    for (table, change, complaint) in cases {
+    for (space, change, complaint) in cases {
         let (database, _folder) = open();
-        edit(&database, table, change);
+        edit(&database, space, change);
         let error = database.check().expect_err(complaint);
         assert!(error.kind() == ErrorKind::Corrupt && error.to_string().contains(complaint), "{complaint}: {error:?}");
     }

@@ -1,18 +1,15 @@
-//! A database file whose calls can fail, and whose changes are logged so that a power loss can be replayed.
+//! A database file whose calls can fail, and whose changes are recorded so that a power loss can be replayed.
 
-use std::collections::BTreeSet;
+use std::fs::File;
 use std::io;
-use std::ops::Bound;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use parking_lot::{Mutex, RwLock};
-use redb::backends::FileBackend;
-use redb::{BackendError, StorageBackend};
+use parking_lot::Mutex;
 
-use crate::database::redb::engine::{Engine, Verification};
-use crate::io::Access;
-use crate::{Budget, Database, Result};
+use crate::database::file::disk::{self, Barrier};
+use crate::{Budget, Database, DatabaseBuilder, Result, SecretKey};
 
 /// A power loss keeps or loses each of these on its own.
 const SECTOR_BYTES: usize = 512;
@@ -25,7 +22,7 @@ pub enum Call {
     Sync,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Change {
     Write(usize, Vec<u8>),
     Resize(usize),
@@ -36,31 +33,46 @@ pub enum Change {
 pub struct Disk {
     /// The call that will fail, after how many more of its kind.
     pub fault: Mutex<Option<(Call, u64)>>,
-    pub log: Mutex<Vec<Change>>,
-    /// The names of the threads that have made calls.
-    pub threads: Mutex<BTreeSet<String>>,
-    /// Every call waits while this is locked for writing.
-    pub stall: RwLock<()>,
+    /// The size past which the file cannot grow.
+    pub capacity: Mutex<Option<u64>>,
+    /// Syncs for this reason do nothing.
+    pub skipped: Option<Barrier>,
+    pub key: Option<SecretKey>,
+    pub changes: Mutex<Vec<Change>>,
+    pub read_bytes: AtomicU64,
 }
 
 impl Disk {
-    /// With a cache so small that most pages are read and written when they are used.
+    pub fn encrypted_if(is_encrypted: bool) -> Self {
+        Self { key: is_encrypted.then(|| SecretKey::new([7; 32])), ..Self::default() }
+    }
+
+    /// With a cache so small that most blocks are read when they are used.
+    pub fn builder(&self) -> DatabaseBuilder {
+        self.key.clone().into_iter().fold(Database::builder().cache(32 << 10), DatabaseBuilder::key)
+    }
+
     pub fn open(self: &Arc<Self>, path: &Path, budget: &Budget) -> Result<Database> {
-        let backend = |file| Backend { file: FileBackend::new(file), disk: self.clone() };
-        let open = |cache_bytes| {
-            Engine::open_through(path, Access::WriteOrCreate, cache_bytes, Verification::Skipped, backend)
-        };
-        Database::builder().cache(128 << 10).open_engine(budget, open)
+        self.open_with(self.builder(), path, budget)
+    }
+
+    pub fn open_with(self: &Arc<Self>, builder: DatabaseBuilder, path: &Path, budget: &Budget) -> Result<Database> {
+        builder.open_through(path, budget, &|file| Box::new(Recorded { file, disk: self.clone() }))
+    }
+
+    /// How many bytes were written, and how many syncs made, since the last call.
+    pub fn take_counts(&self) -> (u64, usize) {
+        let changes = std::mem::take(&mut *self.changes.lock());
+        let bytes = changes.iter().map(|change| if let Change::Write(_, bytes) = change { bytes.len() } else { 0 });
+        (bytes.sum::<usize>() as u64, changes.iter().filter(|change| matches!(change, Change::Sync)).count())
     }
 
     fn admit(&self, call: Call) -> io::Result<()> {
-        self.threads.lock().insert(std::thread::current().name().unwrap_or_default().to_owned());
-        drop(self.stall.read());
         let mut fault = self.fault.lock();
         match &mut *fault {
             Some((failing, 0)) if *failing == call => {
                 *fault = None;
-                return Err(if call == Call::Resize { io::ErrorKind::StorageFull } else { io::ErrorKind::Other }.into());
+                return Err(io::ErrorKind::Other.into());
             }
             Some((failing, left)) if *failing == call => *left -= 1,
             _ => {}
@@ -71,82 +83,76 @@ impl Disk {
 
 /// Writes a new file in place of the old, since some file systems sync one that is cut and written again.
 pub fn replace_file(path: &Path, bytes: &[u8]) {
-    std::fs::remove_file(path).unwrap();
+    let _ = std::fs::remove_file(path);
     std::fs::write(path, bytes).unwrap();
 }
 
-/// What `file` may hold if the power fails after `log`: all up to the last sync, and a random part of the rest.
-pub fn after_power_loss(mut file: Vec<u8>, log: &[Change], random: &mut fastrand::Rng) -> Vec<u8> {
-    let synced = log.iter().rposition(|change| matches!(change, Change::Sync)).unwrap_or(0);
-    let percent_kept = random.choice([0, 10, 50, 90, 99, 100]).unwrap();
-    for (position, change) in log.iter().enumerate() {
-        let mut is_kept = || position < synced || random.u8(..100) < percent_kept;
+/// How many of `changes` are durable.
+pub fn synced_len(changes: &[Change]) -> usize {
+    changes.iter().rposition(|change| matches!(change, Change::Sync)).unwrap_or(0)
+}
+
+/// `file` after those sectors of `changes` that `is_kept` chooses, which is told each change's position.
+pub fn apply(mut file: Vec<u8>, changes: &[Change], mut is_kept: impl FnMut(usize) -> bool) -> Vec<u8> {
+    for (position, change) in changes.iter().enumerate() {
         match change {
             Change::Write(offset, bytes) => {
-                for (start, sector) in (*offset..).step_by(SECTOR_BYTES).zip(bytes.chunks(SECTOR_BYTES)) {
-                    if let Some(place) = file.get_mut(start..start + sector.len()).filter(|_| is_kept()) {
-                        place.copy_from_slice(sector);
+                let (first, rest) = bytes.split_at(bytes.len().min(SECTOR_BYTES - offset % SECTOR_BYTES));
+                let mut start = *offset;
+                for sector in std::iter::once(first).chain(rest.chunks(SECTOR_BYTES)) {
+                    let end = start + sector.len();
+                    if is_kept(position) {
+                        file.resize(file.len().max(end), 0);
+                        file[start..end].copy_from_slice(sector);
                     }
+                    start = end;
                 }
             }
-            Change::Resize(len) if is_kept() => file.resize(*len, 0),
+            Change::Resize(len) if is_kept(position) => file.resize(*len, 0),
             Change::Resize(_) | Change::Sync => {}
         }
     }
     file
 }
 
-#[derive(Debug)]
-struct Backend {
-    file: FileBackend,
+/// What `file` may hold if the power fails after `changes`: all up to the last sync, and a random part of the rest.
+pub fn after_power_loss(file: Vec<u8>, changes: &[Change], random: &mut fastrand::Rng) -> Vec<u8> {
+    let (synced, percent_kept) = (synced_len(changes), random.choice([0, 10, 50, 90, 99, 100]).unwrap());
+    apply(file, changes, |position| position < synced || random.u8(..100) < percent_kept)
+}
+
+struct Recorded {
+    file: Arc<File>,
     disk: Arc<Disk>,
 }
 
-macro_rules! pass_on_locks {
-    ($($name:ident -> $result:ty),*) => {$(
-        fn $name(&self, start: Bound<u64>, end: Bound<u64>) -> Result<$result, BackendError> {
-            self.file.$name(start, end)
-        }
-    )*};
-}
-
-impl StorageBackend for Backend {
-    fn len(&self) -> Result<u64, BackendError> {
-        self.file.len()
+impl disk::Disk for Recorded {
+    fn read(&self, offset: u64, out: &mut [u8]) -> io::Result<()> {
+        self.disk.read_bytes.fetch_add(out.len() as u64, Relaxed);
+        self.disk.admit(Call::Read).and_then(|()| disk::Disk::read(&self.file, offset, out))
     }
 
-    fn read(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
-        self.disk.admit(Call::Read)?;
-        self.file.read(offset, out)
+    /// One that fails writes its first half, or what fits.
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let room = self.disk.capacity.lock().map_or(usize::MAX, |capacity| capacity.saturating_sub(offset) as usize);
+        let (admitted, len) = match self.disk.admit(Call::Write) {
+            Ok(()) if room < bytes.len() => (Err(io::ErrorKind::StorageFull.into()), room),
+            Ok(()) => (Ok(()), bytes.len()),
+            failed => (failed, bytes.len() / 2),
+        };
+        self.disk.changes.lock().push(Change::Write(offset as usize, bytes[..len].to_vec()));
+        disk::Disk::write(&self.file, offset, &bytes[..len]).and(admitted)
     }
 
-    fn set_len(&self, len: u64) -> Result<(), BackendError> {
-        self.disk.admit(Call::Resize)?;
-        self.disk.log.lock().push(Change::Resize(len as usize));
-        self.file.set_len(len)
-    }
-
-    fn sync_data(&self) -> Result<(), BackendError> {
+    fn sync(&self, barrier: Barrier) -> io::Result<()> {
         self.disk.admit(Call::Sync)?;
-        self.disk.log.lock().push(Change::Sync);
+        self.disk.changes.lock().extend((self.disk.skipped != Some(barrier)).then_some(Change::Sync));
         Ok(())
     }
 
-    /// One that fails writes the first half of its sectors.
-    fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
-        let admitted = self.disk.admit(Call::Write);
-        let data = if admitted.is_ok() { data } else { &data[..data.len() / 2 / SECTOR_BYTES * SECTOR_BYTES] };
-        self.disk.log.lock().push(Change::Write(offset as usize, data.to_vec()));
-        self.file.write(offset, data)?;
-        Ok(admitted?)
+    fn set_len(&self, len: u64) -> io::Result<()> {
+        self.disk.admit(Call::Resize)?;
+        self.disk.changes.lock().push(Change::Resize(len as usize));
+        File::set_len(&self.file, len)
     }
-
-    fn close(&self) -> Result<(), BackendError> {
-        self.file.close()
-    }
-
-    pass_on_locks!(
-        try_lock_range -> bool, try_lock_shared_range -> bool, query_lock_range -> bool,
-        lock_range -> (), lock_shared_range -> (), unlock_range -> ()
-    );
 }

@@ -42,6 +42,23 @@ fn collection_ids_run_out_after_the_last() {
 }
 
 #[test]
+fn only_committed_collections_use_their_ids_up() {
+    let (database, _dir) = open();
+    let id_of = |transaction: &mut crate::Transaction, name| {
+        transaction.create_collection(name).unwrap().segment().collection_id(transaction).unwrap().get()
+    };
+    let (mut aborted, mut kept) = (database.begin().unwrap(), database.begin().unwrap());
+    let savepoint = kept.savepoint().unwrap();
+    assert_eq!([id_of(&mut aborted, "a"), id_of(&mut kept, "undone")], [0, 1]);
+    kept.rollback_to(savepoint).unwrap();
+    assert_eq!(id_of(&mut kept, "kept"), 2);
+    kept.commit().unwrap();
+    drop(aborted);
+    let mut later = database.begin().unwrap();
+    assert_eq!(["x", "y", "z"].map(|name| id_of(&mut later, name)), [0, 1, 3]);
+}
+
+#[test]
 fn field_ids_run_out_after_the_last() {
     let (database, _dir) = open();
     let mut transaction = database.begin().unwrap();

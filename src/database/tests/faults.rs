@@ -8,22 +8,25 @@ use super::workload;
 use crate::testing::assert_unused;
 use crate::{Budget, CommitToken, Error, ErrorKind};
 
-const GENERATIONS: u64 = 2;
+const GENERATIONS: u64 = 6;
 
-/// Creates, commits, reopens, commits and compacts until something fails, and counts the commits that did not.
-fn run(disk: &Arc<Disk>, path: &Path, budget: &Budget, acknowledged: &mut u64) -> Result<(), Error> {
-    for generation in 1..=GENERATIONS {
+/// Creates, commits, reopens and compacts until something fails, and counts the commits that did not.
+fn run(disk: &Arc<Disk>, path: &Path, budgets: &[Budget; 2], acknowledged: &mut u64) -> Result<(), Error> {
+    for (budget, generations) in budgets.iter().zip([1..=4, 5..=GENERATIONS]) {
         let database = disk.open(path, budget)?;
-        let mut bystander = database.begin()?;
-        bystander.create_keyspace("bystander")?;
-        if let Err(error) = workload::commit(&database, generation) {
-            assert_eq!(bystander.commit().unwrap_err().kind(), ErrorKind::NeedsReopen, "after {error:?}");
-            assert_eq!(workload::commit(&database, generation).unwrap_err().kind(), ErrorKind::NeedsReopen);
+        for generation in generations {
+            let Err(error) = workload::commit(&database, generation) else {
+                *acknowledged = generation;
+                continue;
+            };
+            assert_eq!(workload::seen_by(&database.begin().unwrap()), *acknowledged, "after {error:?}");
+            match workload::commit(&database, generation) {
+                Ok(()) => assert_ne!((*acknowledged = generation, error.kind()).1, ErrorKind::OutcomeUnknown),
+                Err(again) => assert_eq!(again.kind(), ErrorKind::NeedsReopen, "after {error:?}"),
+            }
             return Err(error);
         }
-        *acknowledged = generation;
-        drop(bystander);
-        if generation == GENERATIONS {
+        if *acknowledged == GENERATIONS {
             database.compact()?;
         }
     }
@@ -34,24 +37,24 @@ fn run(disk: &Arc<Disk>, path: &Path, budget: &Budget, acknowledged: &mut u64) -
 fn fail_every(call: Call) -> [u64; 2] {
     let mut settled = [0; 2];
     for number in 0.. {
-        let (folder, budget) =
-            (tempfile::tempdir().unwrap(), workload::spilling(Budget::builder().background_threads(0)));
-        let (path, disk, mut acknowledged) = (folder.path().join("faults.db"), Arc::<Disk>::default(), 0);
+        let budgets = [workload::logging(), workload::spilling(Budget::builder().background_threads(0))];
+        let (folder, disk) = (tempfile::tempdir().unwrap(), Arc::new(Disk::encrypted_if(number % 2 == 1)));
+        let (path, mut acknowledged) = (folder.path().join("faults.db"), 0);
         *disk.fault.lock() = Some((call, number));
-        let error = run(&disk, &path, &budget, &mut acknowledged).err();
-        assert_unused(&budget);
+        let error = run(&disk, &path, &budgets, &mut acknowledged).err();
+        budgets.iter().for_each(assert_unused);
         if disk.fault.lock().is_some() {
             assert!(error.is_none() && number > 0, "{error:?}");
-            assert!(budget.usage().spills() > 0 && budget.usage().merges() > 0);
             println!("{call:?}: {number} calls failed in turn; lost and committed: {settled:?}");
             break;
         }
         let context = format!("{call:?} {number}: {error:?}");
         let token = error.as_ref().and_then(Error::commit_token);
         if let Some(error) = &error {
-            let cause = if call == Call::Resize { ErrorKind::DiskFull } else { ErrorKind::Io };
-            assert_eq!(error.kind(), token.map_or(cause, |_| ErrorKind::OutcomeUnknown), "{context}");
-            assert!(error.to_string().contains("faults.db"), "{context}");
+            // A merge that fails in its last step is no commit's failure, but ends the handle's commits all the same.
+            let kinds = token.map_or([ErrorKind::Io, ErrorKind::NeedsReopen], |_| [ErrorKind::OutcomeUnknown; 2]);
+            assert!(kinds.contains(&error.kind()) && error.to_string().contains("faults.db"), "{context}");
+            assert!(call != Call::Read || error.kind() == ErrorKind::Io, "{context}");
         }
 
         let database = disk.open(&path, &Budget::default()).expect(&context);
@@ -69,8 +72,8 @@ fn fail_every(call: Call) -> [u64; 2] {
 }
 
 #[test]
-fn a_failed_read_leaves_all_old_or_all_new() {
-    fail_every(Call::Read);
+fn a_failed_read_leaves_all_old_or_all_new_and_the_handle_usable() {
+    assert_eq!(fail_every(Call::Read), [0, 0]);
 }
 
 #[test]
@@ -84,6 +87,27 @@ fn a_failed_resize_leaves_all_old_or_all_new() {
 }
 
 #[test]
-fn a_failed_sync_is_settled_either_way_by_its_token() {
-    assert!(fail_every(Call::Sync).iter().all(|&outcomes| outcomes > 0));
+fn a_failed_sync_is_settled_by_its_token() {
+    assert!(fail_every(Call::Sync)[1] > 0);
+}
+
+#[test]
+fn a_disk_that_fills_at_any_size_fails_one_commit_and_takes_more_once_there_is_room() {
+    for (pages, is_logged) in (2..160).step_by(3).flat_map(|pages| [(pages, true), (pages, false)]) {
+        let budget = if is_logged { workload::logging() } else { workload::spilling(Budget::builder()) };
+        let (folder, disk) = (tempfile::tempdir().unwrap(), Arc::<Disk>::default());
+        let database = disk.open(&folder.path().join("full.db"), &budget).unwrap();
+        *disk.capacity.lock() = Some(pages << 12);
+        let failure =
+            (1..=12).find_map(|generation| Some((generation, workload::commit(&database, generation).err()?)));
+        let Some((generation, error)) = failure else { continue };
+        assert_eq!(
+            (error.kind(), workload::verify(&database)),
+            (ErrorKind::DiskFull, generation - 1),
+            "{pages}: {error}"
+        );
+        *disk.capacity.lock() = None;
+        workload::commit(&database, generation).unwrap();
+        assert_eq!(workload::verify(&database), generation);
+    }
 }

@@ -2,14 +2,12 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 
 use super::disk::{Call, Change, Disk, after_power_loss, replace_file};
-use super::{PANICKING_KEY, size};
-use crate::database::redb::table::DESCENTS;
-use crate::testing::assert_unused;
-use crate::{Budget, CancelToken, Database, ErrorKind, Keyspace, Receipt, Result, Scan, Transaction};
+use super::size;
+use crate::testing::{PANICKING_KEY, assert_unused};
+use crate::{Budget, CancelToken, Database, Keyspace, Receipt, Result, Scan, Transaction};
 
 type Commit<'a> = Box<dyn FnOnce() -> Result<Receipt> + Send + 'a>;
 
@@ -17,29 +15,25 @@ fn plain(transaction: Transaction) -> Commit<'static> {
     Box::new(|| transaction.commit())
 }
 
-/// Queues the commits in order, behind one that is then cancelled, and calls `when_queued` before they get the turn.
+/// Queues the commits in order, and calls `when_queued` before they get the journal.
 fn together(
     database: &Database,
     commits: Vec<Commit<'_>>,
     when_queued: impl FnOnce(),
 ) -> Vec<thread::Result<Result<Receipt>>> {
-    let (mut blocker, token) = (database.begin().unwrap(), CancelToken::new());
-    blocker.create_keyspace("blocker").unwrap();
-    blocker.set_cancel_token(token.clone());
+    database.budget().wait_for_background();
     thread::scope(|scope| {
-        let (mut once, mut threads) = (Some((commits, when_queued)), Vec::new());
-        let queue_up = |_| {
-            let Some((commits, when_queued)) = once.take() else { return };
-            for commit in commits {
-                threads.push(scope.spawn(commit));
-                while database.committer.waiting() < threads.len() {
-                    thread::yield_now();
-                }
+        let (journal, mut threads) = (database.shared.engine.journal.lock(), Vec::new());
+        for commit in commits {
+            let waiting = database.committer.waiting();
+            let thread = scope.spawn(commit);
+            while database.committer.waiting() == waiting && !thread.is_finished() {
+                thread::yield_now();
             }
-            when_queued();
-            token.cancel();
-        };
-        assert_eq!(blocker.commit_with_progress(queue_up).unwrap_err().kind(), ErrorKind::Cancelled);
+            threads.push(thread);
+        }
+        when_queued();
+        drop(journal);
         threads.into_iter().map(|thread| thread.join()).collect()
     })
 }
@@ -69,38 +63,22 @@ fn counts<const N: usize>(database: &Database, keyspace: Keyspace) -> [usize; N]
 #[test]
 fn commits_that_wait_together_share_one_sync_and_are_numbered_in_the_order_that_they_came() {
     let folder = tempfile::tempdir().unwrap();
-    let (database, keyspace, disk) = open(&folder.path().join("group.db"), &Budget::default());
+    let budget = Budget::builder().background_threads(0).build().unwrap();
+    let (database, keyspace, disk) = open(&folder.path().join("group.db"), &budget);
     let syncs_of = |members: u8| {
         let commits = (0..members).map(|name| plain(writing(&database, keyspace, name, 1))).collect();
-        let verdicts = together(&database, commits, || disk.log.lock().clear());
-        let syncs = disk.log.lock().iter().filter(|change| matches!(change, Change::Sync)).count();
+        let verdicts = together(&database, commits, || disk.changes.lock().clear());
+        let syncs = disk.changes.lock().iter().filter(|change| matches!(change, Change::Sync)).count();
         (Vec::from_iter(verdicts.into_iter().map(|verdict| verdict.unwrap().unwrap().commit_number())), syncs)
     };
     let (alone, many) = (syncs_of(1), syncs_of(64));
-    assert_eq!((alone.0, many.0, many.1), (vec![2], Vec::from_iter(3..67), alone.1));
+    assert_eq!((alone.0, many.0, many.1), (vec![2], Vec::from_iter(3..67), 1));
+    assert_eq!(alone.1, 1);
     assert_eq!(database.check().unwrap().commit_number(), 66);
 }
 
 #[test]
-fn a_member_costs_its_leader_one_lookup_on_each_side_and_its_write() {
-    const MEMBERS: u8 = 40;
-    let folder = tempfile::tempdir().unwrap();
-    let (database, keyspace, _) = open(&folder.path().join("group.db"), &Budget::default());
-    let descents = &AtomicU64::new(0);
-    let member = |name| {
-        let transaction = writing(&database, keyspace, name, 1);
-        Box::new(move || transaction.commit().inspect(|_| _ = descents.fetch_max(DESCENTS.get(), Relaxed)))
-            as Commit<'_>
-    };
-    for verdict in together(&database, (0..MEMBERS).map(member).collect(), || {}) {
-        verdict.unwrap().unwrap();
-    }
-    assert!(descents.load(Relaxed) <= 3 * u64::from(MEMBERS) + 10, "{descents:?}");
-}
-
-#[test]
 fn a_conflict_a_cancellation_or_a_panic_in_one_member_harms_no_other() {
-    // Small commits are written by their leader's thread, and others by the commit thread, if there is one.
     for (count, threads) in [(3, 1), (700, 1), (700, 0)] {
         let (folder, budget) =
             (tempfile::tempdir().unwrap(), Budget::builder().background_threads(threads).build().unwrap());
@@ -117,18 +95,25 @@ fn a_conflict_a_cancellation_or_a_panic_in_one_member_harms_no_other() {
             plain(member(0)),
             plain(buggy),
             plain(member(0)),
-            Box::new(|| cancelled.commit_with_progress(|_| halfway.cancel())),
             plain(leaving),
             plain(after_buggy),
             Box::new(|| reporting.commit_with_progress(|_| panic!("a bug of the caller's"))),
             plain(member(6)),
+            Box::new(|| cancelled.commit_with_progress(|_| halfway.cancel())),
         ];
-        let verdicts = together(&database, commits, || waiting.cancel()).into_iter().map(|verdict| match verdict {
+        // One that waits leaves although no group is being written.
+        let let_one_leave = || {
+            waiting.cancel();
+            while database.committer.waiting() > 5 {
+                thread::yield_now();
+            }
+        };
+        let verdicts = together(&database, commits, let_one_leave).into_iter().map(|verdict| match verdict {
             Ok(Ok(receipt)) => receipt.commit_number().to_string(),
             Ok(Err(error)) => format!("{:?}", error.kind()),
             Err(panic) => panic.downcast_ref::<&str>().unwrap().to_string(),
         });
-        let expected = ["2", "a bug of ours", "Conflict", "Cancelled", "Cancelled", "3", "a bug of the caller's", "4"];
+        let expected = ["2", "a bug of ours", "Conflict", "Cancelled", "3", "a bug of the caller's", "4", "Cancelled"];
         assert_eq!(Vec::from_iter(verdicts), expected);
         let count = usize::from(count);
         assert_eq!(counts(&database, keyspace), [count, 1, 0, 0, count, 0, count]);
@@ -187,9 +172,9 @@ fn a_group_is_all_or_nothing_under_a_power_loss() {
     let path = folder.path().join("group.db");
     let (database, keyspace, disk) = open(&path, &Budget::default());
     let before = std::fs::read(&path).unwrap();
-    disk.log.lock().clear();
+    disk.changes.lock().clear();
     together(&database, four(&database, keyspace), || {});
-    let log = std::mem::take(&mut *disk.log.lock());
+    let log = std::mem::take(&mut *disk.changes.lock());
     drop(database);
 
     let cuts: Vec<_> = (0..=log.len()).filter(|&at| matches!(log.get(at), None | Some(Change::Sync))).collect();

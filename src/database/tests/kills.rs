@@ -83,7 +83,6 @@ fn a_killed_writer_loses_no_acknowledged_commit_and_readers_carry_on() {
 
         assert_eq!(workload::seen_by(&early), seen_early);
         let seen_after = workload::seen_by(&reader.begin().unwrap());
-        // The repair falls to a reader that was open, a new reader, or a new writer.
         let found = match round / 3 % 3 {
             0 => workload::verify(&reader),
             1 => workload::verify(&open(OpenMode::ReadOnly).unwrap()),

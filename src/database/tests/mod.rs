@@ -8,10 +8,9 @@ mod faults;
 mod groups;
 mod kills;
 mod large_commits;
+mod laws;
 mod power_loss;
+mod upgrade;
 mod workload;
 
 use crate::testing::size;
-
-/// A commit panics when it comes to write this key.
-pub(super) const PANICKING_KEY: &[u8] = b"\xffthe key that panics";

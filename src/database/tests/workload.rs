@@ -16,9 +16,18 @@ pub fn spilling(builder: BudgetBuilder) -> Budget {
     churning_budget(builder.memory(8 << 20), 8 << 10, 2)
 }
 
+/// Each generation goes to the log under it, and runs are so small that a merge takes several slices.
+pub fn logging() -> Budget {
+    Budget::builder()
+        .memory(4 << 20)
+        .background_threads(0)
+        .build_with(|settings| settings.own_file_bytes = 1 << 10)
+        .unwrap()
+}
+
 fn values(generation: u64) -> impl Iterator<Item = (String, Option<Vec<u8>>)> {
     (0..KEYS).map(move |key| {
-        let mut value = vec![0; if key == 0 { 40_000 } else { 120 }];
+        let mut value = vec![0; if key == 0 { 33_000 } else { 120 }];
         fastrand::Rng::with_seed(generation * KEYS + key).fill(&mut value);
         (format!("key{key}"), (!(key + generation).is_multiple_of(3)).then_some(value))
     })
@@ -135,7 +144,6 @@ pub fn seen_by(transaction: &Transaction) -> u64 {
 
 /// The generation that the database holds, which must be whole and pass the full check.
 pub fn verify(database: &Database) -> u64 {
-    // The check comes first, since after a crash its repair may bring out one more commit.
     let generation = database.check().unwrap().commit_number();
     assert_eq!(seen_by(&database.begin().unwrap()), generation);
     generation

@@ -280,16 +280,26 @@ impl Buffer {
         self.lane_of(space).is_some_and(|lane| !self.lanes[lane as usize].is_hashed || self.table.may_have(hash))
     }
 
+    pub(super) fn keys_in(&self, space: Space) -> u64 {
+        self.lane_of(space).map_or(0, |lane| self.lanes[lane as usize].keys.into())
+    }
+
     #[inline]
     pub(super) fn get(&self, space: Space, key: &[u8], hash: u32, bound: Moment) -> Lookup<&[u8]> {
-        let lane = self.lane_of(space).filter(|&lane| wide_key_prefix(key) <= self.lanes[lane as usize].highest);
-        let latest = lane.and_then(|lane| match self.lanes[lane as usize].is_hashed {
+        let version = self.version(space, key, hash, bound);
+        version.map_or(Lookup::Absent, |version| version.value.map_or(Lookup::Deleted, Lookup::Found))
+    }
+
+    #[inline(always)]
+    pub(super) fn version(&self, space: Space, key: &[u8], hash: u32, bound: Moment) -> Option<Version<'_>> {
+        let lane = self.lane_of(space).filter(|&lane| wide_key_prefix(key) <= self.lanes[lane as usize].highest)?;
+        let latest = match self.lanes[lane as usize].is_hashed {
             true if self.table.may_have(hash) => self.find(hash, lane, key).1,
             true => None,
             false => self.find_in_order(lane, key),
-        });
-        let version = latest.and_then(|latest| self.arena.version_before(latest, self.offset_of(bound)));
-        version.map_or(Lookup::Absent, |version| version.value.map_or(Lookup::Deleted, Lookup::Found))
+        };
+        let version = self.arena.version_before(latest?, self.offset_of(bound))?;
+        Some(Version { moment: self.moment_of(&version), value: version.value })
     }
 }
 

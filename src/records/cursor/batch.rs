@@ -1,4 +1,4 @@
-//! Records copied out of a buffer or a database, for a cursor to read without a lock.
+//! Records copied out of a buffer, for a cursor to read without a lock.
 
 use crate::records::space::Space;
 use crate::run::{Block, BlockBuilder, Lifetime, ValueKind};
@@ -6,7 +6,7 @@ use crate::run::{Block, BlockBuilder, Lifetime, ValueKind};
 const MOST_RECORDS: usize = 512;
 
 /// Filled in the order of the scan.
-pub(crate) struct Batch {
+pub(in crate::records) struct Batch {
     block: BlockBuilder,
     space: Space,
     wanted: usize,
@@ -27,17 +27,12 @@ impl Batch {
     }
 
     #[inline]
-    pub(crate) fn is_full(&self) -> bool {
+    pub(super) fn is_full(&self) -> bool {
         self.block.len() >= self.wanted || self.block.size_bytes() >= Self::FULL_BYTES
     }
 
-    /// A [`ValueKind::Large`] value is left out, and looked up if it is needed.
-    #[inline]
-    pub(crate) fn push(&mut self, key: &[u8], kind: ValueKind, value: &[u8]) {
-        self.push_aged(key, 0, kind, value);
-    }
-
-    /// For a record that took effect so long before the reader's bound.
+    /// For a record that took effect so long before the reader's bound. A [`ValueKind::Large`] value is left out, and
+    /// looked up if it is needed.
     #[inline]
     pub(super) fn push_aged(&mut self, key: &[u8], age: u64, kind: ValueKind, value: &[u8]) {
         let lifetime = Lifetime { from: 0, to: age };

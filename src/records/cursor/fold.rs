@@ -15,6 +15,7 @@ use crate::run::{Direction, ValueKind};
 
 /// `origins`, newest first and seen up to `bound`, as one.
 pub(in crate::records) fn fold(origins: Vec<Origin>, bound: Moment) -> Origin {
+    let is_committed = origins.iter().all(Origin::is_committed);
     let fill = move |plan: &Plan, batch: &mut Batch| {
         let mut first =
             FirstKeys { records: BTreeMap::new(), bytes: 0, wanted: batch.wanted(), direction: plan.direction };
@@ -28,7 +29,7 @@ pub(in crate::records) fn fold(origins: Vec<Origin>, bound: Moment) -> Origin {
         }
         Ok(())
     };
-    Origin::Folded(Arc::new(fill), bound)
+    Origin::Folded { fill: Arc::new(fill), bound, is_committed }
 }
 
 struct Kept {

@@ -1,20 +1,19 @@
-//! A position in one layer, whether that is in memory, on disk, or the database below.
+//! A position in one layer, private or committed, in memory or on disk.
 //!
-//! Every cursor reads from a block that it owns. A run's blocks are decrypted into it; a buffer or the database copies
+//! Every cursor reads from a block that it owns. A run's blocks are decrypted into it; a buffer copies
 //! a batch into it under a short lock. So an idle cursor keeps no buffer in memory, and one whose buffer has been
 //! spilled carries on in the runs that replaced it. A run that begins further on is not read until its turn comes.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::base::Base;
 use super::batch::Batch;
 use crate::error::Result;
 use crate::records::buffer::Version;
 use crate::records::layers::{Contents, Slot};
-use crate::records::range::KeyRange;
+use crate::records::range::{KeyRange, successor};
 use crate::records::space::{FlatKey, Moment, Space, SpaceKind};
-use crate::records::spill::{RunSet, SpilledRun};
+use crate::records::spill::{LayerRun, RunSet};
 use crate::run::{BlockCursor, BlockWalk, Direction, INLINE_VALUE_BYTES, Sight, ValueKind};
 
 /// What all the cursors of one tournament are after.
@@ -28,6 +27,15 @@ pub(in crate::records) struct Plan {
 }
 
 impl Plan {
+    /// The same walk, from `edge` on: at that key going forward, and just below it going back.
+    pub(in crate::records) fn starting_at(&self, edge: &[u8]) -> Self {
+        let range = match self.direction {
+            Direction::Forward => KeyRange { start: edge.to_vec(), end: self.range.end.clone() },
+            Direction::Reverse => KeyRange { start: self.range.start.clone(), end: Some(edge.to_vec()) },
+        };
+        Self { range, ..*self }
+    }
+
     fn flat_start(&self) -> FlatKey {
         self.space.flatten(&self.range.start)
     }
@@ -52,37 +60,48 @@ pub(in crate::records) type Fill = dyn Fn(&Plan, &mut Batch) -> Result<()> + Sen
 #[derive(Clone)]
 pub(in crate::records) enum Origin {
     Slot(Arc<Slot>, Moment),
-    Base(Arc<dyn Base>),
+    /// A layer of the database, whose moments are not the store's.
+    Committed(Arc<Slot>, Moment),
     /// Several origins as one, seen up to a moment.
-    Folded(Arc<Fill>, Moment),
+    Folded {
+        fill: Arc<Fill>,
+        bound: Moment,
+        is_committed: bool,
+    },
 }
 
 impl Origin {
-    /// Newest first: the layers that may hold keys of the plan, and what their cursors take together.
-    pub(in crate::records) fn of_layers<'a>(
-        layers: impl Iterator<Item = (&'a Arc<Slot>, Moment)>,
-        base: Option<&Arc<dyn Base>>,
-        plan: &Plan,
-    ) -> (Vec<Self>, usize) {
-        let (mut origins, mut bytes, ends) =
-            (Vec::new(), 0, std::cell::LazyCell::new(|| (plan.flat_start(), plan.flat_end())));
-        for (slot, bound) in layers {
-            bytes += match slot.runs() {
-                Some(runs) if runs.overlapping(&ends.0, &ends.1).is_empty() => continue,
-                Some(runs) => Cursor::bytes_over(runs),
-                None => Batch::MEMORY_BYTES.min(size_of::<Cursor>() + slot.buffer_bytes()),
-            };
-            origins.push(Self::Slot(slot.clone(), bound));
-        }
-        origins.extend(base.cloned().map(Self::Base));
-        (origins, bytes + base.map_or(0, |_| Batch::MEMORY_BYTES))
+    /// Those of `origins` that may hold keys of the plan, and what their cursors take together.
+    pub(in crate::records) fn for_plan(origins: impl Iterator<Item = Self>, plan: &Plan) -> (Vec<Self>, usize) {
+        let (ends, mut bytes) = (std::cell::LazyCell::new(|| (plan.flat_start(), plan.flat_end())), 0);
+        let may_hold = |slot: &Slot| match slot.runs() {
+            Some(runs) => runs.may_hold(plan.space, &ends.0, &ends.1),
+            None => slot.with_buffer(|buffer| buffer.keys_in(plan.space) > 0).unwrap_or(true),
+        };
+        let wanted = origins.filter(|origin| origin.slot().is_none_or(|slot| may_hold(slot)));
+        (wanted.inspect(|origin| bytes += origin.cursor_bytes()).collect(), bytes)
     }
 
-    fn bound(&self) -> Moment {
-        match self {
-            Self::Slot(_, bound) | Self::Folded(_, bound) => *bound,
-            Self::Base(_) => 0,
+    pub(in crate::records) fn cursor_bytes(&self) -> usize {
+        match self.slot().map(|slot| (slot.runs(), slot.buffer_bytes())) {
+            Some((Some(runs), _)) => Cursor::bytes_over(runs),
+            Some((None, buffer_bytes)) => Batch::MEMORY_BYTES.min(size_of::<Cursor>() + buffer_bytes),
+            None => Batch::MEMORY_BYTES,
         }
+    }
+
+    pub(in crate::records) fn slot(&self) -> Option<&Arc<Slot>> {
+        if let Self::Slot(slot, _) | Self::Committed(slot, _) = self { Some(slot) } else { None }
+    }
+
+    pub(in crate::records) fn bound(&self) -> Moment {
+        let (Self::Slot(_, bound) | Self::Committed(_, bound) | Self::Folded { bound, .. }) = self;
+        *bound
+    }
+
+    #[inline]
+    pub(in crate::records) fn is_committed(&self) -> bool {
+        matches!(self, Self::Committed(..) | Self::Folded { is_committed: true, .. })
     }
 }
 
@@ -100,7 +119,7 @@ enum Feed {
         more: Option<usize>,
     },
     Runs {
-        current: Arc<SpilledRun>,
+        current: Arc<LayerRun>,
         rest: Range<usize>,
         blocks: BlockCursor,
     },
@@ -110,6 +129,8 @@ pub(in crate::records) struct Cursor {
     walk: BlockWalk,
     sight: Sight,
     state: State,
+    /// Whether its run has keys outside its fences, which each step must then look out for.
+    is_clipped: bool,
     feed: Feed,
     origin: Origin,
 }
@@ -122,7 +143,7 @@ impl Cursor {
     /// Positions at or before the first entry of the plan. About `expected` will be read.
     pub(in crate::records) fn open(origin: Origin, plan: &Plan, expected: usize) -> Result<Self> {
         let (walk, sight, feed) = (BlockWalk::default(), Sight::default(), Feed::Batches { more: None });
-        let mut cursor = Self { walk, sight, state: State::Done, feed, origin };
+        let mut cursor = Self { walk, sight, state: State::Done, is_clipped: false, feed, origin };
         cursor.start(plan, expected).map(|()| cursor)
     }
 
@@ -133,12 +154,12 @@ impl Cursor {
 
     /// The run that it stands before, which [`Cursor::enter_run`] or [`Cursor::skip_run`] must deal with.
     #[inline]
-    pub(in crate::records) fn waiting_run(&self) -> Option<&Arc<SpilledRun>> {
+    pub(in crate::records) fn waiting_run(&self) -> Option<&Arc<LayerRun>> {
         if self.state == State::BeforeRun { self.run() } else { None }
     }
 
     #[inline]
-    pub(in crate::records) fn run(&self) -> Option<&Arc<SpilledRun>> {
+    pub(in crate::records) fn run(&self) -> Option<&Arc<LayerRun>> {
         if let Feed::Runs { current, .. } = &self.feed { Some(current) } else { None }
     }
 
@@ -167,6 +188,11 @@ impl Cursor {
         self.origin.bound()
     }
 
+    #[inline]
+    pub(in crate::records) fn is_committed(&self) -> bool {
+        self.origin.is_committed()
+    }
+
     /// No earlier than when the entry took effect, and before the next savepoint after that.
     #[inline]
     pub(in crate::records) fn moment(&self) -> Moment {
@@ -180,16 +206,29 @@ impl Cursor {
             return self.advance_past_block(plan);
         }
         // Two keys that share their space with the block's first are in the same one.
-        if self.state != State::AtEntry || shared_before.min(self.walk.entry.shared_len()) < Space::BYTES {
-            self.arrive(plan);
+        let shared = shared_before.min(self.walk.entry.shared_len());
+        if self.state != State::AtEntry || shared < Space::BYTES || self.is_clipped {
+            return self.arrive(plan);
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn arrive(&mut self, plan: &Plan) {
+    fn arrive(&mut self, plan: &Plan) -> Result<()> {
+        if self.is_clipped && self.has_passed_fence(plan) {
+            return self.skip_run(plan);
+        }
         let is_inside = plan.is_merge || (self.walk.entry_key_bytes_at(0) >> 64) as u64 == plan.space.0;
         self.state = if is_inside { State::AtEntry } else { State::Done };
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn has_passed_fence(&self, plan: &Plan) -> bool {
+        self.run().is_some_and(|run| match plan.direction {
+            Direction::Forward => run.last.order(self.walk.key()).is_lt(),
+            Direction::Reverse => run.first.order(self.walk.key()).is_gt(),
+        })
     }
 
     #[inline(never)]
@@ -210,7 +249,7 @@ impl Cursor {
                     if !self.walk.advance(self.sight)? {
                         continue;
                     }
-                    self.arrive(plan);
+                    self.arrive(plan)?;
                 }
             }
             return Ok(());
@@ -235,8 +274,7 @@ impl Cursor {
             (Feed::Runs { .. }, State::AtEntry) => {
                 self.walk.seek(&edge, plan.direction)?;
                 if self.walk.advance(self.sight)? {
-                    self.arrive(plan);
-                    return Ok(());
+                    return self.arrive(plan);
                 }
             }
             (Feed::Runs { .. }, _) => {}
@@ -248,12 +286,12 @@ impl Cursor {
     fn start(&mut self, plan: &Plan, size: usize) -> Result<()> {
         let mut batch = Batch::new(plan.space, size);
         match &self.origin {
-            Origin::Base(base) => base.fill(plan.space, &plan.range, plan.direction, &mut batch)?,
-            Origin::Folded(fill, _) => fill(plan, &mut batch)?,
-            Origin::Slot(slot, bound) => {
+            Origin::Folded { fill, .. } => fill(plan, &mut batch)?,
+            Origin::Slot(slot, bound) | Origin::Committed(slot, bound) => {
+                let dates_all = self.is_committed() || plan.space.kind() == SpaceKind::Counts;
                 let rest = match slot.contents() {
                     Contents::Buffer(buffer) => {
-                        let push = |key: &[u8], version: Version<'_>| push(&mut batch, key, version, (plan, *bound));
+                        let push = |key: &[u8], version: Version<'_>| push(&mut batch, key, version, *bound, dates_all);
                         buffer.scan((plan.space, &plan.range, plan.direction), *bound, push);
                         None
                     }
@@ -283,7 +321,7 @@ impl Cursor {
     }
 
     fn go_to_next_run(&mut self, mut rest: Range<usize>, plan: &Plan) -> Result<()> {
-        let Origin::Slot(slot, bound) = &self.origin else { unreachable!("only a slot has runs") };
+        let (slot, bound) = (self.origin.slot().expect("only a slot has runs"), &self.bound());
         let runs = slot.runs().expect("a slot that was spilled stays so").all();
         let is_visible = |position: &usize| runs[*position].earliest <= *bound;
         let is_forward = plan.direction == Direction::Forward;
@@ -301,13 +339,20 @@ impl Cursor {
         if can_wait {
             self.walk.pretend(fence.bytes());
         }
+        self.is_clipped = current.clip.is_some();
         (self.feed, self.state) = (Feed::Runs { current, rest, blocks: BlockCursor::default() }, State::BeforeRun);
         if can_wait { Ok(()) } else { self.enter_run(plan) }
     }
 
     /// Moves to the first entry of the plan in the run that it stands before.
     pub(in crate::records) fn enter_run(&mut self, plan: &Plan) -> Result<()> {
-        let (Feed::Runs { current, blocks, .. }, edge) = (&mut self.feed, plan.flat_edge()) else { return Ok(()) };
+        let (Feed::Runs { current, blocks, .. }, mut edge) = (&mut self.feed, plan.flat_edge()) else { return Ok(()) };
+        if self.is_clipped {
+            edge = match plan.direction {
+                Direction::Forward => edge.max(current.first.bytes().into()),
+                Direction::Reverse => edge.min(successor(current.last.bytes()).into()),
+            };
+        }
         blocks.seek(&current.run, &edge, &mut self.walk.block)?;
         self.walk.seek(&edge, plan.direction)?;
         self.advance(plan)
@@ -315,15 +360,15 @@ impl Cursor {
 }
 
 /// Returns whether there is room for more.
+///
+/// A record's age makes it slower to read. So unless it `dates_all`, only a deletion has one, for the sake of gaps.
 #[inline]
-fn push(batch: &mut Batch, key: &[u8], version: Version<'_>, (plan, bound): (&Plan, Moment)) -> bool {
-    // Only a key that is gone is asked since when.
-    let age = bound - version.moment;
+fn push(batch: &mut Batch, key: &[u8], version: Version<'_>, bound: Moment, dates_all: bool) -> bool {
+    let age = if dates_all || version.value.is_none() { bound - version.moment } else { 0 };
     match version.value {
         None => batch.push_aged(key, age, ValueKind::Deleted, &[]),
-        Some(count) if plan.space.kind() == SpaceKind::Counts => batch.push_aged(key, age, ValueKind::Inline, count),
-        Some(value) if value.len() <= INLINE_VALUE_BYTES => batch.push(key, ValueKind::Inline, value),
-        Some(_) => batch.push(key, ValueKind::Large, &[]),
+        Some(value) if value.len() <= INLINE_VALUE_BYTES => batch.push_aged(key, age, ValueKind::Inline, value),
+        Some(_) => batch.push_aged(key, age, ValueKind::Large, &[]),
     }
     !batch.is_full()
 }

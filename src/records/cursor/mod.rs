@@ -9,14 +9,11 @@
 //!
 //! A cursor takes a few KiB. Where there is no room for one on each layer, [`fold`] reads them one at a time.
 
-mod base;
 mod batch;
 mod fold;
 mod layer;
 mod tournament;
 
-pub(crate) use self::base::Base;
-pub(crate) use self::batch::Batch;
 pub(super) use self::fold::fold;
 pub(super) use self::layer::{Cursor, Origin, Plan};
 pub(super) use self::tournament::Tournament;

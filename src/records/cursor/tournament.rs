@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use super::layer::{Cursor, Plan};
+use super::layer::{Cursor, Origin, Plan};
 use crate::budget::note_steps;
 use crate::error::Result;
 use crate::records::space::Space;
@@ -15,20 +15,25 @@ pub(in crate::records) struct Tournament {
     ranks: Vec<u128>,
     /// The winner at 0; elsewhere the loser of a match. Cursor `i` plays its first match at `(i + len) / 2`.
     tree: Vec<u32>,
-    /// Where in a flat key the ranks begin.
-    rank_start: usize,
+    /// Where in a flat key the ranks begin: after its space, unless the walk goes through many.
+    pub rank_start: usize,
     /// All ones going back, which turns the ranks round.
     flip: u128,
 }
 
 impl Tournament {
-    /// `cursors` are newest layer first.
-    pub(in crate::records) fn new(cursors: Vec<Cursor>, plan: &Plan) -> Self {
+    fn new(cursors: Vec<Cursor>, plan: &Plan) -> Self {
         let (len, rank_start) = (cursors.len(), if plan.is_merge { 0 } else { Space::BYTES });
         let flip = if plan.direction == Direction::Forward { 0 } else { u128::MAX };
         let mut tournament = Self { cursors, ranks: vec![0; len], tree: vec![0; len], rank_start, flip };
         tournament.play_all();
         tournament
+    }
+
+    /// With a cursor on each of `origins`, which are newest first. About `expected` entries will be read of each.
+    pub(in crate::records) fn open(origins: Vec<Origin>, plan: &Plan, expected: usize) -> Result<Self> {
+        let cursors = origins.into_iter().map(|origin| Cursor::open(origin, plan, expected)).collect::<Result<_>>()?;
+        Ok(Self::new(cursors, plan))
     }
 
     fn play_all(&mut self) {
@@ -113,7 +118,7 @@ impl Tournament {
 
     /// Moves past the first entry, and returns the next if it has the same key.
     ///
-    /// `key` is that key: flat in a merge, and otherwise without its space.
+    /// `key` is that key, from [`Tournament::rank_start`] on.
     #[inline(always)]
     pub(in crate::records) fn next_of_key(&mut self, key: &[u8], plan: &Plan) -> Result<Option<&Cursor>> {
         let before = self.ranks[self.leader_position()];
@@ -136,6 +141,18 @@ impl Tournament {
         self.cursors.iter_mut().try_for_each(|cursor| cursor.catch_up(plan))?;
         self.play_all();
         Ok(())
+    }
+
+    /// As [`Tournament::catch_up`], for the cursors of committed layers alone.
+    pub(in crate::records) fn catch_up_committed(&mut self, plan: &Plan) -> Result<()> {
+        self.cursors.iter_mut().filter(|cursor| cursor.is_committed()).try_for_each(|cursor| cursor.catch_up(plan))?;
+        self.play_all();
+        Ok(())
+    }
+
+    /// In the order in which they were given.
+    pub(in crate::records) fn cursors(&self) -> &[Cursor] {
+        &self.cursors
     }
 
     /// Ends a walk that another is likely to take up.

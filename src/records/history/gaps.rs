@@ -23,7 +23,7 @@ const MOST_INHERITED: usize = 32;
 
 /// From `start` up to `end`, which is excluded. Both are flat keys.
 #[derive(Clone)]
-pub(in crate::records) struct Gap {
+pub(crate) struct Gap {
     pub start: Arc<[u8]>,
     pub end: Arc<[u8]>,
     /// When the last of its keys was deleted.
@@ -55,7 +55,7 @@ impl Gap {
 
 /// The moment of a reader, and how many merges its layers have been through.
 #[derive(Clone, Copy)]
-pub(in crate::records) struct Standpoint {
+pub(crate) struct Standpoint {
     pub moment: Moment,
     pub merges: u64,
 }
@@ -67,7 +67,7 @@ struct Known {
 }
 
 #[derive(Default)]
-pub(in crate::records) struct Gaps {
+pub(crate) struct Gaps {
     /// They do not overlap.
     by_start: BTreeMap<Arc<[u8]>, Known>,
     by_since: BTreeSet<(Moment, Arc<[u8]>)>,
@@ -76,7 +76,7 @@ pub(in crate::records) struct Gaps {
 
 impl Gaps {
     #[inline]
-    pub(in crate::records) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.by_start.is_empty()
     }
 
@@ -100,7 +100,7 @@ impl Gaps {
     }
 
     /// The gap that holds `flat_key` for this reader, with all that follow it directly.
-    pub(in crate::records) fn around(&self, flat_key: &[u8], direction: Direction, reader: Standpoint) -> Option<Gap> {
+    pub(crate) fn around(&self, flat_key: &[u8], direction: Direction, reader: Standpoint) -> Option<Gap> {
         let is_valid = |gap: &&Gap| gap.since <= reader.moment && gap.merges <= reader.merges;
         let first = self.covering(flat_key).filter(is_valid)?;
         let pieces = std::iter::successors(Some(first), |gap| self.next_to(gap, direction).filter(is_valid));
@@ -108,7 +108,7 @@ impl Gaps {
     }
 
     /// Remembers `gap` if there is room.
-    pub(in crate::records) fn note(&mut self, mut gap: Gap, budget: &Budget) -> bool {
+    pub(crate) fn note(&mut self, mut gap: Gap, budget: &Budget) -> bool {
         if gap.start >= gap.end {
             return false;
         }
@@ -157,7 +157,7 @@ impl Gaps {
     }
 
     /// Says that `flat_key` has been given a value.
-    pub(in crate::records) fn split_at(&mut self, flat_key: &[u8], budget: &Budget) {
+    pub(crate) fn split_at(&mut self, flat_key: &[u8], budget: &Budget) {
         let Some(gap) = self.covering(flat_key).cloned() else { return };
         self.remove(&gap);
         self.make_room(2 * gap.bytes(), budget);

@@ -25,7 +25,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub(super) use self::append::Writer;
-pub(super) use self::gaps::{Gap, Gaps, Standpoint};
+pub(crate) use self::gaps::{Gap, Gaps, Standpoint};
 pub(super) use self::state::{Mark, State};
 pub(super) use self::stream::Claim;
 use super::buffer::Buffer;

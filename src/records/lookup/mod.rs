@@ -15,9 +15,11 @@
 //! A [`Search`](search::Search) takes these one wait at a time, so that the waits of many keys can overlap.
 
 mod ceilings;
+mod dated;
 mod probe;
 mod search;
 
 pub(super) use self::ceilings::Ceilings;
+pub(super) use self::dated::{Filtering, Visit, find_in};
 pub(super) use self::probe::{Hashes, Probe};
 pub(super) use self::search::LOOKED_UP_TOGETHER;

@@ -14,8 +14,11 @@
 //! was [inserted](super::Change::Insert). Snapshots and forks keep the layers that they had.
 
 mod job;
+mod merging;
 pub(super) mod plan;
 mod survey;
 
 pub(super) use self::job::Merge;
+pub(crate) use self::merging::OldDeletions;
+pub(super) use self::merging::{Merging, Outcome, Rules};
 pub(super) use self::survey::dead_bytes;

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::records::layers::Layer;
 use crate::records::lookup::Probe;
 use crate::records::space::{Moment, Space};
-use crate::records::spill::SpilledRun;
+use crate::records::spill::LayerRun;
 use crate::run::Block;
 
 /// The dead share of a store is then known to about a twentieth.
@@ -46,7 +46,7 @@ pub(in crate::records) fn dead_bytes(
 
 /// `layers` begin with that of `run`.
 fn is_dead_at(
-    run: &SpilledRun,
+    run: &LayerRun,
     fraction: f64,
     layers: &[Layer],
     savepoints: &[Moment],

@@ -14,6 +14,7 @@ mod pager;
 mod pages;
 mod request;
 mod skipping;
+mod staged;
 
 pub use self::page::{Page, Record};
 pub(crate) use self::pager::{Deletions, Pager, Values};

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::page::Page;
 use super::request::Scan;
-use super::skipping::Passed;
+use super::skipping::{NextCut, Passed};
 use crate::budget::sync::Mutex;
 use crate::budget::{CancelToken, Offer, Purpose, Reclaim, Reservation, Urgency};
 use crate::error::{Error, Result};
+use crate::records::committed::CommittedLayers;
 use crate::records::cursor::{Cursor, Origin, Plan, Tournament, fold};
 use crate::records::range::KeyRange;
 use crate::records::space::{Moment, Space, SpaceKind, decode_count};
@@ -62,12 +63,17 @@ pub(crate) struct Pager {
     is_noted: bool,
     passed: Passed,
     pub(super) deletions: Deletions,
+    /// Those that committed layers alone hide, which every transaction of the database can then jump.
+    passed_committed: Passed,
+    next_cut: NextCut,
     values: Values,
     remaining: u64,
     /// Where the scan resumes if it returns nothing at all.
     after: Option<Vec<u8>>,
     last_page_bytes: usize,
     frozen: Arc<Frozen>,
+    /// Those that its cursors are on, whose pins keep what the cursors see.
+    committed: Option<Arc<CommittedLayers>>,
     /// Last, since it holds the scan's tenancy.
     pub(super) view: View,
 }
@@ -89,12 +95,15 @@ impl View {
             was_refused: false,
             is_noted: self.notes_scans(),
             passed: Passed::default(),
+            passed_committed: Passed::default(),
+            next_cut: if self.base().is_some() && self.may_hide_keys() { NextCut::Unknown } else { NextCut::None },
             deletions,
             values,
             remaining: scan.limit.unwrap_or(u64::MAX),
             after: scan.after,
             last_page_bytes: 0,
             frozen: view.frozen(),
+            committed: None,
             view,
         })
     }
@@ -126,6 +135,10 @@ impl Pager {
         };
         self.parked.take_if(|_| goes_back);
         (self.plan.range, self.has_sought, self.passed) = (range, true, Passed::default());
+        self.passed_committed.end();
+        if self.view.base().is_some() && self.view.may_hide_keys() {
+            self.next_cut = NextCut::Unknown;
+        }
     }
 
     pub(super) fn next_page(&mut self) -> Result<Page> {
@@ -176,9 +189,15 @@ impl Pager {
 
     /// A cursor on each layer with their charge, or else one that folds them all and lasts for this page only.
     fn open_cursors(&mut self, expected: usize) -> Result<(Tournament, Option<Reservation>)> {
+        self.committed = self.view.base().map(|base| base.layers());
         let (budget, plan, stack) = (self.view.budget(), &self.plan, &self.frozen.stack);
-        let layers = stack.layers().map(|layer| (&layer.slot, layer.bound));
-        let (mut origins, bytes) = Origin::of_layers(layers, self.view.shared_base(), plan);
+        let own = stack.layers().map(|layer| Origin::Slot(layer.slot.clone(), layer.bound));
+        let all = own.chain(self.committed.iter().flat_map(|committed| committed.origins()));
+        let (mut origins, bytes) = Origin::for_plan(all, plan);
+        let own = origins.iter().take_while(|origin| !origin.is_committed()).count();
+        if let (Some(base), extra @ 1..) = (self.view.base(), (origins.len() - own).saturating_sub(1)) {
+            base.note_passed_layers(extra as u64);
+        }
         let charge = match self.was_refused || bytes > budget.capacity_bytes() / 2 {
             true => budget.try_reserve(bytes),
             false => budget.reserve_for(Purpose::Optional, bytes, &self.view.cancel).ok(),
@@ -186,12 +205,13 @@ impl Pager {
         self.view.cancel.check()?;
         self.was_refused |= charge.is_none();
         if charge.is_none() && origins.len() > 1 {
-            origins = vec![fold(origins, stack.moment())];
+            let committed = origins.split_off(own);
+            let sides = [(origins, stack.moment()), (committed, 0)].into_iter().filter(|(side, _)| !side.is_empty());
+            origins = sides.map(|(side, bound)| fold(side, bound)).collect();
         }
         // One more than its share, since a cursor is always one record ahead.
         let share = expected.div_ceil(origins.len().max(1)) + 1;
-        let cursors = origins.into_iter().map(|origin| Cursor::open(origin, plan, share)).collect::<Result<_>>()?;
-        Ok((Tournament::new(cursors, plan), charge))
+        Ok((Tournament::open(origins, plan, share)?, charge))
     }
 
     fn fill(&mut self, tournament: &mut Tournament, expected: usize) -> Result<Page> {
@@ -202,18 +222,32 @@ impl Pager {
         }
         let (mut covered_records, mut covered_bytes) = (0, 0);
         while let Some(cursor) = tournament.first(&self.plan)? {
-            let (start, moment) = (page.bytes.len(), (self.deletions == Deletions::Hidden).then(|| cursor.moment()));
+            let (start, is_committed) = (page.bytes.len(), cursor.is_committed());
+            if is_committed
+                && !matches!(self.next_cut, NextCut::None)
+                && let Some(rest) = self.next_cut.plan_past(cursor.key(), &self.plan, &self.view)?
+            {
+                // A gap that spanned the cut would outlive its rollback.
+                (self.passed, self.passed_committed) = Default::default();
+                tournament.catch_up_committed(&rest)?;
+                continue;
+            }
+            let moment = (self.deletions == Deletions::Hidden).then(|| if is_committed { 0 } else { cursor.moment() });
             let key_end = start + cursor.key().len();
             let is_deleted = self.take_record(tournament, &mut page.bytes)?;
-            covered_records += 1;
-            covered_bytes += page.bytes.len() - start;
             let hidden_since = moment.filter(|_| is_deleted);
+            // Whether a committed deletion is still there depends on merges, and where pages end must not.
+            if hidden_since.is_none() || !is_committed {
+                covered_records += 1;
+                covered_bytes += page.bytes.len() - start;
+                self.passed_committed.end();
+            }
             self.remaining -= u64::from(hidden_since.is_none());
             if Page::is_full_at(covered_records, covered_bytes) || self.remaining == 0 {
                 page.resume = Some(page.bytes[start..key_end].to_vec());
             }
             if let Some(moment) = hidden_since {
-                self.pass_deletion(&page.bytes[start..key_end], moment, tournament)?;
+                self.pass_deletion(&page.bytes[start..key_end], moment, is_committed, tournament)?;
                 page.bytes.truncate(start);
             } else {
                 self.passed.end();
@@ -227,15 +261,28 @@ impl Pager {
     }
 
     #[inline(never)]
-    fn pass_deletion(&mut self, key: &[u8], moment: Moment, tournament: &mut Tournament) -> Result<()> {
-        let scan = (&*self.frozen, self.view.budget(), self.plan.direction);
-        let Some(far_edge) = self.passed.pass(&self.plan.space.flatten(key), moment, scan) else { return Ok(()) };
-        let far_edge = far_edge[Space::BYTES..].to_vec();
-        match self.plan.direction {
-            Direction::Forward => self.plan.range.start = far_edge,
-            Direction::Reverse => self.plan.range.end = Some(far_edge),
+    fn pass_deletion(
+        &mut self,
+        key: &[u8],
+        moment: Moment,
+        is_committed: bool,
+        cursors: &mut Tournament,
+    ) -> Result<()> {
+        let (flat_key, direction) = (self.plan.space.flatten(key), self.plan.direction);
+        if let Some(base) = self.view.base().filter(|_| is_committed) {
+            self.view.cancel.check()?;
+            let known = base.gap_around(&flat_key, direction);
+            let far_edge = self.passed_committed.pass((&flat_key, 0), direction, known, |gap| base.note_gap(gap));
+            // The store's own layers may have records there.
+            far_edge
+                .map_or(Ok(()), |edge| cursors.catch_up_committed(&self.plan.starting_at(&edge[Space::BYTES..])))?;
         }
-        tournament.catch_up(&self.plan)
+        let (known, budget) = (self.frozen.gap_around(&flat_key, direction), self.view.budget());
+        let note = |gap| self.frozen.note_gap(gap, budget);
+        let Some(far_edge) = self.passed.pass((&flat_key, moment), direction, known, note) else { return Ok(()) };
+        self.plan = self.plan.starting_at(&far_edge[Space::BYTES..]);
+        self.passed_committed.end();
+        cursors.catch_up(&self.plan)
     }
 
     /// Appends the next key and its value, and moves past that key in every layer. Says whether it is deleted.

@@ -2,6 +2,7 @@
 
 use std::ops::{Bound, RangeBounds};
 
+use crate::error::{Error, Result};
 use crate::records::range::{KeyRange, successor};
 use crate::run::Direction;
 
@@ -68,6 +69,18 @@ impl Scan {
     /// Stops when the pages together have returned this many records.
     pub fn limit(self, records: u64) -> Self {
         Self { limit: Some(records), ..self }
+    }
+
+    pub(crate) fn of(range: KeyRange) -> Self {
+        Self { range, ..Self::default() }
+    }
+
+    /// The keys that a range deletion is to remove.
+    pub(crate) fn range_to_delete(&self) -> Result<KeyRange> {
+        match self.limit {
+            None => Ok(self.remaining_range()),
+            Some(_) => Err(Error::invalid("a range deletion takes bounds, but no limit")),
+        }
     }
 
     /// The keys that are left to visit.

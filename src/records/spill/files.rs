@@ -1,14 +1,37 @@
-//! Writing records in order to runs, each in a spill file of its own.
+//! Writing records in order to runs, each in a spill file of its own or on a database's shelf.
 
 use std::sync::Arc;
 
 use super::gate::{GateColumn, GateWriter};
-use super::runs::{Fence, RUN_BYTES, RunKind, RunSet, SpilledRun};
-use crate::budget::{Budget, Share, TempUse, Workspace};
+use super::runs::{Fence, LayerRun, RUN_BYTES, RunKind, RunSet, SpaceSet};
+use crate::budget::{Budget, Compression, Share, Stop, TempUse, Workspace};
 use crate::error::Result;
-use crate::io::TempWriter;
+use crate::io::{RunSink, TempWriter};
 use crate::records::space::{Moment, Space, SpaceKind};
-use crate::run::{BlockSize, Cipher, FrameReader, FrameWriter, KeyHash, Lifetime, Run, RunBuilder};
+use crate::run::{BlockSize, Cipher, FilterKey, FrameReader, FrameWriter, KeyHash, Lifetime, Run, RunBuilder};
+
+type BeginRun = dyn Fn() -> Result<(Box<dyn RunSink>, Cipher)> + Send + Sync;
+
+/// Where a database keeps the runs that are written for it, and how it wants them.
+pub(crate) struct Shelf {
+    pub begin_run: Box<BeginRun>,
+    pub filter_key: FilterKey,
+    /// A run ends at this size, so that a merge can free one while it reads the next.
+    pub run_bytes: u64,
+    pub compression: Compression,
+}
+
+impl Shelf {
+    /// A run of this size is worth keeping as it is, and ends with its space.
+    pub(in crate::records) fn least_run_bytes(&self) -> u64 {
+        self.run_bytes / 8
+    }
+}
+
+enum Home {
+    Temp(TempUse),
+    Shelf(Arc<Shelf>),
+}
 
 /// What the next run will hold, at most.
 #[derive(Clone, Copy)]
@@ -28,10 +51,15 @@ pub(in crate::records) enum Value<'a> {
         source: &'a Run,
         reference: &'a [u8],
     },
+    InPieces(Pieces<'a>),
 }
 
+/// Gives its argument each piece of a large value, and returns its length. All but the last are 32 KiB long.
+pub(crate) type Pieces<'a> = &'a dyn Fn(&mut dyn FnMut(&[u8]) -> Result<()>) -> Result<usize>;
+
 struct OpenRun {
-    out: FrameWriter<TempWriter>,
+    out: FrameWriter<Box<dyn RunSink>>,
+    spaces: SpaceSet,
     builder: RunBuilder,
     first: Fence,
     youngest_age: u64,
@@ -41,16 +69,18 @@ struct OpenRun {
 
 pub(in crate::records) struct RunFiles {
     budget: Budget,
-    temp_use: TempUse,
+    home: Home,
     /// The moment that is age 0.
     newest: Moment,
     expected: Expected,
     block_size: BlockSize,
     /// Made at its first record.
     open: Option<OpenRun>,
-    finished: Vec<Arc<SpilledRun>>,
+    finished: Vec<Arc<LayerRun>>,
+    ended_bytes: u64,
     gate: Option<GateWriter>,
-    workspace: Workspace,
+    /// `None` only after a failure to get it back from others.
+    workspace: Option<Workspace>,
 }
 
 impl RunFiles {
@@ -63,7 +93,38 @@ impl RunFiles {
         let expected = Expected { kind: RunKind::Shared, bytes: 0, filtered_keys: 0 };
         let (budget, block_size, finished) = (budget.clone(), BlockSize::ForScans, Vec::new());
         let gate = gate.and_then(GateColumn::into_writer);
-        Self { budget, temp_use, newest, expected, block_size, open: None, finished, gate, workspace }
+        let (home, workspace) = (Home::Temp(temp_use), Some(workspace));
+        Self { budget, home, newest, expected, block_size, open: None, finished, ended_bytes: 0, gate, workspace }
+    }
+
+    pub(in crate::records) fn on_shelf(room: (&Budget, Workspace), shelf: Arc<Shelf>, newest: Moment) -> Self {
+        Self { home: Home::Shelf(shelf), ..Self::new(room, TempUse::Merge, newest, None) }
+    }
+
+    /// Comes between two keys. On a shelf it ends a run that is full, or of a fair size at the end of a space, and
+    /// then lets others have the workspace for a while. It says whether it did.
+    #[inline]
+    pub(super) fn end_full_run(&mut self, ends_space: bool, stop: Stop<'_>) -> Result<bool> {
+        let (Home::Shelf(shelf), Some(open)) = (&self.home, &self.open) else { return Ok(false) };
+        if open.out.offset() < if ends_space { shelf.least_run_bytes() } else { shelf.run_bytes } {
+            return Ok(false);
+        }
+        self.end_run()?;
+        self.workspace = self.workspace.take().map(|own| self.budget.share_workspace(own, stop)).transpose()?;
+        Ok(true)
+    }
+
+    /// Does `other` work with no workspace held. No run is open.
+    pub(super) fn pause(&mut self, other: impl FnOnce(), stop: Stop<'_>) -> Result<()> {
+        self.workspace = None;
+        other();
+        self.budget.workspace(stop).map(|workspace| self.workspace = Some(workspace))
+    }
+
+    /// Runs that were kept do not count.
+    #[inline]
+    pub(in crate::records) fn written_bytes(&self) -> u64 {
+        self.ended_bytes + self.open.as_ref().map_or(0, |open| open.out.offset())
     }
 
     pub(super) fn newest(&self) -> Moment {
@@ -85,7 +146,7 @@ impl RunFiles {
     }
 
     /// Takes `run` as it is, after what was written so far.
-    pub(in crate::records) fn keep(&mut self, run: Arc<SpilledRun>) -> Result<()> {
+    pub(in crate::records) fn keep(&mut self, run: Arc<LayerRun>) -> Result<()> {
         self.end_run().map(|()| self.finished.push(run))
     }
 
@@ -102,16 +163,21 @@ impl RunFiles {
         match value {
             Value::Bytes(bytes) => builder.add(out, flat_key, lifetime, Some(bytes))?,
             Value::Deleted => builder.add(out, flat_key, lifetime, None)?,
+            Value::InPieces(pieces) => builder.add_large(out, flat_key, lifetime, pieces)?,
             Value::Large { source, reference } => {
                 builder.add_large(out, flat_key, lifetime, |write| source.for_each_piece(reference, write))?
             }
         }
         (open.youngest_age, open.oldest_age) = (open.youngest_age.min(lifetime.to), open.oldest_age.max(lifetime.to));
         open.has_old_versions |= lifetime.from > 0;
+        open.spaces = open.spaces.union(SpaceSet::of(Space::of(flat_key)));
         if lifetime.from > 0 || Space::of(flat_key).kind() == SpaceKind::Entries {
             return Ok(());
         }
-        let hash = KeyHash::of(Space::of(flat_key).0, &flat_key[Space::BYTES..]);
+        let hash = match &self.home {
+            Home::Temp(_) => KeyHash::of(Space::of(flat_key).0, &flat_key[Space::BYTES..]),
+            Home::Shelf(shelf) => KeyHash::under(shelf.filter_key, Space::of(flat_key).0, &flat_key[Space::BYTES..]),
+        };
         self.gate.iter_mut().filter(|_| self.expected.kind == RunKind::Shared).for_each(|gate| gate.add(hash));
         builder.add_to_filter(out, flat_key, hash)
     }
@@ -124,26 +190,44 @@ impl RunFiles {
     #[cold]
     fn open_run(&mut self, first_key: &[u8]) -> Result<OpenRun> {
         let (budget, settings) = (&self.budget, self.budget.settings());
-        let (file, cipher) = (TempWriter::create(budget, self.temp_use)?, Cipher::for_spill(settings.encryption)?);
-        let buffer = std::mem::take(&mut self.workspace.write_buffer);
-        let out = FrameWriter::reusing(buffer, file, cipher, budget, settings.compression);
-        let mut builder =
-            RunBuilder::spilled(self.expected.bytes, self.expected.filtered_keys, settings.filter_bytes());
+        let (sink, cipher, compression, mut builder) = match &self.home {
+            Home::Temp(temp_use) => (
+                Box::new(TempWriter::create(budget, *temp_use)?) as Box<dyn RunSink>,
+                Cipher::for_spill(settings.encryption)?,
+                settings.compression,
+                RunBuilder::spilled(self.expected.bytes, self.expected.filtered_keys, settings.filter_bytes()),
+            ),
+            Home::Shelf(shelf) => {
+                let (sink, cipher) = (shelf.begin_run)()?;
+                (sink, cipher, shelf.compression, RunBuilder::stored(settings.filter_bytes()))
+            }
+        };
+        let buffer = self.workspace.as_mut().map(|own| std::mem::take(&mut own.write_buffer)).unwrap_or_default();
+        let mut out = FrameWriter::reusing(buffer, sink, cipher, budget, compression);
+        out.compresses_pieces = matches!(self.home, Home::Shelf(_));
         builder.set_block_size(self.block_size);
-        let first = Fence::new(first_key);
-        Ok(OpenRun { out, builder, first, youngest_age: u64::MAX, oldest_age: 0, has_old_versions: false })
+        let (first, spaces) = (self.fence(first_key), SpaceSet::default());
+        Ok(OpenRun { out, spaces, builder, first, youngest_age: u64::MAX, oldest_age: 0, has_old_versions: false })
+    }
+
+    fn fence(&self, flat_key: &[u8]) -> Fence {
+        if matches!(self.home, Home::Temp(_)) { Fence::new(flat_key) } else { Fence::whole(flat_key) }
     }
 
     fn end_run(&mut self) -> Result<()> {
         let Some(mut open) = self.open.take() else { return Ok(()) };
         let (layout, last_key) = open.builder.finish(&mut open.out)?;
         self.expected.filtered_keys = self.expected.filtered_keys.saturating_sub(layout.filtered_keys);
-        let (cipher, file) = (open.out.cipher().clone(), open.out.finish_with_buffer()?);
-        self.workspace.write_buffer = file.1;
-        self.finished.push(Arc::new(SpilledRun {
+        let (cipher, (sink, buffer)) = (open.out.cipher().clone(), open.out.finish_with_buffer()?);
+        self.workspace.iter_mut().zip([buffer]).for_each(|(own, buffer)| own.write_buffer = buffer);
+        let last = self.fence(&last_key);
+        self.ended_bytes += layout.stored_bytes;
+        self.finished.push(Arc::new(LayerRun {
             first: open.first,
-            last: Fence::new(&last_key),
-            run: Run::open(FrameReader::new(file.0.finish()?, cipher), layout, &self.budget),
+            last,
+            run: Arc::new(Run::open(FrameReader::new(sink.into_source()?, cipher), layout, &self.budget)),
+            clip: None,
+            spaces: open.spaces,
             kind: self.expected.kind,
             newest: self.newest,
             earliest: self.newest - open.oldest_age,
@@ -157,6 +241,7 @@ impl RunFiles {
 
     pub(in crate::records) fn finish(mut self) -> Result<RunSet> {
         self.end_run()?;
-        Ok(RunSet::new(self.finished, self.gate.map(GateWriter::finish)))
+        let runs = RunSet::new(self.finished, self.gate.map(GateWriter::finish));
+        if runs.is_in_order() { Ok(runs) } else { Err(crate::Error::corrupt("the runs of a layer overlap")) }
     }
 }

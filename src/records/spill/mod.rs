@@ -20,9 +20,10 @@ mod gate;
 mod runs;
 mod sieve;
 
-pub(super) use self::files::{Expected, RunFiles, Value};
+pub(crate) use self::files::Shelf;
+pub(super) use self::files::{Expected, Pieces, RunFiles, Value};
 pub(super) use self::gate::{Columns, Gate, GateColumn, GateHint, Gatekeeper};
-pub(super) use self::runs::{RUN_BYTES, RunKind, RunSet, SpaceSet, SpilledRun};
+pub(super) use self::runs::{Fence, LayerRun, RUN_BYTES, RunKind, RunSet, SpaceSet};
 pub(super) use self::sieve::Sieve;
 use super::buffer::{Buffer, Lane};
 use super::space::{Moment, Space};

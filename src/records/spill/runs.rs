@@ -14,10 +14,13 @@ use crate::run::{BlockCursor, BlockWalk, Direction, Run, Sight, wide_key_prefix}
 /// number of spaces and any length of keys.
 pub(in crate::records) const RUN_BYTES: usize = 640;
 
-/// The first bytes of a run's first or last flat key.
+/// A run's first or last flat key. A spill keeps only the first bytes of a long one.
+#[derive(Clone)]
 pub(in crate::records) struct Fence {
     bytes: [u8; Self::BYTES],
     len: u8,
+    /// All of a key that `bytes` cannot hold.
+    long: Option<Arc<[u8]>>,
 }
 
 impl Fence {
@@ -26,22 +29,27 @@ impl Fence {
     pub(super) fn new(flat_key: &[u8]) -> Self {
         let (mut bytes, len) = ([0; Self::BYTES], flat_key.len().min(Self::BYTES));
         bytes[..len].copy_from_slice(&flat_key[..len]);
-        Self { bytes, len: len as u8 }
+        Self { bytes, len: len as u8, long: None }
+    }
+
+    pub(in crate::records) fn whole(flat_key: &[u8]) -> Self {
+        Self { long: (flat_key.len() >= Self::BYTES).then(|| flat_key.into()), ..Self::new(flat_key) }
     }
 
     #[inline]
     pub(in crate::records) fn bytes(&self) -> &[u8] {
-        &self.bytes[..self.len.into()]
+        self.long.as_deref().unwrap_or(&self.bytes[..self.len.into()])
     }
 
     pub(in crate::records) fn is_whole_key(&self) -> bool {
-        usize::from(self.len) < Self::BYTES
+        usize::from(self.len) < Self::BYTES || self.long.is_some()
     }
 
     /// The order of the fence's key against `flat_key`. It is `Equal` too where the fence is too short to tell.
     #[inline]
     pub(in crate::records) fn order(&self, flat_key: &[u8]) -> Ordering {
-        let rest = || self.bytes().cmp(&flat_key[..flat_key.len().min(Self::BYTES)]);
+        let compared = if self.long.is_some() { flat_key.len() } else { flat_key.len().min(Self::BYTES) };
+        let rest = || self.bytes().cmp(&flat_key[..compared]);
         wide_key_prefix(&self.bytes).cmp(&wide_key_prefix(flat_key)).then_with(rest)
     }
 }
@@ -54,11 +62,15 @@ pub(in crate::records) enum RunKind {
     Rising,
 }
 
-/// A run with a file of its own.
-pub(in crate::records) struct SpilledRun {
+/// A run as one layer has it: in a spill file of its own, or in a database.
+pub(in crate::records) struct LayerRun {
     pub first: Fence,
     pub last: Fence,
-    pub run: Run,
+    pub run: Arc<Run>,
+    /// Set if the run has keys outside the fences too, which are no longer part of the layer: about which of its bytes
+    /// still are. Only in a database.
+    pub clip: Option<Range<u64>>,
+    pub spaces: SpaceSet,
     pub kind: RunKind,
     /// The moment that the run calls age 0.
     pub newest: Moment,
@@ -67,13 +79,31 @@ pub(in crate::records) struct SpilledRun {
     pub latest: Moment,
     /// Whether any key has more than one.
     pub has_old_versions: bool,
-    pub(super) _charge: Option<Reservation>,
+    pub _charge: Option<Reservation>,
 }
 
-impl SpilledRun {
+impl LayerRun {
     #[inline]
     pub(in crate::records) fn age_at(&self, bound: Moment) -> u64 {
         self.newest.saturating_sub(bound)
+    }
+
+    /// Moves to the first entry that a walk from the flat key `edge` meets, also outside the fences.
+    pub(in crate::records) fn seek(
+        &self,
+        (edge, direction): (&[u8], Direction),
+        blocks: &mut BlockCursor,
+        walk: &mut BlockWalk,
+    ) -> Result<()> {
+        blocks.seek(&self.run, edge, &mut walk.block)?;
+        walk.seek(edge, direction)?;
+        while !walk.advance(Sight::EVERYTHING)? {
+            if !blocks.step(&self.run, direction, Sight::EVERYTHING, &mut walk.block)? {
+                return Err(crate::Error::corrupt("a run ends before its last key"));
+            }
+            walk.rewind(direction);
+        }
+        Ok(())
     }
 
     /// Visits each space with about its number of keys. Together they are at least the run's.
@@ -81,14 +111,7 @@ impl SpilledRun {
         let (layout, mut space) = (self.run.layout(), Space::of(self.first.bytes()));
         let (mut blocks, mut walk, mut passed_keys) = (BlockCursor::default(), BlockWalk::default(), 0.0);
         while space < Space::of(self.last.bytes()) {
-            blocks.seek(&self.run, &space.flat_end(), &mut walk.block)?;
-            walk.seek(&space.flat_end(), Direction::Forward)?;
-            while !walk.advance(Sight::EVERYTHING)? {
-                if !blocks.step(&self.run, Direction::Forward, Sight::EVERYTHING, &mut walk.block)? {
-                    return Err(crate::Error::corrupt("a run ends before its last key"));
-                }
-                walk.rewind(Direction::Forward);
-            }
+            self.seek((&space.flat_end(), Direction::Forward), &mut blocks, &mut walk)?;
             let passed_blocks = blocks.block_number() as f64 + walk.passed_fraction();
             let keys = passed_blocks / layout.data_blocks as f64 * layout.keys as f64;
             visit(space, (keys - passed_keys).ceil() as u64);
@@ -101,13 +124,13 @@ impl SpilledRun {
 
 /// A set of spaces that errs by holding too many.
 #[derive(Clone, Copy, Default)]
-pub(in crate::records) struct SpaceSet(u64);
+pub(in crate::records) struct SpaceSet(pub u64);
 
 impl SpaceSet {
     pub(in crate::records) const ALL: Self = Self(u64::MAX);
 
     #[inline]
-    fn of(space: Space) -> Self {
+    pub(super) fn of(space: Space) -> Self {
         Self(1 << (space.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58))
     }
 
@@ -123,7 +146,7 @@ impl SpaceSet {
 
 /// Runs that do not overlap, in the order of their flat keys.
 pub(in crate::records) struct RunSet {
-    runs: Box<[Arc<SpilledRun>]>,
+    runs: Box<[Arc<LayerRun>]>,
     /// Has every filtered key outside the `ungated` spaces.
     pub gate: Option<GateColumn>,
     pub ungated: SpaceSet,
@@ -134,8 +157,7 @@ pub(in crate::records) struct RunSet {
 }
 
 impl RunSet {
-    pub(super) fn new(runs: Vec<Arc<SpilledRun>>, gate: Option<GateColumn>) -> Self {
-        debug_assert!(runs.is_sorted_by(|lower, upper| lower.last.bytes() <= upper.first.bytes()));
+    pub(in crate::records) fn new(runs: Vec<Arc<LayerRun>>, gate: Option<GateColumn>) -> Self {
         let layouts = || runs.iter().map(|run| run.run.layout());
         let rising = runs.iter().filter(|run| run.kind == RunKind::Rising);
         let rising = rising.map(|run| SpaceSet::of(Space::of(run.first.bytes()))).fold(SpaceSet(0), SpaceSet::union);
@@ -149,8 +171,13 @@ impl RunSet {
         }
     }
 
+    /// False only after a bug, or for the runs of a file whose catalog lies about them.
+    pub(in crate::records) fn is_in_order(&self) -> bool {
+        self.runs.is_sorted_by(|lower, upper| lower.last.bytes() <= upper.first.bytes())
+    }
+
     #[inline]
-    pub(in crate::records) fn all(&self) -> &[Arc<SpilledRun>] {
+    pub(in crate::records) fn all(&self) -> &[Arc<LayerRun>] {
         &self.runs
     }
 
@@ -162,13 +189,19 @@ impl RunSet {
         start..start + self.runs[start..].partition_point(|run| run.first.order(highest).is_le())
     }
 
+    /// Whether any run may hold keys of `space` from `lowest` to `highest`, which are flat.
+    #[inline]
+    pub(in crate::records) fn may_hold(&self, space: Space, lowest: &[u8], highest: &[u8]) -> bool {
+        self.runs[self.overlapping(lowest, highest)].iter().any(|run| run.spaces.may_hold(space))
+    }
+
     /// The runs in which a reader at `bound` may find `flat_key`. Only a long key can have more than one.
     #[inline]
     pub(in crate::records) fn candidates<'a>(
         &'a self,
         flat_key: &[u8],
         bound: Moment,
-    ) -> impl Iterator<Item = &'a SpilledRun> {
+    ) -> impl Iterator<Item = &'a LayerRun> {
         note_steps(1);
         let from = self.runs[self.runs.partition_point(|run| run.last.order(flat_key).is_lt())..].iter();
         from.take_while(|run| run.first.order(flat_key).is_le())

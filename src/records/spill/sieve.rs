@@ -22,6 +22,8 @@ pub(in crate::records) struct Sieve<'a> {
     /// A deletion, or a count of zero, which is needless if it turns out to hide nothing.
     held_back: Option<Lifetime>,
     unchecked_bytes: usize,
+    /// About how much has been sifted, kept or not.
+    pub sifted_bytes: u64,
 }
 
 impl<'a> Sieve<'a> {
@@ -38,6 +40,7 @@ impl<'a> Sieve<'a> {
             next_age: 0,
             held_back: None,
             unchecked_bytes: 0,
+            sifted_bytes: 0,
         }
     }
 
@@ -45,6 +48,17 @@ impl<'a> Sieve<'a> {
         space.to_bytes()[..].clone_into(&mut self.flat_key);
         self.is_count = space.kind() == SpaceKind::Counts;
         self.files.begin_space(space);
+    }
+
+    /// As [`RunFiles::end_full_run`], before a key of `space`.
+    #[inline]
+    pub(in crate::records) fn end_full_run(&mut self, space: Space) -> Result<bool> {
+        self.files.end_full_run(Space::of(&self.flat_key) != space, self.stop)
+    }
+
+    /// As [`RunFiles::pause`].
+    pub(in crate::records) fn pause(&mut self, other: impl FnOnce()) -> Result<()> {
+        self.files.pause(other, self.stop)
     }
 
     /// Comes before a key's versions.
@@ -68,7 +82,9 @@ impl<'a> Sieve<'a> {
             match value {
                 Value::Deleted => self.held_back = Some(lifetime),
                 Value::Bytes(ZERO_COUNT) if self.is_count => self.held_back = Some(lifetime),
-                Value::Large { .. } => (self.stop)().and_then(|()| self.files.add(&self.flat_key, lifetime, value))?,
+                Value::Large { .. } | Value::InPieces(_) => {
+                    (self.stop)().and_then(|()| self.files.add(&self.flat_key, lifetime, value))?
+                }
                 Value::Bytes(_) => self.files.add(&self.flat_key, lifetime, value)?,
             }
         }
@@ -82,7 +98,7 @@ impl<'a> Sieve<'a> {
         if self.unchecked_bytes < CHECK_EVERY_BYTES {
             return Ok(());
         }
-        self.unchecked_bytes = 0;
+        self.sifted_bytes += std::mem::take(&mut self.unchecked_bytes) as u64;
         (self.stop)()
     }
 

@@ -25,16 +25,13 @@ pub use self::statement::{Statement, Writable};
 pub(crate) use self::write_set::WriteSet;
 pub(crate) use super::buffer::Action;
 use super::change::{Change, Lookup, Write, Writes, table_hash};
-use super::cursor::Base;
 use super::history::{History, Writer};
+use super::range::MAX_KEY_BYTES;
 use super::scan::{Deletions, Pages, Scan};
 use super::space::{OwnerId, Space, SpaceKind};
-use super::view::{Family, Memo, StoreId, View};
+use super::view::{Base, Family, Memo, StoreId, View};
 use crate::budget::{Budget, CancelToken};
 use crate::error::{Error, Result};
-
-/// The longest key, external ID, name or index key, in bytes.
-pub const MAX_KEY_BYTES: usize = 16 << 10;
 
 /// A transaction's private changes: an ordered map from bytes to bytes or to a deletion, of any size.
 ///

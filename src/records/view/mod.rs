@@ -10,6 +10,9 @@
 //! the view    found      absent     found          without a database: found, deleted, absent
 //! ```
 
+mod base;
+mod cuts;
+mod estimate;
 mod family;
 mod many;
 mod memos;
@@ -17,14 +20,18 @@ mod portions;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
+pub(crate) use self::base::Base;
+pub(crate) use self::cuts::Cut;
+pub use self::estimate::Estimate;
 pub(crate) use self::family::{Family, StoreId};
 pub(crate) use self::memos::Memo;
 use self::memos::Memos;
 use super::change::Lookup;
-use super::cursor::Base;
+use super::committed::Sources;
 use super::history::{Gap, Gaps, History, Standpoint};
-use super::layers::Stack;
+use super::layers::{Layer, Stack};
 use super::lookup::{Ceilings, Probe};
 use super::space::{Moment, OwnerId, Space, SpaceKind, decode_count};
 use crate::budget::sync::Mutex;
@@ -56,9 +63,8 @@ impl Frozen {
         shared.or_else(|| self.gaps.lock().around(flat_key, direction, self.standpoint))
     }
 
-    /// Remembers that no key from `start` up to `end` has had a value `since` then.
-    pub(super) fn note_gap(&self, [start, end]: [Arc<[u8]>; 2], since: Moment, weight: u64, budget: &Budget) {
-        let gap = Gap { start, end, since, merges: self.standpoint.merges, weight };
+    pub(super) fn note_gap(&self, gap: Gap, budget: &Budget) {
+        let gap = Gap { merges: self.standpoint.merges, ..gap };
         if !self
             .origin
             .as_ref()
@@ -78,6 +84,8 @@ enum Source {
 struct Surroundings {
     family: Arc<Family>,
     base: Option<Arc<dyn Base>>,
+    /// Once set, it stays so.
+    has_hiding_cuts: AtomicBool,
     tenancy: Tenancy,
 }
 
@@ -96,7 +104,12 @@ pub(crate) struct View {
 impl View {
     pub(super) fn of_new_store(history: Arc<History>, family: Arc<Family>, base: Option<Arc<dyn Base>>) -> Self {
         Self {
-            surroundings: Arc::new(Surroundings { family, base, tenancy: Tenancy::new(history.budget()) }),
+            surroundings: Arc::new(Surroundings {
+                family,
+                base,
+                has_hiding_cuts: false.into(),
+                tenancy: Tenancy::new(history.budget()),
+            }),
             source: Source::Live(history),
             ceilings: Ceilings::default(),
             memos: Arc::default(),
@@ -138,9 +151,12 @@ impl View {
 
     /// A snapshot over `base`, which holds the same records as this view's own. It has memorized nothing.
     pub(crate) fn snapshot_over(&self, base: Arc<dyn Base>) -> Result<Self> {
-        let surroundings =
-            Surroundings { family: self.family().clone(), base: Some(base), tenancy: Tenancy::new(self.budget()) };
-        Ok(Self { surroundings: Arc::new(surroundings), memos: Arc::default(), ..self.for_snapshot()? })
+        Ok(Self { surroundings: self.surroundings_with(Some(base)), memos: Arc::default(), ..self.for_snapshot()? })
+    }
+
+    fn surroundings_with(&self, base: Option<Arc<dyn Base>>) -> Arc<Surroundings> {
+        let (family, has_hiding_cuts) = (self.family().clone(), self.may_hide_keys().into());
+        Arc::new(Surroundings { family, base, has_hiding_cuts, tenancy: Tenancy::new(self.budget()) })
     }
 
     /// A view that stays as this one is now, for one scan or commit. Constant time.
@@ -154,11 +170,9 @@ impl View {
         // What is missing with the database may not be without it, so the store's gaps do not hold here.
         let Frozen { stack, standpoint, .. } = &*view.frozen();
         let frozen = Frozen { stack: stack.clone(), standpoint: *standpoint, origin: None, gaps: Mutex::default() };
-        let surroundings =
-            Surroundings { family: self.family().clone(), base: None, tenancy: Tenancy::new(self.budget()) };
         Ok(Self {
             source: Source::Frozen(Arc::new(frozen)),
-            surroundings: Arc::new(surroundings),
+            surroundings: self.surroundings_with(None),
             memos: Arc::default(),
             ..view
         })
@@ -184,8 +198,9 @@ impl View {
         self.base().is_some_and(Base::notes_scans)
     }
 
-    pub(super) fn shared_base(&self) -> Option<&Arc<dyn Base>> {
-        self.surroundings.base.as_ref()
+    /// Its own layers, for a commit to write. The view must be frozen, and outlive them.
+    pub(crate) fn sources(&self) -> Sources {
+        Sources::staged(&self.frozen().stack, self.budget())
     }
 
     /// `read` must neither reserve memory nor call the base.
@@ -201,8 +216,20 @@ impl View {
         })
     }
 
+    /// Changes at each rollback. `None` for a view that is frozen.
+    pub(crate) fn branch(&self) -> Option<u64> {
+        if let Source::Live(history) = &self.source { Some(history.state.read().branch) } else { None }
+    }
+
     pub(crate) fn has_spilled(&self) -> bool {
         self.with_stack(Stack::has_spilled)
+    }
+
+    /// What its own layers take, in memory and on disk.
+    pub(crate) fn size_bytes(&self) -> u64 {
+        let bytes =
+            |layer: &Layer| layer.slot.runs().map_or(layer.slot.buffer_bytes() as u64, |runs| runs.stored_bytes);
+        self.with_stack(|stack| stack.layers().map(bytes).sum())
     }
 
     /// Every space that may have been written and was not retired since, with about how many keys.
@@ -243,7 +270,7 @@ impl View {
     fn over_base(&self, staged: Lookup<()>, space: Space, key: &[u8], out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
         Ok(match (staged, self.base()) {
             (Lookup::Found(()), _) | (_, None) => staged,
-            (Lookup::Absent, Some(base)) if base.get(space, key, out)? => Lookup::Found(()),
+            (Lookup::Absent, Some(base)) if !self.hides(space, key)? && base.get(space, key, out)? => Lookup::Found(()),
             (_, Some(_)) => Lookup::Absent,
         })
     }
@@ -254,15 +281,19 @@ impl View {
         Ok(self.get(space, key, Some(&mut value))?.map(|()| value))
     }
 
+    /// Of a space that is never committed.
+    pub(crate) fn staged_value(&self, space: Space, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        let mut value = Vec::new();
+        let found = self.with_stack(|stack| stack.get(&Probe::new(space, key), Moment::MAX, Some(&mut value)))?;
+        Ok(found.found().map(|()| value))
+    }
+
     /// The sum of every layer's change to a count.
     pub(crate) fn count(&self, space: Space, key: &[u8]) -> Result<u64> {
         let mut changes = Vec::new();
         self.with_stack(|stack| stack.append_all_values(&Probe::new(space, key), &mut changes))?;
         self.base().map(|base| base.get(space, key, Some(&mut changes))).transpose()?;
-        let sum = changes
-            .chunks(size_of::<i64>())
-            .try_fold(0_i64, |sum, change| decode_count(change).map(|change| sum.wrapping_add(change)))?;
-        u64::try_from(sum).map_err(|_| Error::corrupt("a count is negative"))
+        sum_of_changes(&changes)
     }
 
     /// What `load` gave the last time, unless [`Records::forget_memos`](super::Records::forget_memos) came between.
@@ -274,4 +305,10 @@ impl View {
     pub(super) fn forget_memos(&mut self) {
         (self.memos, self.writing_memo) = (Arc::default(), None);
     }
+}
+
+fn sum_of_changes(changes: &[u8]) -> Result<u64> {
+    let mut changes = changes.chunks(size_of::<i64>());
+    let sum = changes.try_fold(0_i64, |sum, change| decode_count(change).map(|change| sum.wrapping_add(change)))?;
+    u64::try_from(sum).map_err(|_| Error::corrupt("a count is negative"))
 }

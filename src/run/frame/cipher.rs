@@ -3,8 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
-use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, Tag, UnboundKey};
+use ring::aead::{Aad, LessSafeKey, Nonce, Tag};
 
+use super::secret::{Salt, Secret, aes_key};
 use crate::budget::Encryption;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::random_bytes;
@@ -28,10 +29,7 @@ fn key_for_one_more_file() -> Result<Arc<LessSafeKey>> {
     let mut current = CURRENT.lock();
     let (key, files) = match current.take().filter(|(_, files)| *files < FILES_PER_KEY) {
         Some(current) => current,
-        None => {
-            let key = UnboundKey::new(&AES_256_GCM, &random_bytes::<32>()?).expect("the key has the right length");
-            (Arc::new(LessSafeKey::new(key)), 0)
-        }
+        None => (Arc::new(aes_key(&random_bytes()?)), 0),
     };
     Ok(current.insert((key, files + 1)).0.clone())
 }
@@ -54,6 +52,13 @@ impl Cipher {
         Ok(Self { key, file_id: start as u64, salt: (start >> 64) as u32 })
     }
 
+    /// For a run or a catalog in a database, which has a key of its own if the file is encrypted.
+    pub(crate) fn for_stored(secret: Option<&Secret>, salt: &Salt) -> Self {
+        let id = secret.map_or([*salt; 2].concat(), |secret| secret.derive("identity", salt).into());
+        let key = secret.map(|secret| Arc::new(secret.aes_key("frames", salt)));
+        Self { key, file_id: u64::from_le_bytes(id.as_chunks().0[0]), salt: 0 }
+    }
+
     /// No secret is involved, so another process can read the file if it is told this value.
     #[cfg(any(test, fuzzing, feature = "publish"))]
     pub(crate) fn checksummed(file_id: u64) -> Self {
@@ -63,6 +68,11 @@ impl Cipher {
     #[inline]
     pub(in crate::run) fn file_id(&self) -> u64 {
         self.file_id
+    }
+
+    #[inline]
+    pub(super) fn encrypts(&self) -> bool {
+        self.key.is_some()
     }
 
     #[inline]
@@ -90,7 +100,7 @@ impl Cipher {
     }
 
     /// As [`Cipher::protect`], for a frame that begins with its payload.
-    pub(in crate::run) fn protect_in_place(&self, offset: u64, frame: &mut [u8]) -> Result<()> {
+    pub(crate) fn protect_in_place(&self, offset: u64, frame: &mut [u8]) -> Result<()> {
         let (body, trailer) = frame.split_at_mut(frame.len() - self.trailer_bytes());
         let Some(key) = &self.key else {
             trailer.copy_from_slice(&self.checksum(offset, body));
@@ -98,19 +108,24 @@ impl Cipher {
         };
         key.seal_in_place_separate_tag(self.nonce(offset), Aad::empty(), body)
             .map(|tag| trailer.copy_from_slice(tag.as_ref()))
-            .map_err(|_| Error::new(ErrorKind::Io, "could not encrypt a spill block"))
+            .map_err(|_| Error::new(ErrorKind::Io, "could not encrypt a block"))
     }
 
     /// Checks `frame` and copies its payload into `payload`, which is [`Cipher::trailer_bytes`] shorter.
     pub(crate) fn recover(&self, offset: u64, frame: &[u8], payload: &mut [u8]) -> Result<()> {
         let (body, trailer) = frame.split_at(payload.len());
         payload.copy_from_slice(body);
+        self.recover_in_place(offset, payload, trailer)
+    }
+
+    /// As [`Cipher::recover`], for a payload that is where it is wanted already.
+    pub(crate) fn recover_in_place(&self, offset: u64, payload: &mut [u8], trailer: &[u8]) -> Result<()> {
         let intact = match &self.key {
             Some(key) => Tag::try_from(trailer)
                 .and_then(|tag| key.open_in_place_separate_tag(self.nonce(offset), Aad::empty(), tag, payload, 0..))
                 .is_ok(),
             None => self.checksum(offset, payload) == trailer,
         };
-        if intact { Ok(()) } else { Err(Error::corrupt(format_args!("the block at byte {offset} fails its check"))) }
+        if intact { Ok(()) } else { Err(Error::corrupt("a block fails its check")) }
     }
 }

@@ -67,13 +67,18 @@ impl Compressor {
         if !is_active {
             return plain;
         }
+        self.shrink_now(plain, is_warm)
+    }
+
+    /// As [`Compressor::shrink`], whatever the setting. What it saves is noted if it `is_measured`.
+    pub(super) fn shrink_now<'a>(&'a mut self, plain: &'a [u8], is_measured: bool) -> &'a [u8] {
         let level = if let Compression::Zstd(level) = self.setting { level } else { AUTO_LEVEL };
         self.output.clear();
         self.output.reserve(zstd::zstd_safe::compress_bound(plain.len()));
         let context = self.context.get_or_insert_with(CCtx::create);
         let started = Instant::now();
         let shorter = context.compress(&mut self.output, plain, level).ok().filter(|&len| len < plain.len());
-        if is_warm {
+        if is_measured {
             self.spent += started.elapsed();
             self.saved_bytes += shorter.map_or(0, |len| plain.len() - len);
         }

@@ -12,7 +12,9 @@
 
 pub(super) mod cipher;
 mod compression;
+pub(super) mod secret;
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use self::compression::{Compressor, decompress};
@@ -20,7 +22,7 @@ use super::Cipher;
 use crate::budget::{Budget, Compression, Slab, prefetch};
 use crate::codec::{Reader, put_varint};
 use crate::error::{Error, Result};
-use crate::io::{Sink, Source};
+use crate::io::{BlockId, Sink, Source};
 
 /// No frame holds more. The largest is an index block with two of the longest keys.
 const MOST_PLAIN_BYTES: usize = 96 << 10;
@@ -73,6 +75,8 @@ pub(crate) struct FrameWriter<S> {
     /// Every write but a file's last is of this size, which lets the kernel cache the file in large pages.
     write_bytes: usize,
     flushed_bytes: u64,
+    /// Whether whole pieces of large values are compressed whatever the setting. No lookup reads only one.
+    pub(crate) compresses_pieces: bool,
 }
 
 impl<S: Sink> FrameWriter<S> {
@@ -94,7 +98,7 @@ impl<S: Sink> FrameWriter<S> {
         let buffer_bytes = write_bytes + MOST_PLAIN_BYTES + 32;
         let buffer = if buffer.len() == buffer_bytes { buffer } else { Slab::zeroed(buffer_bytes) };
         let compressor = Compressor::new(budget, compression);
-        Self { sink, cipher, compressor, buffer, buffered: 0, write_bytes, flushed_bytes: 0 }
+        Self { sink, cipher, compressor, buffer, buffered: 0, write_bytes, flushed_bytes: 0, compresses_pieces: false }
     }
 
     pub(crate) fn cipher(&self) -> &Cipher {
@@ -124,7 +128,10 @@ impl<S: Sink> FrameWriter<S> {
     fn write_after(&mut self, header_len: usize, plain: &[u8]) -> Result<Extent> {
         Error::check_size("block size", plain.len(), MOST_PLAIN_BYTES)?;
         let offset = self.offset() + header_len as u64;
-        let payload = self.compressor.shrink(plain);
+        let payload = match self.compresses_pieces && header_len > 0 && plain.len() == PIECE_BYTES {
+            true => self.compressor.shrink_now(plain, false),
+            false => self.compressor.shrink(plain),
+        };
         let extent = Extent { offset, payload_len: payload.len() as u32, plain_len: plain.len() as u32 };
         let total = header_len + payload.len() + self.cipher.trailer_bytes();
         let (header, frame) = self.buffer[self.buffered..][..total].split_at_mut(header_len);
@@ -174,11 +181,14 @@ impl<S: Sink> FrameWriter<S> {
 pub(crate) struct FrameReader {
     source: Box<dyn Source>,
     cipher: Cipher,
+    /// Unique within the process.
+    pub(super) id: u64,
 }
 
 impl FrameReader {
     pub(crate) fn new(source: Box<dyn Source>, cipher: Cipher) -> Self {
-        Self { source, cipher }
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self { source, cipher, id: NEXT_ID.fetch_add(1, Relaxed) }
     }
 
     #[inline]
@@ -193,9 +203,9 @@ impl FrameReader {
 
     /// Starts loading the beginning of a frame, if the file is mapped.
     pub(super) fn prefetch(&self, extent: Extent) {
-        let rest = self.source.as_slice().and_then(|file| file.get(usize::try_from(extent.offset).ok()?..));
-        let lines = (extent.payload_len as usize / 64 + 2).min(PREFETCHED_LINES);
-        rest.unwrap_or_default().chunks(64).take(lines).for_each(|line| prefetch(line.first()));
+        let frame = self.source.addressable(extent.offset, extent.payload_len as usize + self.cipher.trailer_bytes());
+        let frame = frame.unwrap_or_default();
+        frame.iter().step_by(64).take(PREFETCHED_LINES).chain(frame.last()).map(Some).for_each(prefetch);
     }
 
     /// Replaces the contents of `plain`.
@@ -204,11 +214,37 @@ impl FrameReader {
             return Err(Error::corrupt("a block is too long"));
         }
         // Nearly exact, because cursors are charged for their largest block. The next is seldom much larger.
-        if extent.plain_len() > plain.capacity() {
+        if extent.plain_len() + self.cipher.trailer_bytes() > plain.capacity() {
             *plain = Vec::with_capacity(extent.plain_len() + 192);
         }
-        plain.resize(extent.plain_len(), 0);
-        self.read_exact(extent.offset, extent.payload_len as usize, plain)
+        let id = BlockId { run: self.id, offset: extent.offset };
+        // A plain frame is copied from a mapping as quickly as from the cache.
+        let is_plain = extent.payload_len == extent.plain_len && !self.cipher.encrypts();
+        let cache = self.source.cache().filter(|_| !is_plain || self.source.addressable(extent.offset, 1).is_none());
+        if cache.and_then(|cache| cache.get(id, |block| block.clone_into(plain))).is_some() {
+            return Ok(());
+        }
+        if extent.payload_len == extent.plain_len {
+            self.read_uncompressed(extent.offset, extent.plain_len(), plain)?;
+        } else {
+            plain.resize(extent.plain_len(), 0);
+            self.read_exact(extent.offset, extent.payload_len as usize, plain)?;
+        }
+        cache.inspect(|cache| cache.offer(id, plain));
+        Ok(())
+    }
+
+    /// A source that must copy the frame copies it into `plain`, where it is checked.
+    #[inline]
+    fn read_uncompressed(&self, offset: u64, len: usize, plain: &mut Vec<u8>) -> Result<()> {
+        let frame_len = len + self.cipher.trailer_bytes();
+        let lines = self.source.addressable(offset, frame_len).unwrap_or_default().chunks(64);
+        lines.take(PREFETCHED_LINES).for_each(|line| prefetch(line.first()));
+        self.source.read_into(offset, frame_len, plain)?;
+        let (payload, trailer) = plain.split_at_mut(len);
+        self.cipher.recover_in_place(offset, payload, trailer).map_err(|error| self.source.locate(offset, error))?;
+        plain.truncate(len);
+        Ok(())
     }
 
     /// Fills `plain` from the piece at `offset`, and returns the offset of the next.
@@ -223,15 +259,15 @@ impl FrameReader {
 
     fn read_exact(&self, offset: u64, payload_len: usize, plain: &mut [u8]) -> Result<()> {
         if payload_len > plain.len() {
-            return Err(Error::corrupt("a block is longer than its contents"));
+            return Err(self.source.locate(offset, Error::corrupt("a block is longer than its contents")));
         }
         let mut scratch = Vec::new();
         let frame = self.source.read(offset, payload_len + self.cipher.trailer_bytes(), &mut scratch)?;
         frame.chunks(64).take(PREFETCHED_LINES).for_each(|line| prefetch(line.first()));
-        if payload_len == plain.len() {
-            self.cipher.recover(offset, frame, plain)
-        } else {
-            decompress(payload_len, |packed| self.cipher.recover(offset, frame, packed), plain)
-        }
+        let recovered = match payload_len == plain.len() {
+            true => self.cipher.recover(offset, frame, plain),
+            false => decompress(payload_len, |packed| self.cipher.recover(offset, frame, packed), plain),
+        };
+        recovered.map_err(|error| self.source.locate(offset, error))
     }
 }

@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::LazyLock;
 
-use super::{splice, unless_damaged};
+use super::unless_damaged;
 use crate::testing::Choices;
+use crate::testing::splice;
 use crate::{ErrorKind, Fields, FromKey, ToKey, Value, append_key, decode_key, encode_key};
 
 static FIELDS: LazyLock<Fields> = LazyLock::new(|| {

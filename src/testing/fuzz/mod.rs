@@ -11,6 +11,7 @@ pub use self::document::document;
 pub use self::run::run;
 pub use self::stored::stored_records;
 use super::{Choices, check_database, check_records, check_shapes, check_staged_table};
+pub use crate::database::fuzzing::{catalog, header, log};
 use crate::{ErrorKind, Result};
 
 /// Takes `input` as operations on private records, or as a shape of work.
@@ -34,12 +35,4 @@ pub fn table_operations(input: &[u8]) {
 #[track_caller]
 pub(crate) fn unless_damaged<T>(result: Result<T>) -> Option<T> {
     result.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::Corrupt, "{error}")).ok()
-}
-
-/// Replaces a stretch of `bytes` with bytes of any length.
-pub(crate) fn splice(bytes: &mut Vec<u8>, choices: &mut Choices<'_>) {
-    let start = choices.below(bytes.len() + 1);
-    let end = bytes.len().min(start + choices.pick(&[1, 0, 2, 4, 8, bytes.len()]));
-    let len = choices.below(32);
-    bytes.splice(start..end, choices.bytes(len));
 }

@@ -4,11 +4,11 @@
 
 use std::sync::LazyLock;
 
-use super::splice;
-use crate::records::{Change, Deletions, HasRecords, HasView, KeyRange, Space, View};
-use crate::registry::{Registry, RegistryUse, StoredProperties, Visit, directory};
+use crate::records::{Change, CommittedLayers, Deletions, HasRecords, HasView, Space, Tail, View};
+use crate::registry::{Fate, Registry, RegistryUse, directory};
 use crate::table::Kind;
 use crate::testing::Choices;
+use crate::testing::splice;
 use crate::{
     Budget, CollectionId, Database, Document, DocumentId, IndexKey, Pages, Result, Row, RowId, Scan, SegmentReference,
     Transaction, Uniqueness, Value,
@@ -66,12 +66,9 @@ fn put_row(transaction: &mut Transaction, number: u64) -> Result<()> {
     table.put(transaction, RowId::new(number), Row::new("data").with_keys(&keys).with_xmin(Some(9)))
 }
 
-/// Takes `input` as changes to the records of a small database, or as a stored value.
+/// Takes `input` as changes to the records of a small database.
 pub fn stored_records(input: &[u8]) {
     let choices = &mut Choices::Bytes(input);
-    if choices.one_in(4) {
-        return crate::database::fuzzing::stored_value(choices);
-    }
     let mut transaction = SAMPLE.database.begin().unwrap();
     let records = transaction.records().unwrap();
     while choices.go_on() {
@@ -111,17 +108,13 @@ fn use_table(transaction: &mut Transaction) -> Result<()> {
     transaction.drop_table(table)
 }
 
-struct StagedProperties<'a>(&'a View, Space);
-
-impl StoredProperties for StagedProperties<'_> {
-    fn get(&self, key: &[u8]) -> Result<Option<(u64, Vec<u8>)>> {
-        Ok(self.0.value(self.1, key)?.found().map(|value| (1, value)))
+/// What `view` shows of `space`, as if it were committed.
+fn as_committed(view: &View, space: Space) -> Result<CommittedLayers> {
+    let mut tail = Tail::new(view.budget());
+    for page in view.scan(space, Scan::all(), Deletions::Hidden) {
+        page?.iter().try_for_each(|found| tail.write(space, found.key(), Change::to(found.value())))?;
     }
-
-    fn for_each(&self, range: &KeyRange, visit: &mut Visit<'_>) -> Result<()> {
-        let mut pages = self.0.scan(self.1, Scan { range: range.clone(), ..Scan::all() }, Deletions::Hidden);
-        pages.try_for_each(|page| page?.iter().try_for_each(|found| visit(found.key(), found.value().unwrap())))
-    }
+    Ok(tail.over(&CommittedLayers::new(Vec::new(), Default::default())))
 }
 
 fn use_collection(transaction: &mut Transaction) -> Result<()> {
@@ -129,7 +122,12 @@ fn use_collection(transaction: &mut Transaction) -> Result<()> {
     let view = transaction.view();
     let definition = directory::get(view, Kind::Collection, "c")?.definition(view)?;
     let (registry, space) = (RegistryUse::new(Registry::new(0, view.budget())), definition.properties());
-    drop(registry.segment(space, &view.cancel, |state| state.catch_up(&StagedProperties(view, space), &view.cancel)));
+    let properties = as_committed(view, space)?;
+    drop(
+        registry.segment(space, &view.cancel, |state, _| {
+            state.catch_up(&properties, 1, &view.cancel).map(|()| Fate::Alive)
+        }),
+    );
 
     let collection = transaction.collection("c")?;
     let segment = collection.segment();

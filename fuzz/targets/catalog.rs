@@ -1,0 +1,4 @@
+//! A database's catalog, behind its checksum.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| overspill::testing::fuzz::catalog(bytes));

@@ -1,0 +1,111 @@
+//! The engine itself, and the sizes that follow from its budget.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use parking_lot::Mutex;
+
+use super::journal::Journal;
+use super::versions::Versions;
+use crate::budget::{Budget, Compression, Stop};
+use crate::database::file::area::Storage;
+use crate::database::file::opened::{Naming, OpenFile};
+use crate::error::{Error, ErrorKind, Result};
+use crate::records::{Moment, Shelf, Writing};
+
+/// What a database writes when it has time to spare: in backups and compactions.
+pub(crate) const COLD_COMPRESSION: Compression = Compression::Zstd(3);
+
+pub(crate) struct Engine {
+    pub storage: Arc<Storage>,
+    pub is_writable: bool,
+    pub versions: Versions,
+    pub journal: Mutex<Journal>,
+    pub upkeep: Upkeep,
+    /// How many transactions and snapshots are open.
+    pub readers: AtomicUsize,
+}
+
+/// What merges have been asked for, by whom.
+#[derive(Default)]
+pub(crate) struct Upkeep {
+    /// The sole right to change the stored layers, other than by adding one on top.
+    pub turn: Mutex<Failures>,
+    pub(super) job: Arc<UpkeepJob>,
+    pub(super) is_closed: AtomicBool,
+    pub(super) has_dead_spaces: AtomicBool,
+    pub(super) needs_survey: AtomicBool,
+    /// How many layers readers have passed in vain, since they last called for a merge.
+    pub(super) passed_layers: AtomicU64,
+    /// The size of the layers that were added since upkeep last had nothing to do.
+    pub(super) added_bytes: AtomicU64,
+    /// The moments after which deletions must be kept, for commits that are validated in several rounds.
+    pub(super) holds: Mutex<Vec<Moment>>,
+}
+
+/// What the engine shares with its job on the budget's threads.
+#[derive(Default)]
+pub(super) struct UpkeepJob {
+    pub is_queued: AtomicBool,
+    /// The job has this locked for as long as it holds the engine, so once it is set, no job does.
+    pub is_dismissed: Mutex<bool>,
+}
+
+#[derive(Default)]
+pub(crate) struct Failures {
+    pub(super) in_a_row: u32,
+    pub(super) chances_to_skip: u64,
+}
+
+impl Engine {
+    #[inline]
+    pub(crate) fn file(&self) -> &OpenFile {
+        &self.storage.file
+    }
+
+    #[inline]
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.storage.budget
+    }
+
+    pub(crate) fn is_nameless(&self) -> bool {
+        self.file().naming == Naming::Nameless
+    }
+
+    #[cold]
+    pub(crate) fn read_only(&self) -> Error {
+        self.file().refusal(ErrorKind::ReadOnly, "is open for reading only")
+    }
+
+    pub(crate) fn check_can_write(&self) -> Result<()> {
+        if self.is_writable { self.file().check_is_sound() } else { Err(self.read_only()) }
+    }
+
+    /// The tail holds what the log does, so the log grows no further than this.
+    pub(crate) fn most_log_bytes(&self) -> u64 {
+        1 << (self.budget().capacity_bytes() / 16).clamp(256 << 10, 8 << 20).ilog2()
+    }
+
+    /// A larger commit writes runs of its own.
+    pub(crate) fn most_logged_commit_bytes(&self) -> usize {
+        (self.most_log_bytes() as usize / 4).min(512 << 10).min(2 * self.budget().settings().buffer_bytes)
+    }
+
+    /// For runs that add about `more_bytes` to the file. They grow with it, so that it takes few to describe it.
+    pub(crate) fn shelf(&self, more_bytes: u64, compression: Compression) -> Arc<Shelf> {
+        let (storage, layers) = (self.storage.clone(), self.versions.latest().layers());
+        let least_bytes = 16 * self.budget().settings().own_file_bytes;
+        let run_bytes = ((layers.stored_bytes() + more_bytes) / 64).clamp(least_bytes.max(2 << 10), 64 << 20);
+        Arc::new(Shelf {
+            begin_run: Box::new(move || storage.begin_run()),
+            filter_key: layers.filter_key,
+            run_bytes,
+            compression,
+        })
+    }
+
+    /// For records that are committed already, whose moments open transactions may ask about.
+    pub(crate) fn rewriting<'a>(&'a self, compression: Compression, stop: Stop<'a>) -> Writing<'a> {
+        Writing { budget: self.budget(), shelf: self.shelf(0, compression), pins: self.versions.pins(), stop }
+    }
+}

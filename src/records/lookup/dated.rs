@@ -1,0 +1,96 @@
+//! Looking a key up in one layer, for its value where that lies and for the moment at which it took effect.
+
+use std::cell::Cell;
+use std::cmp::Ordering;
+use std::ops::ControlFlow::{self, Continue};
+
+use super::probe::Probe;
+use crate::error::Result;
+use crate::records::layers::{Contents, Slot};
+use crate::records::space::{Moment, SpaceKind};
+use crate::records::spill::{LayerRun, Value};
+use crate::run::{Block, Entry, KeyHash, ValueKind};
+
+/// Is shown a version, and says whether older ones are wanted too.
+pub(in crate::records) trait Visit: FnMut(Moment, Value<'_>) -> Result<ControlFlow<()>> {}
+
+impl<T: FnMut(Moment, Value<'_>) -> Result<ControlFlow<()>>> Visit for T {}
+
+/// Whether a run's filter is asked first, and with which hash.
+#[derive(Clone, Copy)]
+pub(in crate::records) enum Filtering<'a> {
+    None,
+    By(&'a dyn Fn() -> KeyHash),
+}
+
+/// The data block that this thread read last in a space, and the ID of its run. A statement that goes through rows in
+/// order, or reads a row and then writes it, finds most keys there.
+type Finger = Option<Box<(u64, Block)>>;
+
+thread_local! {
+    static FINGERS: [Cell<Finger>; 4] = const { [const { Cell::new(None) }; 4] };
+}
+
+/// Shows `visit` the version that `slot` has at `bound`, if it has one.
+#[inline]
+pub(in crate::records) fn find_in(
+    slot: &Slot,
+    bound: Moment,
+    probe: &Probe<'_>,
+    filtering: Filtering<'_>,
+    visit: &mut impl Visit,
+) -> Result<ControlFlow<()>> {
+    let runs = match slot.contents() {
+        Contents::Runs(runs) => runs,
+        Contents::Buffer(buffer) => {
+            return buffer.version(probe.space, probe.key, probe.hash, bound).map_or(Ok(Continue(())), |version| {
+                visit(version.moment, version.value.map_or(Value::Deleted, Value::Bytes))
+            });
+        }
+    };
+    for run in runs.candidates(probe.flat_key(), bound).filter(|run| run.spaces.may_hold(probe.space)) {
+        let place = (probe.space.0 >> 2 ^ probe.space.0 >> 32) as usize % 4;
+        let mut finger = FINGERS.try_with(|fingers| fingers[place].take()).ok().flatten().unwrap_or_default();
+        let answer = find_entry(run, run.age_at(bound), probe, filtering, &mut finger)?.map(|entry| {
+            let value = match entry.kind {
+                ValueKind::Inline => Value::Bytes(finger.1.value(&entry)),
+                ValueKind::Deleted => Value::Deleted,
+                ValueKind::Large => Value::Large { source: &run.run, reference: finger.1.value(&entry) },
+            };
+            visit(run.newest.saturating_sub(entry.lifetime.to), value)
+        });
+        let _ = FINGERS.try_with(|fingers| fingers[place].set(Some(finger)));
+        if let Some(answer) = answer {
+            return answer;
+        }
+    }
+    Ok(Continue(()))
+}
+
+#[inline]
+fn find_entry(
+    run: &LayerRun,
+    age: u64,
+    probe: &Probe<'_>,
+    filtering: Filtering<'_>,
+    (id, block): &mut (u64, Block),
+) -> Result<Option<Entry>> {
+    let key = probe.flat_key();
+    if *id == run.run.id() && !run.has_old_versions && age == 0 {
+        let position = block.position(key, 0, Ordering::is_lt)?;
+        if position < block.len() {
+            let entry = Some(block.entry(position)?).filter(|entry| block.has_key(entry, key));
+            if entry.is_some() || position > 0 {
+                return Ok(entry);
+            }
+        }
+    }
+    if let (Filtering::By(hash), false) = (filtering, probe.space.kind() == SpaceKind::Entries) {
+        let hash = hash();
+        if !run.run.may_contain(run.run.filter_line(key, hash)?, hash)? {
+            return Ok(None);
+        }
+    }
+    *id = 0;
+    run.run.find(key, age, block).inspect(|_| *id = run.run.id())
+}
