@@ -37,6 +37,8 @@ pub struct Setup {
     pub threads: Option<usize>,
     pub compression: Compression,
     pub zstd_level: i32,
+    pub is_mapped: bool,
+    pub is_encrypted: bool,
     pub disk_megabytes_per_second: Option<u32>,
 }
 
@@ -88,6 +90,11 @@ impl fmt::Display for Setup {
             Compression::Auto => {}
             Compression::None => write!(f, ", no compression")?,
             Compression::Zstd => write!(f, ", zstd level {}", self.zstd_level)?,
+        }
+        for (is_set, what) in [(self.is_mapped, "a mapped database"), (self.is_encrypted, "an encrypted database")] {
+            if is_set {
+                write!(f, ", {what}")?;
+            }
         }
         if let Some(speed) = self.disk_megabytes_per_second {
             write!(f, ", temp writes throttled to {speed} MB/s")?;

@@ -66,6 +66,12 @@ pub struct Options {
     /// The level wherever zstd is forced on
     #[arg(long, value_name = "LEVEL", default_value = "-1", allow_negative_numbers = true, global = true)]
     zstd_level: i32,
+    /// Overspill maps its database's file
+    #[arg(long, global = true)]
+    mapped: bool,
+    /// Overspill's database has a key
+    #[arg(long, global = true)]
+    encrypted: bool,
     /// Throttle Overspill's writes to temp files, in millions of bytes a second
     #[cfg(overspill_testing)]
     #[arg(long, value_name = "MB_PER_S", value_parser = value_parser!(u32).range(1..), global = true)]
@@ -104,6 +110,8 @@ impl Options {
             threads: self.threads,
             compression: self.compression,
             zstd_level: self.zstd_level,
+            is_mapped: self.mapped,
+            is_encrypted: self.encrypted,
             #[cfg(overspill_testing)]
             disk_megabytes_per_second: self.disk_speed,
             #[cfg(not(overspill_testing))]

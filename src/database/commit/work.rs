@@ -48,7 +48,7 @@ impl Work {
         self.segments.iter().any(SegmentChanges::has_fields) || self.changes.has_cuts()
     }
 
-    /// Adds its cuts to the `layers` that hold it, for the transactions that are open to be validated against.
+    /// Adds its cuts to the `layers` that it follows, for the transactions that are open to be validated against.
     pub(super) fn note_cuts(&self, layers: &mut CommittedLayers) -> Result<()> {
         if self.changes.has_cuts() {
             layers.recent_cuts.forget_before(self.database().engine.versions.pins()[0]);

@@ -105,6 +105,9 @@ impl Engine {
     /// turn for upkeep, so those are still there.
     pub(super) fn replace_stored(&self, before: usize, after: Vec<StoredLayer>, forgotten: u64) -> Result<()> {
         let (mut journal, latest) = (self.journal.lock(), self.versions.latest());
+        // Readers in other processes take the new layers at once, so they must see the drop that let runs go.
+        self.file().check_is_sound()?;
+        journal.sync_log(&self.storage, latest.commit).inspect_err(|_| self.file().mark_broken())?;
         let old = latest.layers();
         let mut layers = old.with_stored([&after, &old.stored[before..]].concat());
         layers.forgotten = layers.forgotten.max(forgotten);

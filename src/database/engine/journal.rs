@@ -79,7 +79,7 @@ impl Journal {
             if is_fresh && taking == Taking::Shown {
                 shown = file.locks.last_shown_commit().map_err(|error| file.failed("ask for the locks of", error))?;
             }
-            if commit <= state.commit || commit - state.commit > items.len() as u64 + 1 {
+            if commit <= state.commit || commit - state.commit > u32::MAX.into() {
                 return Err(Error::corrupt("a record of the log is out of order"));
             } else if commit > shown {
                 return Ok(false);

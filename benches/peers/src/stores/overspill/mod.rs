@@ -5,7 +5,8 @@ mod tables;
 
 use anyhow::{Context, Result, ensure};
 use overspill::{
-    Budget, Database, Index, IndexKey, Keyspace, Pages, Records, Row, RowId, Scan, Table, Uniqueness, Writable,
+    Budget, Database, Durability, FileReads, Index, IndexKey, Keyspace, Pages, Records, Row, RowId, Scan, SecretKey,
+    Table, TransactionOptions, Uniqueness, Writable,
 };
 
 use self::tables::WideTable;
@@ -27,7 +28,9 @@ pub fn open(job: &Job) -> Result<Box<dyn Store>> {
             budget,
         }));
     }
-    let database = Database::open(job.dir.join("overspill"), &budget)?;
+    let builder = Database::builder().reads(if job.setup.is_mapped { FileReads::Mapped } else { FileReads::Plain });
+    let builder = if job.setup.is_encrypted { builder.key(SecretKey::new([1; 32])) } else { builder };
+    let database = builder.open(job.dir.join("overspill"), &budget)?;
     let mut setup = database.begin()?;
     let keyspace = setup.keyspace("records").or_else(|_| setup.create_keyspace("records"))?;
     setup.commit()?;
@@ -102,15 +105,21 @@ struct Durable {
 }
 
 impl Durable {
-    fn begin(&self) -> Result<Open<overspill::Transaction>> {
+    fn begin(&self, durability: Durability) -> Result<Open<overspill::Transaction>> {
         let (budget, tables) = (self.database.budget().clone(), self.tables.clone());
-        Ok(Open { store: self.database.begin()?, keyspace: self.keyspace, table: self.table, tables, budget })
+        Ok(Open {
+            store: self.database.begin_with(TransactionOptions::new().durability(durability))?,
+            keyspace: self.keyspace,
+            table: self.table,
+            tables,
+            budget,
+        })
     }
 }
 
 impl Store for Durable {
     fn transaction(&mut self, end: End, work: Writing) -> Result<()> {
-        let mut open = self.begin()?;
+        let mut open = self.begin(if end == End::Defer { Durability::Deferred } else { Durability::Immediate })?;
         work(&mut open)?;
         if end != End::Undo {
             open.store.commit()?;
@@ -144,7 +153,7 @@ impl Store for Durable {
     }
 
     fn getter(&mut self) -> Result<Getter<'_>> {
-        Ok(Box::new(|keys, visit| self.begin()?.get_each(keys, visit)))
+        Ok(Box::new(|keys, visit| self.begin(Durability::Immediate)?.get_each(keys, visit)))
     }
 
     fn committer(&mut self) -> Result<Committer<'_>> {
