@@ -243,7 +243,10 @@ impl Source for Area {
     }
 
     fn read_into(&self, offset: u64, len: usize, out: &mut Vec<u8>) -> Result<()> {
-        if offset.saturating_add(len as u64) > self.len {
+        if let Some(bytes) = self.addressable(offset, len) {
+            bytes.clone_into(out);
+            return Ok(());
+        } else if offset.saturating_add(len as u64) > self.len {
             return Err(self.locate(0, past_the_end()));
         }
         out.resize(len, 0);

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::recent_cuts::RecentCuts;
 use super::stored::StoredLayer;
@@ -18,8 +18,8 @@ use crate::records::space::{Moment, Space, SpaceKind, decode_count};
 use crate::records::spill::Value;
 use crate::run::{Direction, FilterKey, KeyHash, ValueKind};
 
-/// After so many hits in a row, the oldest layer's filter is not asked: it would cost as much as the block.
-const HITS_TO_PASS_FILTER: u8 = 3;
+/// After so many hits in a row, a layer's filter is not asked: it would cost as much as the block.
+const HITS_TO_PASS_FILTER: usize = 3;
 
 #[derive(Clone)]
 pub(crate) struct CommittedLayers {
@@ -31,8 +31,8 @@ pub(crate) struct CommittedLayers {
     pub forgotten: Moment,
     pub recent_cuts: RecentCuts,
     pub filter_key: FilterKey,
-    /// For each of a few sets of spaces, how many lookups in a row have found their key in the oldest layer.
-    hits: Arc<[AtomicU8; 16]>,
+    /// For each of a few sets of spaces, the layer in which lookups last found their keys, and how many in a row.
+    streaks: Arc<[AtomicUsize; 16]>,
 }
 
 /// What a lookup found, and how many layers that may have held the key it had to pass first.
@@ -43,8 +43,8 @@ pub(crate) struct Found {
 
 impl CommittedLayers {
     pub(crate) fn new(stored: Vec<StoredLayer>, filter_key: FilterKey) -> Self {
-        let (logged, recent_cuts, hits) = Default::default();
-        Self { logged, stored: stored.into(), moment: 0, forgotten: 0, recent_cuts, filter_key, hits }
+        let (logged, recent_cuts, streaks) = Default::default();
+        Self { logged, stored: stored.into(), moment: 0, forgotten: 0, recent_cuts, filter_key, streaks }
     }
 
     /// The same tail, over other stored layers. The oldest drains into nothing.
@@ -54,8 +54,8 @@ impl CommittedLayers {
     }
 
     pub(super) fn with_tail(&self, logged: Vec<Layer>, moment: Moment) -> Self {
-        let (stored, recent_cuts, hits) = (self.stored.clone(), self.recent_cuts.clone(), self.hits.clone());
-        Self { logged, moment, stored, recent_cuts, hits, ..*self }
+        let (stored, recent_cuts, streaks) = (self.stored.clone(), self.recent_cuts.clone(), self.streaks.clone());
+        Self { logged, moment, stored, recent_cuts, streaks, ..*self }
     }
 
     /// With `layers` on top of the stored ones, in the place of the tail.
@@ -107,21 +107,23 @@ impl CommittedLayers {
             asked.set(asked.get() + 1);
             *hash.get_or_init(|| KeyHash::under(self.filter_key, probe.space.0, probe.key))
         };
-        for layer in self.stored.iter().skip(oldest.max(1)).rev() {
-            if find_in(&layer.slot, Moment::MAX, probe, Filtering::By(&hash), &mut visit)?.is_break() {
-                return Ok(asked.get().saturating_sub(1));
+        let streak = &self.streaks[(probe.space.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60) as usize];
+        let before = streak.load(Relaxed);
+        let (mut after, mut passed) = (0, 0);
+        for (position, layer) in self.stored.iter().enumerate().skip(oldest).rev() {
+            let first_hit = position * (HITS_TO_PASS_FILTER + 1);
+            let filtering =
+                if before == first_hit + HITS_TO_PASS_FILTER { Filtering::None } else { Filtering::By(&hash) };
+            if find_in(&layer.slot, Moment::MAX, probe, filtering, &mut visit)?.is_break() {
+                let goes_on = (first_hit..=first_hit + HITS_TO_PASS_FILTER).contains(&before);
+                after = if goes_on { (before + 1).min(first_hit + HITS_TO_PASS_FILTER) } else { first_hit };
+                break;
             }
+            // No merge would save asking the oldest.
+            passed = if position > 0 { asked.get() } else { passed };
         }
-        let passed = asked.get();
-        if let Some(layer) = self.stored.first().filter(|_| oldest == 0) {
-            let hits = &self.hits[(probe.space.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60) as usize];
-            let before = hits.load(Relaxed);
-            let filtering = if before < HITS_TO_PASS_FILTER { Filtering::By(&hash) } else { Filtering::None };
-            let is_hit = find_in(&layer.slot, Moment::MAX, probe, filtering, &mut visit)?.is_break();
-            let after = if is_hit { HITS_TO_PASS_FILTER.min(before + 1) } else { 0 };
-            if after != before {
-                hits.store(after, Relaxed);
-            }
+        if after != before {
+            streak.store(after, Relaxed);
         }
         Ok(passed)
     }
