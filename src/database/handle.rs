@@ -24,8 +24,9 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 /// One file of named keyspaces, tables and collections. Clones share it, and it closes with the last handle to it,
 /// transactions, snapshots and scans included.
 ///
-/// One process can have it open for writing, and any number for reading beside that one.
-/// Once it is deleted, moved or replaced, commits and upkeep fail with [`NeedsReopen`](crate::ErrorKind::NeedsReopen).
+/// One handle can have it open for writing, and any number for reading beside that one, in any process.
+/// Once the file is deleted, moved or replaced, durable commits, checks, backups and compactions fail with
+/// [`NeedsReopen`](crate::ErrorKind::NeedsReopen).
 ///
 /// Every byte that a read uses is checked, so damage is an error and never a wrong answer. The file is encrypted if
 /// it was created with a [key](crate::DatabaseBuilder::key).
@@ -64,10 +65,11 @@ impl Database {
         self.begin()?.snapshot()
     }
 
-    /// Runs `work` in a transaction and commits it. After a conflict it runs `work` again, in a new transaction.
+    /// Runs `work` in a transaction and commits it. If the commit conflicts, it runs `work` again in a new one.
     ///
     /// It pauses for a random and growing time between tries, and returns the conflict after ten seconds. Any other
-    /// error is returned at once: a commit whose [outcome is unknown](ErrorKind::OutcomeUnknown) is never repeated.
+    /// error is returned at once, and so is any error of `work`. A commit whose
+    /// [outcome is unknown](ErrorKind::OutcomeUnknown) is never repeated.
     ///
     /// ```
     /// let database = overspill::Database::temporary(&overspill::Budget::default())?;

@@ -112,7 +112,7 @@ impl Transaction {
         self.records()?.delete_range(space, scan.range_to_delete()?)
     }
 
-    /// Empties a keyspace, in constant time until the commit.
+    /// Empties a keyspace. Neither this nor its commit takes longer for a larger one.
     pub fn clear(&mut self, keyspace: Keyspace) -> Result<()> {
         keyspace.0.redefine(self.records()?, Definition::clear)
     }

@@ -106,7 +106,7 @@ impl DatabaseBuilder {
         self.open_through(path.as_ref(), budget, &|file| Box::new(file))
     }
 
-    /// As [`Database::temporary`], with this cache and these reads.
+    /// As [`Database::temporary`], with this cache and these reads. The mode and the key do not apply.
     pub fn temporary(&self, budget: &Budget) -> Result<Database> {
         Database::on(self.nameless(&budget.settings().temp_dir.join("(temporary database)"), budget)?, Origin::Opened)
     }
@@ -129,7 +129,7 @@ impl DatabaseBuilder {
         Setup { budget, cache_bytes, reads: self.reads, key: self.key.as_ref() }
     }
 
-    /// Errors call it `path`.
+    /// An engine on a new file that has no name. Its errors give `path` as one.
     fn nameless(&self, path: &Path, budget: &Budget) -> Result<Arc<Engine>> {
         let file = unlinked_database_file(&budget.settings().temp_dir)?;
         let key = (budget.settings().encryption == Encryption::Aes256Gcm).then(SecretKey::generate).transpose()?;

@@ -21,7 +21,7 @@ pub enum Isolation {
     Serializable,
 }
 
-/// Whether a commit waits for the disk. Either way it is atomic, and this process's transactions see it at once.
+/// Whether a commit waits for the disk. Either way it is atomic, and the handle that made it sees it at once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Durability {
@@ -29,7 +29,7 @@ pub enum Durability {
     #[default]
     Immediate,
     /// It reaches the disk at [`Database::sync`](crate::Database::sync), at a later immediate commit, or when the
-    /// database closes, if not before. Other processes see it only then.
+    /// database closes, if not before. Handles that only read, here or in other processes, see it only then.
     ///
     /// It outlives a process that is killed. A power loss keeps the commits up to some point, each of them whole.
     Deferred,

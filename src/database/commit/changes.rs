@@ -59,7 +59,7 @@ pub(super) struct Redefined {
 
 /// Decides which of a space's staged records are written, and counts the keys that they add.
 pub(super) struct Tally<'a> {
-    /// Set if the space has hidden keys.
+    /// The staged records, if a range deletion among them hides committed keys of this space.
     cutting: Option<&'a View>,
     role: Role,
     space: Space,
@@ -211,7 +211,7 @@ impl Changes {
         self.spaces.iter().any(|written| written.has_cuts)
     }
 
-    /// Whether the commit has to take keys out of the stored layers.
+    /// Whether it deletes a range with too many keys for a deletion each, and so has to clip the stored layers.
     pub(super) fn hides_keys(&self) -> bool {
         self.spaces.iter().any(|written| written.hidden_keys > 0)
     }

@@ -53,7 +53,8 @@ pub(super) fn commit_large(work: &mut Work, report: &mut dyn FnMut(Progress)) ->
     report(Progress::at_end_of(&work.changes));
     work.validate_ahead()?;
 
-    // A merge that was under way would bring the keys back.
+    // Deleting a range clips the stored layers. A merge that had read them before would bring the deleted keys back,
+    // so this waits for its slice to end.
     let turn = work.changes.hides_keys().then(|| engine.upkeep.turn.lock());
     let mut journal = engine.journal.lock();
     let mut state = engine.versions.latest().state();

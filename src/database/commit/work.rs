@@ -19,9 +19,9 @@ use crate::records::{CommittedLayers, Deletions, Scan, Space};
 use crate::registry::{self, SegmentChanges};
 use crate::table::Row;
 
-/// A validation of about so many keys is short enough to be done while others wait.
+/// A validation of about so many keys is short enough to be done with the journal held, while other commits wait.
 pub(super) const MOST_KEYS_IN_TURN: u64 = 4096;
-/// Others may commit as fast as it can be validated against them.
+/// Validating ahead stops after so many rounds, since others may commit as fast as it catches up with them.
 const MOST_ROUNDS: usize = 5;
 
 /// Everything that a commit holds.
@@ -59,7 +59,7 @@ impl Work {
         })
     }
 
-    /// Validates it with no lock held, until so little is new that the rest can be done in its turn.
+    /// Validates it with no lock held, until so little is new that the rest can be done with the journal held.
     pub(super) fn validate_ahead(&mut self) -> Result<()> {
         for round in 0..MOST_ROUNDS {
             let latest = self.database().engine.versions.latest();
@@ -83,7 +83,8 @@ impl Work {
         Validation { changes: &self.changes, then: &self.validated.layers(), now: &state.layers }.run()
     }
 
-    /// The records that depend on what it follows. `is_first` says that this opening has made no commit.
+    /// The records that can be made only once the commit before this one is known: a collection's counters and fields,
+    /// and the name of this opening if `is_first` says that it has made no commit yet.
     pub(super) fn last_items(&self, before: &State, is_first: bool) -> Result<Items> {
         let mut items = Items::default();
         if is_first {

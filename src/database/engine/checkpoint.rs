@@ -193,7 +193,7 @@ impl Engine {
             let written = header.write(self.file(), || show_commits(&self.storage, commit));
             written.inspect_err(|_| self.file().mark_broken()).map_err(Failure::Unknown)?;
             std::mem::swap(&mut journal.catalog_room, &mut journal.spare_room);
-            // Without a spare, only a full disk will be harder to clear.
+            // A failure is ignored: the spare room matters only if the disk is full when the next catalog is written.
             let _ = self.keep_spare_room(journal, len_of(&journal.catalog_room));
         }
         journal.header = header;
@@ -218,7 +218,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Asks for upkeep, once the caller has let go of the journal.
+    /// Records that layers were added. Upkeep starts later, in `see_to`, once the caller has let go of the journal.
     fn note_added(&self, bytes: u64) {
         self.upkeep.added_bytes.fetch_add(bytes, Relaxed);
         self.upkeep.needs_survey.fetch_or(bytes > 0, Relaxed);

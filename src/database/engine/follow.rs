@@ -39,7 +39,7 @@ impl Engine {
         loop {
             let replayed = journal.replay(&self.storage, state, Taking::Shown, scrutiny);
             let header = self.shown_header(journal)?;
-            // A merge changes no record, so it need not be followed at once.
+            // A new edition with the same log comes from a merge, which changes no record, so it can wait.
             if header.edition == journal.header.edition || is_pin_sure && header.log == journal.header.log {
                 return replayed.map(|()| pinned);
             }

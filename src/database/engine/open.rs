@@ -109,7 +109,8 @@ impl Engine {
         engine.begin().map(|_| engine)
     }
 
-    /// Gives a database that was just created its contents, as of `commit`. `write` is told about how large they are.
+    /// Gives a database that was just created its contents, as of `commit`. `write` adds the records, and `bytes` is
+    /// about their size, which decides how large the runs are.
     pub(crate) fn fill(
         &self,
         (commit, counters): (CommitNumber, Counters),

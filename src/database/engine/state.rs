@@ -29,7 +29,7 @@ pub(crate) struct Engine {
 /// What merges have been asked for, by whom.
 #[derive(Default)]
 pub(crate) struct Upkeep {
-    /// The sole right to change the stored layers, other than by adding one on top.
+    /// The sole right to change the stored layers, other than by adding one on top. It guards the failures.
     pub turn: Mutex<Failures>,
     pub(super) job: Arc<UpkeepJob>,
     pub(super) is_closed: AtomicBool,
@@ -91,7 +91,8 @@ impl Engine {
         (self.most_log_bytes() as usize / 4).min(512 << 10).min(2 * self.budget().settings().buffer_bytes)
     }
 
-    /// For runs that add about `more_bytes` to the file. They grow with it, so that it takes few to describe it.
+    /// Where new runs are written, which will add about `more_bytes` to the file. A run is a fixed share of the
+    /// database, so that the catalog stays short as the file grows.
     pub(crate) fn shelf(&self, more_bytes: u64, compression: Compression) -> Arc<Shelf> {
         let (storage, layers) = (self.storage.clone(), self.versions.latest().layers());
         let least_bytes = 16 * self.budget().settings().own_file_bytes;
@@ -104,7 +105,7 @@ impl Engine {
         })
     }
 
-    /// For records that are committed already, whose moments open transactions may ask about.
+    /// For writing committed records again. The new runs keep the moments that validation may ask about.
     pub(crate) fn rewriting<'a>(&'a self, compression: Compression, stop: Stop<'a>) -> Writing<'a> {
         Writing { budget: self.budget(), shelf: self.shelf(0, compression), pins: self.versions.pins(), stop }
     }

@@ -61,7 +61,8 @@ impl Engine {
         self.upkeep.added_bytes.load(Relaxed)
     }
 
-    /// Comes after a commit, with no lock held. The commit has succeeded, so a failure here is only counted.
+    /// Starts the upkeep that a commit has made due, and does some here if the threads are behind. No lock may be held.
+    /// The commit has succeeded, so a failure here is only counted.
     pub(crate) fn see_to(self: &Arc<Self>, leavings: Leavings, stop: Stop<'_>) {
         if !(leavings.has_new_layer || leavings.has_dead_spaces || leavings.needs_survey) {
             return;

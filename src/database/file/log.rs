@@ -11,7 +11,7 @@
 //!
 //! `synced` is how much of the log was durable before the record was written. If a record fails its check, and a later
 //! one says that it had been synced, it is damaged. Otherwise a crash tore it, and the log ends there. Closing adds a
-//! record with no body, to speak for the last commit.
+//! record with no body, which says that the last commit was synced.
 
 use std::ops::Range;
 
@@ -61,7 +61,7 @@ pub(crate) struct Log {
     end: u64,
     synced: u64,
     previous: u32,
-    /// Whether the last record has a body, so that no record speaks for it.
+    /// Whether the last record has a body. If so, no later record yet says that this commit was synced.
     ends_in_commit: bool,
     /// Random at first, so that even a copy of the file never repeats one.
     next_nonce: u128,

@@ -26,8 +26,8 @@ use crate::io::{Access, open_database_file};
 /// Most is read in order, so a cache needs to hold little more than a few index blocks.
 const CACHE_BYTES: u64 = 128 << 10;
 
-/// Upkeep. Each call reads the whole file, and is refused if that is no longer at its path. Each first makes deferred
-/// commits durable.
+/// Maintenance. Each call reads the whole file, and is refused if that is no longer at its path. Each first makes
+/// deferred commits durable.
 impl Database {
     /// Verifies the last commit, and fails with [`Corrupt`](crate::ErrorKind::Corrupt) at the first thing wrong.
     ///
@@ -59,6 +59,8 @@ impl Database {
     /// The copy of an encrypted database is encrypted under the same key. It is durable on return, and gets its name
     /// only when it is whole: a path that is taken is [`AlreadyExists`](crate::ErrorKind::AlreadyExists), and an error
     /// leaves no file. A killed process leaves one named `.overspill-partial-*` beside `path`.
+    ///
+    /// A temporary database has no key of the caller's, so its copy is plain unless [`BackupOptions::key`] gives one.
     pub fn backup(&self, path: impl AsRef<Path>) -> Result<()> {
         self.backup_with(path, BackupOptions::new())
     }

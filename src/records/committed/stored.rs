@@ -1,4 +1,7 @@
 //! A layer whose runs lie in a database's file.
+//!
+//! It is a list of *pieces*. A piece is a whole run, or what is left of one that a merge or a range deletion has
+//! *clipped*: the run stays as it is on the disk, and the piece has a new first or last key.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Estimating how much of the stored layers no reader can see, by asking of records at evenly spread bytes.
+//! Estimating how much of the stored layers no reader can see, from a sample of records at evenly spread bytes.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow::Break;
