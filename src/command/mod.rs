@@ -8,6 +8,7 @@
 pub mod budget;
 pub mod failure;
 pub mod input;
+pub mod key;
 pub mod names;
 pub mod output;
 pub mod panics;

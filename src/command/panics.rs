@@ -1,4 +1,5 @@
-//! redb can panic on a damaged page. The library turns that into an error, which is all that the user should see.
+//! redb reads files of version 1, and can panic on a damaged page. The library turns that into an error, which is all
+//! that the user should see.
 
 use std::backtrace::Backtrace;
 use std::panic::PanicHookInfo;
@@ -57,7 +58,7 @@ mod tests {
             ("/registry/src/index/redb-5.0.1/src/tree_store/btree.rs", Source::Redb),
             ("vendor/redb/src/db.rs", Source::Redb),
             ("/rustc/0123/library/alloc/src/raw_vec/mod.rs", Source::StandardLibrary),
-            ("src/database/redb/table.rs", Source::Other),
+            ("src/database/upgrade/version1.rs", Source::Other),
             ("/home/redb-tools/src/main.rs", Source::Other),
         ] {
             assert_eq!(Source::of(Path::new(file)), source, "{file}");

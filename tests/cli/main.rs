@@ -2,6 +2,7 @@
 
 mod bad_rows;
 mod damage;
+mod encryption;
 mod forms;
 mod frozen;
 mod keyspaces;

@@ -45,7 +45,7 @@ impl Shell {
 
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.env_remove("COLUMNS");
+        command.env_remove("COLUMNS").env_remove("OVERSPILL_KEY");
         command.current_dir(self.0.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

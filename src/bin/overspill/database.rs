@@ -1,8 +1,11 @@
 //! Opening the database that a command names, and committing to it.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
+use overspill::command::key::KeyArgs;
 use overspill::{CancelToken, Collection, Database, ErrorKind, Keyspace, OpenMode, Transaction};
 
 use crate::budget::BudgetArgs;
@@ -16,6 +19,8 @@ pub struct DatabaseArgs {
     #[arg(value_name = "DB", value_parser = database_path())]
     pub path: PathBuf,
     #[command(flatten)]
+    pub key: KeyArgs,
+    #[command(flatten)]
     pub budget: BudgetArgs,
 }
 
@@ -28,8 +33,18 @@ pub fn database_path() -> impl TypedValueParser<Value = PathBuf> {
 }
 
 impl DatabaseArgs {
+    /// For work that takes no cancel token. Once the file is open, Ctrl-C ends the process.
     pub fn open(&self, mode: OpenMode) -> Result<Database> {
-        Ok(Database::builder().mode(mode).open(&self.path, &self.budget.build()?)?)
+        match mode {
+            OpenMode::ReadOnly => self.open_with(mode, CancelToken::new()),
+            // An upgrade has a draft to remove.
+            _ => interrupt::only_during(|cancel| self.open_with(mode, cancel)),
+        }
+    }
+
+    /// The token stops the upgrade or the copy of a file of version 1.
+    pub fn open_with(&self, mode: OpenMode, cancel: CancelToken) -> Result<Database> {
+        self.key.open(Database::builder().mode(mode).cancel_token(cancel), &self.path, &self.budget.build()?)
     }
 
     /// The last commit, whoever is writing.
@@ -40,7 +55,7 @@ impl DatabaseArgs {
     /// Runs `work` in a transaction that Ctrl-C cancels, and commits it.
     pub fn write<T>(&self, mode: OpenMode, work: impl FnOnce(&mut Writing) -> Result<T>) -> Result<T> {
         let cancel = interrupt::cancel_token()?;
-        let database = self.open(mode)?;
+        let database = self.open_with(mode, cancel.clone())?;
         let written = Writing::begin(database.clone(), cancel).and_then(|mut writing| {
             let outcome = work(&mut writing);
             // Ctrl-C also ends the program that feeds a pipe, which then looks like a complete or a cut input.
@@ -51,20 +66,32 @@ impl DatabaseArgs {
         written.inspect_err(|_| _ = database.remove_if_unused())
     }
 
-    /// Like [`write`](Self::write), but commits nothing. A missing database is stood in for by a temporary one.
+    /// Like [`write`](Self::write), but commits and upgrades nothing. A missing database is stood in for by a temporary one.
     pub fn rehearse<T>(&self, work: impl FnOnce(&mut Writing) -> Result<T>) -> Result<T> {
         let cancel = interrupt::cancel_token()?;
+        if is_of_version_1(&self.path) {
+            // Opening it for writing would upgrade it.
+            let scratch = tempfile::tempdir_in(self.budget.temp_dir.clone().unwrap_or_else(std::env::temp_dir))
+                .map_err(|error| Failure::new(format_args!("could not make a temporary folder: {error}")))?;
+            let copy = scratch.path().join("db");
+            self.open_with(OpenMode::ReadOnly, cancel.clone())?.backup_with_cancel_token(&copy, &cancel)?;
+            return work(&mut Writing::begin(Database::open(copy, &self.budget.build()?)?, cancel)?);
+        }
         if self.path.exists() {
-            return work(&mut Writing::begin(self.open(OpenMode::Existing)?, cancel)?);
+            return work(&mut Writing::begin(self.open_with(OpenMode::Existing, cancel.clone())?, cancel)?);
         }
         if self.path.parent().is_some_and(|folder| folder != "" && !folder.is_dir()) {
             return Err(Failure::new(format_args!("could not create {}: no such folder", self.path.display())));
         }
-        let budget = self.budget.build()?;
-        let scratch = tempfile::tempdir_in(self.budget.temp_dir.clone().unwrap_or_else(std::env::temp_dir))
-            .map_err(|error| Failure::new(format_args!("could not make a temporary folder: {error}")))?;
-        work(&mut Writing::begin(Database::open(scratch.path().join("db"), &budget)?, cancel)?)
+        // A key that would stop the real run stops this one.
+        self.key.read()?;
+        work(&mut Writing::begin(Database::temporary(&self.budget.build()?)?, cancel)?)
     }
+}
+
+fn is_of_version_1(path: &Path) -> bool {
+    let mut start = [0; 5];
+    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"redb\x1a"
 }
 
 /// A transaction that is to be committed.

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal, Read, Write};
 
+use overspill::command::output::from_hex;
 use overspill::{Document, Scan, Value};
 
 use crate::failure::{Failure, Result};
@@ -21,10 +22,8 @@ impl Encoding {
         if !self.hex {
             return Ok(bytes.to_vec());
         }
-        let digit = |byte: &u8| char::from(*byte).to_digit(16);
-        let decoded = bytes.chunks(2).map(|pair| Some((digit(&pair[0])? << 4 | digit(pair.get(1)?)?) as u8));
         let problem = || format!("{} is not pairs of hexadecimal digits", quoted(&argument.to_string_lossy()));
-        decoded.collect::<Option<_>>().ok_or_else(|| Failure::Usage(problem()))
+        from_hex(bytes).ok_or_else(|| Failure::Usage(problem()))
     }
 
     /// A record as a row of output. A deletion has a null value.
@@ -63,7 +62,10 @@ pub struct RangeArgs {
 
 impl RangeArgs {
     pub fn scan(&self, encoding: &Encoding) -> Result<Scan> {
-        let mut scan = Scan::prefix(encoding.bytes(&self.prefix)?).limit(self.limit.unwrap_or(u64::MAX));
+        let mut scan = Scan::prefix(encoding.bytes(&self.prefix)?);
+        if let Some(limit) = self.limit {
+            scan = scan.limit(limit);
+        }
         if self.reverse {
             scan = scan.reverse();
         }

@@ -8,7 +8,7 @@ mod status;
 use std::borrow::Cow;
 use std::io::{self, IsTerminal};
 
-pub use self::escape::{hex, printable, quoted};
+pub use self::escape::{from_hex, hex, printable, quoted};
 pub use self::status::{Progress, counted, say};
 use crate::Value;
 

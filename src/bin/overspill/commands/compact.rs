@@ -5,7 +5,7 @@ use crate::database::{DatabaseArgs, file_bytes};
 use crate::failure::Result;
 use crate::output::{Progress, say};
 
-/// Give a database's free space back to the file system
+/// Compress a database, and give its free space back to the file system
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

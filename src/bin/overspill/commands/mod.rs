@@ -12,6 +12,7 @@ mod drop;
 mod find;
 mod get;
 mod index;
+mod key;
 mod kv;
 mod load;
 mod scan;
@@ -33,6 +34,7 @@ pub enum Command {
     Check(check::Args),
     Backup(backup::Args),
     Compact(compact::Args),
+    Key(key::Args),
     Completions(completions::Args),
 }
 
@@ -51,6 +53,7 @@ impl Command {
             Self::Check(args) => check::run(args),
             Self::Backup(args) => backup::run(args),
             Self::Compact(args) => compact::run(args),
+            Self::Key(args) => key::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

@@ -3,6 +3,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use indicatif::HumanBytes;
+use overspill::command::key::KeyArgs;
 use overspill::publish::{Coordinates, LegacyReference};
 use overspill::{Database, OpenMode};
 
@@ -30,11 +31,13 @@ pub struct Args {
     #[arg(long)]
     keyspace: bool,
     /// Publish this file as it is; - is standard input
-    #[arg(long, conflicts_with_all = ["database", "keyspace"])]
+    #[arg(long, conflicts_with_all = ["database", "keyspace", "key_file"])]
     file: Option<PathBuf>,
     /// The extension in the store [default: overspill, or that of --file]
     #[arg(long, value_name = "EXT")]
     extension: Option<String>,
+    #[command(flatten)]
+    key: KeyArgs,
     #[command(flatten)]
     store: StoreArgs,
     #[command(flatten)]
@@ -62,7 +65,7 @@ pub fn run(args: &Args) -> Result<()> {
             register()?.publish_file(&args.name, extension.unwrap_or_default(), file)?
         }
         (None, Some(path), Some(source)) => {
-            let source_database = Database::builder().mode(OpenMode::ReadOnly).open(path, &budget)?;
+            let source_database = args.key.open(Database::builder().mode(OpenMode::ReadOnly), path, &budget)?;
             let mut transaction = source_database.begin()?;
             if args.keyspace {
                 let keyspace = find_keyspace(&transaction, source)?;
