@@ -17,4 +17,5 @@ mod ranges;
 mod replacing;
 mod shell;
 mod types;
+mod upgrade;
 mod wrapped;

@@ -1,7 +1,7 @@
-//! The promises to users of the first release, commit d859318: its programs keep working, and its data stays readable.
+//! The promises to users of earlier releases: their programs keep working, and their data stays readable.
 //!
-//! The folder `d859318` holds what that commit listed and what its own code wrote, and is never written again. What
-//! needs the old code itself is in `.ci/released`.
+//! The folders `d859318` and `54d2084` hold what those commits listed and what their own code wrote, and are never
+//! written again. What needs the old code itself is in `.ci/released`.
 
 mod interface;
 #[cfg(all(feature = "cluster", unix))]
@@ -9,9 +9,15 @@ mod interface;
 #[path = "../cluster/server.rs"]
 mod server;
 mod stores;
+mod upgrade;
+mod version1;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+fn stored(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released").join(name)
+}
 
 fn copy(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
@@ -25,7 +31,7 @@ fn copy(from: &Path, to: &Path) {
 
 fn opens_whole_and_takes_writes(check: fn(&Path, u32), write: fn(&Path, u32)) {
     let folder = tempfile::tempdir().unwrap();
-    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released/d859318/stores"), folder.path());
+    copy(&stored("d859318/stores"), folder.path());
     check(folder.path(), 0);
     write(folder.path(), 1);
     check(folder.path(), 1);

@@ -40,8 +40,10 @@ fn apply(transaction: &mut Transaction, round: u32) -> Result<()> {
 }
 
 pub fn write(folder: &Path, round: u32) {
-    // With room for the helpers of a large commit.
-    let database = Database::open(folder.join("database"), &Budget::default()).unwrap();
+    write_to(&Database::open(folder.join("database"), &Budget::default()).unwrap(), round);
+}
+
+pub fn write_to(database: &Database, round: u32) {
     let commit = |work: &dyn Fn(&mut Transaction) -> Result<()>| {
         let mut transaction = database.begin().unwrap();
         work(&mut transaction).and_then(|()| transaction.commit()).unwrap();
@@ -68,13 +70,14 @@ pub fn write(folder: &Path, round: u32) {
 }
 
 pub fn check(folder: &Path, last_round: u32) {
-    let (database, expected) =
-        (Database::open(folder.join("database"), &budget()).unwrap(), contents_after(last_round));
-    let (report, len) = (database.check().unwrap(), expected.len() as u64);
-    let committers = u64::from((last_round + 1) * COMMITTERS);
-    assert_eq!((report.records(), report.index_entries()), (3 * len + committers, 4 * len));
+    let database = Database::open(folder.join("database"), &budget()).unwrap();
+    let report = database.check().unwrap();
+    assert_eq!((report.records(), report.index_entries()), compare(&database, last_round));
+}
 
-    let transaction = &database.begin().unwrap();
+/// Returns how many records and index entries the rounds make.
+pub fn compare(database: &Database, last_round: u32) -> (u64, u64) {
+    let (transaction, expected) = (&database.begin().unwrap(), contents_after(last_round));
     assert!(contents_of(transaction.scan(transaction.keyspace("values").unwrap(), Scan::all())) == expected);
 
     let (table, mut rows) = (transaction.table("rows").unwrap(), Contents::new());
@@ -87,4 +90,7 @@ pub fn check(folder: &Path, last_round: u32) {
     let pages = collection.find(transaction, collection.index(transaction, "key").unwrap(), &[], Scan::all());
     let found = pages.flat_map(|page| page.unwrap().into_documents()).map(|stored| stored.into_document());
     assert!(found.eq(expected.iter().map(|(key, value)| document(key, value))));
+
+    let (len, committers) = (expected.len() as u64, u64::from((last_round + 1) * COMMITTERS));
+    (3 * len + committers, 4 * len)
 }

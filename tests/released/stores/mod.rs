@@ -13,14 +13,14 @@ use std::collections::BTreeMap;
 
 use overspill::{Budget, Document, Page, Result};
 
-type Contents = BTreeMap<String, String>;
+pub type Contents = BTreeMap<String, String>;
 
 /// The least, so that the later rounds spill.
-fn budget() -> Budget {
+pub fn budget() -> Budget {
     Budget::builder().memory(4 << 20).build().unwrap()
 }
 
-fn key(number: u32) -> String {
+pub fn key(number: u32) -> String {
     format!("{number:06}")
 }
 
@@ -55,7 +55,7 @@ fn text(bytes: &[u8]) -> String {
 }
 
 /// Without deletions.
-fn contents_of(pages: impl Iterator<Item = Result<Page>>) -> Contents {
+pub fn contents_of(pages: impl Iterator<Item = Result<Page>>) -> Contents {
     let pages: Vec<_> = pages.map(Result::unwrap).collect();
     pages.iter().flat_map(Page::iter).filter_map(|record| Some((text(record.key()), text(record.value()?)))).collect()
 }
