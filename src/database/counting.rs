@@ -26,12 +26,10 @@ impl Added {
     pub(super) fn in_view(view: &View, space: Space) -> Result<Self> {
         let (committed, staged, mut added) =
             (Committed::under(view)?.version.layers(), view.freeze_without_base()?, Self::default());
-        if staged.may_hide_keys() {
-            added.keys -= staged.cuts_in(space)?.map(|cut| Ok(cut?.hidden_keys as i64)).sum::<Result<i64>>()?;
-        }
+        added.keys -= staged.keys_gone_in_cuts(space, &committed)? as i64;
         for page in Pages::new(staged.pager(space, Scan::all(), Deletions::Returned, Values::Skipped), Ok) {
             for record in page?.iter() {
-                let was_there = committed.holds(space, record.key())? && !staged.hides(space, record.key())?;
+                let was_there = committed.holds(space, record.key())?;
                 added.keys += i64::from(record.value().is_some()) - i64::from(was_there);
                 added.staged_keys += 1;
             }

@@ -8,7 +8,7 @@
 //! A filter that would outgrow its memory is written in parts, each for a range of keys, under an index of their own.
 
 use super::filter::{FilterBuilder, LINE_BYTES};
-use super::frame::{Extent, PIECE_BYTES};
+use super::frame::{Extent, PIECE_BYTES, Reading};
 use super::index::{IndexBuilder, Level};
 use super::{Block, FrameWriter, KeyHash, Lifetime, ValueKind, common_prefix_len};
 use crate::codec::{Reader, put_varint};
@@ -249,7 +249,8 @@ impl RunBuilder {
         let key_bytes = if block_bytes > 2 * INLINE_VALUE_BYTES { block_bytes } else { self.last_key.len() };
         self.layout.cursor_bytes = self.layout.cursor_bytes.max(block_bytes + key_bytes);
         self.layout.data_blocks += 1;
-        self.data.child.extent = out.write(self.written.bytes())?;
+        let reading = if self.block_size == BlockSize::ForScans { Reading::InBulk } else { Reading::Singly };
+        self.data.child.extent = out.write_for(self.written.bytes(), reading)?;
         self.index.add(out, &self.data)
     }
 

@@ -1,6 +1,7 @@
 //! The database, through its public API. Faults, crashes and damage are tested from inside, in `src/database/tests`.
 
 mod conflicts;
+mod deferred;
 mod estimates;
 mod fields;
 mod isolation;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use overspill::{Budget, Database, ErrorKind, IndexKey, Keyspace, OpenMode, Row, RowId, Scan, Transaction, Uniqueness};
 
@@ -174,4 +175,22 @@ fn rows_go_with_their_index_entries_and_their_ids_and_keys_are_free_again() {
         let report = database.check().unwrap();
         assert_eq!((report.records(), report.index_entries()), (11, if has_index { 11 } else { 0 }));
     }
+}
+
+#[test]
+fn a_commit_that_deletes_and_fills_a_range_gets_through_while_another_keeps_the_budget_full() {
+    let budget = Budget::builder().memory(4 << 20).background_threads(0).build().unwrap();
+    let (database, is_done) = (Database::temporary(&budget).unwrap(), AtomicBool::new(false));
+    let (keyspace, mut transaction) = (filled(&database, 60_000), database.begin().unwrap());
+    transaction.delete_range(keyspace, Scan::all()).unwrap();
+    transaction.batch(keyspace, (0..45_000).map(|number| (key(number), Some([1; 40])))).unwrap();
+    let committed = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let (mut other, numbers) = (database.begin().unwrap(), (0_u32..).take_while(|_| !is_done.load(Relaxed)));
+            other.batch(keyspace, numbers.map(|number| (number.to_le_bytes(), Some([1; 200])))).unwrap();
+        });
+        (transaction.commit(), is_done.store(true, Relaxed)).0
+    });
+    committed.unwrap();
+    assert_eq!(database.check().unwrap().records(), 45_000);
 }

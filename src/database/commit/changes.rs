@@ -42,6 +42,8 @@ enum Role {
     /// Its puts are blind, so the commit works out how the number of keys changes, which is kept in `count`.
     Keyspace {
         count: Space,
+        /// Those that cuts take away.
+        gone_keys: u64,
     },
     /// A key that the transaction took and gave up again is no write, whether or not a spill has dropped it.
     UniqueKeys,
@@ -58,9 +60,7 @@ pub(super) struct Redefined {
 }
 
 /// Decides which of a space's staged records are written, and counts the keys that they add.
-pub(super) struct Tally<'a> {
-    /// The staged records, if a range deletion among them hides committed keys of this space.
-    cutting: Option<&'a View>,
+pub(super) struct Tally {
     role: Role,
     space: Space,
     /// `None` if the space has no committed keys.
@@ -68,12 +68,10 @@ pub(super) struct Tally<'a> {
     added_keys: i64,
 }
 
-impl Tally<'_> {
+impl Tally {
     #[inline]
     pub(super) fn wants(&mut self, key: &[u8], has_value: bool) -> Result<bool> {
-        let is_hidden = || self.cutting.map_or(Ok(false), |staged| staged.hides(self.space, key));
-        let was_there =
-            || self.committed.as_ref().map_or(Ok(false), |layers| Ok(layers.holds(self.space, key)? && !is_hidden()?));
+        let was_there = || self.committed.as_ref().map_or(Ok(false), |layers| layers.holds(self.space, key));
         match self.role {
             Role::Keyspace { .. } => self.added_keys += i64::from(has_value) - i64::from(was_there()?),
             Role::UniqueKeys if !has_value => return was_there(),
@@ -84,8 +82,9 @@ impl Tally<'_> {
 
     /// The change to a count that follows from the records, as its space and its value.
     pub(super) fn count_change(&self) -> Option<(Space, [u8; 8])> {
-        let Role::Keyspace { count } = self.role else { return None };
-        (self.added_keys != 0).then(|| (count, self.added_keys.to_le_bytes()))
+        let Role::Keyspace { count, gone_keys } = self.role else { return None };
+        let change = self.added_keys - gone_keys as i64;
+        (change != 0).then(|| (count, change.to_le_bytes()))
     }
 }
 
@@ -150,7 +149,8 @@ impl Changes {
                 let role = match definition.as_deref() {
                     None if owner == OwnerId::SYSTEM => Role::Other,
                     Some(own) if own.kind == Kind::Keyspace && space == own.rows() => {
-                        Role::Keyspace { count: own.row_count() }
+                        let gone_keys = self.staged.keys_gone_in_cuts(space, &self.snapshot.version.layers())?;
+                        Role::Keyspace { count: own.row_count(), gone_keys }
                     }
                     Some(own)
                         if space.kind() == SpaceKind::Values
@@ -196,15 +196,14 @@ impl Changes {
         Ok(())
     }
 
-    pub(super) fn tally(&self, written: &Written) -> Tally<'_> {
+    pub(super) fn tally(&self, written: &Written) -> Tally {
         let committed = match written.role {
             Role::Other => None,
             Role::Keyspace { .. } | Role::UniqueKeys => {
                 Some(self.snapshot.version.layers()).filter(|layers| layers.may_hold(written.space))
             }
         };
-        let (cutting, added_keys) = ((written.hidden_keys > 0).then_some(&self.staged), -(written.hidden_keys as i64));
-        Tally { cutting, role: written.role, space: written.space, committed, added_keys }
+        Tally { role: written.role, space: written.space, committed, added_keys: 0 }
     }
 
     pub(super) fn has_cuts(&self) -> bool {

@@ -8,7 +8,7 @@ use super::group::write_group;
 use super::large::{Progress, commit_large};
 use super::queue::{Call, Queue, Verdict};
 use super::validate::Validation;
-use super::work::{MOST_KEYS_IN_TURN, Work};
+use super::work::Work;
 use crate::database::committed::Committed;
 use crate::database::engine::Leavings;
 use crate::database::options::Durability;
@@ -50,14 +50,13 @@ impl Committer {
         let item_bytes = work.changes.items.as_ref().map(|items| items.bytes.len());
         let mut leavings = Leavings { backlog_bytes: engine.backlog_bytes(), ..Leavings::default() };
         if (item_bytes == Some(0) || work.changes.spaces.is_empty()) && !work.has_more_than_records() {
-            return Ok((Receipt(snapshot.version.commit), Leavings::default()));
+            return Ok((work.commit_nothing()?, Leavings::default()));
         }
         leavings.has_dead_spaces = work.changes.has_dead_spaces();
-        let reads: u64 = snapshot.reads.spaces().iter().map(|(_, reads)| reads).sum();
-        let is_long = item_bytes.is_none()
-            || reads > MOST_KEYS_IN_TURN / 64
-            || !work.changes.redefined.is_empty()
-            || work.changes.has_cuts();
+        // A single range that was read can take any time to validate.
+        let has_reads = !snapshot.reads.spaces().is_empty();
+        let is_long =
+            item_bytes.is_none() || has_reads || !work.changes.redefined.is_empty() || work.changes.has_cuts();
         let _hold = is_long.then(|| engine.hold_deletions(snapshot.version.moment));
         // They are copied twice more on their way to the log.
         let charge = |bytes| work.changes.staged.budget().try_reserve(3 * bytes).map(Some);

@@ -1,6 +1,7 @@
 //! Writing small commits together: into the tail, and then as one record of the log with one sync.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::queue::Verdict;
 use super::work::{SharedFailure, Work, counters_of};
@@ -107,6 +108,7 @@ impl Group<'_> {
         }
         let (file, is_immediate) = (engine.file(), self.durability == Durability::Immediate);
         file.check_is_sound().and_then(|()| if is_immediate { file.check_is_in_place() } else { Ok(()) })?;
+        engine.may_have_deferred.fetch_or(!is_immediate, Relaxed);
         let appended = self.journal.log.append(file, &[&head, &self.items]);
         let synced = appended.and_then(|()| {
             if is_immediate { self.journal.sync_log(&engine.storage, self.state.commit) } else { Ok(()) }

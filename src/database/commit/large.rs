@@ -43,12 +43,16 @@ impl Progress {
 }
 
 pub(super) fn commit_large(work: &mut Work, report: &mut dyn FnMut(Progress)) -> Result<Receipt> {
+    write_and_publish(work, report).inspect_err(|_| work.database().engine.give_back_free_end())
+}
+
+fn write_and_publish(work: &mut Work, report: &mut dyn FnMut(Progress)) -> Result<Receipt> {
     let database = work.database().clone();
     let engine = &*database.engine;
     engine.file().check_is_sound().and_then(|()| work.validate_ahead())?;
     let layer = Portions::of(&work.changes).write(report)?;
     if layer.is_none() && !work.has_more_than_records() {
-        return Ok(Receipt(work.changes.snapshot.version.commit));
+        return work.commit_nothing();
     }
     report(Progress::at_end_of(&work.changes));
     work.validate_ahead()?;
@@ -175,7 +179,7 @@ impl Drop for SetOnDrop<'_> {
 }
 
 struct Watch<'a, 'r> {
-    tally: Tally<'a>,
+    tally: Tally,
     unreported: u64,
     done: &'a AtomicU64,
     report: &'a mut (dyn FnMut(u64) + 'r),

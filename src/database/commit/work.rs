@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::changes::Changes;
 use super::validate::Validation;
@@ -12,7 +13,7 @@ use crate::database::file::catalog::Counters;
 use crate::database::file::locks::CommitNumber;
 use crate::database::file::records::Items;
 use crate::database::options::Durability;
-use crate::database::receipt::{CommitToken, opening_key};
+use crate::database::receipt::{CommitToken, Receipt, opening_key};
 use crate::database::shared::Shared;
 use crate::error::{Error, Result};
 use crate::records::{CommittedLayers, Deletions, Scan, Space};
@@ -20,7 +21,7 @@ use crate::registry::{self, SegmentChanges};
 use crate::table::Row;
 
 /// A validation of about so many keys is short enough to be done with the journal held, while other commits wait.
-pub(super) const MOST_KEYS_IN_TURN: u64 = 4096;
+const MOST_KEYS_IN_TURN: u64 = 4096;
 /// Validating ahead stops after so many rounds, since others may commit as fast as it catches up with them.
 const MOST_ROUNDS: usize = 5;
 
@@ -46,6 +47,15 @@ impl Work {
     /// Whether it is a commit even with no record to write.
     pub(super) fn has_more_than_records(&self) -> bool {
         self.segments.iter().any(SegmentChanges::has_fields) || self.changes.has_cuts()
+    }
+
+    /// Its receipt is that of the commit that it read, which must then be as durable as was asked.
+    pub(super) fn commit_nothing(&self) -> Result<Receipt> {
+        let engine = &self.database().engine;
+        if self.durability == Durability::Immediate && engine.may_have_deferred.load(Relaxed) {
+            engine.sync()?;
+        }
+        Ok(Receipt(self.changes.snapshot.version.commit))
     }
 
     /// Adds its cuts to the `layers` that it follows, for the transactions that are open to be validated against.

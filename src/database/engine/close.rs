@@ -22,7 +22,9 @@ impl Engine {
         }
         let mut journal = self.journal.lock();
         self.file().check_is_sound().and_then(|()| self.file().check_is_in_place())?;
-        journal.sync_log(&self.storage, self.versions.latest().commit).inspect_err(|_| self.file().mark_broken())
+        journal.sync_log(&self.storage, self.versions.latest().commit).inspect_err(|_| self.file().mark_broken())?;
+        self.may_have_deferred.store(false, Relaxed);
+        Ok(())
     }
 
     pub(crate) fn change_key(&self, key: &SecretKey) -> Result<()> {

@@ -65,6 +65,7 @@ impl Engine {
             journal: Mutex::new(Journal::new(header, setup.key.cloned(), &storage)?),
             storage,
             is_writable,
+            may_have_deferred: false.into(),
             upkeep: Upkeep::default(),
             readers: AtomicUsize::new(0),
         }))

@@ -19,6 +19,11 @@ impl Engine {
         if end > used_bytes + used_bytes / 2 + LEAST_FREE_BYTES { self.move_highest(u64::MAX) } else { Ok(None) }
     }
 
+    /// Comes after runs were written in vain. A failure leaves it to the next merge.
+    pub(crate) fn give_back_free_end(&self) {
+        let _ = self.file().check_is_sound().and_then(|()| self.cut_free_end(LEAST_FREE_BYTES / 4));
+    }
+
     /// Makes the file as small as its records allow.
     pub(crate) fn compact(&self) -> Result<()> {
         let _turn = self.upkeep.turn.lock();

@@ -21,6 +21,8 @@ pub(crate) struct Engine {
     pub is_writable: bool,
     pub versions: Versions,
     pub journal: Mutex<Journal>,
+    /// Whether a deferred commit has come since the last call of [`Engine::sync`].
+    pub may_have_deferred: AtomicBool,
     pub upkeep: Upkeep,
     /// How many transactions and snapshots are open.
     pub readers: AtomicUsize,

@@ -185,3 +185,15 @@ fn a_group_is_all_or_nothing_under_a_power_loss() {
         assert!(found == (4, [200; 3]) || found == (1, [0; 3]) && cut < log.len(), "seed {seed}: {found:?}");
     }
 }
+
+#[test]
+fn a_group_of_range_deletions_that_find_nothing_is_read_back_from_the_log() {
+    let (folder, budget) = (tempfile::tempdir().unwrap(), Budget::default());
+    let (database, keyspace, _) = open(&folder.path().join("group.db"), &budget);
+    let deleting = |name: u8| {
+        let mut transaction = database.begin().unwrap();
+        transaction.delete_range(keyspace, Scan::prefix([name])).map(|()| plain(transaction)).unwrap()
+    };
+    together(&database, (0..5).map(deleting).collect(), || {});
+    assert_eq!(database.check().unwrap().commit_number(), 6);
+}

@@ -366,3 +366,18 @@ fn counting_after_every_put_is_linear_even_with_rollbacks() {
     };
     assert!(steps(4000) < 6 * steps(1000));
 }
+
+#[test]
+fn law_7_a_large_commit_that_is_refused_at_the_end_gives_its_disk_back() {
+    Place::each(|place| {
+        let (database, keyspace) = place.open();
+        let mut loser = database.begin().unwrap();
+        stage(&mut loser, keyspace, 0..150_000).unwrap();
+        let refused = loser.commit_with_progress(|progress| {
+            if progress.done() == progress.total() {
+                put(&database, keyspace, 0..1);
+            }
+        });
+        assert!(refused.unwrap_err().kind() == ErrorKind::Conflict && place.file_bytes() < 6 * MIB);
+    });
+}

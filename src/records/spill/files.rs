@@ -204,7 +204,7 @@ impl RunFiles {
         };
         let buffer = self.workspace.as_mut().map(|own| std::mem::take(&mut own.write_buffer)).unwrap_or_default();
         let mut out = FrameWriter::reusing(buffer, sink, cipher, budget, compression);
-        out.compresses_pieces = matches!(self.home, Home::Shelf(_));
+        out.compresses_bulk = matches!(self.home, Home::Shelf(_));
         builder.set_block_size(self.block_size);
         let (first, spaces) = (self.fence(first_key), SpaceSet::default());
         Ok(OpenRun { out, spaces, builder, first, youngest_age: u64::MAX, oldest_age: 0, has_old_versions: false })

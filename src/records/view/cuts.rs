@@ -18,6 +18,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::View;
 use crate::error::{Error, Result};
 use crate::records::change::Change;
+use crate::records::committed::CommittedLayers;
 use crate::records::range::{KeyRange, MAX_KEY_BYTES, successor};
 use crate::records::scan::{Deletions, Pages, Record, Scan, Values};
 use crate::records::space::Space;
@@ -51,7 +52,7 @@ impl Cut {
 impl View {
     /// False only if no cut hides a key.
     #[inline]
-    pub(crate) fn may_hide_keys(&self) -> bool {
+    pub(in crate::records) fn may_hide_keys(&self) -> bool {
         self.surroundings.has_hiding_cuts.load(Relaxed)
     }
 
@@ -79,11 +80,25 @@ impl View {
         }
     }
 
-    /// Whether a committed `key` would be among a cut's hidden keys.
     #[inline]
-    pub(crate) fn hides(&self, space: Space, key: &[u8]) -> Result<bool> {
-        let covers = |cut: Cut| cut.hidden_keys > 0 && cut.range.contains(key);
+    pub(super) fn is_cut(&self, space: Space, key: &[u8]) -> Result<bool> {
+        let covers = |cut: Cut| cut.range.contains(key);
         Ok(self.may_hide_keys() && self.cut_from(space, key, Direction::Reverse)?.is_some_and(covers))
+    }
+
+    /// How many of the `committed` keys are gone with no record of their own. The view has no base.
+    pub(crate) fn keys_gone_in_cuts(&self, space: Space, committed: &CommittedLayers) -> Result<u64> {
+        let mut keys = 0;
+        for cut in self.may_hide_keys().then(|| self.cuts_in(space)).transpose()?.into_iter().flatten() {
+            let Cut { range, hidden_keys: hidden_keys @ 1.., .. } = cut? else { continue };
+            keys += hidden_keys;
+            for page in Pages::new(self.pager(space, Scan::of(range), Deletions::Returned, Values::Skipped), Ok) {
+                for record in page?.iter() {
+                    keys -= u64::from(committed.holds(space, record.key())?);
+                }
+            }
+        }
+        Ok(keys)
     }
 
     /// Shows `visit` the keys in `range` that have a value. That is no read for the commit to validate.

@@ -270,7 +270,9 @@ impl View {
     fn over_base(&self, staged: Lookup<()>, space: Space, key: &[u8], out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
         Ok(match (staged, self.base()) {
             (Lookup::Found(()), _) | (_, None) => staged,
-            (Lookup::Absent, Some(base)) if !self.hides(space, key)? && base.get(space, key, out)? => Lookup::Found(()),
+            (Lookup::Absent, Some(base)) if !self.is_cut(space, key)? && base.get(space, key, out)? => {
+                Lookup::Found(())
+            }
             (_, Some(_)) => Lookup::Absent,
         })
     }

@@ -65,6 +65,13 @@ impl Extent {
     }
 }
 
+/// How a frame will be read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reading {
+    Singly,
+    InBulk,
+}
+
 /// Writes the frames of one file.
 pub(crate) struct FrameWriter<S> {
     sink: S,
@@ -75,8 +82,9 @@ pub(crate) struct FrameWriter<S> {
     /// Every write but a file's last is of this size, which lets the kernel cache the file in large pages.
     write_bytes: usize,
     flushed_bytes: u64,
-    /// Whether whole pieces of large values are compressed whatever the setting. No lookup reads only one.
-    pub(crate) compresses_pieces: bool,
+    /// Whether what is only read in bulk is compressed whatever the setting: whole pieces of large values, and blocks
+    /// for scans. No lookup pays for that.
+    pub(crate) compresses_bulk: bool,
 }
 
 impl<S: Sink> FrameWriter<S> {
@@ -98,7 +106,7 @@ impl<S: Sink> FrameWriter<S> {
         let buffer_bytes = write_bytes + MOST_PLAIN_BYTES + 32;
         let buffer = if buffer.len() == buffer_bytes { buffer } else { Slab::zeroed(buffer_bytes) };
         let compressor = Compressor::new(budget, compression);
-        Self { sink, cipher, compressor, buffer, buffered: 0, write_bytes, flushed_bytes: 0, compresses_pieces: false }
+        Self { sink, cipher, compressor, buffer, buffered: 0, write_bytes, flushed_bytes: 0, compresses_bulk: false }
     }
 
     pub(crate) fn cipher(&self) -> &Cipher {
@@ -116,19 +124,24 @@ impl<S: Sink> FrameWriter<S> {
     }
 
     pub(crate) fn write(&mut self, plain: &[u8]) -> Result<Extent> {
-        self.write_after(0, plain)
+        self.write_after(0, plain, Reading::Singly)
+    }
+
+    pub(super) fn write_for(&mut self, plain: &[u8], reading: Reading) -> Result<Extent> {
+        self.write_after(0, plain, reading)
     }
 
     /// Writes the next piece of a large value. All but the last are [`PIECE_BYTES`] long.
     pub(super) fn write_piece(&mut self, plain: &[u8]) -> Result<()> {
-        self.write_after(size_of::<u32>(), plain).map(drop)
+        let reading = if plain.len() == PIECE_BYTES { Reading::InBulk } else { Reading::Singly };
+        self.write_after(size_of::<u32>(), plain, reading).map(drop)
     }
 
     /// Writes a frame after the first `header_len` bytes of its payload's length.
-    fn write_after(&mut self, header_len: usize, plain: &[u8]) -> Result<Extent> {
+    fn write_after(&mut self, header_len: usize, plain: &[u8], reading: Reading) -> Result<Extent> {
         Error::check_size("block size", plain.len(), MOST_PLAIN_BYTES)?;
         let offset = self.offset() + header_len as u64;
-        let payload = match self.compresses_pieces && header_len > 0 && plain.len() == PIECE_BYTES {
+        let payload = match self.compresses_bulk && reading == Reading::InBulk {
             true => self.compressor.shrink_now(plain, false),
             false => self.compressor.shrink(plain),
         };
