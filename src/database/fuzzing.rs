@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::file::disk::{Barrier, Disk};
 use super::file::header::{Header, Place};
-use super::file::records::{Items, group_head};
+use super::file::records::{LogItems, group_head};
 use crate::records::{Space, StoredLayer};
 use crate::run::Cipher;
 use crate::testing::{Choices, splice};
@@ -110,7 +110,7 @@ pub fn log(input: &[u8]) {
     let choices = &mut Choices::Bytes(input);
     try_changed(|path| {
         let database = open(path, OpenMode::Existing).unwrap();
-        let (engine, mut items) = (&database.shared.engine, Items::default());
+        let (engine, mut items) = (&database.shared.engine, LogItems::default());
         let latest = engine.versions.latest();
         for space in latest.layers().spaces().unwrap().into_iter().chain([Space(u64::MAX)]) {
             items.push(space, &[0, 0, 0, 9], Some(&[1; 8]));

@@ -10,7 +10,7 @@ use super::engine::Engine;
 use super::file::keys::SecretKey;
 use super::options::TransactionOptions;
 use super::receipt::CommitToken;
-use super::shared::{Origin, Shared};
+use super::shared::{Provenance, Shared};
 use super::transaction::{Transaction, TransactionSnapshot};
 use crate::budget::Budget;
 use crate::error::{Error, ErrorKind, Result};
@@ -137,7 +137,7 @@ impl Database {
     pub fn remove_if_unused(&self) -> Result<bool> {
         let (engine, file) = (&self.shared.engine, self.shared.engine.file());
         let _journal = engine.journal.lock();
-        if !matches!(self.shared.origin, Origin::Created) || engine.versions.latest().commit > 0 {
+        if !matches!(self.shared.origin, Provenance::Created) || engine.versions.latest().commit > 0 {
             return Ok(false);
         }
         file.check_is_sound().and_then(|()| file.check_is_in_place())?;
@@ -154,7 +154,7 @@ impl Database {
         self.shared.budget()
     }
 
-    pub(super) fn on(engine: Arc<Engine>, origin: Origin) -> Result<Self> {
+    pub(super) fn on(engine: Arc<Engine>, origin: Provenance) -> Result<Self> {
         Ok(Self { committer: Arc::default(), shared: Arc::new(Shared::new(engine, origin)?) })
     }
 

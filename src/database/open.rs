@@ -11,7 +11,7 @@ use super::file::keys::SecretKey;
 use super::file::opened::{Naming, OpenFile, Through};
 use super::handle::Database;
 use super::maintenance::verify_frames;
-use super::shared::{Origin, Original};
+use super::shared::{Original, Provenance};
 use super::upgrade::{convert, upgrade};
 use crate::budget::{Budget, CancelToken, Encryption};
 use crate::error::{ErrorKind, Result};
@@ -106,9 +106,15 @@ impl DatabaseBuilder {
         self.open_through(path.as_ref(), budget, &|file| Box::new(file))
     }
 
-    /// As [`Database::temporary`], with this cache and these reads. The mode and the key do not apply.
+    /// As [`Database::temporary`], with this cache and these reads. The mode does not apply, and a key is refused.
     pub fn temporary(&self, budget: &Budget) -> Result<Database> {
-        Database::on(self.nameless(&budget.settings().temp_dir.join("(temporary database)"), budget)?, Origin::Opened)
+        if self.key.is_some() {
+            return Err(crate::Error::invalid("a temporary database takes no key: it is encrypted as spills are"));
+        }
+        Database::on(
+            self.nameless(&budget.settings().temp_dir.join("(temporary database)"), budget)?,
+            Provenance::Opened,
+        )
     }
 
     pub(super) fn open_through(&self, path: &Path, budget: &Budget, through: Through<'_>) -> Result<Database> {
@@ -137,7 +143,7 @@ impl DatabaseBuilder {
         Engine::create(OpenFile::new(file, path, Naming::Nameless, &|file| Box::new(file))?, setup)
     }
 
-    fn open_writer(&self, path: &Path, setup: Setup<'_>, through: Through<'_>) -> Result<(Arc<Engine>, Origin)> {
+    fn open_writer(&self, path: &Path, setup: Setup<'_>, through: Through<'_>) -> Result<(Arc<Engine>, Provenance)> {
         let as_writer = |file| {
             let file = OpenFile::new(file, path, Naming::Named, through)?;
             match file.locks.become_writer().map_err(|error| file.failed("lock", error))? {
@@ -149,7 +155,7 @@ impl DatabaseBuilder {
             if self.mode == OpenMode::Create {
                 let created = NewFile::create(path, None).and_then(|(new_file, file)| {
                     let engine = Engine::create(as_writer(file)?, setup)?;
-                    new_file.finish().map(|()| (engine, Origin::Created))
+                    new_file.finish().map(|()| (engine, Provenance::Created))
                 });
                 if !created.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists) {
                     return created;
@@ -170,15 +176,15 @@ impl DatabaseBuilder {
                 Beginning::Headers(headers) if headers[0].edition == 0 => Engine::create(file, setup)?,
                 Beginning::Headers(headers) => Engine::recover(file, &headers, setup)?,
             };
-            return Ok((engine, Origin::Opened));
+            return Ok((engine, Provenance::Opened));
         }
     }
 
-    fn open_reader(&self, path: &Path, budget: &Budget, through: Through<'_>) -> Result<(Arc<Engine>, Origin)> {
+    fn open_reader(&self, path: &Path, budget: &Budget, through: Through<'_>) -> Result<(Arc<Engine>, Provenance)> {
         let file = OpenFile::new(open_database_file(path, Access::Read)?, path, Naming::Named, through)?;
         if let Beginning::Headers(headers) = read_beginning(&file, file.len()?)? {
             let unlocked = unlock(&file, &headers, self.key.as_ref())?;
-            return Ok((Engine::follow(file, unlocked, self.setup(budget))?, Origin::Opened));
+            return Ok((Engine::follow(file, unlocked, self.setup(budget))?, Provenance::Opened));
         }
         self.refuse_key_for_version_1(&file)?;
         let (absolute_path, engine) = (file.absolute_path.clone(), self.nameless(path, budget)?);
@@ -198,7 +204,7 @@ impl DatabaseBuilder {
             open_again: Box::new(move || builder.open_reader(&path, &budget, &|file| Box::new(file))),
             successor: Default::default(),
         };
-        Ok((engine, Origin::Converted(Box::new(original))))
+        Ok((engine, Provenance::Converted(Box::new(original))))
     }
 
     fn refuse_key_for_version_1(&self, file: &OpenFile) -> Result<()> {

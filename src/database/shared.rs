@@ -13,7 +13,7 @@ use crate::records::Family;
 use crate::registry::Registry;
 
 /// Where an engine's records came from.
-pub(super) enum Origin {
+pub(super) enum Provenance {
     /// This opening made the file.
     Created,
     Opened,
@@ -23,14 +23,14 @@ pub(super) enum Origin {
 
 pub(super) struct Original {
     pub has_changed: Box<dyn Fn() -> bool + Send + Sync>,
-    pub open_again: Box<dyn Fn() -> Result<(Arc<Engine>, Origin)> + Send + Sync>,
+    pub open_again: Box<dyn Fn() -> Result<(Arc<Engine>, Provenance)> + Send + Sync>,
     /// What was opened when it was last found to have changed.
     pub successor: Mutex<Option<Arc<Shared>>>,
 }
 
 pub(super) struct Shared {
     pub engine: Arc<Engine>,
-    pub origin: Origin,
+    pub origin: Provenance,
     pub is_writable: bool,
     pub family: Arc<Family>,
     pub registry: Arc<Registry>,
@@ -49,10 +49,10 @@ impl Drop for Tidying {
 }
 
 impl Shared {
-    pub(super) fn new(engine: Arc<Engine>, origin: Origin) -> Result<Self> {
+    pub(super) fn new(engine: Arc<Engine>, origin: Provenance) -> Result<Self> {
         let counters = engine.versions.latest().counters;
         Ok(Self {
-            is_writable: engine.is_writable && !matches!(origin, Origin::Converted(_)),
+            is_writable: engine.is_writable && !matches!(origin, Provenance::Converted(_)),
             family: Family::new(counters.next_id),
             registry: Registry::new(counters.next_collection, engine.budget()),
             opening: random_bytes()?,
@@ -70,10 +70,10 @@ impl Shared {
     /// What has the last commit. That is this, unless it is a copy of a file that has since been written or upgraded.
     #[inline]
     pub(super) fn current(self: &Arc<Self>) -> Result<Arc<Self>> {
-        let Origin::Converted(original) = &self.origin else { return Ok(self.clone()) };
+        let Provenance::Converted(original) = &self.origin else { return Ok(self.clone()) };
         let mut successor = original.successor.lock();
         let latest = successor.as_ref().unwrap_or(self);
-        if matches!(&latest.origin, Origin::Converted(original) if (original.has_changed)()) {
+        if matches!(&latest.origin, Provenance::Converted(original) if (original.has_changed)()) {
             let (engine, origin) = (original.open_again)()?;
             let mut next = Self::new(engine, origin)?;
             // So that handles stay valid.

@@ -97,10 +97,10 @@ impl Transaction {
     fn commit_reporting(self, report: &mut dyn FnMut(Progress)) -> Result<Receipt> {
         let Self { records, committed, committer, durability, .. } = self;
         let (database, cancel) = (committed.0.database.clone(), records.view().cancel.clone());
-        let (receipt, leavings) = committer.commit(records, &committed.0, durability, report)?;
+        let (receipt, due) = committer.commit(records, &committed.0, durability, report)?;
         // First, so that upkeep can free what only this transaction still saw.
         drop(committed);
-        database.engine.see_to(leavings, &|| cancel.check());
+        database.engine.upkeep_after_commit(due, &|| cancel.check());
         Ok(receipt)
     }
 

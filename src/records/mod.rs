@@ -32,7 +32,7 @@ pub use change::Lookup;
 pub(crate) use change::{Change, Parts};
 pub(crate) use committed::{
     CommittedLayers, LayerWriter, Merged, Rewrite, Since, Slice, Sources, StoredLayer, Tail, Waste, Watcher, Writing,
-    decode_layers, encode_layers, layers_due, layers_worth_reading_once,
+    decode_layers, encode_layers, layers_due, layers_worth_merging_for_reads,
 };
 pub(crate) use history::{Gap, Gaps, Standpoint};
 pub(crate) use merge::OldDeletions;

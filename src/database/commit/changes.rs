@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::database::committed::Committed;
 use crate::database::engine::liveness::stored_definition;
-use crate::database::file::records::{Items, items_in};
+use crate::database::file::records::{LogItems, items_in};
 use crate::error::{ErrorKind, Result};
 use crate::records::{CommittedLayers, Cut, Deletions, OwnerId, Pages, Scan, Space, SpaceKind, Values, View};
 use crate::registry::directory::decode_owner;
@@ -22,7 +22,7 @@ pub(super) struct Changes {
     pub collections: Vec<Arc<Definition>>,
     pub redefined: Vec<Redefined>,
     /// All the records, if they are few enough for the log.
-    pub items: Option<Items>,
+    pub items: Option<LogItems>,
 }
 
 pub(super) struct Written {
@@ -175,7 +175,7 @@ impl Changes {
         if self.staged.size_bytes() > 4 * most_bytes as u64 || self.hides_keys() {
             return Ok(());
         }
-        let mut items = Items::default();
+        let mut items = LogItems::default();
         for position in 0..self.spaces.len() {
             let (space, start, mut tally) =
                 (self.spaces[position].space, items.begin_section(), self.tally(&self.spaces[position]));

@@ -10,7 +10,7 @@ use super::queue::{Call, Queue, Verdict};
 use super::validate::Validation;
 use super::work::Work;
 use crate::database::committed::Committed;
-use crate::database::engine::Leavings;
+use crate::database::engine::UpkeepDue;
 use crate::database::options::Durability;
 use crate::database::receipt::Receipt;
 use crate::error::Result;
@@ -41,18 +41,18 @@ impl Committer {
         snapshot: &Arc<Committed>,
         durability: Durability,
         report: &mut dyn FnMut(Progress),
-    ) -> Result<(Receipt, Leavings)> {
+    ) -> Result<(Receipt, UpkeepDue)> {
         let (engine, mut work) =
             (&snapshot.database.engine, Work::new(Changes::of(records.view(), snapshot)?, durability)?);
         // That ends its merges, whose results the commit would not read.
         drop(records);
         work.changes.encode_if_small(engine.most_logged_commit_bytes())?;
         let item_bytes = work.changes.items.as_ref().map(|items| items.bytes.len());
-        let mut leavings = Leavings { backlog_bytes: engine.backlog_bytes(), ..Leavings::default() };
+        let mut due = UpkeepDue { backlog_bytes: engine.backlog_bytes(), ..UpkeepDue::default() };
         if (item_bytes == Some(0) || work.changes.spaces.is_empty()) && !work.has_more_than_records() {
-            return Ok((work.commit_nothing()?, Leavings::default()));
+            return Ok((work.commit_nothing()?, UpkeepDue::default()));
         }
-        leavings.has_dead_spaces = work.changes.has_dead_spaces();
+        due.has_dead_spaces = work.changes.has_dead_spaces();
         // A single range that was read can take any time to validate.
         let has_reads = !snapshot.reads.spaces().is_empty();
         let is_long =
@@ -68,17 +68,17 @@ impl Committer {
                 work.validate_ahead()?;
             }
             let verdict;
-            (work, verdict) = self.commit_small(work, &mut leavings);
+            (work, verdict) = self.commit_small(work, &mut due);
             match verdict {
-                Verdict::Decided(receipt) => return Ok((receipt?, leavings)),
+                Verdict::Decided(receipt) => return Ok((receipt?, due)),
                 Verdict::Panicked(panic) => resume_unwind(panic),
-                Verdict::NoRoom => return Ok((commit_large(&mut work, &mut |_| {})?, leavings.with_layer())),
+                Verdict::NoRoom => return Ok((commit_large(&mut work, &mut |_| {})?, due.with_layer())),
             }
         }
-        Ok((commit_large(&mut work, report)?, leavings.with_layer()))
+        Ok((commit_large(&mut work, report)?, due.with_layer()))
     }
 
-    fn commit_small(&self, work: Box<Work>, leavings: &mut Leavings) -> (Box<Work>, Verdict) {
+    fn commit_small(&self, work: Box<Work>, due: &mut UpkeepDue) -> (Box<Work>, Verdict) {
         let work = match self.queue.wait(work) {
             Call::Return(work, verdict) => return (work, verdict),
             Call::Lead(work) => work,
@@ -95,9 +95,9 @@ impl Committer {
                     .take(works.len())
                     .collect()
             });
-        leavings.has_new_layer = journal.header.edition != before.0;
+        due.has_new_layer = journal.header.edition != before.0;
         // A few small records can hide large ones, so the tail is surveyed each time that it has grown fourfold.
-        leavings.needs_survey = before.1.checked_ilog(4) != journal.tail_items.checked_ilog(4);
+        due.needs_survey = before.1.checked_ilog(4) != journal.tail_items.checked_ilog(4);
         drop(journal);
         // First, so that the next group is on its way to the disk while this one is woken.
         self.queue.pass_lead_on();

@@ -10,7 +10,7 @@ use super::work::{SharedFailure, Work, counters_of};
 use crate::budget::{CancelToken, Compression};
 use crate::database::engine::NextLog;
 use crate::database::engine::versions::Filled;
-use crate::database::file::records::{Items, items_in};
+use crate::database::file::records::{LogItems, items_in};
 use crate::database::receipt::Receipt;
 use crate::error::Result;
 use crate::records::{LayerWriter, OldDeletions, StoredLayer, Watcher, Writing};
@@ -86,7 +86,7 @@ fn write_and_publish(work: &mut Work, report: &mut dyn FnMut(Progress)) -> Resul
     Ok(Receipt(commit))
 }
 
-fn write_items(items: &Items, writing: &Writing<'_>) -> Result<Option<StoredLayer>> {
+fn write_items(items: &LogItems, writing: &Writing<'_>) -> Result<Option<StoredLayer>> {
     let mut sorted = items_in(&items.bytes).collect::<Result<Vec<_>>>()?;
     if sorted.is_empty() {
         return Ok(None);

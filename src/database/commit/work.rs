@@ -11,7 +11,7 @@ use crate::database::engine::Failure;
 use crate::database::engine::versions::{State, Version};
 use crate::database::file::catalog::Counters;
 use crate::database::file::locks::CommitNumber;
-use crate::database::file::records::Items;
+use crate::database::file::records::LogItems;
 use crate::database::options::Durability;
 use crate::database::receipt::{CommitToken, Receipt, opening_key};
 use crate::database::shared::Shared;
@@ -21,7 +21,7 @@ use crate::registry::{self, SegmentChanges};
 use crate::table::Row;
 
 /// A validation of about so many keys is short enough to be done with the journal held, while other commits wait.
-const MOST_KEYS_IN_TURN: u64 = 4096;
+const MOST_KEYS_WHILE_OTHERS_WAIT: u64 = 4096;
 /// Validating ahead stops after so many rounds, since others may commit as fast as it catches up with them.
 const MOST_ROUNDS: usize = 5;
 
@@ -75,7 +75,7 @@ impl Work {
             let latest = self.database().engine.versions.latest();
             let validation =
                 Validation { changes: &self.changes, then: &self.validated.layers(), now: &latest.layers() };
-            if latest.commit == self.validated.commit || round > 0 && validation.cost() <= MOST_KEYS_IN_TURN {
+            if latest.commit == self.validated.commit || round > 0 && validation.cost() <= MOST_KEYS_WHILE_OTHERS_WAIT {
                 break;
             }
             validation.run()?;
@@ -95,8 +95,8 @@ impl Work {
 
     /// The records that can be made only once the commit before this one is known: a collection's counters and fields,
     /// and the name of this opening if `is_first` says that it has made no commit yet.
-    pub(super) fn last_items(&self, before: &State, is_first: bool) -> Result<Items> {
-        let mut items = Items::default();
+    pub(super) fn last_items(&self, before: &State, is_first: bool) -> Result<LogItems> {
+        let mut items = LogItems::default();
         if is_first {
             items.push(Space::HISTORY, &opening_key(before.commit + 1), Some(&self.database().opening));
         }

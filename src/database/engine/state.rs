@@ -35,6 +35,8 @@ pub(crate) struct Upkeep {
     pub turn: Mutex<Failures>,
     pub(super) job: Arc<UpkeepJob>,
     pub(super) is_closed: AtomicBool,
+    /// How many calls of `compact` are under way. Commits do not wait for a turn behind those.
+    pub(super) compactions: AtomicUsize,
     pub(super) has_dead_spaces: AtomicBool,
     pub(super) needs_survey: AtomicBool,
     /// How many layers readers have passed in vain, since they last called for a merge.

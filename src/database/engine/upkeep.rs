@@ -13,7 +13,7 @@ use crate::budget::{Compression, Event, Stop};
 use crate::error::{ErrorKind, Result};
 use crate::records::{
     CommittedLayers, Merged, Moment, OldDeletions, Rewrite, Slice, StoredLayer, Waste, layers_due,
-    layers_worth_reading_once,
+    layers_worth_merging_for_reads,
 };
 
 /// For each byte that it adds, a writer that must pay merges up to so many.
@@ -27,7 +27,7 @@ const PASSED_LAYERS_FOR_A_LOOK: u64 = 4096;
 
 /// What a commit leaves for upkeep.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Leavings {
+pub(crate) struct UpkeepDue {
     /// What upkeep had yet to deal with before this commit.
     pub backlog_bytes: u64,
     pub has_new_layer: bool,
@@ -35,7 +35,7 @@ pub(crate) struct Leavings {
     pub needs_survey: bool,
 }
 
-impl Leavings {
+impl UpkeepDue {
     pub(crate) fn with_layer(self) -> Self {
         Self { has_new_layer: true, ..self }
     }
@@ -63,25 +63,28 @@ impl Engine {
 
     /// Starts the upkeep that a commit has made due, and does some here if the threads are behind. No lock may be held.
     /// The commit has succeeded, so a failure here is only counted.
-    pub(crate) fn see_to(self: &Arc<Self>, leavings: Leavings, stop: Stop<'_>) {
-        if !(leavings.has_new_layer || leavings.has_dead_spaces || leavings.needs_survey) {
+    pub(crate) fn upkeep_after_commit(self: &Arc<Self>, due: UpkeepDue, stop: Stop<'_>) {
+        if !(due.has_new_layer || due.has_dead_spaces || due.needs_survey) {
             return;
         }
         let upkeep = &self.upkeep;
-        let added_bytes =
-            if leavings.has_new_layer { self.backlog_bytes().saturating_sub(leavings.backlog_bytes) } else { 0 };
+        let added_bytes = if due.has_new_layer { self.backlog_bytes().saturating_sub(due.backlog_bytes) } else { 0 };
         upkeep.needs_survey.store(true, Relaxed);
-        if leavings.has_dead_spaces && !matches!(self.without_dead_runs(), Ok(None)) {
+        if upkeep.compactions.load(Relaxed) > 0 {
+            upkeep.has_dead_spaces.fetch_or(due.has_dead_spaces, Relaxed);
+            return self.queue_upkeep();
+        }
+        if due.has_dead_spaces && !matches!(self.without_dead_runs(), Ok(None)) {
             // At once, since the caller may have dropped something to make room.
             upkeep.has_dead_spaces.store(true, Relaxed);
             upkeep.turn.lock().chances_to_skip = 0;
             self.work_for(1, stop);
         }
         let layers = self.versions.latest().layers();
-        let is_behind = leavings.backlog_bytes > LEAST_BACKLOG_BYTES.max(layers.stored_bytes() / 4)
-            || layers.stored.len() > MOST_LAYERS;
+        let is_behind =
+            due.backlog_bytes > LEAST_BACKLOG_BYTES.max(layers.stored_bytes() / 4) || layers.stored.len() > MOST_LAYERS;
         drop(layers);
-        if self.budget().settings().background_threads == 0 || is_behind && leavings.has_new_layer {
+        if self.budget().settings().background_threads == 0 || is_behind && due.has_new_layer {
             self.pay_for(added_bytes, stop);
         }
         self.queue_upkeep();
@@ -91,7 +94,7 @@ impl Engine {
     pub(crate) fn note_passed_layers(self: &Arc<Self>, layers: u64) {
         let before = self.upkeep.passed_layers.fetch_add(layers, Relaxed);
         if before / PASSED_LAYERS_FOR_A_LOOK != (before + layers) / PASSED_LAYERS_FOR_A_LOOK
-            && layers_worth_reading_once(&self.versions.latest().layers().stored, before + layers).is_some()
+            && layers_worth_merging_for_reads(&self.versions.latest().layers().stored, before + layers).is_some()
         {
             self.queue_upkeep();
         }
@@ -152,7 +155,7 @@ impl Engine {
             return self.free_dead_runs().map(|()| Some(0));
         }
         let mut layers = self.versions.latest().layers();
-        let mut oldest_wanted = layers_worth_reading_once(&layers.stored, upkeep.passed_layers.load(Relaxed));
+        let mut oldest_wanted = layers_worth_merging_for_reads(&layers.stored, upkeep.passed_layers.load(Relaxed));
         oldest_wanted.inspect(|_| upkeep.passed_layers.store(0, Relaxed));
         let is_idle = oldest_wanted.is_none() && layers_due(&layers.stored, self.budget()).is_none();
         if is_idle && upkeep.holds.lock().is_empty() && upkeep.needs_survey.swap(false, Relaxed) {

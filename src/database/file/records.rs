@@ -19,14 +19,14 @@ const DELETE: u8 = 2;
 /// An index key in which every byte is escaped, with a row ID.
 pub(crate) const MOST_STORED_KEY_BYTES: usize = 2 * MAX_KEY_BYTES + 10;
 
-/// Items, as they are stored.
+/// LogItems, as they are stored.
 #[derive(Default)]
-pub(crate) struct Items {
+pub(crate) struct LogItems {
     pub bytes: Vec<u8>,
     space: Option<Space>,
 }
 
-impl Items {
+impl LogItems {
     #[inline]
     pub(crate) fn push(&mut self, space: Space, key: &[u8], value: Option<&[u8]>) {
         if self.space.replace(space) != Some(space) {

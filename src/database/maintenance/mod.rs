@@ -18,7 +18,7 @@ use super::engine::open::Setup;
 use super::file::area::FileReads;
 use super::file::opened::{Naming, OpenFile};
 use super::handle::Database;
-use super::shared::{Origin, Shared};
+use super::shared::{Provenance, Shared};
 use crate::budget::CancelToken;
 use crate::error::{ErrorKind, Result};
 use crate::io::{Access, open_database_file};
@@ -99,7 +99,7 @@ impl Database {
         if shared.engine.is_nameless() {
             return Ok(Self { shared, committer: Arc::default() });
         }
-        Self::on(open_again(&shared)?, Origin::Opened)
+        Self::on(open_again(&shared)?, Provenance::Opened)
     }
 }
 

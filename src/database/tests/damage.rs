@@ -9,7 +9,7 @@ use super::workload::{self, Facts};
 use crate::database::engine::NextLog;
 use crate::database::engine::versions::Filled;
 use crate::database::file::header::Header;
-use crate::database::file::records::{Items, apply, group_head};
+use crate::database::file::records::{LogItems, apply, group_head};
 use crate::records::{Deletions, HasView, Scan, Space};
 use crate::registry::mapping;
 use crate::testing::assert_unused;
@@ -174,7 +174,7 @@ fn edit(database: &Database, space: Space, edit: Edit) {
     let page = database.begin().unwrap().view().scan(space, Scan::all(), Deletions::Hidden).next().unwrap().unwrap();
     let (first_key, engine) = (page.iter().next().map_or(&[][..], |record| record.key()), &database.shared.engine);
     let (mut journal, mut state, mut items) =
-        (engine.journal.lock(), engine.versions.latest().state(), Items::default());
+        (engine.journal.lock(), engine.versions.latest().state(), LogItems::default());
     match edit {
         Edit::RemoveFirst => items.push(space, first_key, None),
         Edit::Put(key, value) => items.push(space, key, Some(value)),

@@ -313,6 +313,10 @@ fn law_14_a_commit_writes_its_own_bytes_and_a_drop_or_a_clear_next_to_none() {
         assert!(place.written_bytes() < 12 * 40_000 * RECORD_BYTES);
         database.transact(|transaction| transaction.clear(keyspace)).unwrap();
         assert!(place.written_bytes() < 128 << 10);
+        put(&database, keyspace, 0..50_000);
+        place.written_bytes();
+        database.transact(|transaction| transaction.drop_keyspace(keyspace)).unwrap();
+        assert!(place.written_bytes() < 128 << 10);
     });
 }
 

@@ -18,7 +18,7 @@ use super::file::locks::Lock;
 use super::file::opened::{Naming, OpenFile, Through};
 use super::handle::Database;
 use super::maintenance::check;
-use super::shared::Origin;
+use super::shared::Provenance;
 use crate::budget::{Compression, Stop};
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::sync_folder_of;
@@ -47,7 +47,7 @@ fn replace(old: &OpenFile, setup: Setup<'_>, through: Through<'_>, stop: Stop<'_
     let engine =
         Engine::create(OpenFile::new(file, &draft.0, Naming::Draft, through)?, Setup { cache_bytes: 0, ..setup })?;
     fill(&engine, source, old, stop)?;
-    let database = Database::on(engine.clone(), Origin::Opened)?;
+    let database = Database::on(engine.clone(), Provenance::Opened)?;
     check(&database)
         .map_err(|error| Error::new(error.kind(), format!("could not upgrade {}: {error}", old.path.display())))?;
     engine.finish_draft().and_then(|()| stop()).and_then(|()| old.check_is_in_place())?;

@@ -43,7 +43,7 @@ fn due(layers: &[(u64, bool)]) -> Option<Range<usize>> {
 }
 
 /// The oldest layer into which those above it are worth merging, now that readers have passed so many in vain.
-pub(crate) fn layers_worth_reading_once(stored: &[StoredLayer], passed_layers: u64) -> Option<usize> {
+pub(crate) fn layers_worth_merging_for_reads(stored: &[StoredLayer], passed_layers: u64) -> Option<usize> {
     let saved_bytes =
         |merged: usize| passed_layers / (stored.len() - 1) as u64 * merged as u64 * BYTES_FOR_A_PASSED_LAYER;
     let cost_bytes = |oldest: usize| stored[oldest..].iter().map(StoredLayer::bytes).sum::<u64>();

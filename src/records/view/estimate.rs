@@ -130,7 +130,7 @@ fn end_keys(origin: &Origin, space: Space) -> Result<Vec<Vec<u8>>> {
 }
 
 /// Where a flat key falls in a run.
-struct Place {
+struct KeyPosition {
     block: u64,
     /// Of that block's entries.
     before: u64,
@@ -139,7 +139,7 @@ struct Place {
     entry_bytes: u64,
 }
 
-impl Place {
+impl KeyPosition {
     fn of(run: &LayerRun, flat_key: &[u8]) -> Result<Self> {
         let (mut blocks, mut block) = (BlockCursor::default(), Block::default());
         blocks.seek(&run.run, flat_key, &mut block)?;
@@ -156,7 +156,7 @@ fn estimate_in_run(run: &LayerRun, start: &[u8], end: &[u8]) -> Result<Estimate>
     }
     let past_last = run.clip.as_ref().map(|_| [run.last.bytes(), &[0]].concat());
     let end = past_last.as_deref().map_or(end, |past_last| end.min(past_last));
-    let (from, to) = (Place::of(run, start.max(run.first.bytes()))?, Place::of(run, end)?);
+    let (from, to) = (KeyPosition::of(run, start.max(run.first.bytes()))?, KeyPosition::of(run, end)?);
     if to.block <= from.block {
         let rows = to.before.saturating_sub(from.before);
         return Ok(Estimate { rows, bytes: rows * from.entry_bytes });
