@@ -174,7 +174,10 @@ impl DatabaseBuilder {
                     continue;
                 }
                 Beginning::Headers(headers) if headers[0].edition == 0 => Engine::create(file, setup)?,
-                Beginning::Headers(headers) => Engine::recover(file, &headers, setup)?,
+                Beginning::Headers(headers) => {
+                    file.secure_name()?;
+                    Engine::recover(file, &headers, setup)?
+                }
             };
             return Ok((engine, Provenance::Opened));
         }

@@ -133,7 +133,11 @@ impl Base for Committed {
     }
 
     fn note_gap(&self, gap: Gap) {
-        self.database.engine.versions.note_gap(&self.version, gap, self.database.budget());
+        let engine = &self.database.engine;
+        // A later version is read to note a gap, and only the writer can be sure that its runs are still there.
+        if engine.is_writable || engine.versions.latest().moment == self.version.moment {
+            engine.versions.note_gap(&self.version, gap, self.database.budget());
+        }
     }
 
     fn notes_scans(&self) -> bool {

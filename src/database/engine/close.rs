@@ -21,10 +21,10 @@ impl Engine {
             return Ok(());
         }
         let mut journal = self.journal.lock();
-        self.file().check_is_sound().and_then(|()| self.file().check_is_in_place())?;
+        self.file().check_is_sound()?;
         journal.sync_log(&self.storage, self.versions.latest().commit).inspect_err(|_| self.file().mark_broken())?;
         self.may_have_deferred.store(false, Relaxed);
-        Ok(())
+        self.file().check_is_in_place()
     }
 
     pub(crate) fn change_key(&self, key: &SecretKey) -> Result<()> {

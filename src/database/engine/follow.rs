@@ -36,6 +36,7 @@ impl Engine {
         let pin =
             |header: &Header| self.file().locks.pin(header.edition).map_err(|error| self.file().failed("lock", error));
         let (mut pinned, mut is_pin_sure, mut scrutiny) = (pin(&journal.header)?, false, Scrutiny::WhenInDoubt);
+        let mut new_logs = 0;
         loop {
             let replayed = journal.replay(&self.storage, state, Taking::Shown, scrutiny);
             let header = self.shown_header(journal)?;
@@ -58,8 +59,13 @@ impl Engine {
                 let log = Log::new(header.log, &self.storage)?;
                 (*state, scrutiny) = (State { commit: header.commit, counters, layers }, Scrutiny::Full);
                 journal.begin_log(log, state);
+                new_logs += 1;
             }
             (journal.header, pinned, is_pin_sure) = (header, next, true);
+            // That header has all that was committed before this call, and a busy writer may always be one log ahead.
+            if new_logs == 2 {
+                return Ok(pinned);
+            }
         }
     }
 

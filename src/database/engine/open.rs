@@ -94,7 +94,7 @@ impl Engine {
         let mut state = State { commit: journal.header.commit, counters, layers };
         journal.counters = counters;
         journal.replay(storage, &mut state, Taking::All, Scrutiny::Full)?;
-        journal.log.sync(&storage.file, Barrier::Recovery)?;
+        journal.log.secure(&storage.file)?;
         if headers != [journal.header; 2] {
             engine.mend_headers(&journal.header)?;
         }

@@ -131,6 +131,18 @@ impl Log {
         file.sync(barrier).map(|()| self.synced = self.end)
     }
 
+    /// Makes what has been read durable. The records that no later one vouches for are written again first: after a
+    /// failed sync, the system may show bytes that it will never write.
+    pub(crate) fn secure(&mut self, file: &OpenFile) -> Result<()> {
+        let (mut bytes, unsure) = (Vec::new(), if self.ends_in_commit { self.synced..self.end } else { 0..0 });
+        for start in unsure.clone().step_by(WINDOW_BYTES.end) {
+            bytes.resize(WINDOW_BYTES.end.min((unsure.end - start) as usize), 0);
+            file.read(self.place.offset + start, &mut bytes)?;
+            file.write(self.place.offset + start, &bytes)?;
+        }
+        self.sync(file, Barrier::Recovery)
+    }
+
     /// Says that all of it is synced. If this record is lost, the log only looks as it does after a crash.
     pub(crate) fn close(&mut self, file: &OpenFile) -> Result<()> {
         let has_room = self.end + self.record_bytes(0) as u64 <= self.place.len;
@@ -163,6 +175,7 @@ impl Log {
                 }
                 self.end += self.record_bytes(head.body_len) as u64;
                 (self.previous, self.ends_in_commit) = (head.check, head.body_len > 0);
+                self.synced = head.synced.min(self.end);
             }
             if !self.is_end_damaged(&mut window, scrutiny)? {
                 return Ok(());

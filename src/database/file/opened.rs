@@ -169,4 +169,13 @@ impl OpenFile {
             _ => error,
         }
     }
+
+    /// Whoever gave the file its name may have been killed before that was durable.
+    pub(crate) fn secure_name(&self) -> Result<()> {
+        match self.absolute_path.canonicalize().and_then(|path| crate::io::sync_folder_of(&path)) {
+            // Nobody with these rights can have made the name, since that takes the same sync.
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Ok(()),
+            synced => synced.map_err(|error| self.failed("sync the folder of", error)),
+        }
+    }
 }

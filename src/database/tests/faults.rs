@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::disk::{Call, Disk};
+use super::disk::{Call, Disk, apply, replace_file};
 use super::workload;
 use crate::testing::assert_unused;
-use crate::{Budget, CommitToken, Error, ErrorKind};
+use crate::{Budget, CommitToken, Database, Error, ErrorKind};
 
 const GENERATIONS: u64 = 6;
 
@@ -110,4 +110,24 @@ fn a_disk_that_fills_at_any_size_fails_one_commit_and_takes_more_once_there_is_r
         workload::commit(&database, generation).unwrap();
         assert_eq!(workload::verify(&database), generation);
     }
+}
+
+#[test]
+fn a_commit_that_is_found_after_a_failed_sync_is_written_again_before_others_follow_it() {
+    let (folder, budget, disk) = (tempfile::tempdir().unwrap(), Budget::default(), Arc::<Disk>::default());
+    let path = folder.path().join("unsure.db");
+    let create = |database: &Database, name| database.transact(|transaction| transaction.create_keyspace(name));
+    let database = disk.open(&path, &budget).unwrap();
+    create(&database, "first").and_then(|_| create(&database, "second")).unwrap();
+    let durable = std::fs::read(&path).unwrap();
+    *disk.fault.lock() = Some((Call::Sync, 0));
+    assert_eq!(create(&database, "unsure").unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+    drop(database);
+    // The system forgets that it had these bytes to write, and goes on showing them.
+    disk.changes.lock().clear();
+    create(&disk.open(&path, &budget).unwrap(), "later").unwrap();
+
+    replace_file(&path, &apply(durable, &disk.changes.lock(), |_| true));
+    let reader = Database::open(&path, &budget).unwrap().begin().unwrap();
+    reader.keyspace("unsure").and_then(|_| reader.keyspace("later")).unwrap();
 }
