@@ -5,6 +5,7 @@
 
 #![allow(missing_debug_implementations)]
 
+pub mod allocator;
 pub mod budget;
 pub mod failure;
 pub mod input;

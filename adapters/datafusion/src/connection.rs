@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use datafusion::common::{ParamValues, TableReference};
+use datafusion::common::{ParamValues, TableReference, plan_err};
 use datafusion::error::Result;
 use datafusion::prelude::{DataFrame, SessionContext};
 use datafusion::sql::parser::Statement;
@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use crate::blocking;
 use crate::files::FileSettings;
 use crate::statement::{
-    self, Context, Extras, Host, Output, Parsed, Prepared, SchemaScript, Statements, in_session_zone,
+    self, Bulk, Context, Extras, Host, Output, Parsed, Prepared, SchemaScript, Statements, check_length,
+    in_session_zone,
 };
 
 /// Runs statements one after another, on a Tokio runtime. Outside `BEGIN`, each commits by itself.
@@ -32,11 +33,24 @@ impl Connection {
 
     /// Runs one statement, with values for its `$1`, `$2` and so on, such as a `Vec<ScalarValue>`.
     pub async fn execute_with(&mut self, sql: &str, parameters: impl Into<ParamValues>) -> Result<Output> {
+        if let Some(bulk) = Bulk::of(sql)? {
+            return in_session_zone(&self.0, bulk.run(&self.0, parameters.into(), None).await?);
+        }
+        check_length(&self.0, sql)?;
         in_session_zone(&self.0, self.1.get_mut().execute(&self.0, sql, parameters.into()).await?)
+    }
+
+    /// Runs a `COPY ... FROM STDIN`, whose rows `input` gives on a blocking thread.
+    pub async fn copy_from(&mut self, sql: &str, input: impl std::io::Read + Send + 'static) -> Result<Output> {
+        match Bulk::of(sql)?.filter(Bulk::reads_input) {
+            Some(copy) => copy.run(&self.0, no_parameters(), Some(Box::new(input))).await,
+            None => plan_err!("copy_from runs only COPY ... FROM STDIN"),
+        }
     }
 
     /// Parses a statement for [`execute_prepared`](Self::execute_prepared). Its tables are looked up when it runs.
     pub fn prepare(&self, sql: &str) -> Result<Prepared> {
+        check_length(&self.0, sql)?;
         Prepared::parse(&self.0, sql)
     }
 

@@ -47,17 +47,8 @@ pub struct Style {
     pub null: String,
     pub quoting: Quoting,
     pub formulas: Formulas,
-    pub blank_rows: BlankRows,
     /// Control characters are escaped for a terminal.
     pub is_on_terminal: bool,
-}
-
-/// What the reader will make of a row of empty cells.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BlankRows {
-    Skipped,
-    /// As in PostgreSQL's `COPY`.
-    AreNulls,
 }
 
 impl Style {
@@ -70,7 +61,6 @@ impl Style {
             null: String::new(),
             quoting: Quoting::WhereNeeded,
             formulas,
-            blank_rows: BlankRows::Skipped,
             is_on_terminal: false,
         }
     }
@@ -118,7 +108,7 @@ impl Sheet {
 
     pub fn write_row(&mut self, out: &mut impl Write, cells: &[Cell<'_>]) -> io::Result<()> {
         self.rows += 1;
-        let mut is_blank = self.style.null.is_empty() && self.style.blank_rows == BlankRows::Skipped;
+        let mut is_blank = self.style.null.is_empty();
         for (column, cell) in self.columns.iter_mut().zip(cells) {
             column.content = column.content.max(match cell {
                 Cell::Null => continue,

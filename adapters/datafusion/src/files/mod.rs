@@ -23,3 +23,4 @@ pub(crate) use location::Location;
 pub(crate) use options::Options;
 pub(crate) use parquet::is_for_reading;
 pub use settings::FileSettings;
+pub(crate) use table::{FileTable, Request, files_to_read};

@@ -29,6 +29,11 @@ impl Options {
         self.0.remove(key)
     }
 
+    /// Says whether the option was there and `is_wanted`.
+    pub fn take_if(&mut self, key: &str, is_wanted: impl Fn(&str) -> bool) -> bool {
+        self.0.get(key).is_some_and(|value| is_wanted(value)) && self.text(key).is_some()
+    }
+
     pub fn with<T, E: Display>(&mut self, key: &str, parse: impl FnOnce(&str) -> Result<T, E>) -> Result<Option<T>> {
         let Some(value) = self.text(key) else { return Ok(None) };
         parse(&value).map(Some).map_err(|error| plan_datafusion_err!("the option {key} cannot be {value:?}: {error}"))

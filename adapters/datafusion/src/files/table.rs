@@ -88,6 +88,32 @@ impl Places {
         }))
     }
 
+    /// The same, with a note on those passed over, and an error for a location that has none.
+    async fn first_look(&self, state: &dyn Session) -> Result<Vec<File>> {
+        let (files, others) = self.files(state).await?;
+        if let Some(other) = others.first() {
+            let (count, word) = (counted(others.len() as u64, "file"), self.kind.word());
+            let cause = if other.reach == Reach::InSubfolder {
+                "is in a subfolder".into()
+            } else {
+                format!("is not named as {word}")
+            };
+            FileSettings::of(state.config()).note(&format!("passed over {count}: {} {cause}", other.name));
+        }
+        // With declared columns, a mistyped path would be an empty table.
+        for Location { name, url, .. } in &self.locations {
+            let is_folder = url.is_collection() && url.get_glob().is_none();
+            let has_files = files.iter().any(|file| url.strip_prefix(&file.meta.location).is_some());
+            if !has_files && (!self.has_declared_columns || !(is_folder || url.get_glob().is_some())) {
+                return match is_folder {
+                    true => plan_err!("the folder {name:?} has no {} file", self.kind.word()),
+                    false => plan_err!("there is no file or folder {name:?}"),
+                };
+            }
+        }
+        Ok(files)
+    }
+
     fn source(&self, file: &File) -> Source {
         Source::Stored {
             name: file.name.clone(),
@@ -97,6 +123,12 @@ impl Places {
     }
 }
 
+/// The files of `kind` at a location, of which there must be some.
+pub(crate) async fn files_to_read(state: &dyn Session, kind: Kind, location: Location) -> Result<Vec<Source>> {
+    let places = Places { kind, locations: vec![location], has_declared_columns: false };
+    Ok(places.first_look(state).await?.iter().map(|file| places.source(file)).collect())
+}
+
 impl FileTable {
     pub async fn open(state: &dyn Session, request: Request) -> Result<Self> {
         let Request { kind, locations, columns, partitions, mut options } = request;
@@ -104,28 +136,7 @@ impl FileTable {
             return plan_err!("the locations of a table must be in one object store");
         }
         let places = Places { kind, locations, has_declared_columns: columns.is_some() };
-        let (files, others) = places.files(state).await?;
-        if let Some(other) = others.first() {
-            let (count, word) = (counted(others.len() as u64, "file"), kind.word());
-            let cause = if other.reach == Reach::InSubfolder {
-                "is in a subfolder".into()
-            } else {
-                format!("is not named as {word}")
-            };
-            FileSettings::of(state.config()).note(&format!("passed over {count}: {} {cause}", other.name));
-        }
-        // With declared columns, a mistyped path would be an empty table.
-        for Location { name, url, .. } in &places.locations {
-            let is_folder = url.is_collection() && url.get_glob().is_none();
-            let has_files = files.iter().any(|file| url.strip_prefix(&file.meta.location).is_some());
-            if !has_files && (columns.is_none() || !(is_folder || url.get_glob().is_some())) {
-                return match is_folder {
-                    true => plan_err!("the folder {name:?} has no {} file to take columns from", kind.word()),
-                    false => plan_err!("there is no file or folder {name:?}"),
-                };
-            }
-        }
-
+        let files = places.first_look(state).await?;
         let own = columns.as_ref().map(|columns| {
             let own = columns.fields().iter().filter(|field| !partitions.contains(field.name()));
             Arc::new(Schema::new(Vec::from_iter(own.cloned())))

@@ -12,6 +12,7 @@
 //! ```
 
 mod batches;
+mod groups;
 mod join;
 mod operator;
 mod plan;
@@ -34,6 +35,7 @@ use datafusion::prelude::SessionConfig;
 use overspill::Budget;
 
 pub(crate) use self::batches::{Batches, batch, with_schema};
+pub(crate) use self::groups::for_each_group;
 pub(crate) use self::operator::{Operator, Plan};
 pub(crate) use self::plan::{Frugal, be_frugal, within_limit};
 pub use self::rows_read::RowsRead;

@@ -77,9 +77,9 @@ fn spilling(node: &Plan, is_frugal: bool) -> Result<Option<Plan>> {
         return Ok(Some(window::spilling(node, original.window_expr())));
     }
     if let Some(original) = node.downcast_ref::<BoundedWindowAggExec>() {
-        let holds_ties = original.input_order_mode == InputOrderMode::Sorted
-            && original.window_expr().iter().any(window::waits_for_ties);
-        return Ok(holds_ties.then(|| window::spilling(node, original.window_expr())));
+        let holds_rows = original.input_order_mode == InputOrderMode::Sorted
+            && original.window_expr().iter().any(window::may_hold_many_rows);
+        return Ok(holds_rows.then(|| window::spilling(node, original.window_expr())));
     }
     if let Some(original) = node.downcast_ref::<CrossJoinExec>().filter(|_| is_frugal) {
         let (left, right) = (original.left().clone(), original.right().clone());

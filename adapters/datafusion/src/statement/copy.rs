@@ -16,6 +16,7 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::expressions::col;
 use datafusion::sql::parser::{CopyToSource, CopyToStatement};
 use datafusion::sql::sqlparser::ast::{Ident, SetExpr, Statement, TableFactor, Value};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -24,11 +25,10 @@ use futures::{StreamExt, stream};
 use url::Url;
 
 use super::context::Context;
-use super::query::refuse_statements_in;
 use crate::blocking;
 use crate::files::write::{Draft, TextFormat, TextSink};
 use crate::files::{Kind, Location, Options, is_for_reading};
-use crate::memory::{batch, with_schema};
+use crate::memory::{batch, for_each_group, with_schema};
 use crate::session::run;
 
 struct Copy {
@@ -54,9 +54,9 @@ enum Occupied {
     Append,
 }
 
-/// Says how many rows it wrote.
-pub(super) async fn execute(context: &Context<'_>, statement: CopyToStatement) -> Result<u64> {
-    let CopyToStatement { source, target, partitioned_by, stored_as, options } = statement;
+/// `query` is the plan of the statement's source. Says how many rows it wrote.
+pub(super) async fn execute(context: &Context<'_>, statement: CopyToStatement, query: LogicalPlan) -> Result<u64> {
+    let CopyToStatement { source: _, target, partitioned_by, stored_as, options } = statement;
     let options = options.into_iter().map(|(key, value)| Ok((key, option_text(value)?)));
     let mut options = Options::new(options.collect::<Result<Vec<_>>>()?)?;
     let occupied = match (options.flag("overwrite")?, options.flag("append")?) {
@@ -88,7 +88,6 @@ pub(super) async fn execute(context: &Context<'_>, statement: CopyToStatement) -
     let (writer, extension) = Writer::new(&context.state, &word, &target, options)?;
     let replaced = if is_folder { earlier_files(context, &target, &word, occupied).await? } else { Vec::new() };
 
-    let query = plan_source(context, source).await?;
     let partitions =
         partitioned_by.iter().map(|name| partition_column(context, &query, name)).collect::<Result<_>>()?;
     let extension = is_folder.then_some(extension);
@@ -107,7 +106,7 @@ fn option_text(value: Value) -> Result<String> {
     }
 }
 
-async fn plan_source(context: &Context<'_>, source: CopyToSource) -> Result<LogicalPlan> {
+pub(super) async fn plan_source(context: &Context<'_>, source: CopyToSource) -> Result<LogicalPlan> {
     let query = match source {
         CopyToSource::Query(query) => query,
         CopyToSource::Relation(table) => {
@@ -120,9 +119,7 @@ async fn plan_source(context: &Context<'_>, source: CopyToSource) -> Result<Logi
             query
         }
     };
-    let plan = context.plan_sql(Statement::Query(query)).await?;
-    refuse_statements_in(&plan)?;
-    Ok(plan)
+    context.plan_sql(Statement::Query(query)).await
 }
 
 /// The parser has kept the name as it was written, with any quotes.
@@ -215,17 +212,26 @@ impl Copy {
                 FileOutputMode::SingleFile
             },
         };
-        match &self.writer {
+        let keys = self.partitions.iter().map(|name| col(name, &schema)).collect::<Result<_>>()?;
+        let (text_sink, plan);
+        let sink: &dyn DataSink = match &self.writer {
             Writer::Text(format) => {
-                TextSink { config, format: format.clone() }.write_all(batches, &state.task_ctx()).await
+                text_sink = TextSink { config, format: format.clone() };
+                &text_sink
             }
             Writer::DataFusion(format) => {
-                let plan =
+                plan =
                     format.create_writer_physical_plan(Arc::new(EmptyExec::new(schema)), state, config, None).await?;
-                let plan = plan.downcast_ref::<DataSinkExec>().ok_or_else(|| internal_datafusion_err!("no sink"))?;
-                plan.sink().write_all(batches, &state.task_ctx()).await
+                plan.downcast_ref::<DataSinkExec>().ok_or_else(|| internal_datafusion_err!("no sink"))?.sink()
             }
+        };
+        let task = state.task_ctx();
+        // One partition at a time, since each that is open takes a file and its buffers.
+        let rows = for_each_group(batches, keys, task.clone(), |group| sink.write_all(group, &task)).await?;
+        if let Writer::Text(format) = &self.writer {
+            format.report(state);
         }
+        Ok(rows)
     }
 }
 

@@ -8,6 +8,7 @@
 //! SELECT t.overspill_row_id, 0 FROM overspill_target AS t WHERE k IN (SELECT k FROM old)
 //! ```
 
+mod bulk;
 mod change;
 mod context;
 mod control;
@@ -28,6 +29,7 @@ mod syntax;
 mod time_zone;
 mod views;
 
+pub(crate) use bulk::{Bulk, check_length};
 pub(crate) use context::{Context, Host};
 pub use output::Output;
 pub(crate) use parse::{Extras, Parsed};

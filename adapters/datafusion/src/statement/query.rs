@@ -16,7 +16,11 @@ pub(super) async fn execute(context: &Context<'_>, statement: Statement) -> Resu
         return Ok(Output::Done);
     }
     match statement {
-        Statement::CopyTo(copy) => return copy::execute(context, copy).await.map(Output::Changed),
+        Statement::CopyTo(copy) => {
+            let query = copy::plan_source(context, copy.source.clone()).await?;
+            refuse_statements_in(&query)?;
+            return copy::execute(context, copy, query).await.map(Output::Changed);
+        }
         Statement::CreateExternalTable(ref create) => external::check(context, create).await?,
         _ => {}
     }

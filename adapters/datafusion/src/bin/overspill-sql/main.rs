@@ -10,6 +10,7 @@ mod args;
 mod commands;
 mod dump;
 mod failure;
+mod feed;
 mod output;
 mod progress;
 mod script;
@@ -18,6 +19,7 @@ mod shell;
 use std::process::ExitCode;
 
 use clap::Parser;
+use overspill::command::allocator::share_heaps;
 use overspill::command::output::say;
 use overspill::command::panics::quieten_redb;
 use overspill::{Database, OpenMode};
@@ -28,6 +30,7 @@ use script::Script;
 use shell::{Shell, until_ctrl_c};
 
 fn main() -> ExitCode {
+    share_heaps();
     quieten_redb();
     match run(&Args::parse()) {
         Ok(()) => ExitCode::SUCCESS,

@@ -4,8 +4,9 @@ use std::io::{self, IsTerminal, Write};
 use std::pin::pin;
 use std::time::Instant;
 
-use datafusion_overspill::command::check_syntax;
-use datafusion_overspill::{Connection, Engine, FileSettings, Output};
+use datafusion::arrow::array::AsArray;
+use datafusion_overspill::command::{check_syntax, pieces, reads_input};
+use datafusion_overspill::{Connection, Engine, FileSettings, Output, as_text};
 use futures::future::{Either, select};
 use overspill::Database;
 use overspill::command::output::sheet::Formulas;
@@ -13,7 +14,9 @@ use overspill::command::output::{counted, say};
 
 use crate::args::Args;
 use crate::commands::{Command, HELP};
+use crate::dump::{dump, write_statements};
 use crate::failure::{Failure, OrFailure, Result, counted_from, report};
+use crate::feed;
 use crate::output::Printer;
 use crate::progress::Spinner;
 use crate::script::{Action, Script, Step};
@@ -29,6 +32,8 @@ pub struct Shell {
     is_timed: bool,
     /// A statement may have changed the names that Tab offers.
     has_stale_names: bool,
+    /// A command began the open transaction, so cancelling it must end that.
+    is_in_own_transaction: bool,
     has_quit: bool,
 }
 
@@ -51,7 +56,16 @@ impl Shell {
             connection.context().state_ref().write().config_mut().set_extension(rows.clone());
         }
         let (printer, keeps_going) = (Printer { flags: args.output }, args.keep_going);
-        Ok(Self { connection, printer, spinner, keeps_going, is_timed: false, has_stale_names: true, has_quit: false })
+        Ok(Self {
+            connection,
+            printer,
+            spinner,
+            keeps_going,
+            is_timed: false,
+            has_stale_names: true,
+            is_in_own_transaction: false,
+            has_quit: false,
+        })
     }
 
     pub async fn run(&mut self, mut script: Script) -> Result<()> {
@@ -69,6 +83,9 @@ impl Shell {
                 Err(Failure::ClosedPipe) => is_output_closed = true,
                 Err(Failure::Interrupted) if is_interactive => {
                     say("cancelled");
+                    if std::mem::take(&mut self.is_in_own_transaction) {
+                        self.query("ROLLBACK").await.ok();
+                    }
                     script.drop_ready();
                 }
                 Err(failure) if self.keeps_going || is_interactive => {
@@ -109,7 +126,21 @@ impl Shell {
     }
 
     async fn names(&mut self) -> Result<Vec<String>> {
-        Ok(Vec::new())
+        let tables = self.connection.schema_script().await.or_failure()?.tables;
+        let mut names =
+            Vec::from_iter(tables.into_iter().flat_map(|(table, columns)| columns.into_iter().chain([table])));
+        // Also views, collections and external tables.
+        names.extend(self.texts(TABLES, "name").await?);
+        Ok(names)
+    }
+
+    /// One column of a query that has few rows.
+    async fn texts(&mut self, sql: &str, column: &str) -> Result<Vec<String>> {
+        let (output, mut texts) = (self.connection.execute(sql).await.or_failure()?, Vec::new());
+        for values in output.collect().await.or_failure()?.iter().filter_map(|batch| batch.column_by_name(column)) {
+            texts.extend(as_text(values).or_failure()?.as_string_view().iter().flatten().map(str::to_owned));
+        }
+        Ok(texts)
     }
 
     async fn take(&mut self, step: &Step, script: &mut Script) -> Result<()> {
@@ -118,9 +149,17 @@ impl Shell {
             Action::Statement(sql) => sql,
             Action::Command(line) => return spinner.during(self.obey(Command::parse(line)?)).await,
         };
+        self.has_stale_names |= !keeps_names(sql);
         let outcome = spinner.during(async {
-            let output = self.connection.execute(sql).await.or_failure()?;
-            drop(script.row_line());
+            // The user is typing the rows.
+            if script.is_interactive() && reads_input(sql) {
+                spinner.stop();
+                say("Type the rows, and then a line with \\. alone.");
+            }
+            let output = match reads_input(sql) {
+                true => feed::copy_from(&mut self.connection, sql, script).await?,
+                false => self.connection.execute(sql).await.or_failure()?,
+            };
             self.show(output).await
         });
         outcome.await?;
@@ -149,8 +188,27 @@ impl Shell {
             Command::Help => writeln!(io::stdout(), "{HELP}").map_err(Failure::output)?,
             Command::Tables => self.query(TABLES).await?,
             Command::Indexes => self.query("SHOW INDEXES").await?,
-            Command::Schema(table) => drop(table),
-            Command::Dump => {}
+            Command::Schema(None) => {
+                let script = self.connection.schema_script().await.or_failure()?;
+                write_statements(&mut io::stdout(), &[script.before_rows, script.after_rows].concat())?;
+            }
+            Command::Schema(Some(table)) => {
+                let texts = self.texts(&format!("SHOW CREATE TABLE {table}"), "definition").await?;
+                write_statements(
+                    &mut io::stdout(),
+                    &Vec::from_iter(texts.iter().map(|text| text.trim_end_matches(';').to_owned())),
+                )?;
+            }
+            Command::Dump if self.connection.is_in_transaction().await => dump(&mut self.connection).await?,
+            // In one transaction, so that the dump is of one moment.
+            Command::Dump => {
+                self.is_in_own_transaction = true;
+                self.query("BEGIN READ ONLY").await?;
+                let dumped = dump(&mut self.connection).await;
+                self.query("ROLLBACK").await?;
+                self.is_in_own_transaction = false;
+                dumped?;
+            }
             Command::Mode(format) => self.printer.flags.format = Some(format),
             Command::Timer(is_on) => self.is_timed = is_on.unwrap_or(!self.is_timed),
             Command::Quit => self.has_quit = true,
@@ -158,6 +216,12 @@ impl Shell {
         }
         Ok(())
     }
+}
+
+fn keeps_names(sql: &str) -> bool {
+    let is_plain =
+        |word: &str| ["select", "insert", "update", "delete"].iter().any(|known| word.eq_ignore_ascii_case(known));
+    pieces(sql).next().is_some_and(|(_, first)| is_plain(first))
 }
 
 fn placed(failure: Failure, step: &Step) -> Failure {

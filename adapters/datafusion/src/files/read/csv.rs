@@ -11,16 +11,16 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::error::Result;
 use overspill::command::input::csv::{Cells, Column, CsvRows};
 use overspill::command::input::{Context, Opened};
-use overspill::command::names::loose;
 use overspill::command::output::{counted, quoted};
 use overspill::command::types::Type;
 use overspill::{CancelToken, FieldPath, Value};
 
 use super::cells::{TextRows, naming_line};
+use super::header::{Header, places_by_name};
+use super::layout::{Columns, Part, Surveyed};
 use super::options::ReadOptions;
 use super::shape::{WIDE_INTEGER, as_bool, as_float};
 use super::source::{Source, exchange};
-use super::table::{Columns, Part, Surveyed};
 use super::times::Times;
 use crate::memory::batch;
 
@@ -108,15 +108,15 @@ fn places_of<'a>(
 
 #[inline]
 fn cell<'a>(cells: &Cells<'a>, place: usize, options: &ReadOptions) -> Option<Cow<'a, str>> {
-    let mut text = cells.get(place)?;
+    // To PostgreSQL's COPY, quotes make any cell a value, and only one text stands for NULL.
+    let is_exact = options.args.exact_width.is_some();
+    let mut text = cells.get(place).or_else(|| (is_exact && !options.args.null.is_empty()).then(Cow::default))?;
     if let Some(terminator) = options.terminator {
         let mut bytes = text.into_owned().into_bytes();
         exchange(&mut bytes, terminator);
         text = String::from_utf8_lossy(&bytes).into_owned().into();
     }
-    // To PostgreSQL's COPY, quotes make any cell a value.
-    let is_protected = options.args.exact_width.is_some() && cells.is_quoted(place);
-    (is_protected || !options.is_null(&text)).then_some(text)
+    ((is_exact && cells.is_quoted(place)) || !options.is_null(&text)).then_some(text)
 }
 
 pub(super) fn read(
@@ -126,19 +126,35 @@ pub(super) fn read(
     emit: &mut dyn FnMut(RecordBatch) -> Result<()>,
 ) -> Result<()> {
     let Part { table, source, .. } = *part;
-    let (places, mut gathered) = match &table.columns {
+    let chosen = |places: Vec<usize>| Vec::from_iter(part.columns.iter().map(|column| places[*column]));
+    let (columns, places) = match &table.columns {
         Columns::Found(columns) => {
             rows.expect(columns.iter().map(|column| column.kind));
-            (places_of(columns.iter().map(|column| &column.path), &rows, source)?, Gathered::found(part, columns))
+            (part.columns.to_vec(), chosen(places_of(columns.iter().map(|column| &column.path), &rows, source)?))
         }
-        Columns::Declared | Columns::Filled => {
-            let kinds =
-                table.schema.fields().iter().map(|field| (!field.data_type().is_string()).then_some(Type::Float));
-            rows.expect(kinds);
-            (declared_places(part, &rows)?, Gathered::Declared(TextRows::new(part.schema()?)))
+        Columns::Filled(header) if let Some(named) = named_columns(part, *header, &rows)? => {
+            let places = (0..named.len()).collect();
+            (named, places)
+        }
+        Columns::Declared | Columns::Filled(_) => {
+            let (found, wanted) = (rows.paths().len(), table.schema.fields().len());
+            if found != wanted {
+                let found = counted(found as u64, "column");
+                return Err(source.fault(format_args!("the file has {found}, and should have {wanted}")));
+            }
+            (part.columns.to_vec(), part.columns.to_vec())
         }
     };
-    let (places, mut bytes) = (Vec::from_iter(part.columns.iter().map(|column| places[*column])), 0);
+    let (part, mut bytes) = (&Part { columns: &columns, ..*part }, 0);
+    let mut gathered = match &table.columns {
+        Columns::Found(columns) => Gathered::found(part, columns),
+        Columns::Declared | Columns::Filled(_) => {
+            rows.expect(
+                table.schema.fields().iter().map(|field| (!field.data_type().is_string()).then_some(Type::Float)),
+            );
+            Gathered::Declared(TextRows::new(part.schema()?))
+        }
+    };
     while let Some(row) = rows.read(context).map_err(|failure| source.fault(failure))? {
         let added = row.cells.and_then(|cells| gathered.add(part, &cells, &places, row.line));
         let count = added.map_err(|problem| source.fault_on(row.line, problem))?;
@@ -151,20 +167,25 @@ pub(super) fn read(
     Some(gathered.finish(part)?).filter(|batch| batch.num_rows() > 0).map_or(Ok(()), emit)
 }
 
-/// By position. But a header that has exactly the declared names, in another order, is followed where the file's form
-/// is ours to find.
-fn declared_places(part: &Part<'_>, rows: &CsvRows) -> Result<Vec<usize>> {
-    let (fields, paths) = (part.table.schema.fields(), rows.paths());
-    if paths.len() != fields.len() {
-        let (found, wanted) = (counted(paths.len() as u64, "column"), fields.len());
-        return Err(part.source.fault(format_args!("the file has {found}, and should have {wanted}")));
+/// The table's columns that a header names, or `None` if the cells go by position.
+fn named_columns(part: &Part<'_>, header: Header, rows: &CsvRows) -> Result<Option<Vec<usize>>> {
+    let args = &part.table.options.args;
+    if args.no_header || (args.exact_width.is_some() && header != Header::Matching) {
+        return Ok(None);
     }
-    let follows_header = matches!(part.table.columns, Columns::Filled) && part.table.options.args.exact_width.is_none();
-    let names = Vec::from_iter(paths.iter().map(|path| loose(&name_of(path))));
-    let by_name: Option<Vec<_>> =
-        fields.iter().map(|field| names.iter().position(|name| *name == loose(field.name()))).collect();
-    let by_name = by_name.filter(|places| follows_header && (0..fields.len()).all(|place| places.contains(&place)));
-    Ok(by_name.unwrap_or_else(|| (0..fields.len()).collect()))
+    match (places_by_name(part.table.schema.fields(), rows.paths().iter().map(name_of)), header) {
+        (Ok(columns), Header::Matching) if !columns.iter().copied().eq(0..part.columns.len()) => {
+            Err(part.source.fault("the header does not name all the columns in their order"))
+        }
+        (Ok(columns), _) => Ok(Some(columns)),
+        (Err(_), Header::Present) => Ok(None),
+        // It may be a row, which must not be lost.
+        (Err(name), _) => Err(part.source.fault(format_args!(
+            "the header's {} is none of the columns; to fill them by position, add (HEADER true), or (HEADER false) if \
+             the first line is a row",
+            quoted(&name)
+        ))),
+    }
 }
 
 enum Gathered<'a> {

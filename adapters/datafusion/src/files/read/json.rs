@@ -15,10 +15,10 @@ use overspill::command::output::{cell_text, quoted};
 use overspill::{CancelToken, Document, Value};
 
 use super::cells::{from_text, naming_line};
+use super::layout::{Columns, Part, Surveyed, TextTable};
 use super::options::ReadOptions;
 use super::shape::{Object, as_bool, as_float};
 use super::source::Source;
-use super::table::{Columns, Part, Surveyed, TextTable};
 use crate::memory::batch;
 
 /// As for a collection.
@@ -70,7 +70,7 @@ pub(super) fn read(
             if !has_more {
                 break;
             }
-            if matches!(part.table.columns, Columns::Filled)
+            if matches!(part.table.columns, Columns::Filled(_))
                 && let Some((name, _)) = row.document.iter().find(|(name, _)| places.of(name).is_none())
             {
                 return Err(part.source.fault_on(row.line, format_args!("no column is named {}", quoted(name))));

@@ -6,14 +6,19 @@
 
 mod cells;
 mod csv;
+mod header;
 mod json;
+mod layout;
 mod options;
+mod postgres_text;
 mod shape;
 mod source;
 mod table;
 mod times;
 
 pub(crate) use cells::from_text;
+pub(crate) use header::{Header, places_by_name};
+pub(crate) use layout::TextTable;
 pub(crate) use options::ReadOptions;
+pub(crate) use postgres_text::PostgresText;
 pub(crate) use source::Source;
-pub(crate) use table::TextTable;

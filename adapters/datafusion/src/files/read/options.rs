@@ -61,11 +61,7 @@ impl ReadOptions {
         let compression = options.parsed("compression")?;
         let surveyed_rows = options.parsed("schema_infer_max_rec")?.unwrap_or(usize::MAX);
         options.refuse_rest(format_args!("reading {}", kind.word()))?;
-        // Operators have half of the budget, and a row may take a quarter of it, as in a load.
-        let limit_bytes = match state.runtime_env().memory_pool.memory_limit() {
-            MemoryLimit::Finite(bytes) => bytes / 2,
-            _ => usize::MAX / 8,
-        };
+        let limit_bytes = row_limit_bytes(state);
         Ok(Self {
             kind,
             args,
@@ -87,6 +83,19 @@ impl ReadOptions {
     pub fn is_null(&self, text: &str) -> bool {
         self.args.is_null(text) || self.nulls.as_ref().is_some_and(|nulls| nulls.is_match(text))
     }
+}
+
+/// Operators have half of the budget, and a row may take a quarter of it, as in a load.
+pub(super) fn row_limit_bytes(state: &dyn Session) -> usize {
+    match state.runtime_env().memory_pool.memory_limit() {
+        MemoryLimit::Finite(bytes) => bytes / 2,
+        _ => usize::MAX / 8,
+    }
+}
+
+/// About the most that goes into one batch: a 128th of the budget.
+pub(super) fn batch_bytes(row_limit_bytes: usize) -> usize {
+    (row_limit_bytes / 32).min(4 << 20)
 }
 
 fn take_dialect(args: &mut InputArgs, options: &mut Options) -> Result<()> {

@@ -1,12 +1,14 @@
 //! The options for writing CSV and JSON.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use datafusion::arrow::util::display::FormatOptions;
 use datafusion::catalog::Session;
 use datafusion::common::parsers::{CompressionTypeVariant, CsvQuoteStyle};
 use datafusion::common::plan_err;
 use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use datafusion::error::Result;
-use overspill::command::output::sheet::{Quoting, Style};
+use overspill::command::output::sheet::{Quoting, Style, guard_note};
 
 use crate::files::kind::{Kind, compression_of};
 use crate::files::options::Options;
@@ -18,6 +20,8 @@ pub(crate) struct TextFormat {
     pub(super) compression_level: Option<u32>,
     /// `None` for JSON.
     pub(super) csv: Option<CsvFormat>,
+    /// In all files so far.
+    pub(super) guarded_cells: AtomicU64,
 }
 
 #[derive(Debug)]
@@ -46,7 +50,12 @@ impl TextFormat {
             _ => Some(CsvFormat::new(state, kind, &mut options)?),
         };
         options.refuse_rest(format_args!("writing {}", kind.word()))?;
-        Ok(Self { compression, compression_level, csv })
+        Ok(Self { compression, compression_level, csv, guarded_cells: AtomicU64::new(0) })
+    }
+
+    /// After the last file, tells the host what a reader of them would not expect.
+    pub fn report(&self, state: &dyn Session) {
+        guard_note(self.guarded_cells.load(Relaxed)).inspect(|note| FileSettings::of(state.config()).note(note));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
@@ -16,13 +17,12 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::object_store::ObjectStore;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
-use overspill::command::output::sheet::{Cell, guard_note};
+use overspill::command::output::sheet::Cell;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc::Receiver;
 
 use super::encode::{CsvEncoder, JsonEncoder, for_each_row};
 use super::options::{CsvFormat, TextFormat};
-use crate::files::settings::FileSettings;
 
 /// What a local file buffers. An object store needs larger parts.
 const LOCAL_BUFFER_BYTES: usize = 256 << 10;
@@ -31,12 +31,6 @@ const LOCAL_BUFFER_BYTES: usize = 256 << 10;
 pub(crate) struct TextSink {
     pub config: FileSinkConfig,
     pub format: Arc<TextFormat>,
-}
-
-#[derive(Default)]
-struct Written {
-    rows: u64,
-    guarded_cells: u64,
 }
 
 #[async_trait]
@@ -66,15 +60,12 @@ impl FileSink for TextSink {
             writers.spawn(write_file(self.format.clone(), schema.clone(), batches, out));
         }
         // A writer's failure stops the dealer too, and is the cause.
-        let mut total = Written::default();
+        let mut rows = 0;
         while let Some(written) = writers.join_next().await {
-            let written = written.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??;
-            total.rows += written.rows;
-            total.guarded_cells += written.guarded_cells;
+            rows += written.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??;
         }
         dealer.join_unwind().await.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??;
-        guard_note(total.guarded_cells).inspect(|note| FileSettings::of(context.session_config()).note(note));
-        Ok(total.rows)
+        Ok(rows)
     }
 }
 
@@ -83,8 +74,8 @@ async fn write_file(
     schema: SchemaRef,
     mut batches: Receiver<RecordBatch>,
     mut out: Box<dyn AsyncWrite + Send + Unpin>,
-) -> Result<Written> {
-    let (mut written, mut text, json) = (Written::default(), Vec::new(), JsonEncoder::new(&schema));
+) -> Result<u64> {
+    let (mut rows, mut text, json) = (0, Vec::new(), JsonEncoder::new(&schema));
     let mut csv = format.csv.as_ref().map(|format| {
         let encoder = CsvEncoder::new(&schema, format.style.clone());
         (format, if format.has_header { encoder } else { encoder.without_header() })
@@ -96,15 +87,15 @@ async fn write_file(
         }
         out.write_all(&text).await?;
         text.clear();
-        written.rows += batch.num_rows() as u64;
+        rows += batch.num_rows() as u64;
     }
     if let Some((_, encoder)) = csv {
         let advice = "add a column, write JSON or Parquet, or name a text for NULL with OPTIONS (null_value 'NA')";
         encoder.sheet.check_nulls(advice).map_err(|failure| exec_datafusion_err!("{failure}"))?;
-        written.guarded_cells = encoder.sheet.guarded_cells();
+        format.guarded_cells.fetch_add(encoder.sheet.guarded_cells(), Relaxed);
     }
     out.shutdown().await?;
-    Ok(written)
+    Ok(rows)
 }
 
 fn write_csv(format: &CsvFormat, encoder: &mut CsvEncoder, batch: &RecordBatch, out: &mut Vec<u8>) -> Result<()> {

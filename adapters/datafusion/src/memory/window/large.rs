@@ -9,25 +9,17 @@ use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::MemoryConsumer;
-use datafusion::logical_expr::WindowFrameUnits;
-use datafusion::physical_expr::window::StandardWindowExpr;
-use datafusion::physical_expr::{EquivalenceProperties, PhysicalSortExpr};
+use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_plan::expressions::Column;
-use datafusion::physical_plan::windows::BoundedWindowAggExec;
-use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 use futures::{StreamExt, TryStreamExt};
 
-use super::{Function, joined, running};
+use super::function::{Function, values_schema};
+use super::running::Running;
+use super::sliding;
 use crate::memory::batches::{Batches, batch, compact, generate};
+use crate::memory::groups::joined;
 use crate::memory::sort::sorted;
-use crate::memory::spool::{Spool, as_plan};
-
-/// Whether DataFusion's streaming operator would hold all the rows that tie in the function's order.
-pub(in crate::memory) fn waits_for_ties(function: &Function) -> bool {
-    let standard = function.as_any().downcast_ref::<StandardWindowExpr>();
-    let evaluator = standard.and_then(|standard| standard.get_standard_func_expr().create_evaluator().ok());
-    function.get_window_frame().units != WindowFrameUnits::Rows && evaluator.is_none_or(|it| it.uses_window_frame())
-}
+use crate::memory::spool::Spool;
 
 /// The last column of some batches, in pieces of any length.
 pub(super) struct Values {
@@ -54,54 +46,35 @@ impl Values {
 }
 
 pub(super) fn values(function: &Function, partition: &Spool, context: &Arc<TaskContext>) -> Result<Values> {
-    let (schema, rows) = (&partition.schema, partition.rows);
-    let batches = match streamed(function, schema, rows, partition.read(), context)? {
-        Some(batches) => batches,
-        None => match backwards(function, partition, context)? {
-            Some(batches) => batches,
-            None => in_memory(function.clone(), partition.clone(), context),
-        },
+    let read = || sliding::narrowed(function, &partition.schema, partition.read());
+    let mirror = function.get_reverse_expr();
+    let batches = if can_stream(function) {
+        streamed(function, partition.rows, read(), context)
+    } else if let Some(mirror) = mirror.filter(can_stream) {
+        // A frame that reaches to the last row is one that starts at the first, when the rows are turned round.
+        let (schema, rows) = read();
+        let values = streamed(&mirror, partition.rows, (schema.clone(), reversed(rows, &schema, context)), context);
+        reversed(values, &values_schema(function)?, context)
+    } else {
+        in_memory(function.clone(), read(), context)
     };
     Ok(Values { batches, rest: None })
 }
 
-/// `None` if the function needs the rows after the one in hand.
+fn can_stream(function: &Function) -> bool {
+    function.uses_bounded_memory() || Running::of(function, 0).is_some()
+}
+
 fn streamed(
     function: &Function,
-    schema: &SchemaRef,
     rows: usize,
-    batches: Batches,
-    context: &Arc<TaskContext>,
-) -> Result<Option<Batches>> {
-    if let Some(running) = running::Running::of(function, rows)? {
-        return Ok(Some(running.over(batches, context)));
+    (schema, batches): (SchemaRef, Batches),
+    context: &TaskContext,
+) -> Batches {
+    match Running::of(function, rows) {
+        Some(running) => running.over(batches, context),
+        None => sliding::over(function.clone(), schema, batches, context),
     }
-    if !function.uses_bounded_memory() {
-        return Ok(None);
-    }
-    let keys = function.partition_by().iter().cloned().map(PhysicalSortExpr::new_default);
-    let order = Vec::from_iter(keys.chain(function.order_by().iter().cloned()));
-    let input = as_plan(EquivalenceProperties::new_with_orderings(schema.clone(), [order]), batches);
-    let window = BoundedWindowAggExec::try_new(vec![function.clone()], input, InputOrderMode::Sorted, false)?;
-    Ok(Some(window.execute(0, context.clone())?.boxed()))
-}
-
-/// A frame that reaches to the last row is one that starts at the first, when the rows are turned round.
-fn backwards(function: &Function, partition: &Spool, context: &Arc<TaskContext>) -> Result<Option<Batches>> {
-    let Some(mirror) = function.get_reverse_expr() else { return Ok(None) };
-    let rows = reversed(partition.read(), &partition.schema, context);
-    let Some(values) = streamed(&mirror, &partition.schema, partition.rows, rows, context)? else { return Ok(None) };
-    let schema = values_schema(function)?;
-    let only_values = schema.clone();
-    let values = values.map(move |rows| {
-        let rows = rows?;
-        batch(only_values.clone(), rows.columns().last().cloned().into_iter().collect(), rows.num_rows())
-    });
-    Ok(Some(reversed(values.boxed(), &schema, context)))
-}
-
-pub(super) fn values_schema(function: &Function) -> Result<SchemaRef> {
-    Ok(Arc::new(Schema::new(vec![Field::new("value", function.field()?.data_type().clone(), true)])))
 }
 
 /// By a sort on the rows' numbers.
@@ -123,16 +96,16 @@ fn reversed(batches: Batches, schema: &SchemaRef, context: &Arc<TaskContext>) ->
 }
 
 /// The last resort, which fails if the pool has no room for the partition.
-fn in_memory(function: Function, partition: Spool, context: &TaskContext) -> Batches {
-    let reservation = MemoryConsumer::new(function.name()).register(context.memory_pool());
+fn in_memory(function: Function, (schema, mut batches): (SchemaRef, Batches), context: &TaskContext) -> Batches {
+    let reservation = MemoryConsumer::new("The partition of a window").register(context.memory_pool());
     generate(async move |mut out| {
-        let (mut batches, mut held) = (partition.read(), Vec::new());
+        let mut held = Vec::new();
         while let Some(rows) = batches.try_next().await? {
             let (rows, bytes) = compact(rows)?;
             reservation.try_grow(2 * bytes)?;
             held.push(rows);
         }
-        let values = function.evaluate(&concat_batches(&partition.schema, &std::mem::take(&mut held))?)?;
+        let values = function.evaluate(&concat_batches(&schema, &std::mem::take(&mut held))?)?;
         out.send(RecordBatch::try_new(values_schema(&function)?, vec![values])?).await
     })
 }

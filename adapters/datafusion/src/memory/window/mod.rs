@@ -3,30 +3,29 @@
 //! The rows come sorted by partition. One that fits in memory goes to DataFusion's functions as they are. A larger one
 //! is spooled to a file, which is then read once for each function and once for the rows themselves.
 
+mod function;
 mod large;
 mod running;
+mod sliding;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch};
-use datafusion::arrow::compute::{SortColumn, concat, concat_batches};
+use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::utils::evaluate_partition_ranges;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
-use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_plan::WindowExpr;
 use futures::{StreamExt, TryStreamExt, stream};
 
-pub(super) use self::large::waits_for_ties;
+use self::function::Function;
+pub(super) use self::function::may_hold_many_rows;
 use super::batches::{Batches, Out, batch, generate, slices};
+use super::groups::{Cut, Groups, joined};
 use super::operator::{Operator, Plan};
 use super::spool::{Sizes, Spool, SpoolWriter};
 
 const NAME: &str = "OverspillWindow";
-
-type Function = Arc<dyn WindowExpr>;
 
 pub(super) fn spilling(plan: &Plan, functions: &[Function]) -> Plan {
     let (functions, schema) = (functions.to_vec(), plan.schema());
@@ -106,51 +105,5 @@ impl Window {
         let parts =
             (0..rows).step_by(step).flat_map(move |start| slices(all.slice(start, step.min(rows - start)), bytes));
         out.send_all(stream::iter(parts).map(Ok).boxed()).await
-    }
-}
-
-fn joined(parts: &[ArrayRef]) -> Result<ArrayRef> {
-    Ok(concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?)
-}
-
-/// Finds the groups of rows with equal keys, in batches that come in the order of those keys.
-struct Groups {
-    keys: Vec<PhysicalExprRef>,
-    /// Those of the last row so far.
-    last: Option<Vec<ArrayRef>>,
-}
-
-struct Cut {
-    /// Whether the batch's first group began in an earlier batch.
-    continues: bool,
-    /// The groups that end in the batch.
-    whole: Vec<Range<usize>>,
-    /// May go on in the next.
-    last: Range<usize>,
-}
-
-impl Groups {
-    fn new(keys: Vec<PhysicalExprRef>) -> Self {
-        Self { keys, last: None }
-    }
-
-    /// `None` if there are no rows.
-    fn cut(&mut self, rows: &RecordBatch) -> Result<Option<Cut>> {
-        let Some(last_row) = rows.num_rows().checked_sub(1) else { return Ok(None) };
-        let ranges = |rows, keys: &[ArrayRef]| {
-            let keys = keys.iter().map(|values| SortColumn { values: values.clone(), options: None });
-            evaluate_partition_ranges(rows, &Vec::from_iter(keys))
-        };
-        let keys =
-            self.keys.iter().map(|key| key.evaluate(rows)?.into_array(rows.num_rows())).collect::<Result<Vec<_>>>()?;
-        let continues = match self.last.replace(keys.iter().map(|key| key.slice(last_row, 1)).collect()) {
-            Some(before) => {
-                let pairs = before.into_iter().zip(&keys).map(|(before, key)| joined(&[before, key.slice(0, 1)]));
-                ranges(2, &pairs.collect::<Result<Vec<_>>>()?)?.len() == 1
-            }
-            None => false,
-        };
-        let mut whole = ranges(rows.num_rows(), &keys)?;
-        Ok(whole.pop().map(|last| Cut { continues, whole, last }))
     }
 }

@@ -7,21 +7,19 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, Float64Array, RecordBatch, UInt32Array, UInt64Array};
 use datafusion::arrow::compute::{cast, concat_batches, take, take_record_batch};
-use datafusion::common::{ScalarValue, internal_datafusion_err};
+use datafusion::common::internal_datafusion_err;
 use datafusion::error::Result;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::window_state::{PartitionBatchState, WindowAggState};
 use datafusion::logical_expr::{WindowFrameBound, WindowFrameUnits};
 use datafusion::physical_expr::window::{
-    PartitionBatches, PartitionWindowAggStates, PlainAggregateWindowExpr, StandardWindowExpr, WindowEvalContext,
+    PartitionBatches, PartitionWindowAggStates, PlainAggregateWindowExpr, WindowEvalContext,
 };
-use datafusion::physical_plan::expressions::Literal;
-use datafusion::physical_plan::windows::WindowUDFExpr;
 use futures::TryStreamExt;
 
-use super::large::values_schema;
-use super::{Cut, Function, Groups};
+use super::function::{Call, Function, values_schema};
 use crate::memory::batches::{Batches, compact, generate};
+use crate::memory::groups::{Cut, Groups};
 
 pub(super) struct Running {
     function: Function,
@@ -47,21 +45,13 @@ enum Kind {
 }
 
 impl Running {
-    pub fn of(function: &Function, total_rows: usize) -> Result<Option<Self>> {
+    pub fn of(function: &Function, total_rows: usize) -> Option<Self> {
         let frame = function.get_window_frame();
         let ends_with_ties = frame.end_bound == WindowFrameBound::CurrentRow && frame.units != WindowFrameUnits::Rows;
         let is_growing = frame.start_bound.is_unbounded() && (frame.end_bound.is_unbounded() || ends_with_ties);
-        let standard = function.as_any().downcast_ref::<StandardWindowExpr>();
-        let call =
-            standard.and_then(|standard| standard.get_standard_func_expr().as_any().downcast_ref::<WindowUDFExpr>());
-        let number = |at: usize| {
-            let literal = call?.args().get(at)?.downcast_ref::<Literal>()?.value();
-            match literal.cast_to(&datafusion::arrow::datatypes::DataType::Int64) {
-                Ok(ScalarValue::Int64(Some(number))) => Some(number.unsigned_abs()),
-                _ => None,
-            }
-        };
-        let kind = match call.map(|call| call.fun().name()) {
+        let call = Call::of(function);
+        let number = |at| call.as_ref()?.number(at);
+        let kind = match call.as_ref().map(Call::name) {
             None if is_growing && function.as_any().is::<PlainAggregateWindowExpr>() => {
                 Kind::Aggregate(Default::default())
             }
@@ -72,9 +62,9 @@ impl Running {
             Some("cume_dist") => Kind::CumulativeShare,
             Some("percent_rank") => Kind::PercentRank { group_start: 0 },
             Some("ntile") if let Some(tiles @ 1..) = number(0) => Kind::Tiles(tiles),
-            _ => return Ok(None),
+            _ => return None,
         };
-        Ok(Some(Self { function: function.clone(), kind, total_rows: total_rows as u64, seen_rows: 0 }))
+        Some(Self { function: function.clone(), kind, total_rows: total_rows as u64, seen_rows: 0 })
     }
 
     pub fn over(mut self, mut batches: Batches, context: &TaskContext) -> Batches {

@@ -18,4 +18,4 @@ pub(super) use plan::{Change, is_change, writing_state};
 pub(super) use returning::ReturningList;
 pub(super) use selection::plain_table;
 pub(super) use update::{Revising, SingleTable};
-pub(super) use values::{has_subquery, one_row, value_for};
+pub(super) use values::{has_subquery, listed_columns, one_row, value_for};

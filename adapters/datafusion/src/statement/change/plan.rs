@@ -2,7 +2,7 @@
 
 use datafusion::common::internal_err;
 use datafusion::error::Result;
-use datafusion::execution::SessionState;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::{Query, SetExpr, Statement};
 
@@ -83,6 +83,11 @@ impl Change {
 
     pub async fn run(self, context: &Context<'_>, turn: &Turn) -> Result<Output> {
         let batches = run(&writing_state(context), &self.query).await?;
+        self.take(context, turn, batches).await
+    }
+
+    /// Runs with `batches` in place of its query's.
+    pub async fn take(self, context: &Context<'_>, turn: &Turn, batches: SendableRecordBatchStream) -> Result<Output> {
         match (drain(turn, batches, self.sink).await?, self.afterwards) {
             (Written { rows: _, returned: Some(rows) }, Some(afterwards)) => {
                 afterwards.run(context, rows).await.map(Output::Rows)

@@ -84,7 +84,7 @@ pub(crate) fn value_for(column: &Column, value: Option<Expr>) -> Result<Expr> {
 }
 
 /// The positions of the columns that `names` lists, or of all if it is empty.
-pub(super) fn listed_columns(context: &Context<'_>, table: &StoredTable, names: &[ObjectName]) -> Result<Vec<usize>> {
+pub(crate) fn listed_columns(context: &Context<'_>, table: &StoredTable, names: &[ObjectName]) -> Result<Vec<usize>> {
     let mut columns = Vec::new();
     for name in names {
         let [part] = &name.0[..] else { return plan_err!("name the column to set without a table: {name}") };

@@ -1,6 +1,9 @@
 //! `overspill-sql`, run as a process in a temporary folder.
 
 mod csv_files;
+mod dumps;
 mod input;
 mod output;
 mod run;
+#[cfg(unix)]
+mod terminal;

@@ -1,5 +1,6 @@
 //! Files, in and out.
 
+mod copy_from;
 mod read;
 mod write;
 

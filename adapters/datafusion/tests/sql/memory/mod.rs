@@ -120,3 +120,22 @@ fn a_sort_leaves_no_readable_row_on_disk() {
     let encrypted = spilled_bytes(Encryption::default());
     assert!(encrypted.len() >= 1 << 20 && !has_secret(&encrypted));
 }
+
+#[test]
+fn a_long_list_of_values_is_one_statement_and_another_long_statement_is_refused() {
+    let fixture = Fixture::with_memory(8 * MIB);
+    let mut client = fixture.connect();
+    client.run("CREATE TABLE t (id INT PRIMARY KEY, next INT REFERENCES t, note TEXT DEFAULT 'none')");
+    let rows =
+        Vec::from_iter((0..1500).map(|id| format!("({id}, {}, /* ) */ 'a),(''')", (id + 750) % 1500))).join(",\n");
+    for (last, cause) in [("(0, 1, '')", "duplicate key"), ("(1500, 7777, '')", "7777"), ("(1 2)", "Line: 1501")] {
+        assert_has(client.try_run(&format!("INSERT INTO t VALUES {rows},\n{last}")).unwrap_err(), cause);
+    }
+    assert_eq!(client.text("SELECT count(*) FROM t"), "0");
+    assert_eq!(client.run(&format!("INSERT INTO t VALUES {rows}, (1499.6, NULL, DEFAULT);")), Answer::Changed(1501));
+    assert_eq!(client.text("SELECT id, note FROM t WHERE id > 1498 ORDER BY id"), "1499 a),(', 1500 none");
+    let upsert = format!("INSERT INTO t VALUES {rows}, (-1, 0, '') ON CONFLICT (id) DO NOTHING RETURNING id");
+    assert_eq!(client.text(&upsert), "-1");
+    let long = format!("SELECT * FROM t WHERE id IN (0{})", ", 1".repeat(100_000));
+    assert_has(client.try_run(&long).unwrap_err(), "would pass the memory limit");
+}

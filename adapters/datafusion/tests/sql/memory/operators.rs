@@ -66,7 +66,9 @@ fn windows() {
          FROM t WINDOW w AS (ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)",
         "max(k) OVER (ORDER BY id ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING), ntile(2) OVER (ORDER BY id)",
         "count(*) OVER (ORDER BY g RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING), cume_dist() OVER (ORDER BY g)",
-        "max(k) OVER (ORDER BY id RANGE BETWEEN 5 PRECEDING AND 2 FOLLOWING)",
+        "max(k) OVER (ORDER BY id RANGE BETWEEN 5 PRECEDING AND 2 FOLLOWING), lag(pad) OVER (ORDER BY id)",
+        "lead(k, 9000) OVER w, lag(gappy) IGNORE NULLS OVER w, min(k) OVER (w ROWS 9000 PRECEDING) FROM t WINDOW w AS (ORDER BY id)",
+        "count(*) FILTER (WHERE gappy IS NULL) OVER (ORDER BY id ROWS BETWEEN 200 PRECEDING AND 3 FOLLOWING)",
     ] {
         let from = if functions.contains("FROM t") { "" } else { "FROM t" };
         both.agree(&format!("SELECT id, pad, {functions} {from} ORDER BY id"));

@@ -145,7 +145,7 @@ impl Script {
     }
 }
 
-pub fn only_reads(sql: &str) -> bool {
+fn only_reads(sql: &str) -> bool {
     let is_among = |words: &str, word: &str| words.split(' ').any(|known| known.eq_ignore_ascii_case(word));
     let words = || pieces(sql).map(|(_, word)| word).filter(|word| *word != "(");
     let (first, second) = (words().next().unwrap_or_default(), words().nth(1).unwrap_or_default());
