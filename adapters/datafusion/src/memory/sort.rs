@@ -42,7 +42,8 @@ pub(super) fn sorted(mut input: Batches, schema: SchemaRef, order: LexOrdering, 
             sorted = runs.finish(run, &allowance).await?;
         }
         let columns = Vec::from_iter(0..schema.fields().len());
-        out.send_all(sorted.map(move |rows| Ok(rows?.project(&columns)?)).boxed()).await
+        // Texts point into all that was sorted, which the next operator would count as part of each batch.
+        out.send_all(sorted.map(move |rows| Ok(compact(rows?.project(&columns)?)?.0)).boxed()).await
     })
 }
 

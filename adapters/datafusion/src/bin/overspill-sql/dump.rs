@@ -16,6 +16,9 @@ use crate::failure::{Failure, OrFailure, Result};
 /// An INSERT ends with the row that takes it past this.
 const STATEMENT_BYTES: usize = 32 << 10;
 
+pub const FIRST_LINE: &str = "-- Overspill database dump";
+pub const LAST_LINE: &str = "-- Overspill database dump complete";
+
 /// Since it ends in COMMIT, a dump that was cut short restores nothing.
 const START: &str = "SET client_encoding = 'UTF8';\nSET standard_conforming_strings = on;\nBEGIN;\n";
 
@@ -27,7 +30,7 @@ pub fn quoted_name(name: &str) -> String {
 pub async fn dump(connection: &mut Connection) -> Result<()> {
     let SchemaScript { before_rows, tables, after_rows, .. } = connection.schema_script().await.or_failure()?;
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout());
-    out.write_all(START.as_bytes()).map_err(Failure::output)?;
+    write!(out, "{FIRST_LINE}\n{START}").map_err(Failure::output)?;
     write_statements(&mut out, &before_rows)?;
     for (table, columns) in tables {
         let (table, list) =
@@ -38,7 +41,7 @@ pub async fn dump(connection: &mut Connection) -> Result<()> {
         write_rows(&mut out, &table, head.as_deref(), rows).await?;
     }
     write_statements(&mut out, &after_rows)?;
-    writeln!(out, "COMMIT;").and_then(|()| out.flush()).map_err(Failure::output)
+    writeln!(out, "COMMIT;\n{LAST_LINE}").and_then(|()| out.flush()).map_err(Failure::output)
 }
 
 pub fn write_statements(out: &mut impl Write, statements: &[String]) -> Result<()> {

@@ -44,14 +44,13 @@ fn main() -> ExitCode {
 fn run(args: &Args) -> Result<()> {
     let budget = args.budget.build().map_err(|failure| Failure::Usage(failure.to_string()))?;
     let script = if args.command.is_empty() { Script::from_stdin()? } else { Script::from_commands(&args.command)? };
-    let scratch = tempfile::tempdir().map_err(Failure::new)?;
     let database = match &args.database {
         Some(path) => {
             // A reader neither waits for another process that writes, nor keeps one out.
             let reads = args.read_only || (script.only_reads() && path.symlink_metadata().is_ok());
             Database::builder().mode(if reads { OpenMode::ReadOnly } else { OpenMode::Create }).open(path, &budget)?
         }
-        None => Database::open(scratch.path().join("db"), &budget)?,
+        None => Database::temporary(&budget)?,
     };
     if script.is_interactive() {
         let temporary =

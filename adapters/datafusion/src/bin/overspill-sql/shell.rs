@@ -160,7 +160,8 @@ impl Shell {
                 true => feed::copy_from(&mut self.connection, sql, script).await?,
                 false => self.connection.execute(sql).await.or_failure()?,
             };
-            self.show(output).await
+            // What a dump's `setval` gives is of no interest.
+            if script.is_in_dump() { output.collect().await.map(drop).or_failure() } else { self.show(output).await }
         });
         outcome.await?;
         if self.is_timed {

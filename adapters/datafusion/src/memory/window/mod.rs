@@ -20,7 +20,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use self::function::Function;
 pub(super) use self::function::may_hold_many_rows;
-use super::batches::{Batches, Out, batch, generate, slices};
+use super::batches::{Batches, Out, batch, compact, generate, slices};
 use super::groups::{Cut, Groups, joined};
 use super::operator::{Operator, Plan};
 use super::spool::{Sizes, Spool, SpoolWriter};
@@ -104,6 +104,6 @@ impl Window {
         let bytes = Sizes::of(&self.context).batch_bytes();
         let parts =
             (0..rows).step_by(step).flat_map(move |start| slices(all.slice(start, step.min(rows - start)), bytes));
-        out.send_all(stream::iter(parts).map(Ok).boxed()).await
+        out.send_all(stream::iter(parts).map(|part| Ok(compact(part)?.0)).boxed()).await
     }
 }

@@ -69,14 +69,13 @@ fn what_pg_dump_writes_loads_as_it_is() {
         &[][..],
         &["--inserts"],
         &["--column-inserts", "--no-owner", "--clean", "--if-exists"],
-        &["--quote-all-identifiers"],
+        &["--inserts", "--rows-per-insert=2"],
     ];
     let dumps = forms.map(|flags| output(server.program("pg_dump").args(flags)));
     let expected = psql(&server, &scratch, &PROBES.join(";\n"));
     for dump in &dumps {
         let folder = Folder::new();
-        let loaded = folder.piped(dump, &[]);
-        assert_eq!(loaded.status, Some(0), "{}", loaded.err);
+        folder.piped(dump, &[]).prints("");
         assert_eq!(probed(&folder), expected);
     }
     let cut = &dumps[0][..dumps[0].find("\n\\.\n").unwrap() + 1];
@@ -88,7 +87,7 @@ fn our_dump_restores_here_and_in_postgresql() {
     let (server, original, restored) = (Server::start(), Folder::new(), Folder::new());
     original.piped(SHOP, &[]).prints("");
     let dump = output(&mut original.command(&["-c", ".dump"]));
-    assert_eq!(restored.piped(&dump, &[]).status, Some(0));
+    restored.piped(&dump, &[]).prints("");
     assert_eq!(output(&mut restored.command(&["-c", ".dump"])), dump);
     psql(&server, &original, &dump);
     let expected = probed(&original);
@@ -96,7 +95,7 @@ fn our_dump_restores_here_and_in_postgresql() {
     assert_eq!(psql(&server, &original, &PROBES.join(";\n")), expected);
 
     let cut = Folder::new();
-    cut.piped(dump.strip_suffix("COMMIT;\n").unwrap(), &[]).fails("ended without COMMIT");
+    cut.piped(dump.rsplit_once("COMMIT;").unwrap().0, &[]).fails("the dump is cut short");
     cut.sql(".tables").prints("name,type\n");
 }
 

@@ -107,3 +107,16 @@ fn not_in_with_and_without_nulls() {
     }
     both.has_spilled();
 }
+
+/// With several partitions, DataFusion merges our sorts' rows, and that can fail at any row.
+#[test]
+fn sorted_batches_keep_no_other_rows_alive() {
+    let fixture = Fixture::with_memory(64 * MIB);
+    let mut client = fixture.connect();
+    client.run_all(&format!("SET datafusion.execution.target_partitions = 1; {TABLE}"));
+    let sorted =
+        RUNTIME.block_on(async { client.connection.execute("SELECT pad FROM t ORDER BY k").await?.collect().await });
+    for batch in sorted.unwrap() {
+        assert!(batch.get_array_memory_size() < 600 * batch.num_rows(), "{}", batch.get_array_memory_size());
+    }
+}

@@ -72,6 +72,10 @@ impl Script {
         matches!(self.lines, Lines::Commands)
     }
 
+    pub fn is_in_dump(&self) -> bool {
+        self.splitter.is_in_dump
+    }
+
     /// The steps that have been read and not yet run.
     pub fn ready(&self) -> impl Iterator<Item = &Step> {
         self.ready.iter()

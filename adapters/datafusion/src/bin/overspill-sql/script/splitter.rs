@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use datafusion_overspill::command::{Scanner, pieces};
 
+use crate::dump::{FIRST_LINE, LAST_LINE};
 use crate::failure::{Failure, Result};
 
 pub struct Step {
@@ -30,8 +31,8 @@ pub struct Splitter {
     lines_read: u64,
     /// The statement so far, and its first line.
     open: Option<(String, u64)>,
-    /// The comment that starts pg_dump's output has come, and not yet the one that ends it.
-    is_in_dump: bool,
+    /// The comment that starts a dump has come, and not yet the one that ends it.
+    pub is_in_dump: bool,
     has_had_statement: bool,
 }
 
@@ -49,8 +50,8 @@ impl Splitter {
         self.lines_read += 1;
         match line.trim() {
             _ if !self.is_idle() => {}
-            "-- PostgreSQL database dump" => self.is_in_dump = true,
-            "-- PostgreSQL database dump complete" => self.is_in_dump = false,
+            "-- PostgreSQL database dump" | FIRST_LINE => self.is_in_dump = true,
+            "-- PostgreSQL database dump complete" | LAST_LINE => self.is_in_dump = false,
             command if command.starts_with(['.', '\\']) => {
                 steps.push_back(step(self.lines_read, Action::Command(command.trim_end_matches(';').to_owned())));
                 return Ok(());
@@ -87,7 +88,7 @@ impl Splitter {
     /// At the end of the input, fails if that shows it to be cut.
     pub fn check_whole(&self) -> Result<()> {
         match self.is_in_dump {
-            true => Err(Failure::new("the dump is cut short: it lacks the comment with which pg_dump ends")),
+            true => Err(Failure::new("the dump is cut short: it lacks its closing comment")),
             false => Ok(()),
         }
     }
