@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use overspill::command::budget::BudgetArgs;
+use overspill::command::key::KeyArgs;
 use overspill::command::output::FormatArgs;
 
 const EXAMPLES: &str = "Examples:
@@ -30,6 +31,8 @@ pub struct Args {
     /// Refuse changes, and so run beside a process that writes
     #[arg(long, requires = "database")]
     pub read_only: bool,
+    #[command(flatten)]
+    pub key: KeyArgs,
     #[command(flatten)]
     pub output: FormatArgs,
     #[command(flatten)]

@@ -48,7 +48,8 @@ fn run(args: &Args) -> Result<()> {
         Some(path) => {
             // A reader neither waits for another process that writes, nor keeps one out.
             let reads = args.read_only || (script.only_reads() && path.symlink_metadata().is_ok());
-            Database::builder().mode(if reads { OpenMode::ReadOnly } else { OpenMode::Create }).open(path, &budget)?
+            let mode = if reads { OpenMode::ReadOnly } else { OpenMode::Create };
+            args.key.open(Database::builder().mode(mode), path, &budget)?
         }
         None => Database::temporary(&budget)?,
     };

@@ -33,7 +33,7 @@ impl Folder {
     /// On `test.db`, printing CSV unless `arguments` say otherwise.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_overspill-sql"));
-        command.current_dir(self.0.path()).arg("test.db").args(arguments);
+        command.current_dir(self.0.path()).env_remove("OVERSPILL_KEY").arg("test.db").args(arguments);
         if !arguments.contains(&"--format") {
             command.args(["--format", "csv"]);
         }

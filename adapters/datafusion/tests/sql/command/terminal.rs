@@ -34,7 +34,11 @@ impl Terminal {
             .env("SHELL_UNDER_TEST", env!("CARGO_BIN_EXE_overspill-sql"))
             .env("SHELL", "/bin/sh")
             .env("TERM", "xterm");
-        command.env("HOME", folder.path("")).env_remove("OVERSPILL_SQL_HISTORY").current_dir(folder.path(""));
+        command
+            .env("HOME", folder.path(""))
+            .env_remove("OVERSPILL_SQL_HISTORY")
+            .env_remove("OVERSPILL_KEY")
+            .current_dir(folder.path(""));
         let ((input, keys), (mut screen, output)) = (std::io::pipe().unwrap(), std::io::pipe().unwrap());
         let (child, (sender, shown)) = (command.stdin(input).stdout(output).spawn().unwrap(), channel());
         std::thread::spawn(move || {
