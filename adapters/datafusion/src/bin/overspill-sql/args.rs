@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use clap::{CommandFactory, FromArgMatches};
 use overspill::command::budget::BudgetArgs;
 use overspill::command::key::KeyArgs;
 use overspill::command::output::FormatArgs;
@@ -37,4 +38,15 @@ pub struct Args {
     pub output: FormatArgs,
     #[command(flatten)]
     pub budget: BudgetArgs,
+    /// Known without reading the key, whose file may be a pipe.
+    #[arg(skip)]
+    pub has_key: bool,
+}
+
+impl Args {
+    pub fn read() -> Self {
+        let matches = Self::command().get_matches();
+        let has_key = matches.contains_id("key_file") || std::env::var_os("OVERSPILL_KEY").is_some();
+        Self { has_key, ..Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) }
+    }
 }

@@ -18,7 +18,6 @@ mod shell;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use overspill::command::allocator::share_heaps;
 use overspill::command::output::say;
 use overspill::command::panics::quieten_redb;
@@ -32,7 +31,7 @@ use shell::{Shell, until_ctrl_c};
 fn main() -> ExitCode {
     share_heaps();
     quieten_redb();
-    match run(&Args::parse()) {
+    match run(&Args::read()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             failure::report(&failure);
@@ -43,7 +42,8 @@ fn main() -> ExitCode {
 
 fn run(args: &Args) -> Result<()> {
     let budget = args.budget.build().map_err(|failure| Failure::Usage(failure.to_string()))?;
-    let script = if args.command.is_empty() { Script::from_stdin()? } else { Script::from_commands(&args.command)? };
+    let mut script =
+        if args.command.is_empty() { Script::from_stdin()? } else { Script::from_commands(&args.command)? };
     let database = match &args.database {
         Some(path) => {
             // A reader neither waits for another process that writes, nor keeps one out.
@@ -53,6 +53,9 @@ fn run(args: &Args) -> Result<()> {
         }
         None => Database::temporary(&budget)?,
     };
+    if args.has_key {
+        script.save_no_history();
+    }
     if script.is_interactive() {
         let temporary =
             if args.database.is_none() { " This database is temporary, and goes when you leave." } else { "" };

@@ -151,3 +151,13 @@ fn a_long_statement_shows_progress_and_ctrl_c_cancels_only_it() {
     terminal.leave();
     folder.sql("SELECT * FROM t").prints("n\n1\n");
 }
+
+#[test]
+fn an_encrypted_database_leaves_no_history() {
+    let folder = Folder::new();
+    folder.write("key", "a1".repeat(32));
+    let mut terminal = Terminal::start(&folder, "test.db --key-file key");
+    terminal.at("sql> ", "CREATE TABLE t AS SELECT 'secret' AS v;\r");
+    terminal.leave();
+    assert!(!folder.path(".overspill_sql_history").exists());
+}

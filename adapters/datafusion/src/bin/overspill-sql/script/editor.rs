@@ -15,7 +15,7 @@ const REMEMBERED_ENTRIES: usize = 2000;
 
 pub struct Editor {
     editor: rustyline::Editor<Names, FileHistory>,
-    history: Option<PathBuf>,
+    pub history: Option<PathBuf>,
     /// The lines of the statement in hand, which the history keeps as one entry.
     entry: String,
     /// The rest of what was pasted or recalled.

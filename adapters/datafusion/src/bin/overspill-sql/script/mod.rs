@@ -99,6 +99,13 @@ impl Script {
             })
     }
 
+    /// Statements hold data, which an encrypted database must not leave in a plain file.
+    pub fn save_no_history(&mut self) {
+        if let Lines::Typed(editor) = &mut self.lines {
+            editor.history = None;
+        }
+    }
+
     /// For the line editor to complete.
     pub fn offer_names(&mut self, names: Vec<String>) {
         if let Lines::Typed(editor) = &mut self.lines {
