@@ -3,6 +3,7 @@
 //! The folders `d859318` and `54d2084` hold what those commits listed and what their own code wrote, and are never
 //! written again. What needs the old code itself is in `.ci/released`.
 
+mod format2;
 mod interface;
 #[cfg(all(feature = "cluster", unix))]
 #[allow(dead_code)]

@@ -1,0 +1,106 @@
+//! The databases in the folder `format2`, which every later release must open.
+//!
+//! Each has a compressed layer that a range deletion has clipped, a plain layer above it, and commits in its log. One
+//! test writes the same into `target/tmp/format2`, which is where they came from.
+
+use std::fs;
+use std::path::Path;
+
+use overspill::{Budget, Database, Document, ErrorKind, OpenMode, Result, Scan, SecretKey, Transaction, Uniqueness};
+
+use crate::stores::{self, Contents, contents_of, key};
+
+const NUMBERS: u32 = 16_000;
+
+fn files() -> [(&'static str, Option<SecretKey>); 2] {
+    [("plain", None), ("encrypted", Some(SecretKey::new(std::array::from_fn(|at| at as u8))))]
+}
+
+fn open(path: &Path, key: Option<SecretKey>, mode: OpenMode) -> Result<Database> {
+    // With no threads, no merge depends on timing.
+    let budget = Budget::builder().memory(4 << 20).background_threads(0).build()?;
+    key.into_iter().fold(Database::builder().mode(mode), |builder, key| builder.key(key)).open(path, &budget)
+}
+
+fn large_value() -> String {
+    (0..9000).map(|number| format!("{number},")).collect()
+}
+
+fn write(database: &Database) {
+    let commit = |work: fn(&mut Transaction) -> Result<()>| database.transact(work).unwrap();
+    stores::database::write_to(database, 0);
+    commit(|transaction| {
+        let (numbers, dropped) = (transaction.create_keyspace("numbers")?, transaction.create_keyspace("dropped")?);
+        transaction.put(dropped, "gone", "")?;
+        transaction.batch(numbers, (0..NUMBERS).map(|number| (key(number), Some("first"))))
+    });
+    database.compact().unwrap();
+
+    // Too many keys for the log, so the run is clipped and the rest is a second layer.
+    commit(|transaction| {
+        let numbers = transaction.keyspace("numbers")?;
+        transaction.delete_range(numbers, Scan::range(key(100), key(NUMBERS - 100)))?;
+        transaction.batch(numbers, [(key(1), None), (key(2), Some("second".into())), (key(500), Some(large_value()))])
+    });
+
+    commit(|transaction| {
+        let numbers = transaction.keyspace("numbers")?;
+        transaction.delete_range(numbers, Scan::range(key(10), key(20)))?;
+        transaction.batch(numbers, [(key(3), None), (key(4), Some("logged")), (key(600), Some("logged"))])
+    });
+    commit(|transaction| transaction.drop_keyspace(transaction.keyspace("dropped")?));
+    commit(|transaction| {
+        let logged = transaction.create_collection("logged")?;
+        logged.add_index(transaction, "field", Uniqueness::Unique, &["field".parse()?])?;
+        logged.insert(transaction, "id", &Document::new().with("field", 7)).map(drop)
+    });
+}
+
+fn assert_is_whole(database: &Database, last_round: u32) {
+    let kept = [0].into_iter().chain(5..10).chain(20..100).chain(NUMBERS - 100..NUMBERS);
+    let changed = [(2, "second".into()), (4, "logged".into()), (500, large_value()), (600, "logged".into())];
+    let expected = kept.map(|number| (number, "first".to_owned())).chain(changed);
+    let expected: Contents = expected.map(|(number, value)| (key(number), value)).collect();
+
+    let transaction = &database.begin().unwrap();
+    let (numbers, logged) = (transaction.keyspace("numbers").unwrap(), transaction.collection("logged").unwrap());
+    assert!(contents_of(transaction.scan(numbers, Scan::all())) == expected);
+    for key in (0..NUMBERS).step_by(50).chain(0..20).map(key) {
+        assert!(
+            transaction.get(numbers, &key).unwrap().as_deref() == expected.get(&key).map(String::as_bytes),
+            "{key}"
+        );
+    }
+    assert_eq!(transaction.keyspace_names().unwrap(), ["committers", "numbers", "values"]);
+    assert_eq!(logged.count_matches(transaction, logged.index(transaction, "field").unwrap(), &[7.into()]).unwrap(), 1);
+
+    let (report, (records, entries)) = (database.check().unwrap(), stores::database::compare(database, last_round));
+    assert_eq!((report.records(), report.index_entries()), (records + expected.len() as u64 + 1, entries + 1));
+}
+
+#[test]
+fn the_stored_files_open_whole_and_take_writes() {
+    let folder = tempfile::tempdir().unwrap();
+    crate::copy(&crate::stored("format2"), folder.path());
+    for (name, key) in files() {
+        let path = folder.path().join(name);
+        assert_is_whole(&open(&path, key.clone(), OpenMode::ReadOnly).unwrap(), 0);
+        let database = open(&path, key.clone(), OpenMode::Verified).unwrap();
+        stores::database::write_to(&database, 1);
+        drop(database);
+        assert_is_whole(&open(&path, key, OpenMode::ReadOnly).unwrap(), 1);
+    }
+    let refusal = |key| open(&folder.path().join("encrypted"), key, OpenMode::ReadOnly).unwrap_err().kind();
+    assert_eq!([None, Some(SecretKey::new([0; 32]))].map(refusal), [ErrorKind::MissingKey, ErrorKind::WrongKey]);
+}
+
+#[test]
+fn the_same_is_written_today() {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("format2");
+    let _ = fs::remove_dir_all(&folder);
+    fs::create_dir_all(&folder).unwrap();
+    for (name, key) in files() {
+        write(&open(&folder.join(name), key.clone(), OpenMode::Create).unwrap());
+        assert_is_whole(&open(&folder.join(name), key, OpenMode::ReadOnly).unwrap(), 0);
+    }
+}
