@@ -3,10 +3,12 @@
 //! ```text
 //! key        = owner:u32be
 //! definition = kind:u8  name:text  collection_id:varint  rows_serial:varint  next_serial:varint  count:varint  index*
+//!              [late_keys_serial:varint  count:varint  ordinal:varint*]
 //! index      = ordinal:varint  serial:varint  uniqueness:u8  name:text  count:varint  field_path:text*
 //! ```
 //!
-//! Text is a varint length and UTF-8. Clearing a table gives it new serials, and so new, empty spaces.
+//! The last part is there only while some indexes have [late keys](super::late_keys), and names those. Text is a varint
+//! length and UTF-8. Clearing a table gives it new serials, and so new, empty spaces.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -18,6 +20,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::records::{Change, HasView, MAX_KEY_BYTES, Memo, OwnerId, Parts, Records, Space, SpaceKind, View};
 
 const MOST_INDEXES: usize = 256;
+/// The ordinal of no index.
+const DROPPED: u32 = 0;
 /// The serials below this are an owner's for life: its properties, and a collection's two mappings.
 const FIRST_SERIAL: u32 = 3;
 
@@ -104,6 +108,9 @@ pub(crate) struct Definition {
     pub collection_id: u16,
     rows_serial: u32,
     next_serial: u32,
+    late_keys_serial: Option<u32>,
+    /// The indexes that may have late keys. [`DROPPED`] stands for any that are gone.
+    pub(super) late_ordinals: Vec<u32>,
     pub indexes: Vec<IndexDefinition>,
 }
 
@@ -134,7 +141,7 @@ impl Memo for Definition {
             32 + info.name.len() + info.fields.iter().map(path_bytes).sum::<usize>()
         };
         let own_bytes = size_of::<Self>() + self.name.len() + self.indexes.capacity() * size_of::<IndexDefinition>();
-        own_bytes + self.indexes.iter().map(index_bytes).sum::<usize>()
+        own_bytes + size_of_val(&self.late_ordinals[..]) + self.indexes.iter().map(index_bytes).sum::<usize>()
     }
 }
 
@@ -150,6 +157,8 @@ impl Definition {
             collection_id: 0,
             rows_serial: FIRST_SERIAL,
             next_serial: FIRST_SERIAL + 1,
+            late_keys_serial: None,
+            late_ordinals: Vec::new(),
             indexes,
         })
     }
@@ -175,12 +184,26 @@ impl Definition {
         self.space(self.rows_serial, SpaceKind::Counts)
     }
 
+    /// Holds the keys that rows do not carry themselves, if there may be any.
+    #[inline]
+    pub(crate) fn late_keys(&self) -> Option<Space> {
+        self.late_keys_serial.map(|serial| self.space(serial, SpaceKind::Values))
+    }
+
+    /// Lets `index` have late keys, and returns their space.
+    pub(super) fn make_late(&mut self, index: Index) -> Result<Space> {
+        let serial = self.late_keys_serial.map_or_else(|| self.take_serial(), Ok)?;
+        self.late_keys_serial = Some(serial);
+        self.late_ordinals.push(index.ordinal);
+        Ok(self.space(serial, SpaceKind::Values))
+    }
+
     /// Every space that the owner may have records in.
     pub(crate) fn spaces(&self) -> impl Iterator<Item = Space> {
         let fixed = (0..FIRST_SERIAL).chain([self.rows_serial]);
         let fixed =
             fixed.flat_map(|serial| [SpaceKind::Values, SpaceKind::Counts].map(|kind| self.space(serial, kind)));
-        fixed.chain(self.indexes.iter().flat_map(|index| [index.entries(), index.counts()]))
+        fixed.chain(self.indexes.iter().flat_map(|index| [index.entries(), index.counts()])).chain(self.late_keys())
     }
 
     pub(crate) fn was_cleared(&self) -> bool {
@@ -223,6 +246,7 @@ impl Definition {
         for position in 0..self.indexes.len() {
             self.indexes[position].serial = self.take_serial()?;
         }
+        (self.late_keys_serial, self.late_ordinals) = (None, Vec::new());
         Ok(())
     }
 
@@ -265,6 +289,13 @@ impl Definition {
     pub(crate) fn drop_index(&mut self, index: Index) -> Result<()> {
         self.index(index)?;
         self.indexes.retain(|known| known.info.index != index);
+        if self.late_ordinals.contains(&index.ordinal) {
+            self.late_ordinals.retain(|ordinal| ![index.ordinal, DROPPED].contains(ordinal));
+            match self.late_ordinals.is_empty() {
+                true => self.late_keys_serial = None,
+                false => self.late_ordinals.push(DROPPED),
+            }
+        }
         Ok(())
     }
 
@@ -303,6 +334,11 @@ impl Definition {
             put_varint(&mut out, info.fields.len() as u64);
             info.fields.iter().for_each(|path| put_bytes(&mut out, path.as_str().as_bytes()));
         }
+        if let Some(serial) = self.late_keys_serial {
+            let numbers =
+                [serial, self.late_ordinals.len() as u32].into_iter().chain(self.late_ordinals.iter().copied());
+            numbers.for_each(|number| put_varint(&mut out, number.into()));
+        }
         out
     }
 
@@ -326,7 +362,20 @@ impl Definition {
             }
             indexes.push(IndexDefinition { info: IndexInfo { index, name, uniqueness, fields }, serial });
         }
+        let late_keys_serial = (!reader.rest().is_empty()).then(|| serial(reader)).transpose()?;
+        let late_count = late_keys_serial.map_or(Ok(0), |_| reader.varint::<u16>())?;
+        let late_ordinals = (0..late_count).map(|_| reader.varint()).collect::<Result<_>>()?;
         reader.clone().finish()?;
-        Ok(Self { handle, kind, name, collection_id, rows_serial, next_serial, indexes })
+        Ok(Self {
+            handle,
+            kind,
+            name,
+            collection_id,
+            rows_serial,
+            next_serial,
+            late_keys_serial,
+            late_ordinals,
+            indexes,
+        })
     }
 }

@@ -3,18 +3,19 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::late_keys::read_row;
 use super::pages::owned_rows;
 use super::{Definition, OwnedRow, Row, RowId, entry};
 use crate::error::{Error, Result};
 use crate::records::{Page, Values, View};
 
 /// Makes a scan of entries give, as each one's value, its row's ID and then the row.
-pub(crate) fn join_rows(table: &Definition) -> Values {
-    let rows = table.rows();
+pub(crate) fn join_rows(table: &Arc<Definition>) -> Values {
+    let table = table.clone();
     Values::Joined(Box::new(move |view: &View, key: &[u8], value: &[u8], out: &mut Vec<u8>| {
         let (id, _) = entry::decode(key, value, &mut Vec::new())?;
         out.extend_from_slice(id.as_ref());
-        view.get(rows, id.as_ref(), Some(out))?.found().ok_or_else(|| Error::corrupt("an index entry has no row"))
+        read_row(view, &table, id, out)?.found().map(drop).ok_or_else(|| Error::corrupt("an index entry has no row"))
     }))
 }
 

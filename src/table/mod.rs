@@ -14,9 +14,11 @@ mod append;
 mod definition;
 pub(crate) mod entry;
 mod estimate;
+mod fill;
 mod handles;
 mod index;
 mod indexed_rows;
+mod late_keys;
 mod pages;
 mod presence;
 mod row;
@@ -30,6 +32,7 @@ pub(crate) use index::Holders;
 pub use index::{Entry, EntryPage};
 pub use indexed_rows::IndexedRowPage;
 pub(crate) use indexed_rows::join_rows;
+pub(crate) use late_keys::{Keys, complete_row};
 pub use pages::RowPage;
 pub(crate) use pages::row_pages;
 pub use presence::PresencePage;
@@ -140,14 +143,21 @@ impl Table {
     /// Reads a row, with one lookup.
     pub fn get(self, store: &impl Readable, id: RowId) -> Result<Lookup<OwnedRow>> {
         let definition = self.0.definition(store.view())?;
-        OwnedRow::decode(store.view().value(definition.rows(), id.as_ref())?, definition)
+        let mut bytes = Vec::new();
+        OwnedRow::decode(late_keys::read_row(store.view(), &definition, id, &mut bytes)?.map(|_| bytes), definition)
     }
 
     /// Reads many rows, and answers in the order of `ids`. Their lookups overlap, which makes it faster.
     pub fn get_many(self, store: &impl Readable, ids: &[RowId]) -> Result<Vec<Lookup<OwnedRow>>> {
         let definition = self.0.definition(store.view())?;
         let rows = store.view().values(definition.rows(), ids)?;
-        rows.into_iter().map(|row| OwnedRow::decode(row, definition.clone())).collect()
+        let complete = |(mut row, &id)| {
+            if let Lookup::Found(bytes) = &mut row {
+                complete_row(store.view(), &definition, id, bytes, 0)?;
+            }
+            OwnedRow::decode(row, definition.clone())
+        };
+        rows.into_iter().zip(ids).map(complete).collect()
     }
 
     /// Whether the row is present or deleted here, and so hides the executor's own copy. It costs one lookup, and
@@ -163,7 +173,8 @@ impl Table {
 
     /// Pages of rows as they are now. The keys in `scan` are [`RowId`]s.
     pub fn scan(self, store: &impl Readable, scan: Scan) -> Pages<RowPage> {
-        row_pages(store.view(), self.0, scan, Values::Copied, |page, table| RowPage::decode(page, table.clone()))
+        let values = self.0.definition(store.view()).map_or(Values::Copied, late_keys::whole_rows);
+        row_pages(store.view(), self.0, scan, values, |page, table| RowPage::decode(page, table.clone()))
     }
 
     /// As [`Table::scan`], but without copying or decoding the rows.
@@ -199,7 +210,9 @@ impl Table {
 
     /// Adds an index, and asks `key_of` for each row's key in it, or `None` to leave the row out.
     ///
-    /// It works within the budget, and writes each indexed row again. After an error there is no index.
+    /// It works within the budget. After an error there is no index. Only rows that are hardly larger than their new key
+    /// are written again. For the others the key is kept apart, which costs each read of the row a second lookup until
+    /// the row is next written.
     pub fn build_index<E: From<Error>>(
         self,
         store: &mut impl Writable,
@@ -210,7 +223,7 @@ impl Table {
         store.records()?.transact(|records| {
             let ordinal = records.view().family().take_id()?;
             let index = self.0.redefine(records, |table| table.add_index(ordinal, name, uniqueness, &[]))?;
-            write::fill_index(records, index, key_of).map(|()| index)
+            fill::fill_index(records, index, key_of).map(|()| index)
         })
     }
 

@@ -212,8 +212,7 @@ impl<'a> Row<'a> {
     /// Whether the row that is stored as `bytes` has these [stored keys](Row::stored_keys_in).
     #[inline]
     pub(super) fn has_stored_keys(bytes: &[u8], stored_keys: &[u8]) -> bool {
-        let marks_len = 1 + bytes.first().filter(|&flags| flags & HAS_XMIN != 0).map_or(0, |_| size_of::<u32>());
-        bytes.get(marks_len..).is_some_and(|rest| rest.starts_with(stored_keys))
+        bytes.get(marks_len(bytes)..).is_some_and(|rest| rest.starts_with(stored_keys))
     }
 
     /// Appends what comes before the keys.
@@ -229,12 +228,7 @@ impl<'a> Row<'a> {
     #[inline]
     pub(super) fn encode_head(&self, keys: &[IndexKey<'_>], out: &mut Vec<u8>) {
         self.encode_marks(out);
-        put_varint(out, keys.len() as u64);
-        for key in keys {
-            put_varint(out, key.index.ordinal.into());
-            out.push(key.flags);
-            put_bytes(out, &key.bytes);
-        }
+        encode_keys(keys, out);
     }
 
     #[inline]
@@ -243,8 +237,7 @@ impl<'a> Row<'a> {
         let flags = reader.flags(HAS_XMIN | PUBLISHED)?;
         let xmin = if flags & HAS_XMIN == 0 { None } else { Some(u32::from_le_bytes(reader.array()?)) };
         let keys = reader.rest();
-        let count: u32 = reader.varint()?;
-        (0..count).try_for_each(|_| read_key(&mut reader, definition).map(drop))?;
+        read_keys(&mut reader, definition)?;
         let stored_keys = Some((&keys[..keys.len() - reader.rest().len()], definition));
         Ok(Self { data: reader.rest(), given_keys: &[], stored_keys, xmin, published: flags & PUBLISHED != 0 })
     }
@@ -254,9 +247,47 @@ impl<'a> Row<'a> {
     }
 }
 
-/// The keys of a row that has been decoded, in the indexes that still exist.
+/// Appends their count, and then each.
 #[inline(always)]
-fn stored_keys<'a>(bytes: &'a [u8], definition: &'a Definition) -> impl Iterator<Item = IndexKey<'a>> {
+pub(super) fn encode_keys(keys: &[IndexKey<'_>], out: &mut Vec<u8>) {
+    put_varint(out, keys.len() as u64);
+    for key in keys {
+        put_varint(out, key.index.ordinal.into());
+        out.push(key.flags);
+        put_bytes(out, &key.bytes);
+    }
+}
+
+/// Checks and passes what [`encode_keys`] wrote. Returns the count, and the bytes after it.
+#[inline(always)]
+fn read_keys<'a>(reader: &mut Reader<'a>, definition: &Definition) -> Result<(u32, &'a [u8])> {
+    let (count, keys) = (reader.varint()?, reader.rest());
+    for _ in 0..count {
+        let _ = read_key(reader, definition)?;
+    }
+    Ok((count, &keys[..keys.len() - reader.rest().len()]))
+}
+
+#[inline]
+fn marks_len(row: &[u8]) -> usize {
+    1 + row.first().filter(|&flags| flags & HAS_XMIN != 0).map_or(0, |_| size_of::<u32>())
+}
+
+/// Appends the stored `row`, with `more` encoded keys after its own.
+#[inline]
+pub(super) fn append_with_keys(row: &[u8], more: &[u8], definition: &Definition, out: &mut Vec<u8>) -> Result<()> {
+    let (mut reader, mut more) = (Reader::new(row, "a row"), Reader::new(more, "a row's late keys"));
+    out.extend_from_slice(reader.take(marks_len(row))?);
+    let [(own_count, own), (late_count, late)] =
+        [read_keys(&mut reader, definition)?, read_keys(&mut more, definition)?];
+    put_varint(out, u64::from(own_count) + u64::from(late_count));
+    [own, late, reader.rest()].into_iter().for_each(|part| out.extend_from_slice(part));
+    more.finish()
+}
+
+/// The keys that [`read_keys`] has checked, in the indexes that still exist.
+#[inline(always)]
+pub(super) fn stored_keys<'a>(bytes: &'a [u8], definition: &'a Definition) -> impl Iterator<Item = IndexKey<'a>> {
     let mut reader = Reader::new(bytes, "a row");
     let _count = reader.varint::<u32>();
     let keys = std::iter::from_fn(move || (!reader.rest().is_empty()).then(|| read_key(&mut reader, definition))?.ok());

@@ -1,7 +1,8 @@
 //! Turning a change to a row into records.
 
+use super::late_keys::{Keys, read_row};
 use super::row::KeyList;
-use super::{Definition, Index, IndexKey, Row, RowId, entry};
+use super::{Definition, IndexKey, Row, RowId, entry};
 use crate::error::{Error, Result};
 use crate::records::{Action, Change, Deletions, HasView, KeyRange, Records, Scan, View, WriteSet};
 
@@ -54,9 +55,13 @@ pub(super) fn write_row(
     let build = |view: &View, set: &mut WriteSet| {
         // The old row is copied only for its keys.
         let (mut old, has_indexes) = (Vec::new(), !definition.indexes.is_empty());
-        let existed = view.get(definition.rows(), id.as_ref(), has_indexes.then_some(&mut old))?.is_found();
-        let mut decoded = KeyList::new();
+        let found = match has_indexes {
+            true => read_row(view, definition, id, &mut old)?.found(),
+            false => view.get(definition.rows(), id.as_ref(), None)?.found().map(|()| Keys::InRow),
+        };
+        let (existed, mut decoded) = (found.is_some(), KeyList::new());
         let old_keys = if existed && has_indexes { Row::decode(&old, definition)?.key_list(&mut decoded) } else { &[] };
+        found.into_iter().for_each(|found| found.take_in(definition, id, set));
         entry::push_changes(definition, id, [old_keys, keys], set)?;
         stage_row(definition, id, existed, row.as_ref().map(|row| (row, keys)), set);
         Ok(existed)
@@ -71,16 +76,16 @@ fn write_with_same_keys(records: &mut Records, definition: &Definition, id: RowI
     let Some(keys) = row.stored_keys_in(definition).filter(fits) else { return Ok(false) };
     records.write_set(row.data(), |view, set| {
         let mut old = Vec::new();
-        let is_same =
-            view.get(definition.rows(), id.as_ref(), Some(&mut old))?.is_found() && Row::has_stored_keys(&old, keys);
-        if is_same {
+        let found = read_row(view, definition, id, &mut old)?.found().filter(|_| Row::has_stored_keys(&old, keys));
+        if let Some(found) = found {
+            found.take_in(definition, id, set);
             let head = |out: &mut Vec<u8>| {
                 row.encode_marks(out);
                 out.extend_from_slice(keys);
             };
             set.push(definition.rows(), Action::PutWithTail, |out| out.extend_from_slice(id.as_ref()), head);
         }
-        Ok(is_same)
+        Ok(found.is_some())
     })
 }
 
@@ -115,23 +120,4 @@ pub(crate) fn for_each_row<E: From<Error>>(
         }
     }
     Ok(())
-}
-
-/// Adds to each row the key that `key_of` gives it in `index`, which is new.
-pub(super) fn fill_index<E: From<Error>>(
-    records: &mut Records,
-    index: Index,
-    mut key_of: impl for<'row> FnMut(Index, RowId, Row<'row>) -> Result<Option<IndexKey<'row>>, E>,
-) -> Result<(), E> {
-    let definition = index.table.definition(records.view())?;
-    for_each_row(records, &definition, |records, id, row| {
-        if let Some(key) = key_of(index, id, row)? {
-            if key.index != index {
-                return Err(Error::invalid("the callback returned a key for another index").into());
-            }
-            let keys: Vec<_> = row.keys().chain([key]).collect();
-            write_row(records, &definition, id, Some(row.with_keys(&keys)))?;
-        }
-        Ok(())
-    })
 }

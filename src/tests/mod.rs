@@ -8,6 +8,7 @@ mod faults;
 mod formats;
 mod fuzz_targets;
 mod hosts;
+mod late_keys;
 mod laws;
 mod limits;
 mod models;

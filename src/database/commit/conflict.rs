@@ -187,7 +187,7 @@ impl Sides<'_> {
         } else if space == mapping::forward(owner) {
             conflict.key = Some(key.to_vec());
             conflict.row = self.value(space, key)?.map(|number| RowId::decode(&number)).transpose()?;
-        } else if space == owner.rows() || space == mapping::backward(owner) {
+        } else if space == owner.rows() || Some(space) == owner.late_keys() || space == mapping::backward(owner) {
             conflict.row = Some(RowId::decode(key)?);
             if owner.kind == Kind::Collection {
                 conflict.key = self.value(mapping::backward(owner), key)?;

@@ -19,7 +19,7 @@ use crate::database::handle::Database;
 use crate::error::{Error, ErrorKind, Result};
 use crate::records::{Deletions, HasView, Scan, Space, StoredLayer, View, decode_count};
 use crate::registry::{CollectionId, SegmentReference, directory, mapping};
-use crate::table::{Definition, Handle, IndexKey, Kind, Row, RowId, Uniqueness, entry};
+use crate::table::{Definition, Handle, IndexKey, Keys, Kind, Row, RowId, Uniqueness, complete_row, entry};
 
 /// What [`Database::check`] read and found sound.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -146,10 +146,7 @@ impl Check<'_> {
         let mut expected = vec![IndexSums::default(); owner.indexes.len()];
         let rows = match owner.kind {
             Kind::Keyspace => self.walk.each(owner.rows(), |_, _| Ok(()))?,
-            Kind::Table => self.walk.each(owner.rows(), |id, row| {
-                expect(&self.hasher, owner, RowId::decode(id)?, Row::decode(row, owner)?.keys(), &mut expected);
-                Ok(())
-            })?,
+            Kind::Table => self.rows(owner, &mut expected)?,
             Kind::Collection => self.documents(owner, &mut expected)?,
         };
         self.report.records += rows;
@@ -172,6 +169,20 @@ impl Check<'_> {
             require(found.counts == expected.counts, format_args!("the index {name:?} has a wrong count"))?;
         }
         Ok(())
+    }
+
+    /// Checks a table's rows and their late keys, and returns how many rows there are.
+    fn rows(&mut self, table: &Definition, expected: &mut [IndexSums]) -> Result<u64> {
+        let (mut whole, mut with_late_keys) = (Vec::new(), 0);
+        let rows = self.walk.each(table.rows(), |id, row| {
+            let id = RowId::decode(id)?;
+            row.clone_into(&mut whole);
+            with_late_keys += u64::from(complete_row(self.view, table, id, &mut whole, 0)? == Keys::AlsoLate);
+            expect(&self.hasher, table, id, Row::decode(&whole, table)?.keys(), expected);
+            Ok(())
+        })?;
+        let late = table.late_keys().map_or(Ok(0), |space| self.walk.each(space, |_, _| Ok(())))?;
+        require(late == with_late_keys, "late keys belong to no row").map(|()| rows)
     }
 
     /// Checks a collection's part of the registry and its documents, and returns how many of those there are.

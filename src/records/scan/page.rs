@@ -61,6 +61,15 @@ impl Page {
         self.resume.as_deref()
     }
 
+    /// An empty page with room for the records of `other`, and `more_bytes`.
+    pub(crate) fn with_room_for(other: &Self, more_bytes: usize) -> Self {
+        Self {
+            bytes: Vec::with_capacity(other.bytes.len() + more_bytes),
+            ends: Vec::with_capacity(other.len()),
+            resume: None,
+        }
+    }
+
     /// Ends a record whose key and value have been appended to `bytes`.
     #[inline]
     pub(crate) fn close_record(&mut self, key_end: usize, deleted: bool) {

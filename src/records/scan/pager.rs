@@ -24,10 +24,14 @@ pub(crate) enum Deletions {
 /// Appends, for a record's key and value, what its page holds in place of the value.
 pub(crate) type Join = Box<dyn Fn(&View, &[u8], &[u8], &mut Vec<u8>) -> Result<()> + Send + Sync>;
 
+pub(crate) type Completion = Box<dyn Fn(&View, Page) -> Result<Page> + Send + Sync>;
+
 pub(crate) enum Values {
     Copied,
     Skipped,
     Joined(Join),
+    /// Copied, and then each page is replaced.
+    Completed(Completion),
 }
 
 /// Turns a range of the keys that a caller knows into the keys of the space.
@@ -175,7 +179,7 @@ impl Pager {
         if let (Some(base), Some(uncovered)) = (self.view.base(), uncovered) {
             base.note_scanned(self.plan.space, &uncovered.as_far_as(page.resume(), self.plan.direction));
         }
-        Ok(page)
+        if let Values::Completed(complete) = &self.values { complete(&self.view, page) } else { Ok(page) }
     }
 
     fn park(&mut self, tournament: Tournament, charge: Reservation) {
@@ -301,8 +305,8 @@ impl Pager {
             return Ok(sum == 0);
         }
         match (&self.values, kind) {
-            (Values::Copied, ValueKind::Inline) => out.extend_from_slice(value),
-            (Values::Copied, ValueKind::Large) => self.append_large_value(cursor, out)?,
+            (Values::Copied | Values::Completed(_), ValueKind::Inline) => out.extend_from_slice(value),
+            (Values::Copied | Values::Completed(_), ValueKind::Large) => self.append_large_value(cursor, out)?,
             (Values::Joined(join), ValueKind::Inline) => join(&self.view, key, value, out)?,
             _ => {}
         }
