@@ -202,6 +202,7 @@ impl BudgetBuilder {
             },
             record_bytes: (usable_bytes / 4).min(1 << 30),
             merge_width: 64,
+            unread_layers: 512,
             own_file_bytes: 256 << 10,
             spills_without_pressure: false,
             temp_limit_bytes: self.temp_limit_bytes,
@@ -250,6 +251,8 @@ pub(crate) struct Settings {
     pub record_bytes: usize,
     /// How many layers of about one size merge, unless memory is short.
     pub merge_width: usize,
+    /// How many layers of one size a store may have before they merge though no read has called for it.
+    pub unread_layers: usize,
     /// Rising keys of this size get a file to themselves, so that a merge can keep it and free its neighbours.
     pub own_file_bytes: u64,
     /// Whether a full buffer spills even if no reservation was ever refused. Only tests want that.

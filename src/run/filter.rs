@@ -76,6 +76,20 @@ fn check_of(line: &Line, cipher: &Cipher, offset: u64) -> u64 {
     (0..WORDS).fold(mix(mix(ODD, cipher.file_id()), offset), |state, at| mix(state, word(line, at)))
 }
 
+/// The line of these words, to be stored at `offset`.
+pub(crate) fn checked_line(words: [u64; WORDS], cipher: &Cipher, offset: u64) -> Line {
+    let mut line = [0; LINE_BYTES];
+    line[..LINE_BYTES - size_of::<u64>()].copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
+    line.as_chunks_mut().0[WORDS] = check_of(&line, cipher, offset).to_le_bytes();
+    line
+}
+
+/// The words of a line that was read at `offset`, if it passes its check.
+#[inline]
+pub(crate) fn intact_words(line: &Line, cipher: &Cipher, offset: u64) -> Option<[u64; WORDS]> {
+    (word(line, WORDS) == check_of(line, cipher, offset)).then(|| std::array::from_fn(|at| word(line, at)))
+}
+
 /// Checks a line that was read at `offset`.
 #[inline]
 pub(super) fn verify(line: &Line, cipher: &Cipher, offset: u64) -> Result<()> {

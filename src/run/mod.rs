@@ -25,7 +25,7 @@ mod verify;
 
 pub(crate) use block::{Block, BlockBuilder, BlockWalk, Entry, Lifetime, Sight, ValueKind};
 pub(crate) use builder::{BlockSize, INLINE_VALUE_BYTES, RunBuilder, RunLayout};
-pub(crate) use filter::{FilterKey, KeyHash};
+pub(crate) use filter::{FilterKey, KeyHash, checked_line, intact_words};
 #[cfg(feature = "publish")]
 pub(crate) use frame::Extent;
 pub(crate) use frame::cipher::Cipher;

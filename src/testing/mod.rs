@@ -40,7 +40,7 @@ pub(crate) const PANICKING_KEY: &[u8] = b"\xffthe key that panics";
 pub fn churning_budget(builder: BudgetBuilder, buffer_bytes: usize, merge_width: usize) -> Budget {
     let built = builder.build_with(|settings| {
         settings.buffer_bytes = buffer_bytes;
-        settings.merge_width = merge_width;
+        (settings.merge_width, settings.unread_layers) = (merge_width, merge_width);
         settings.own_file_bytes = buffer_bytes as u64 / 16;
         settings.spills_without_pressure = true;
     });

@@ -8,7 +8,7 @@ use crate::{CancelToken, ErrorKind, Records, Scan};
 fn cancel_during(operation: Operation, numbers: impl Iterator<Item = u64>) {
     let value = noise(1, 4000);
     for number in numbers {
-        let budget = small(0).build_with(|settings| settings.merge_width = 2).unwrap();
+        let budget = small(0).build_with(|settings| (settings.merge_width, settings.unread_layers) = (2, 2)).unwrap();
         let (mut records, token) = (Records::new(&budget).unwrap(), CancelToken::new());
         records.set_cancel_token(token.clone());
         cancel_at(&budget, operation, number, token);

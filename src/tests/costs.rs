@@ -39,6 +39,50 @@ fn at_most_one_miss_in_twenty_reads_a_block() {
 }
 
 #[test]
+fn layers_merge_once_reads_have_wasted_enough_on_them_and_not_before() {
+    for (is_by_snapshot, background_threads) in [(false, 0), (true, 1)] {
+        let read = |records: &Records, number| {
+            let scan = Scan::all().after(scattered(number)).limit(5);
+            assert!(
+                total(if is_by_snapshot { records.snapshot().unwrap().scan(scan) } else { records.scan(scan) }) <= 5
+            );
+        };
+        let budget = Budget::builder().memory(16 << 20).background_threads(background_threads).build().unwrap();
+        let mut records = Records::new(&budget).unwrap();
+        for layer in 0..70 {
+            (0..1000).for_each(|number| records.put(scattered(1000 * layer + number), [7; 40]).unwrap());
+            records.spill().unwrap();
+        }
+        let merges_after = |reads: std::ops::Range<u64>| {
+            for number in reads {
+                read(&records, number);
+                budget.wait_for_background();
+            }
+            budget.usage().merges()
+        };
+        assert_eq!((total(records.scan(Scan::all())), merges_after(0..10), records.layer_count()), (70_000, 0, 70));
+        let written_bytes = budget.usage().written_bytes();
+        assert!(merges_after(10..1000) > 0 && records.layer_count() <= 2, "{} layers", records.layer_count());
+        assert!(budget.usage().written_bytes() < 4 * written_bytes, "{:?}", budget.usage());
+        assert_eq!(total(records.scan(Scan::all())), 70_000);
+    }
+}
+
+#[test]
+fn gates_that_outgrow_their_memory_go_on_answering_from_files() {
+    const KEYS: u64 = 640_000;
+    let budget = Budget::builder().memory(4 << 20).background_threads(0).build().unwrap();
+    let mut records = Records::new(&budget).unwrap();
+    (0..KEYS).for_each(|number| records.put(scattered(number), "").unwrap());
+    records.spill().unwrap();
+    let is_found = |number| records.get(scattered(number)).unwrap().is_found();
+    assert!((0..KEYS).step_by(997).all(is_found));
+    // Asking a layer is a step.
+    let steps = steps_of(|| assert!(!(KEYS..KEYS + 1000).any(is_found)));
+    assert!(steps < 1000 && budget.usage().merges() == 0, "{steps} steps in {} layers", records.layer_count());
+}
+
+#[test]
 fn a_hit_reads_two_blocks() {
     let budget = budget(512 << 10);
     let records = scatter(&budget, 100_000);
@@ -234,7 +278,8 @@ fn a_chain_of_forks_still_merges_its_layers() {
 #[test]
 fn a_short_scan_costs_a_seek_in_each_layer() {
     let write_and_scan = |records: &mut Records, ()| {
-        for number in 1_000_000..1_000_100 {
+        // Too few to call for a merge.
+        for number in 1_000_000..1_000_010 {
             records.put(scattered(number), [7; 40]).unwrap();
             for scan in [Scan::all(), Scan::all().reverse()] {
                 records.scan(scan.after(scattered(number)).limit(10)).next().unwrap().unwrap();

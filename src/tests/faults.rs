@@ -155,7 +155,7 @@ fn any_create_write_or_map_of_a_spill_file_can_fail() {
 #[test]
 fn any_spill_that_a_write_is_waiting_for_can_fail() {
     for operation in [Operation::Create, Operation::Write, Operation::Map] {
-        let budget = small(0).build_with(|settings| settings.merge_width = 2).unwrap();
+        let budget = small(0).build_with(|settings| (settings.merge_width, settings.unread_layers) = (2, 2)).unwrap();
         assert!(fail_each_call(budget, 100 << 10, operation, 3) > 0);
     }
 }

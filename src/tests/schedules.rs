@@ -8,9 +8,10 @@ use shuttle::rand::{Rng, thread_rng};
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::{Config, FailurePersistence, MaxSteps, Runner, thread};
 
-use super::support::{noise, small};
+use super::support::{noise, scattered, small};
 use crate::testing::{assert_unused, churning_budget};
 use crate::{Budget, BudgetBuilder, Compression, ErrorKind, Lookup, MemoryPool, Pages, Records, Result, Scan};
+use crate::{IndexKey, Row, RowId, Table, Uniqueness};
 
 const KEYS: u8 = 12;
 const VALUE_BYTES: usize = 400;
@@ -200,6 +201,40 @@ fn two_writers_whose_live_records_fit_a_quota_are_never_refused() {
             assert!(budget.usage().peak_temp_bytes() <= QUOTA_BYTES);
         },
     );
+}
+
+/// New rows are streamed, and some are taken back for their key, while another thread spills and reads.
+fn stream_rows(budget: &Budget) {
+    const ROWS: u64 = 40;
+    let mut records = Records::new(budget).unwrap();
+    let table = Table::stage(&mut records).unwrap();
+    let index = table.add_index(&mut records, "i", Uniqueness::Unique).unwrap();
+    let mut readers = Vec::new();
+    for row in 0..ROWS {
+        let mut put = |id, key: u64| {
+            let keys = [IndexKey::owned(index, scattered(key))];
+            table.put(&mut records, RowId::new(id), Row::new(&[7; 40]).with_keys(&keys))
+        };
+        put(2 * row, row).unwrap();
+        if row % 20 == 19 {
+            let holder = thread_rng().gen_range(0..row);
+            assert_eq!(put(2 * row + 1, holder).unwrap_err().unique_violation().unwrap().holder().get(), 2 * holder);
+        } else if row % 20 == 10 {
+            let (snapshot, budget) = (records.snapshot().unwrap(), budget.clone());
+            readers.push(thread::spawn(move || {
+                budget.trim().unwrap();
+                assert_eq!(table.count(&snapshot).unwrap(), row + 1);
+            }));
+        }
+    }
+    readers.into_iter().for_each(|reader| reader.join().unwrap());
+    let rows: usize = table.scan(&records, Scan::all()).map(|page| page.unwrap().len()).sum();
+    assert_eq!((table.count(&records).unwrap(), rows as u64), (ROWS, ROWS));
+}
+
+#[test]
+fn streamed_rows_meet_spills_and_snapshots() {
+    explore(|| small(1), stream_rows);
 }
 
 #[test]

@@ -47,6 +47,11 @@ impl Budget {
         Ok(Workspace { root: root.clone(), write_buffer })
     }
 
+    /// Whether [`Budget::workspace`] would have had one at once.
+    pub(crate) fn has_free_workspace(&self) -> bool {
+        self.0.common.workspaces.state.lock().taken < self.root().settings().workspaces()
+    }
+
     /// Lets those who wait for a workspace have this one first. Long work calls it now and then.
     pub(crate) fn share_workspace(&self, workspace: Workspace, stop: Stop<'_>) -> Result<Workspace> {
         let (workspaces, all) = (&self.0.common.workspaces, self.root().settings().workspaces());

@@ -5,6 +5,7 @@ use std::hint::select_unpredictable;
 use super::layer::{Cursor, Origin, Plan};
 use crate::budget::note_steps;
 use crate::error::Result;
+use crate::records::layers::PROBES_IN_A_SEEK;
 use crate::records::space::Space;
 use crate::run::Direction;
 
@@ -34,6 +35,12 @@ impl Tournament {
     pub(in crate::records) fn open(origins: Vec<Origin>, plan: &Plan, expected: usize) -> Result<Self> {
         let cursors = origins.into_iter().map(|origin| Cursor::open(origin, plan, expected)).collect::<Result<_>>()?;
         Ok(Self::new(cursors, plan))
+    }
+
+    /// What it took to open the cursors on the store's own runs, in probes of a filter.
+    pub(in crate::records) fn opening_probes(&self) -> u64 {
+        let on_runs = self.cursors.iter().filter(|cursor| cursor.run().is_some() && !cursor.is_committed());
+        on_runs.map(|cursor| if cursor.waiting_run().is_some() { 2 } else { PROBES_IN_A_SEEK }).sum()
     }
 
     fn play_all(&mut self) {

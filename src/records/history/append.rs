@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::History;
 use super::gaps::Gaps;
-use crate::budget::{CancelToken, Purpose, Reservation};
+use crate::budget::{CancelToken, Purpose, Reservation, Share};
 use crate::error::{Error, Result};
 use crate::records::buffer::{Buffer, Forecast, TableHint};
 use crate::records::change::Writes;
@@ -16,6 +16,7 @@ use crate::records::spill::{Gate, GateHint, Gatekeeper, gated_keys};
 const LEAST_STEP_BYTES: usize = 512;
 /// A store with no more than this in memory may use the budget's headroom.
 const SMALL_STORE_BYTES: usize = 16 << 10;
+const MOST_PREFETCHED_GATES: usize = 12;
 const LEAST_FULL_BYTES: usize = 64 << 10;
 /// Large buffers make few layers, which matters only if they overlap. So keys that come in order go to small ones,
 /// which are still in the cache when they spill, and which several threads can share out.
@@ -28,6 +29,7 @@ pub(in crate::records) struct Writer {
     pub table: TableHint,
     /// Of the gate before the newest spills. None until there is a layer to look in.
     pub gate: Option<GateHint>,
+    pub older_gates: Vec<GateHint>,
     /// The space of the last ordinary write, if its lane is likely to take the next key without a search.
     pub streaming: Option<Space>,
     /// From the last buffer, if it filled.
@@ -184,6 +186,9 @@ impl History {
         if self.gates.lock().hint().is_none() && writer.gated_keys > 0 {
             // A store that fits its budget must not spill for the sake of a gate.
             let has_spilled = self.state.read().stack.has_spilled();
+            if budget.room_in(Share::Gates) < Gate::wanted_bytes(writer.gated_keys, budget) {
+                self.gates_in_use().iter().for_each(|gate| gate.store(budget));
+            }
             let reserve = |bytes| match has_spilled {
                 true => budget.reserve_for(Purpose::Optional, bytes, cancel).ok(),
                 false => budget.try_reserve(bytes),
@@ -192,6 +197,12 @@ impl History {
             *self.gates.lock() = keeper;
         }
         writer.gate = self.gates.lock().hint().or(writer.gate);
+        let older = self.gates_in_use().into_iter().map(|gate| gate.hint()).filter(|&hint| Some(hint) != writer.gate);
+        writer.older_gates = older.take(MOST_PREFETCHED_GATES).collect();
+    }
+
+    fn gates_in_use(&self) -> Vec<Arc<Gate>> {
+        self.state.read().stack.closed.bands.iter().filter_map(|band| band.gate.clone()).collect()
     }
 
     #[cold]

@@ -13,7 +13,7 @@ use crate::records::buffer::Buffer;
 use crate::records::cursor::Cursor;
 use crate::records::layers::{Layer, Slot, SlotWriter};
 use crate::records::merge::plan::{self, Job, LayerSize, Limits, Waste};
-use crate::records::merge::{Merge, dead_bytes};
+use crate::records::merge::{Merge, dead_bytes, merge_probes};
 use crate::records::space::Moment;
 use crate::records::spill::{GateColumn, RUN_BYTES};
 
@@ -39,6 +39,8 @@ impl State {
                 bytes: slot.runs().map_or(slot.buffer_bytes() as u64, |runs| runs.stored_bytes),
                 dead_bytes: 0,
                 cursor_bytes: slot.runs().map_or(0, Cursor::bytes_over),
+                merge_probes: 0,
+                wasted_probes: slot.wasted_probes.load(Relaxed),
                 is_inherited: slot.start < self.forked_at,
                 is_shared: Arc::strong_count(closed) > 1 || Arc::strong_count(slot) > 1,
                 has_savepoint: savepoints.first().is_some_and(|mark| mark.moment <= *bound),
@@ -76,13 +78,14 @@ impl History {
     fn limits(&self) -> Limits {
         let (budget, settings) = (self.budget(), self.budget().settings());
         // Narrower merges come sooner, and so leave fewer runs to describe.
-        let width = match budget.crowding() {
-            0 => settings.merge_width,
-            1 => settings.merge_width.min(4),
-            _ => 2,
+        let (width, unread_layers) = match budget.crowding() {
+            0 => (settings.merge_width, settings.unread_layers),
+            1 => (settings.merge_width.min(4), 0),
+            _ => (2, 0),
         };
         let (cursor_bytes, room_bytes) = (settings.merge_cursor_bytes(), budget.temp_room_bytes(TempUse::Merge));
-        Limits { width, inherited_layers: 2 * settings.merge_width, cursor_bytes, room_bytes }
+        let (scan_bytes, inherited_layers) = (budget.capacity_bytes() / 8, 2 * settings.merge_width);
+        Limits { width, unread_layers, scan_bytes, inherited_layers, cursor_bytes, room_bytes }
     }
 
     /// Starts the spills and merges that are due, and does them itself if no thread will soon enough.
@@ -137,6 +140,17 @@ impl History {
                 let _ = history.upkeep(Goal::Routine, &|| Ok(()));
             });
         }
+    }
+
+    /// Sees to the merges that reads have called for. Without a thread the reader does them, unless it would have to wait.
+    pub(in crate::records) fn merge_for_reads(self: &Arc<Self>, cancel: &CancelToken) -> Result<()> {
+        let budget = self.budget();
+        if budget.settings().background_threads > 0 {
+            self.queue_upkeep();
+        } else if !self.merge_turn.is_locked() && budget.has_free_workspace() {
+            self.upkeep(Goal::Routine, &|| cancel.check())?;
+        }
+        Ok(())
     }
 
     /// Comes after a savepoint has ended or a rollback, and releases the lock. It never waits.
@@ -249,7 +263,11 @@ impl History {
         }
         let is_for_disk = job.is_some();
         let job = job.or_else(|| match goal {
-            Goal::Routine => plan::for_fewer_layers(&sizes, limits).map(|(job, _)| job),
+            Goal::Routine => plan::for_fewer_layers(&sizes, limits).map(|(job, _)| job).or_else(|| {
+                sizes.iter().any(|size| size.wasted_probes > 0).then_some(())?;
+                sizes.iter_mut().zip(merge_probes(&layers)).for_each(|(size, probes)| size.merge_probes = probes);
+                plan::for_faster_reads(&sizes, limits)
+            }),
             Goal::Memory => plan::for_less_memory(&sizes, limits),
             Goal::Disk => None,
         });

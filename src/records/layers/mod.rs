@@ -15,6 +15,8 @@
 mod pins;
 mod slot;
 mod stack;
+mod waste;
 
 pub(super) use self::slot::{Contents, Slot, SlotWriter};
 pub(super) use self::stack::{Closed, Layer, Stack};
+pub(super) use self::waste::PROBES_IN_A_SEEK;

@@ -3,7 +3,7 @@
 //! Stores, forks, snapshots and scans share slots. Any thread may spill one, and all of them see the swap.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 use super::pins::Pins;
@@ -48,6 +48,8 @@ pub(in crate::records) struct Slot {
     memory: RwLock<Memory>,
     writer: Option<Weak<dyn SlotWriter>>,
     pub(super) pins: Pins,
+    /// Its share of what reads have lost by crossing many layers.
+    pub wasted_probes: AtomicU64,
     buffer_bytes: AtomicUsize,
     spill_turn: Mutex<Option<Refusal>>,
     is_queued: AtomicBool,
@@ -98,6 +100,7 @@ impl Slot {
             memory: RwLock::new(memory),
             writer,
             pins: Pins::default(),
+            wasted_probes: AtomicU64::new(0),
             buffer_bytes: AtomicUsize::new(buffer_bytes),
             spill_turn: Mutex::new(None),
             is_queued: AtomicBool::new(false),

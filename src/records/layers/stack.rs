@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::slot::{Contents, Slot};
 use crate::budget::{Budget, Reservation, Share, note_steps};
 use crate::error::Result;
 use crate::records::space::{Moment, Space};
-use crate::records::spill::{Columns, Gate, SpaceSet};
+use crate::records::spill::{Columns, Gate, LayerRun, RunKind, SpaceSet};
+use crate::run::key_prefix;
 
 /// A slot as one reader sees it: up to a moment, and no further.
 pub(in crate::records) struct Layer {
@@ -66,6 +68,28 @@ pub(in crate::records) struct Band {
     pub layers: Range<usize>,
     /// The spaces that the gate does not answer for.
     pub ungated: SpaceSet,
+    /// Its part of [`Closed::rising`].
+    pub rising: Range<usize>,
+}
+
+/// The keys that a run of rising keys spans, by their prefixes. A lookup passes hundreds of these in no time.
+pub(in crate::records) struct Span {
+    space: Space,
+    lowest: u64,
+    highest: u64,
+    pub layer: usize,
+}
+
+impl Span {
+    fn of(run: &LayerRun, layer: usize) -> Self {
+        let [lowest, highest] = [&run.first, &run.last].map(|fence| key_prefix(&fence.bytes()[Space::BYTES..]));
+        Self { space: Space::of(run.first.bytes()), lowest, highest, layer }
+    }
+
+    #[inline(always)]
+    pub(in crate::records) fn may_hold(&self, space: Space, prefix: u64) -> bool {
+        (self.space == space) & (self.lowest <= prefix) & (prefix <= self.highest)
+    }
 }
 
 /// The layers that no longer take writes. The list never changes, so any number of readers share it.
@@ -73,10 +97,15 @@ pub(in crate::records) struct Band {
 pub(in crate::records) struct Closed {
     /// Oldest first.
     pub layers: Vec<Layer>,
-    /// For each layer, where its gate has its keys.
+    /// For each layer, where its gate has its keys. None, if all of them are in runs of rising keys.
     pub columns: Box<[Columns]>,
     /// Newest first.
+    pub rising: Box<[Span]>,
+    /// Newest first.
     pub bands: Vec<Band>,
+    /// See [`Closed::note_waste`].
+    pub(super) unshared_waste: AtomicU64,
+    pub(super) is_calling: AtomicBool,
     _charge: Option<Reservation>,
 }
 
@@ -84,23 +113,44 @@ impl Closed {
     /// It neither waits nor fails, so that a rollback can call it.
     pub(in crate::records) fn new(mut layers: Vec<Layer>, budget: &Budget) -> Arc<Self> {
         let (mut bands, mut columns) = (Vec::<Band>::new(), vec![Columns::ALL; layers.len()]);
+        let mut rising = Vec::new();
         for (position, layer) in layers.iter().enumerate().rev() {
             let runs = layer.slot.runs();
             let column = runs.and_then(|runs| runs.gate.as_ref());
             let (gate, ungated) = (column.map(|column| &column.gate), runs.map_or(SpaceSet::ALL, |runs| runs.ungated));
-            columns[position] = column.map_or(Columns::ALL, |column| column.alone());
+            let (all, start) = (runs.map_or(&[][..], |runs| runs.all()), rising.len());
+            rising.extend(all.iter().filter(|run| run.kind == RunKind::Rising).map(|run| Span::of(run, position)));
+            columns[position] = match runs {
+                Some(_) if rising.len() - start == all.len() => Columns::NONE,
+                _ => column.map_or(Columns::ALL, |column| column.alone()),
+            };
             match bands.last_mut().filter(|band| band.gate.as_ref().map(Arc::as_ptr) == gate.map(Arc::as_ptr)) {
-                Some(band) => (band.layers.start, band.ungated) = (position, band.ungated.union(ungated)),
-                None => bands.push(Band { gate: gate.cloned(), layers: position..position + 1, ungated }),
+                Some(band) => {
+                    (band.layers.start, band.rising.end, band.ungated) =
+                        (position, rising.len(), band.ungated.union(ungated))
+                }
+                None => bands.push(Band {
+                    gate: gate.cloned(),
+                    layers: position..position + 1,
+                    ungated,
+                    rising: start..rising.len(),
+                }),
             }
         }
         layers.shrink_to_fit();
         bands.shrink_to_fit();
-        let bytes = size_of::<Self>() + layers.len() * (size_of::<Layer>() + 1) + size_of_val(&bands[..]) + 64;
+        let bytes = size_of::<Self>()
+            + layers.len() * (size_of::<Layer>() + 1)
+            + size_of_val(&bands[..])
+            + size_of_val(&rising[..])
+            + 64;
         Arc::new(Self {
             layers,
             columns: columns.into(),
+            rising: rising.into(),
             bands,
+            unshared_waste: AtomicU64::new(0),
+            is_calling: AtomicBool::new(false),
             _charge: budget.try_reserve_within(bytes, Share::Runs),
         })
     }

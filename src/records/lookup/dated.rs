@@ -7,7 +7,7 @@ use std::ops::ControlFlow::{self, Continue};
 use super::probe::Probe;
 use crate::error::Result;
 use crate::records::layers::{Contents, Slot};
-use crate::records::space::{Moment, SpaceKind};
+use crate::records::space::{Moment, Space, SpaceKind};
 use crate::records::spill::{LayerRun, Value};
 use crate::run::{Block, Entry, KeyHash, ValueKind};
 
@@ -27,8 +27,10 @@ pub(in crate::records) enum Filtering<'a> {
 /// order, or reads a row and then writes it, finds most keys there.
 type Finger = Option<Box<(u64, Block)>>;
 
+const FINGER_COUNT: usize = 8;
+
 thread_local! {
-    static FINGERS: [Cell<Finger>; 4] = const { [const { Cell::new(None) }; 4] };
+    static FINGERS: [Cell<Finger>; FINGER_COUNT] = const { [const { Cell::new(None) }; FINGER_COUNT] };
 }
 
 /// Shows `visit` the version that `slot` has at `bound`, if it has one.
@@ -49,17 +51,17 @@ pub(in crate::records) fn find_in(
         }
     };
     for run in runs.candidates(probe.flat_key(), bound).filter(|run| run.spaces.may_hold(probe.space)) {
-        let place = (probe.space.0 >> 2 ^ probe.space.0 >> 32) as usize % 4;
-        let mut finger = FINGERS.try_with(|fingers| fingers[place].take()).ok().flatten().unwrap_or_default();
-        let answer = find_entry(run, run.age_at(bound), probe, filtering, &mut finger)?.map(|entry| {
-            let value = match entry.kind {
-                ValueKind::Inline => Value::Bytes(finger.1.value(&entry)),
-                ValueKind::Deleted => Value::Deleted,
-                ValueKind::Large => Value::Large { source: &run.run, reference: finger.1.value(&entry) },
-            };
-            visit(run.newest.saturating_sub(entry.lifetime.to), value)
-        });
-        let _ = FINGERS.try_with(|fingers| fingers[place].set(Some(finger)));
+        let answer = with_finger(probe.space, |finger| {
+            let entry = find_entry(run, run.age_at(bound), probe, filtering, finger)?;
+            Ok(entry.map(|entry| {
+                let value = match entry.kind {
+                    ValueKind::Inline => Value::Bytes(finger.1.value(&entry)),
+                    ValueKind::Deleted => Value::Deleted,
+                    ValueKind::Large => Value::Large { source: &run.run, reference: finger.1.value(&entry) },
+                };
+                visit(run.newest.saturating_sub(entry.lifetime.to), value)
+            }))
+        })?;
         if let Some(answer) = answer {
             return answer;
         }
@@ -68,7 +70,16 @@ pub(in crate::records) fn find_in(
 }
 
 #[inline]
-fn find_entry(
+pub(super) fn with_finger<T>(space: Space, read: impl FnOnce(&mut (u64, Block)) -> Result<T>) -> Result<T> {
+    let place = (space.0 >> 2 ^ space.0 >> 32) as usize % FINGER_COUNT;
+    let mut finger = FINGERS.try_with(|fingers| fingers[place].take()).ok().flatten().unwrap_or_default();
+    let answer = read(&mut finger)?;
+    let _ = FINGERS.try_with(|fingers| fingers[place].set(Some(finger)));
+    Ok(answer)
+}
+
+#[inline]
+pub(super) fn find_entry(
     run: &LayerRun,
     age: u64,
     probe: &Probe<'_>,

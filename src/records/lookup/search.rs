@@ -4,23 +4,27 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use smallvec::SmallVec;
 
+use super::dated::{Filtering, find_entry, with_finger};
 use super::probe::Probe;
 use crate::error::Result;
 use crate::records::change::Lookup;
-use crate::records::layers::{Contents, Layer, Stack};
+use crate::records::layers::{Contents, Layer, PROBES_IN_A_SEEK, Stack};
 use crate::records::space::{Moment, Space, SpaceKind};
-use crate::records::spill::{Columns, RunKind, RunSet};
-use crate::run::{Block, Descent, FilterLine, Run, ValueKind};
+use crate::records::spill::{Columns, LayerRun, RunKind, RunSet};
+use crate::run::{Block, Descent, Entry, FilterLine, Run, ValueKind, key_prefix};
 
 /// About as many waits for memory as a processor can overlap.
 pub(in crate::records) const LOOKED_UP_TOGETHER: usize = 12;
+
+/// So many filters load together in little more time than one.
+const FREE_PROBES: u64 = LOOKED_UP_TOGETHER as u64;
 
 /// A place where the key may be, and the moment up to which to look there.
 enum Candidate<'a> {
     Buffer(&'a Layer, Moment),
     /// Spaces that are only scanned have no line.
     Run {
-        run: &'a Run,
+        run: &'a LayerRun,
         age: u64,
         line: Option<FilterLine>,
     },
@@ -31,6 +35,8 @@ pub(super) struct Search<'a> {
     /// The next is last.
     candidates: SmallVec<[Candidate<'a>; 12]>,
     descent: Option<Descent<'a>>,
+    /// Whether no other search is there to fill its waits.
+    is_alone: bool,
 }
 
 #[inline]
@@ -38,26 +44,43 @@ fn append_to(out: Option<&mut Vec<u8>>, answer: Lookup<&[u8]>) -> Lookup<()> {
     answer.map(|value| out.map_or((), |out| out.extend_from_slice(value)))
 }
 
+#[inline]
+fn answer_of(run: &Run, block: &Block, entry: Option<Entry>, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
+    Ok(match entry {
+        Some(entry) if entry.kind == ValueKind::Deleted => Lookup::Deleted,
+        Some(entry) => Lookup::Found(out.map_or(Ok(()), |out| run.append_value(block, &entry, out))?),
+        None => Lookup::Absent,
+    })
+}
+
 impl<'a> Search<'a> {
     #[inline]
     fn new() -> Self {
-        Self { candidates: SmallVec::new(), descent: None }
+        Self { candidates: SmallVec::new(), descent: None, is_alone: true }
     }
 
     /// Asks the gates, and starts loading the filters of the runs that they admit. Nothing after `at` is looked for.
     #[inline]
     fn gather(&mut self, stack: &'a Stack, probe: &Probe<'_>, at: Moment) -> Result<()> {
         let (closed, is_filtered) = (&*stack.closed, probe.space.kind() != SpaceKind::Entries);
+        let mut probes = 0_u64;
         for band in closed.bands.iter().rev() {
             let gate = band.gate.as_ref().filter(|_| is_filtered);
             let admitted = gate.map_or(Columns::ALL, |gate| gate.admitting(probe.filter_hash()));
-            let may_be_ungated = band.ungated.may_hold(probe.space);
-            if admitted == Columns::NONE && !may_be_ungated {
+            let rising = if band.ungated.may_hold(probe.space) { &closed.rising[band.rising.clone()] } else { &[] };
+            if admitted == Columns::NONE && rising.is_empty() {
                 continue;
             }
+            let prefix = key_prefix(probe.key);
+            let mut spanning = rising.iter().rev().filter(|span| span.may_hold(probe.space, prefix)).peekable();
             for position in band.layers.clone() {
-                let (layer, is_admitted) = (&closed.layers[position], closed.columns[position].meet(admitted));
-                if (is_admitted || may_be_ungated) && layer.slot.start < at {
+                let (is_admitted, mut is_spanned) = (closed.columns[position].meet(admitted), false);
+                while spanning.next_if(|span| span.layer == position).is_some() {
+                    is_spanned = true;
+                }
+                if (is_admitted || is_spanned) && closed.layers[position].slot.start < at {
+                    let layer = &closed.layers[position];
+                    probes += 1;
                     match layer.slot.runs() {
                         Some(runs) => self.add_runs(runs, probe, layer.bound.min(at), is_admitted)?,
                         None => self.candidates.push(Candidate::Buffer(layer, layer.bound.min(at))),
@@ -65,6 +88,7 @@ impl<'a> Search<'a> {
                 }
             }
         }
+        closed.note_waste(probes.saturating_sub(FREE_PROBES));
         Ok(())
     }
 
@@ -74,7 +98,7 @@ impl<'a> Search<'a> {
         {
             let (run, is_filtered) = (&spilled.run, probe.space.kind() != SpaceKind::Entries);
             let line = is_filtered.then(|| run.filter_line(probe.flat_key(), probe.filter_hash())).transpose()?;
-            self.candidates.push(Candidate::Run { run, age: spilled.age_at(bound), line });
+            self.candidates.push(Candidate::Run { run: spilled, age: spilled.age_at(bound), line });
         }
         Ok(())
     }
@@ -92,12 +116,8 @@ impl<'a> Search<'a> {
                 return Ok(Continue(()));
             };
             self.descent = None;
-            match entry {
-                Some(entry) if entry.kind == ValueKind::Deleted => return Ok(Break(Lookup::Deleted)),
-                Some(entry) => {
-                    return Ok(Break(Lookup::Found(out.map_or(Ok(()), |out| run.append_value(block, &entry, out))?)));
-                }
-                None => {}
+            if entry.is_some() {
+                return answer_of(run, block, entry, out).map(Break);
             }
         }
         while let Some(candidate) = self.candidates.pop() {
@@ -110,9 +130,20 @@ impl<'a> Search<'a> {
                     Contents::Runs(runs) => self.add_runs(runs, probe, bound, true)?,
                 },
                 Candidate::Run { run, age, line } => {
-                    if line.map_or(Ok(true), |line| run.may_contain(line, probe.filter_hash()))? {
-                        self.descent = Some(run.descend(probe.flat_key(), age)?);
+                    if !line.map_or(Ok(true), |line| run.run.may_contain(line, probe.filter_hash()))? {
+                        continue;
+                    }
+                    if !self.is_alone || run.kind != RunKind::Rising {
+                        self.descent = Some(run.run.descend(probe.flat_key(), age)?);
                         return Ok(Continue(()));
+                    }
+                    // Keys that were written in order are often read in order, and so from the block that was read last.
+                    let answer = with_finger(probe.space, |finger| {
+                        let entry = find_entry(run, age, probe, Filtering::None, finger)?;
+                        answer_of(&run.run, &finger.1, entry, out.as_deref_mut())
+                    })?;
+                    if answer.is_held() {
+                        return Ok(Break(answer));
                     }
                 }
             }
@@ -160,7 +191,7 @@ impl Stack {
     #[inline]
     fn prefetch_gates(&self, probe: &Probe<'_>) {
         let gates = self.closed.bands.iter().filter_map(|band| band.gate.as_ref());
-        gates.for_each(|gate| gate.hint.prefetch(probe.filter_hash()));
+        gates.for_each(|gate| gate.hint().prefetch(probe.filter_hash()));
     }
 
     #[inline]
@@ -192,7 +223,11 @@ impl Stack {
         self.get_in_top(probe, Moment::MAX, Some(out))?;
         let mut search = Search::new();
         search.gather(self, probe, Moment::MAX)?;
-        while search.next_answer(probe, Some(out))?.is_held() {}
+        let mut seeks = 0_u64;
+        while search.next_answer(probe, Some(out))?.is_held() {
+            seeks += 1;
+        }
+        self.closed.note_waste(seeks.saturating_sub(1) * PROBES_IN_A_SEEK);
         Ok(())
     }
 
@@ -211,7 +246,7 @@ impl Stack {
         for (probe, answer) in probes.iter().zip(questions.iter_mut().map(|(_, answer)| &mut **answer)) {
             *answer = self.get_in_top(probe, Moment::MAX, Some(&mut value))?.map(|()| std::mem::take(&mut value));
             if !answer.is_held() {
-                searches.push((Search::new(), probe, Some(answer)));
+                searches.push((Search { is_alone: false, ..Search::new() }, probe, Some(answer)));
                 searches.last_mut().map(|(search, ..)| search.gather(self, probe, Moment::MAX)).transpose()?;
             }
         }

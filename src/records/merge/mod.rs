@@ -1,7 +1,7 @@
 //! Merging adjacent layers into one, elsewhere called compaction.
 //!
-//! Three things call for a merge. Too many layers of one size slow readers down; dead records waste disk; and each
-//! run takes memory to describe. A [survey] estimates what is dead, a pure function [plans](plan) the job, and a
+//! Three things call for a merge. Reads lose time in crossing many layers; dead records waste disk; and each
+//! run takes memory to describe and to scan. A [survey] estimates what is dead, a pure function [plans](plan) the job, and a
 //! [`Merge`] does it. With a savepoint at 30:
 //!
 //! ```text
@@ -13,11 +13,13 @@
 //! Without the savepoint `a=1` and `b=1` would go too. The deletion stays, since it hides what lies below, unless `b`
 //! was [inserted](super::Change::Insert). Snapshots and forks keep the layers that they had.
 
+mod cost;
 mod job;
 mod merging;
 pub(super) mod plan;
 mod survey;
 
+pub(super) use self::cost::merge_probes;
 pub(super) use self::job::Merge;
 pub(crate) use self::merging::OldDeletions;
 pub(super) use self::merging::{Merging, Outcome, Rules};

@@ -4,12 +4,19 @@ use std::ops::Range;
 
 /// Smaller layers all count as this large, since a file costs about as much.
 const LEAST_BYTES: u64 = 4 << 10;
+/// Reads that have gone on so long are likely to go on longer, and a merge is done beside them.
+const COST_PER_WASTE: u64 = 4;
+/// What any merge costs, for its file.
+const NEW_RUN_PROBES: u64 = 1 << 13;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(in crate::records) struct LayerSize {
     pub bytes: u64,
     pub dead_bytes: u64,
     pub cursor_bytes: usize,
+    /// What merging it would cost, and what reads have lost by crossing it, both in probes of a filter.
+    pub merge_probes: u64,
+    pub wasted_probes: u64,
     /// Written before this store was forked, and so its parent's to merge.
     pub is_inherited: bool,
     /// A snapshot or fork has it too, so merging it frees nothing.
@@ -28,6 +35,9 @@ impl LayerSize {
 pub(in crate::records) struct Limits {
     /// How many layers of one size merge.
     pub width: usize,
+    /// How many of one size are let be, unless reads call for a merge or their cursors outgrow `scan_bytes`.
+    pub unread_layers: usize,
+    pub scan_bytes: usize,
     /// How many a fork lets be, if it wrote none of them.
     pub inherited_layers: usize,
     /// What the cursors of one merge may take. Two are always allowed.
@@ -53,24 +63,29 @@ fn sum(layers: &[LayerSize], size: impl Fn(&LayerSize) -> u64) -> u64 {
     layers.iter().map(size).sum()
 }
 
-/// How many layers one merge can read at once.
-fn most_cursors(layers: &[LayerSize], limits: Limits) -> usize {
-    let largest = layers.iter().map(|layer| layer.cursor_bytes).max().unwrap_or(0);
-    (limits.cursor_bytes / largest.max(1)).max(2)
+fn cursors_in(bytes: usize, layers: &[LayerSize]) -> usize {
+    bytes / layers.iter().map(|layer| layer.cursor_bytes).max().unwrap_or(0).max(1)
 }
 
-/// Keeps the number of layers logarithmic: once `width` layers are in one tier of size, they merge.
+/// How many layers one merge can read at once.
+fn most_cursors(layers: &[LayerSize], limits: Limits) -> usize {
+    cursors_in(limits.cursor_bytes, layers).max(2)
+}
+
+/// Keeps the number of layers logarithmic: once a tier of size has too many, `width` of them merge.
 ///
 /// Also says whether the tier has twice that many, and so whether writers should wait for the merge.
 pub(in crate::records) fn for_fewer_layers(layers: &[LayerSize], limits: Limits) -> Option<(Job, bool)> {
     let width = limits.width.min(most_cursors(layers, limits));
+    let tolerated = limits.unread_layers.min(cursors_in(limits.scan_bytes, layers)).max(width);
     let tier = |layer: &LayerSize| (layer.bytes / LEAST_BYTES).max(1).ilog(width as u64);
     let mut end = layers.len();
     while end > 0 {
         // A small layer that lies before a larger one goes with that, since only neighbours can merge.
         let own_tier = tier(&layers[end - 1]);
         let start = layers[..end].iter().rposition(|layer| tier(layer) > own_tier).map_or(0, |larger| larger + 1);
-        let wanted = if layers[end - 1].is_inherited { limits.inherited_layers } else { width };
+        let wanted =
+            if layers[end - 1].is_inherited { limits.inherited_layers.max(tolerated + width) } else { tolerated };
         if end - start >= wanted {
             let fits = |&len: &usize| sum(&layers[start..start + len], LayerSize::live_bytes) <= limits.room_bytes;
             if let Some(len) = (2..=width).rev().find(fits) {
@@ -80,6 +95,26 @@ pub(in crate::records) fn for_fewer_layers(layers: &[LayerSize], limits: Limits)
         end = start;
     }
     None
+}
+
+/// The most layers whose merge costs no more than a few times what it would have saved reads so far.
+///
+/// It leaves most of the quota's room to spills, since a snapshot may go on holding the layers that it replaces.
+pub(in crate::records) fn for_faster_reads(layers: &[LayerSize], limits: Limits) -> Option<Job> {
+    let own = layers.iter().rposition(|layer| layer.is_inherited).map_or(0, |inherited| inherited + 1);
+    let cursors = most_cursors(layers, limits);
+    let longest_from = |start: usize| {
+        let (first, mut longest) = (&layers[start], None);
+        let (mut cost, mut saved, mut bytes) = (NEW_RUN_PROBES + first.merge_probes, 0, first.bytes);
+        for (layer, last) in layers[start + 1..].iter().take(cursors - 1).zip(start + 1..) {
+            (cost, saved, bytes) = (cost + layer.merge_probes, saved + layer.wasted_probes, bytes + layer.bytes);
+            if cost <= saved.saturating_mul(COST_PER_WASTE) && bytes <= limits.room_bytes / 4 {
+                longest = Some(start..last + 1);
+            }
+        }
+        longest
+    };
+    (own..layers.len()).filter_map(longest_from).max_by_key(Range::len).map(Job::merging)
 }
 
 /// The neighbours that are cheapest to merge, `len` of them.
@@ -146,7 +181,14 @@ mod tests {
     use super::*;
 
     const MIB: u64 = 1 << 20;
-    const LIMITS: Limits = Limits { width: 4, inherited_layers: 8, cursor_bytes: 4000, room_bytes: u64::MAX };
+    const LIMITS: Limits = Limits {
+        width: 4,
+        unread_layers: 0,
+        scan_bytes: 0,
+        inherited_layers: 8,
+        cursor_bytes: 4000,
+        room_bytes: u64::MAX,
+    };
 
     /// Each with its size and its dead part, in MiB.
     fn layers(sizes: &[(u64, u64)]) -> Vec<LayerSize> {
@@ -183,6 +225,26 @@ mod tests {
                 merged / spilled
             );
         }
+    }
+
+    #[test]
+    fn layers_that_nobody_reads_are_let_be_while_a_scan_has_room_for_their_cursors() {
+        let plan = |len, scan_bytes| {
+            for_fewer_layers(&layers(&vec![(1, 0); len]), Limits { unread_layers: 20, scan_bytes, ..LIMITS })
+        };
+        assert_eq!([plan(19, usize::MAX), plan(9, 10_000)], [None, None]);
+        assert_eq!([plan(20, usize::MAX), plan(10, 10_000)], [0; 2].map(|_| Some((Job::merging(0..4), false))));
+    }
+
+    #[test]
+    fn reads_call_for_the_merges_that_their_waste_has_paid_for() {
+        let plan = |wasted_probes, room_mib: u64| {
+            let mut stack = layers(&[(100, 0), (1, 0), (1, 0), (1, 0)]);
+            stack.iter_mut().for_each(|layer| (layer.merge_probes, layer.wasted_probes) = (layer.bytes, wasted_probes));
+            for_faster_reads(&stack, Limits { room_bytes: room_mib * MIB, ..LIMITS }).map(|job| job.inputs)
+        };
+        assert_eq!([0, MIB / 4, MIB / 2, 9 * MIB].map(|waste| plan(waste, 1000)), [None, None, Some(1..4), Some(0..4)]);
+        assert_eq!([100, 4].map(|room_mib| plan(9 * MIB, room_mib)), [Some(1..4), None]);
     }
 
     #[test]

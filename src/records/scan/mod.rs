@@ -9,6 +9,7 @@
 //! next scan     meets the deletion of 1, jumps the gap, and has 1,001 on its first page
 //! ```
 
+mod direct;
 mod page;
 mod pager;
 mod pages;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::direct::page_from_buffers;
 use super::page::Page;
 use super::request::Scan;
 use super::skipping::{NextCut, Passed};
@@ -10,10 +11,14 @@ use crate::budget::{CancelToken, Offer, Purpose, Reclaim, Reservation, Urgency};
 use crate::error::{Error, Result};
 use crate::records::committed::CommittedLayers;
 use crate::records::cursor::{Cursor, Origin, Plan, Tournament, fold};
+use crate::records::layers::PROBES_IN_A_SEEK;
 use crate::records::range::KeyRange;
 use crate::records::space::{Moment, Space, SpaceKind, decode_count};
 use crate::records::view::{Frozen, View};
 use crate::run::{Direction, ValueKind};
+
+/// A block holds about so many.
+const RECORDS_FOR_A_SEEK: u64 = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Deletions {
@@ -154,17 +159,51 @@ impl Pager {
             return Ok(Page::default());
         }
         let expected = self.remaining.min(Page::MAX_RECORDS as u64) as usize;
-        let (parked, has_sought) =
-            (self.parked.as_ref().and_then(|parked| parked.0.lock().take()), std::mem::take(&mut self.has_sought));
-        let (mut tournament, charge) = match parked {
-            Some((mut tournament, charge)) if has_sought => {
-                tournament.catch_up(&self.plan).map(|()| (tournament, Some(charge)))?
-            }
-            Some((tournament, charge)) => (tournament, Some(charge)),
-            None => self.open_cursors(expected)?,
-        };
         // Filling moves the range past the gaps that it jumps, and those were read too.
         let uncovered = self.is_noted.then(|| self.plan.range.clone());
+        let (parked, has_sought) =
+            (self.parked.as_ref().and_then(|parked| parked.0.lock().take()), std::mem::take(&mut self.has_sought));
+        let page = match parked {
+            Some((mut tournament, charge)) => {
+                if has_sought {
+                    tournament.catch_up(&self.plan)?;
+                }
+                self.page_from(tournament, Some(charge), expected)?
+            }
+            None => self.first_page(expected)?,
+        };
+        if let (Some(base), Some(uncovered)) = (self.view.base(), uncovered) {
+            base.note_scanned(self.plan.space, &uncovered.as_far_as(page.resume(), self.plan.direction));
+        }
+        if let Values::Completed(complete) = &self.values { complete(&self.view, page) } else { Ok(page) }
+    }
+
+    /// A page for which no cursors are open.
+    fn first_page(&mut self, expected: usize) -> Result<Page> {
+        self.committed = self.view.base().map(|base| base.layers());
+        let own = self.frozen.stack.layers().map(|layer| Origin::Slot(layer.slot.clone(), layer.bound));
+        let all = own.chain(self.committed.iter().flat_map(|committed| committed.origins()));
+        let (origins, bytes) = Origin::for_plan(all, &self.plan);
+        if matches!(self.values, Values::Copied | Values::Completed(_))
+            && let Some(page) =
+                page_from_buffers(&origins, &self.plan, self.remaining, self.deletions == Deletions::Hidden)
+        {
+            self.remaining -= page.len() as u64;
+            return Ok(page);
+        }
+        let (tournament, charge) = self.open_cursors(origins, bytes, expected)?;
+        let probes = tournament.opening_probes();
+        let page = self.page_from(tournament, charge, expected)?;
+        // One seek is needed in any case, and the others are no waste as far as their blocks were used.
+        let closed = &self.frozen.stack.closed;
+        closed.note_waste(probes.saturating_sub(PROBES_IN_A_SEEK * (1 + page.len() as u64 / RECORDS_FOR_A_SEEK)));
+        if closed.calls_for_merge() {
+            self.view.call_for_merge()?;
+        }
+        Ok(page)
+    }
+
+    fn page_from(&mut self, mut tournament: Tournament, charge: Option<Reservation>, expected: usize) -> Result<Page> {
         let page = self.fill(&mut tournament, expected)?;
         if let Some(key) = page.resume().filter(|_| self.remaining > 0) {
             self.plan.range.skip_past(key, self.plan.direction);
@@ -176,10 +215,7 @@ impl Pager {
         } else {
             drop((tournament, charge));
         }
-        if let (Some(base), Some(uncovered)) = (self.view.base(), uncovered) {
-            base.note_scanned(self.plan.space, &uncovered.as_far_as(page.resume(), self.plan.direction));
-        }
-        if let Values::Completed(complete) = &self.values { complete(&self.view, page) } else { Ok(page) }
+        Ok(page)
     }
 
     fn park(&mut self, tournament: Tournament, charge: Reservation) {
@@ -192,12 +228,13 @@ impl Pager {
     }
 
     /// A cursor on each layer with their charge, or else one that folds them all and lasts for this page only.
-    fn open_cursors(&mut self, expected: usize) -> Result<(Tournament, Option<Reservation>)> {
-        self.committed = self.view.base().map(|base| base.layers());
+    fn open_cursors(
+        &mut self,
+        mut origins: Vec<Origin>,
+        bytes: usize,
+        expected: usize,
+    ) -> Result<(Tournament, Option<Reservation>)> {
         let (budget, plan, stack) = (self.view.budget(), &self.plan, &self.frozen.stack);
-        let own = stack.layers().map(|layer| Origin::Slot(layer.slot.clone(), layer.bound));
-        let all = own.chain(self.committed.iter().flat_map(|committed| committed.origins()));
-        let (mut origins, bytes) = Origin::for_plan(all, plan);
         let own = origins.iter().take_while(|origin| !origin.is_committed()).count();
         if let (Some(base), extra @ 1..) = (self.view.base(), (origins.len() - own).saturating_sub(1)) {
             base.note_passed_layers(extra as u64);

@@ -1,31 +1,41 @@
 //! One small filter in front of many runs, so that a lookup costs one cache line and not one for each run.
 //!
-//! A gate is eight Bloom filters side by side, its columns, with one word of each in every line. A store's spills add
-//! their keys to the columns in turn, so a line also says which few layers to ask. The store takes a new gate about as
-//! often as it merges. A gate only ever gains bits, so it stays right for every snapshot and fork, whatever is rolled
-//! back. If it is evicted, it admits everything.
+//! A gate is seven Bloom filters side by side, its columns, with one word of each in every line. A store's spills add
+//! their keys to the columns in turn, so a line also says which few layers to ask. When a gate is full the store takes
+//! another, and the old one moves to a file if its memory is needed. There the eighth word checks the line, as in a
+//! run's filter.
+//!
+//! A gate only ever gains bits, so it stays right for every snapshot and fork, whatever is rolled
+//! back. If it is evicted or damaged, it admits everything.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{Acquire, Relaxed},
+};
+use std::sync::{Arc, OnceLock};
 
+use super::RUN_BYTES;
 use crate::budget::sync::RwLock;
 use crate::budget::{
-    Budget, CancelToken, Offer, Purpose, Reclaim, Reservation, Share, Slab, Urgency, prefetch_address,
+    Budget, CancelToken, Encryption, Offer, Purpose, Reclaim, Reservation, Share, Slab, SpillReads, TempUse, Urgency,
+    prefetch_address,
 };
 use crate::error::Result;
-use crate::run::KeyHash;
+use crate::io::{Sink, Source, TempWriter};
+use crate::run::{Cipher, KeyHash, checked_line, intact_words};
 
-const COLUMNS: usize = u8::BITS as usize;
-const WANTED_KEYS_PER_LINE: u64 = 40;
-/// At this load a column admits about one miss in ten.
-const MOST_KEYS_PER_LINE: u64 = 96;
+const COLUMNS: usize = 7;
+const WANTED_KEYS_PER_LINE: u64 = 28;
+/// At this load a column admits about one miss in thirty.
+const MOST_KEYS_PER_LINE: u64 = 56;
 const MOST_BYTES: usize = 64 << 20;
 /// The filters of smaller spills stay in the processor's cache anyway.
 const LEAST_KEYS: u64 = 256;
 
 const ADDED_TOGETHER: usize = 32;
+const PIECE_BYTES: usize = 16 << 10;
 
-type Line = [AtomicU64; COLUMNS];
+type Line = [AtomicU64; COLUMNS + 1];
 
 struct Lines {
     lines: Slab<Line>,
@@ -34,11 +44,20 @@ struct Lines {
 
 pub(in crate::records) struct Gate {
     lines: RwLock<Option<Arc<Lines>>>,
-    pub hint: GateHint,
+    /// Once it has these, it has no others.
+    stored: OnceLock<StoredLines>,
+    hint: GateHint,
+}
+
+struct StoredLines {
+    file: Box<dyn Source>,
+    cipher: Cipher,
+    hint: GateHint,
+    _charge: Reservation,
 }
 
 /// Where a gate's lines were at some time, so that one can be prefetched without a lock.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct GateHint {
     address: usize,
     lines: u32,
@@ -70,7 +89,16 @@ fn bits_of(hash: KeyHash) -> u64 {
     (0..5).fold(0, |bits, at| bits | hash.bit(at))
 }
 
+fn wanted_lines(keys: u64, budget: &Budget) -> u64 {
+    (keys * budget.settings().merge_width as u64).div_ceil(WANTED_KEYS_PER_LINE)
+}
+
 impl Gate {
+    /// What [`Gate::new`] would take if it had room.
+    pub(in crate::records) fn wanted_bytes(keys: u64, budget: &Budget) -> usize {
+        wanted_lines(keys, budget).min((MOST_BYTES / size_of::<Line>()) as u64) as usize * size_of::<Line>()
+    }
+
     /// A gate for the next `merge_width` spills of about `keys` keys each, if it is worth having and there is room.
     ///
     /// `reserve` is asked for its memory.
@@ -79,9 +107,9 @@ impl Gate {
         budget: &Budget,
         reserve: impl FnOnce(usize) -> Option<Reservation>,
     ) -> Option<Arc<Self>> {
-        let most_bytes = (budget.share_bytes(Share::Gates) / 5 * 4).min(MOST_BYTES);
-        let wanted_lines = (keys * budget.settings().merge_width as u64).div_ceil(WANTED_KEYS_PER_LINE);
-        let lines = wanted_lines.min((most_bytes.min(budget.room_in(Share::Gates)) / size_of::<Line>()) as u64);
+        let wanted_lines = wanted_lines(keys, budget);
+        let lines =
+            wanted_lines.min((MOST_BYTES.min(budget.room_in(Share::Gates) / 16 * 15) / size_of::<Line>()) as u64);
         // One that a few spills would fill is no better than their own filters.
         if keys < LEAST_KEYS || lines < wanted_lines.min(COLUMNS as u64 * keys / MOST_KEYS_PER_LINE) {
             return None;
@@ -90,7 +118,11 @@ impl Gate {
         charge.absorb(reserve(Slab::<Line>::cost(lines as usize))?);
         let slab = Slab::<Line>::populated(lines as usize);
         let hint = GateHint { address: slab.as_ptr().addr(), lines: lines as u32 };
-        let gate = Arc::new(Self { lines: RwLock::new(Some(Arc::new(Lines { lines: slab, charge }))), hint });
+        let gate = Arc::new(Self {
+            lines: RwLock::new(Some(Arc::new(Lines { lines: slab, charge }))),
+            stored: OnceLock::new(),
+            hint,
+        });
         budget.register(Arc::downgrade(&gate) as _);
         Some(gate)
     }
@@ -98,10 +130,62 @@ impl Gate {
     /// No layer behind any other column has the key.
     #[inline]
     pub(in crate::records) fn admitting(&self, hash: KeyHash) -> Columns {
-        let guard = self.lines.read();
-        let Some(Lines { lines, .. }) = guard.as_deref() else { return Columns::ALL };
-        let (words, bits) = (lines[hash.line(self.hint.lines)].iter().rev(), bits_of(hash));
-        Columns(words.fold(0, |columns, word| columns << 1 | u8::from(bits & !word.load(Relaxed) == 0)))
+        let number = hash.line(self.hint.lines);
+        let words = match self.stored.get() {
+            Some(stored) => stored.words(number),
+            None => self.lines.read().as_ref().map(|own| std::array::from_fn(|at| own.lines[number][at].load(Relaxed))),
+        };
+        let (Some(words), bits) = (words, bits_of(hash)) else { return Columns::ALL };
+        Columns(words.iter().rev().fold(0, |columns, word| columns << 1 | u8::from(bits & !word == 0)))
+    }
+
+    #[inline]
+    pub(in crate::records) fn hint(&self) -> GateHint {
+        self.stored.get().map_or(self.hint, |stored| stored.hint)
+    }
+
+    /// Moves a gate that takes no more keys to a file, and gives its memory back. If that fails, it stays as it is.
+    pub(in crate::records) fn store(&self, budget: &Budget) {
+        let has_room =
+            budget.temp_room_bytes(TempUse::Spill) / 16 > u64::from(self.hint.lines) * size_of::<Line>() as u64;
+        if !has_room || budget.settings().spill_reads != SpillReads::Mapped {
+            return;
+        }
+        // With the lines taken out, no spill can begin to add to them. One that has begun holds them too.
+        let Some(lines) = self.lines.write().take_if(|lines| Arc::strong_count(lines) == 1) else { return };
+        std::sync::atomic::fence(Acquire);
+        match StoredLines::write(&lines.lines, budget) {
+            Ok(Some(stored)) => _ = self.stored.set(stored),
+            Ok(None) | Err(_) => *self.lines.write() = Some(lines),
+        }
+    }
+}
+
+impl StoredLines {
+    /// `None` if there is no room to describe the file, or it is not mapped.
+    fn write(lines: &[Line], budget: &Budget) -> Result<Option<Self>> {
+        let Some(_charge) = budget.try_reserve_within(RUN_BYTES, Share::Runs) else { return Ok(None) };
+        let (mut file, cipher) = (TempWriter::create(budget, TempUse::Spill)?, Cipher::for_spill(Encryption::None)?);
+        // As large as a spill's writes if there is room, which lets the kernel cache the file in large pages.
+        let most_bytes = budget.settings().write_buffer_bytes().min(size_of_val(lines));
+        let room = budget.try_reserve(most_bytes);
+        let (mut piece, mut offset) = (Slab::<u8>::populated(room.as_ref().map_or(PIECE_BYTES, |_| most_bytes)), 0);
+        for lines in lines.chunks(piece.len() / size_of::<Line>()) {
+            for (line, out) in lines.iter().zip(piece.as_chunks_mut().0) {
+                *out = checked_line(std::array::from_fn(|at| line[at].load(Relaxed)), &cipher, offset);
+                offset += size_of::<Line>() as u64;
+            }
+            file.append(&piece[..size_of_val(lines)])?;
+        }
+        let file = file.finish()?;
+        let hint = file.as_slice().map(|bytes| GateHint { address: bytes.as_ptr().addr(), lines: lines.len() as u32 });
+        Ok(hint.map(|hint| Self { file, cipher, hint, _charge }))
+    }
+
+    #[inline]
+    fn words(&self, number: usize) -> Option<[u64; COLUMNS]> {
+        let offset = number * size_of::<Line>();
+        intact_words(self.file.as_slice()?.get(offset..)?.first_chunk()?, &self.cipher, offset as u64)
     }
 }
 
@@ -198,6 +282,23 @@ impl Gatekeeper {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_gate_in_a_file_answers_as_it_did_in_memory() {
+        let budget = Budget::default();
+        let gate = Gate::new(1000, &budget, |bytes| budget.try_reserve(bytes)).unwrap();
+        let hashes: Vec<_> = (0..3000_u32).map(|key| KeyHash::of(0, &key.to_le_bytes())).collect();
+        let mut writer = Gatekeeper::new(Some(gate.clone()), &budget).column_for(1000).unwrap().into_writer().unwrap();
+        hashes[..1000].iter().for_each(|&hash| writer.add(hash));
+        gate.store(&budget);
+        assert_eq!(budget.usage().temp_bytes(), 0, "a spill is still adding to it");
+        writer.finish();
+        let answers = || Vec::from_iter(hashes.iter().map(|&hash| gate.admitting(hash)));
+        let before = answers();
+        gate.store(&budget);
+        assert_eq!((answers(), budget.usage().memory_bytes()), (before, RUN_BYTES as u64));
+        assert!(budget.usage().temp_bytes() > 100_000 && answers().contains(&Columns::NONE));
+    }
 
     #[test]
     fn a_key_is_admitted_by_its_own_column_and_seldom_by_another() {

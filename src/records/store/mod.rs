@@ -33,6 +33,9 @@ use super::view::{Base, Family, Memo, StoreId, View};
 use crate::budget::{Budget, CancelToken};
 use crate::error::{Error, Result};
 
+/// A statement seldom writes to more tables in turn.
+const WRITING_MEMOS: usize = 4;
+
 /// A transaction's private changes: an ordered map from bytes to bytes or to a deletion, of any size.
 ///
 /// What does not fit in the [`Budget`] spills to temp files. After any error the contents are as they were, and the
@@ -207,13 +210,14 @@ impl Records {
         load: impl FnOnce(&View) -> Result<Arc<M>>,
         write: impl FnOnce(&mut Self, &M) -> Result<T>,
     ) -> Result<T> {
-        let memo = match self.view.writing_memo.take() {
-            Some((last, memo)) if last == owner => memo,
-            _ => load(&self.view)?,
+        let memo = match self.view.writing_memos.iter().position(|(known, _)| *known == owner) {
+            Some(position) => self.view.writing_memos.swap_remove(position).1,
+            None => load(&self.view)?,
         };
         let written =
             write(self, (&*memo as &dyn std::any::Any).downcast_ref().expect("an owner's memos are of one type"));
-        self.view.writing_memo = Some((owner, memo));
+        self.view.writing_memos.truncate(WRITING_MEMOS - 1);
+        self.view.writing_memos.push((owner, memo));
         written
     }
 

@@ -141,6 +141,9 @@ impl Records {
             return Ok(());
         }
         self.view.cancel.check()?;
+        for gate in &self.writer.older_gates {
+            set.claims.iter().filter_map(|claim| claim.hashes.filter).for_each(|hash| gate.prefetch(hash));
+        }
         if set.wary_sets > 0 || self.is_any_committed(set)? {
             set.answer(&self.view, judge)?;
         }

@@ -37,7 +37,7 @@ impl View {
     }
 
     fn answer(&self, space: Space, questions: &mut [(&[u8], &mut Lookup)]) -> Result<()> {
-        self.with_stack(|stack| stack.get_together(space, questions))?;
+        self.search(|stack| stack.get_together(space, questions))?;
         for (key, answer) in questions.iter_mut().filter(|(_, answer)| !answer.is_found()) {
             let (staged, mut value) = (if answer.is_held() { Lookup::Deleted } else { Lookup::Absent }, Vec::new());
             **answer = self.over_base(staged, space, key, Some(&mut value))?.map(|()| value);

@@ -93,8 +93,8 @@ pub(crate) struct View {
     source: Source,
     pub(super) ceilings: Ceilings,
     memos: Arc<Memos>,
-    /// The memo that the store last wrote with, at hand without a lock or a count.
-    pub(super) writing_memo: Option<(OwnerId, Arc<dyn Memo>)>,
+    /// The memos that the store last wrote with, at hand without a lock or a count.
+    pub(super) writing_memos: Vec<(OwnerId, Arc<dyn Memo>)>,
     pub(crate) cancel: CancelToken,
     _charge: Option<Reservation>,
     /// Last, so that the layers are gone when the tenancy ends.
@@ -113,7 +113,7 @@ impl View {
             source: Source::Live(history),
             ceilings: Ceilings::default(),
             memos: Arc::default(),
-            writing_memo: None,
+            writing_memos: Vec::new(),
             cancel: CancelToken::new(),
             _charge: None,
         }
@@ -121,7 +121,7 @@ impl View {
 
     fn with_source(&self, source: Source, cancel: CancelToken, _charge: Option<Reservation>) -> Self {
         let (memos, surroundings) = (self.memos.clone(), self.surroundings.clone());
-        Self { source, ceilings: Ceilings::UNKNOWN, memos, writing_memo: None, cancel, _charge, surroundings }
+        Self { source, ceilings: Ceilings::UNKNOWN, memos, writing_memos: Vec::new(), cancel, _charge, surroundings }
     }
 
     pub(super) fn of_fork(&self, history: Arc<History>) -> Self {
@@ -221,6 +221,27 @@ impl View {
         if let Source::Live(history) = &self.source { Some(history.state.read().branch) } else { None }
     }
 
+    /// As [`View::with_stack`], for a read that may call for a merge.
+    #[inline(always)]
+    fn search<T>(&self, read: impl FnOnce(&Stack) -> Result<T>) -> Result<T> {
+        let (found, is_calling) = self.with_stack(|stack| (read(stack), stack.closed.calls_for_merge()));
+        if is_calling {
+            self.call_for_merge()?;
+        }
+        found
+    }
+
+    /// A frozen view keeps its layers, but its store's next views gain. It comes with no lock held.
+    #[cold]
+    pub(super) fn call_for_merge(&self) -> Result<()> {
+        match &self.source {
+            Source::Live(history) => history.merge_for_reads(&self.cancel),
+            Source::Frozen(frozen) => {
+                frozen.origin.iter().try_for_each(|(history, _)| history.merge_for_reads(&self.cancel))
+            }
+        }
+    }
+
     pub(crate) fn has_spilled(&self) -> bool {
         self.with_stack(Stack::has_spilled)
     }
@@ -261,7 +282,7 @@ impl View {
     }
 
     pub(super) fn look_up(&self, probe: &Probe<'_>, mut out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
-        let staged = self.with_stack(|stack| stack.get(probe, Moment::MAX, out.as_deref_mut()))?;
+        let staged = self.search(|stack| stack.get(probe, Moment::MAX, out.as_deref_mut()))?;
         self.over_base(staged, probe.space, probe.key, out)
     }
 
@@ -293,7 +314,7 @@ impl View {
     /// The sum of every layer's change to a count.
     pub(crate) fn count(&self, space: Space, key: &[u8]) -> Result<u64> {
         let mut changes = Vec::new();
-        self.with_stack(|stack| stack.append_all_values(&Probe::new(space, key), &mut changes))?;
+        self.search(|stack| stack.append_all_values(&Probe::new(space, key), &mut changes))?;
         self.base().map(|base| base.get(space, key, Some(&mut changes))).transpose()?;
         sum_of_changes(&changes)
     }
@@ -305,7 +326,7 @@ impl View {
     }
 
     pub(super) fn forget_memos(&mut self) {
-        (self.memos, self.writing_memo) = (Arc::default(), None);
+        (self.memos, self.writing_memos) = (Arc::default(), Vec::new());
     }
 }
 

@@ -158,6 +158,9 @@ pub trait Reader {
         Ok(())
     }
 
+    /// Waits for the merges that reads have called for. Only Overspill's do that.
+    fn finish_merges(&self) {}
+
     fn usage(&self) -> Option<Usage> {
         None
     }

@@ -19,7 +19,7 @@ use anyhow::Result;
 use crate::catalog::{StoreName, Workload};
 use crate::data::{Values, statements};
 use crate::job::{Event, Extent, Job, Measurement, Usage};
-use crate::stores::{self, End, Transaction};
+use crate::stores::{self, End, Reader, Transaction};
 use crate::{pool, process};
 
 pub fn run(job: &Job, emit: &mut dyn FnMut(Event) -> Result<()>) -> Result<()> {
@@ -91,6 +91,12 @@ impl Bench<'_> {
     fn stop_settled(&mut self, clock: &Clock, transaction: &mut dyn Transaction) -> Result<Measurement> {
         transaction.settle()?;
         self.stop(clock, || transaction.usage())
+    }
+
+    /// Stops the clock once the merges that the reads called for have ended.
+    fn stop_reading(&mut self, clock: &Clock, reader: &dyn Reader) -> Result<Measurement> {
+        reader.finish_merges();
+        self.stop(clock, || reader.usage())
     }
 
     /// Hands in a measurement whose check has passed.

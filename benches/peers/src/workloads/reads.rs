@@ -36,7 +36,7 @@ pub fn hit<'a, const BYTES: usize>(
             reader.get(&key, &mut |value| tally.add(&key, value))
         })?;
     }
-    let measurement = bench.stop(&clock, || reader.usage())?;
+    let measurement = bench.stop_reading(&clock, reader)?;
     tally.check((0..clock.done).map(row_of).map(&record))?;
     Ok(measurement)
 }
@@ -53,7 +53,7 @@ pub fn short_scans<'a, const BYTES: usize>(
     let (mut tally, mut clock) = (Tally::default(), bench.start(workload));
     let after = |draw| key_of(random_row(draw, rows));
     clock.for_each(|draw| reader.scan(&after(draw), RANGE_RECORDS, &mut |key, value| tally.add(key, value)))?;
-    let measurement = bench.stop(&clock, || reader.usage())?;
+    let measurement = bench.stop_reading(&clock, reader)?;
     let mut model: Vec<_> = (0..rows).map(&record).collect();
     model.sort_unstable_by_key(|(key, _)| *key);
     let from = |draw| model[model.partition_point(|(key, _)| *key <= after(draw))..].iter().copied();
@@ -64,7 +64,7 @@ pub fn short_scans<'a, const BYTES: usize>(
 pub fn miss(bench: &mut Bench, workload: Workload, reader: &mut dyn Reader) -> Result<Measurement> {
     let mut clock = bench.start(workload);
     clock.for_each(|draw| reader.expect_absent(&absent_key(draw)))?;
-    bench.stop(&clock, || reader.usage())
+    bench.stop_reading(&clock, reader)
 }
 
 /// Everything that `scatter` wrote: through one cursor, or through a new one for each page.
@@ -87,7 +87,7 @@ pub fn scan(bench: &mut Bench, workload: Workload, reader: &mut dyn Reader, rows
         }
     };
     clock.done = tally.records();
-    let measurement = bench.stop(&clock, || reader.usage())?;
+    let measurement = bench.stop_reading(&clock, reader)?;
     ensure!(ordered, "{WRONG_ANSWER}: a scan's keys were out of order");
     let written = (0..rows).map(|row| (random_key(row), bench.values.short(row)));
     tally.check(written.filter(|(key, _)| finished || *key <= last))?;

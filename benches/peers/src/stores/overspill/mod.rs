@@ -302,6 +302,10 @@ impl<S: Keys> Reader for Open<S> {
         self.tables.iter().zip(0..).try_for_each(|(table, number)| table.scan(&self.store, number, visit))
     }
 
+    fn finish_merges(&self) {
+        self.budget.wait_for_background();
+    }
+
     fn usage(&self) -> Option<Usage> {
         usage(&self.budget)
     }
