@@ -11,7 +11,7 @@
 //! The second slot still holds what came from 520 to 700. Readers pass over it, and a merge drops it.
 //!
 //! Locks are taken in this order: the turn to merge, a slot's turn to spill, a workspace, the [`State`], a slot's
-//! buffer, its order, and then pins, gates and roots. No memory is reserved under any of them but from a
+//! buffer and then older ones, its order, and then pins, gates and roots. No memory is reserved under any but from a
 //! [`Share`](crate::budget::Share), which never waits.
 
 mod absorb;
