@@ -9,7 +9,7 @@ use crate::io::Source;
 use crate::run::{Block, BlockSize, FrameReader, FrameWriter, Lifetime, Run, RunBuilder};
 use crate::testing::memory_run::{MemoryFile, fixed_cipher};
 use crate::testing::{Operation, churning_budget, count, throttle_writes};
-use crate::{Budget, Compression, IndexKey, Lookup, Records, Result, Row, RowId, Scan, Table, Uniqueness};
+use crate::{Budget, Compression, IndexKey, Lookup, Records, Result, Row, RowId, Scan, SpillReads, Table, Uniqueness};
 
 /// With no thread, all work is on this one, and the same on every run.
 fn budget(buffer_bytes: usize) -> Budget {
@@ -70,16 +70,19 @@ fn layers_merge_once_reads_have_wasted_enough_on_them_and_not_before() {
 
 #[test]
 fn gates_that_outgrow_their_memory_go_on_answering_from_files() {
-    const KEYS: u64 = 640_000;
-    let budget = Budget::builder().memory(4 << 20).background_threads(0).build().unwrap();
-    let mut records = Records::new(&budget).unwrap();
-    (0..KEYS).for_each(|number| records.put(scattered(number), "").unwrap());
-    records.spill().unwrap();
-    let is_found = |number| records.get(scattered(number)).unwrap().is_found();
-    assert!((0..KEYS).step_by(997).all(is_found));
-    // Asking a layer is a step.
-    let steps = steps_of(|| assert!(!(KEYS..KEYS + 1000).any(is_found)));
-    assert!(steps < 1000 && budget.usage().merges() == 0, "{steps} steps in {} layers", records.layer_count());
+    const KEYS: u64 = 900_000;
+    // A gate moves to a file only if that can be mapped.
+    let [mapped, plain] = [SpillReads::Mapped, SpillReads::Plain].map(|reads| {
+        let budget = Budget::builder().memory(4 << 20).background_threads(0).spill_reads(reads).build().unwrap();
+        let mut records = Records::new(&budget).unwrap();
+        (0..KEYS).for_each(|number| records.put(scattered(number), "").unwrap());
+        records.spill().unwrap();
+        let is_found = |number| records.get(scattered(number)).unwrap().is_found();
+        let steps = steps_of(|| assert!(!(KEYS..KEYS + 1000).any(is_found)));
+        assert!((0..KEYS).step_by(997).all(is_found));
+        steps
+    });
+    assert!(2 * mapped < plain, "{mapped} steps for misses, and {plain} with no gate in a file");
 }
 
 #[test]

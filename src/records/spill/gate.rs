@@ -14,7 +14,6 @@ use std::sync::atomic::{
 };
 use std::sync::{Arc, OnceLock};
 
-use super::RUN_BYTES;
 use crate::budget::sync::RwLock;
 use crate::budget::{
     Budget, CancelToken, Encryption, Offer, Purpose, Reclaim, Reservation, Share, Slab, SpillReads, TempUse, Urgency,
@@ -34,6 +33,8 @@ const LEAST_KEYS: u64 = 256;
 
 const ADDED_TOGETHER: usize = 32;
 const PIECE_BYTES: usize = 16 << 10;
+/// What a gate in a file costs in memory.
+const STORED_BYTES: usize = 512;
 
 type Line = [AtomicU64; COLUMNS + 1];
 
@@ -164,7 +165,7 @@ impl Gate {
 impl StoredLines {
     /// `None` if there is no room to describe the file, or it is not mapped.
     fn write(lines: &[Line], budget: &Budget) -> Result<Option<Self>> {
-        let Some(_charge) = budget.try_reserve_within(RUN_BYTES, Share::Runs) else { return Ok(None) };
+        let Some(_charge) = budget.try_reserve_within(STORED_BYTES, Share::Runs) else { return Ok(None) };
         let (mut file, cipher) = (TempWriter::create(budget, TempUse::Spill)?, Cipher::for_spill(Encryption::None)?);
         // As large as a spill's writes if there is room, which lets the kernel cache the file in large pages.
         let most_bytes = budget.settings().write_buffer_bytes().min(size_of_val(lines));
@@ -296,7 +297,7 @@ mod tests {
         let answers = || Vec::from_iter(hashes.iter().map(|&hash| gate.admitting(hash)));
         let before = answers();
         gate.store(&budget);
-        assert_eq!((answers(), budget.usage().memory_bytes()), (before, RUN_BYTES as u64));
+        assert_eq!((answers(), budget.usage().memory_bytes()), (before, STORED_BYTES as u64));
         assert!(budget.usage().temp_bytes() > 100_000 && answers().contains(&Columns::NONE));
     }
 
