@@ -218,7 +218,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Records that layers were added. Upkeep starts later, in `upkeep_after_commit`, once the caller has let go of the journal.
+    /// Records that layers were added. Upkeep starts later, once the caller has let go of the journal.
     fn note_added(&self, bytes: u64) {
         self.upkeep.added_bytes.fetch_add(bytes, Relaxed);
         self.upkeep.needs_survey.fetch_or(bytes > 0, Relaxed);

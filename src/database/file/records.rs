@@ -19,7 +19,7 @@ const DELETE: u8 = 2;
 /// An index key in which every byte is escaped, with a row ID.
 pub(crate) const MOST_STORED_KEY_BYTES: usize = 2 * MAX_KEY_BYTES + 10;
 
-/// LogItems, as they are stored.
+/// The items of a record, as they are stored.
 #[derive(Default)]
 pub(crate) struct LogItems {
     pub bytes: Vec<u8>,
