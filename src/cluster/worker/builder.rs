@@ -69,8 +69,8 @@ impl WorkerBuilder {
         Self { s3: Some(options), ..self }
     }
 
-    /// The budget that all shards share. Waiting requests, up to 32 MiB, are outside it. Each shard has an unencrypted
-    /// cache in the temp folder, as large as its data, which is outside the temp quota.
+    /// The budget that all shards share. Waiting requests, up to 32 MiB, are outside it. Each shard has a temporary
+    /// database in the temp folder, as large as its data, which is outside the temp quota.
     pub fn budget(self, budget: &Budget) -> Self {
         Self { budget: Some(budget.clone()), ..self }
     }

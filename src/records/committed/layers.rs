@@ -177,7 +177,7 @@ impl CommittedLayers {
         debug_assert!(!self.has_tail());
         let [start, end] = space.flat_bounds(range);
         let rests = self.stored.iter().filter_map(|layer| layer.without_keys([&start, &end], budget).transpose());
-        *self = Self { forgotten: self.moment, ..self.with_stored(rests.collect::<Result<_>>()?) };
+        *self = self.with_stored(rests.collect::<Result<_>>()?);
         Ok(())
     }
 }

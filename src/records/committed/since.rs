@@ -1,7 +1,7 @@
 //! What has changed between two moments of a database, which is what validation asks.
 //!
 //! A key has changed if it was given a value after the earlier moment, or had one then and has none now. Only the
-//! layers with newer records are asked, unless a merge has since dropped deletions that came after that moment. So the
+//! layers with newer records are asked, unless a cut or a merge has since removed keys without a trace. So the
 //! answer does not depend on which merges have run.
 
 use std::ops::ControlFlow::{self, Break, Continue};
@@ -48,8 +48,9 @@ impl CommittedLayers {
             (keys, oldest) = (keys + newer, if newer > 0 { oldest.min(position) } else { oldest });
         }
         // A merge drops a count that has come back to zero, and does not say so.
-        let has_forgotten =
-            self.forgotten > then.moment || space.kind() == SpaceKind::Counts && self.moment > then.moment;
+        let has_forgotten = self.forgotten > then.moment
+            || space.kind() == SpaceKind::Counts && self.moment > then.moment
+            || self.recent_cuts.since(&then.recent_cuts).any(|(cut_space, _)| cut_space == space);
         let (oldest, work) =
             if has_forgotten { (0, Some(u64::MAX)) } else { (oldest, Some(keys).filter(|&keys| keys > 0)) };
         Since { space, then, now: self, oldest, work }
