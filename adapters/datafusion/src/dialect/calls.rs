@@ -1,5 +1,8 @@
 //! Calls of functions: the clauses that each kind takes, and PostgreSQL's names for what DataFusion has.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::ControlFlow;
+
 use datafusion::common::not_impl_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::Volatility;
@@ -7,27 +10,13 @@ use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CaseWhen, DataType, DuplicateTreatment, ExactNumberInfo, Expr, Function, FunctionArg,
     FunctionArgExpr, FunctionArgumentClause, FunctionArgumentList, FunctionArguments, Ident, ObjectName, TimezoneInfo,
-    Value, WindowFrame, WindowSpec, WindowType,
+    Value, WindowFrame, WindowSpec, WindowType, visit_expressions_mut,
 };
 
 use super::Dialect;
-use super::expressions::cast;
-use super::operators::{binary, nested};
+use super::nodes::{binary, call, cast, nested, take};
 use crate::error::refuse_clauses;
-
-pub(super) fn call(name: &str, args: impl IntoIterator<Item = Expr>) -> Expr {
-    let args = args.into_iter().map(|arg| FunctionArg::Unnamed(FunctionArgExpr::Expr(arg))).collect();
-    Expr::Function(Function {
-        name: ObjectName::from(Ident::new(name)),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
-        within_group: Vec::new(),
-        filter: None,
-        null_treatment: None,
-        over: None,
-    })
-}
+use crate::typing::Marker;
 
 pub(super) fn window(
     WindowSpec { window_name: _, partition_by: _, order_by: _, window_frame }: &WindowSpec,
@@ -87,9 +76,9 @@ impl Dialect<'_> {
         let skips_nulls = matches!(&*name, "lag" | "lead" | "first_value" | "last_value" | "nth_value" | "array_agg");
         let clauses = [
             ("two lists of arguments", *parameters != FunctionArguments::None),
-            ("FILTER, since it is no aggregate", filter.is_some() && !is_aggregate),
-            ("DISTINCT, since it is no aggregate", is_distinct && !is_aggregate),
-            ("ORDER BY or WITHIN GROUP, since it is no aggregate", is_ordered && !is_aggregate),
+            ("FILTER, since no aggregate has that name", filter.is_some() && !is_aggregate),
+            ("DISTINCT, since no aggregate has that name", is_distinct && !is_aggregate),
+            ("ORDER BY or WITHIN GROUP, since no aggregate has that name", is_ordered && !is_aggregate),
             ("OVER, since it is no aggregate or window function", over.is_some() && !is_aggregate && !is_window),
             ("IGNORE NULLS or RESPECT NULLS", treats_nulls && !skips_nulls),
         ];
@@ -101,6 +90,9 @@ impl Dialect<'_> {
         let name = self.names.of_function(function);
         if function.name.0.len() > 1 && !name.contains('.') {
             function.name.0.remove(0);
+        }
+        if self.state.aggregate_functions().contains_key(&name) || function.over.is_some() {
+            label_subqueries(function);
         }
         if matches!(&*name, "lag" | "lead") {
             return with_computed_default(function);
@@ -144,6 +136,24 @@ impl Dialect<'_> {
         function.name = ObjectName::from(Ident::new(renamed));
         None
     }
+}
+
+/// DataFusion tells aggregates apart by name, and names a subquery by its column alone.
+fn label_subqueries(function: &mut Function) {
+    let _: ControlFlow<()> = visit_expressions_mut(function, |expr| {
+        if matches!(
+            expr,
+            Expr::Subquery(_)
+                | Expr::Exists { subquery: _, negated: _ }
+                | Expr::InSubquery { expr: _, subquery: _, negated: _ }
+        ) {
+            let mut hasher = DefaultHasher::new();
+            expr.hash(&mut hasher);
+            let label = Expr::value(Value::SingleQuotedString(format!("subquery {:x}", hasher.finish())));
+            *expr = call(Marker::Labelled.function_name(), [take(expr), label]);
+        }
+        ControlFlow::Continue(())
+    });
 }
 
 /// DataFusion takes only a constant as the default of `lag`, so another `lag` finds out whether there is a row.

@@ -3,11 +3,11 @@
 use datafusion::common::not_impl_err;
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    Cte, Distinct, ExprWithAliasAndOrderBy, Fetch, FunctionArg, GroupByExpr, Join, JoinConstraint, JoinOperator,
-    LimitClause, NamedWindowDefinition, NamedWindowExpr, Offset, OrderBy, OrderByExpr, OrderByKind, OrderByOptions,
-    OrderBySort, PipeOperator, Query, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
-    SetOperator, TableAlias, TableAliasColumnDef, TableFactor, TableFunctionArgs, TableWithJoins, Values,
-    WildcardAdditionalOptions, With,
+    Cte, Distinct, Expr, ExprWithAliasAndOrderBy, Fetch, FunctionArg, GroupByExpr, Ident, Join, JoinConstraint,
+    JoinOperator, LimitClause, NamedWindowDefinition, NamedWindowExpr, Offset, OrderBy, OrderByExpr, OrderByKind,
+    OrderByOptions, OrderBySort, PipeOperator, Query, Select, SelectFlavor, SelectItem,
+    SelectItemQualifiedWildcardKind, SetExpr, SetOperator, Spanned, TableAlias, TableAliasColumnDef, TableFactor,
+    TableFunctionArgs, TableWithJoins, Value, Values, WildcardAdditionalOptions, With,
 };
 
 use super::calls::window;
@@ -154,7 +154,8 @@ pub(super) fn select(select: &Select) -> Result<()> {
 
 fn item(item: &SelectItem) -> Result<()> {
     let options = match item {
-        SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { expr: _, alias: _ } => return Ok(()),
+        SelectItem::UnnamedExpr(_) => return Ok(()),
+        SelectItem::ExprWithAlias { expr, alias } => return item_alias(expr, alias),
         SelectItem::Wildcard(options) => options,
         SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(_), options) => options,
         SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::Expr(_), _)
@@ -173,6 +174,27 @@ fn item(item: &SelectItem) -> Result<()> {
         "*",
         &[("ILIKE", opt_ilike.is_some()), ("RENAME or AS", opt_rename.is_some() || opt_alias.is_some())],
     )
+}
+
+/// The parser takes what it does not know after an expression for its alias.
+fn item_alias(expr: &Expr, alias: &Ident) -> Result<()> {
+    let is_word = |word: &str| alias.quote_style.is_none() && alias.value.eq_ignore_ascii_case(word);
+    let is_digits =
+        alias.value.starts_with('_') && alias.value.bytes().all(|byte| byte == b'_' || byte.is_ascii_digit());
+    let clauses = [
+        (
+            "ISNULL or NOTNULL; write IS NULL or IS NOT NULL, or quote the alias",
+            is_word("isnull") || is_word("notnull"),
+        ),
+        ("an underscore in a number", is_digits && alias.span.start == expr.span().end),
+        (
+            "a text after a text; join them with ||",
+            alias.quote_style == Some('\'')
+                && matches!(expr, Expr::Value(text) if matches!(text.value, Value::SingleQuotedString(_)))
+                && alias.span.start.line > expr.span().end.line,
+        ),
+    ];
+    refuse_clauses("SELECT", &clauses)
 }
 
 fn joins(TableWithJoins { relation: _, joins }: &TableWithJoins) -> Result<()> {

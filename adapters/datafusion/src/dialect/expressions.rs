@@ -9,8 +9,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::Dialect;
-use super::calls::call;
-use super::operators::{binary, nested, regroup, row_comparison, row_in_list, take};
+use super::nodes::{binary, call, cast, marked_cast, nested, take};
+use super::operators::{regroup, row_comparison, row_in_list, without_row_keyword};
 use crate::error::refuse_clauses;
 use crate::typing::Marker;
 use crate::values::{INTERVAL, SqlType, Zone, assign_scalar, number};
@@ -71,16 +71,6 @@ pub(super) fn check(expr: &Expr) -> Result<()> {
     }
 }
 
-/// The marker's NULL carries the type to our hook in the planner.
-fn marked_cast(marker: Marker, value: Expr, data_type: DataType) -> Expr {
-    let null = Expr::Cast { kind: CastKind::Cast, expr: Box::new(Expr::value(Value::Null)), data_type, format: None };
-    call(marker.function_name(), [value, null])
-}
-
-pub(super) fn cast(value: Expr, data_type: DataType) -> Expr {
-    marked_cast(Marker::Cast, value, data_type)
-}
-
 fn text(text: String) -> Expr {
     Expr::value(Value::SingleQuotedString(text))
 }
@@ -94,7 +84,14 @@ impl Dialect<'_> {
     pub(super) fn respell_before_operands(&self, expr: &mut Expr) -> Result<()> {
         match expr {
             Expr::Function(function) => return self.check_call(function),
-            Expr::BinaryOp { left: _, op: _, right: _ } => regroup(expr),
+            Expr::BinaryOp { left, op: _, right } => {
+                [left, right].into_iter().for_each(|side| without_row_keyword(side));
+                regroup(expr);
+            }
+            Expr::IsNull(row) | Expr::IsNotNull(row) => without_row_keyword(row),
+            Expr::InList { expr, list, negated: _ } => {
+                list.iter_mut().chain([&mut **expr]).for_each(without_row_keyword)
+            }
             Expr::Interval(interval) => respell_interval(interval)?,
             // Text is compared by its bytes.
             Expr::Collate { expr: value, collation } => {

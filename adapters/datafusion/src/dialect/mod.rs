@@ -12,9 +12,11 @@ mod calls;
 mod clauses;
 mod expressions;
 mod names;
+mod nodes;
 mod operators;
 mod queries;
 mod scope;
+mod sorts;
 
 use std::ops::ControlFlow;
 
@@ -55,7 +57,8 @@ impl VisitorMut for Dialect<'_> {
 
     fn post_visit_query(&mut self, query: &mut Query) -> Step {
         queries::open_recursive_terms(query);
-        step(self.names.mark_for_scope(query))
+        queries::open_quoted_values(query);
+        step(self.names.sort_outside(query).and_then(|()| self.names.mark_for_scope(query)))
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> Step {

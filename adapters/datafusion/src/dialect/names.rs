@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     Expr, Function, Ident, SelectItem, SetExpr, UnaryOperator, Value, ValueWithSpan, visit_expressions_mut,
 };
 
-use super::operators::take;
+use super::nodes::take;
 
 /// What an item of a select list is known by.
 struct Label {
@@ -115,7 +115,7 @@ pub(super) fn is_star(item: &SelectItem) -> bool {
     matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(_, _))
 }
 
-fn bare(expr: &Expr) -> &Expr {
+pub(super) fn bare(expr: &Expr) -> &Expr {
     match expr {
         Expr::Nested(inner) | Expr::UnaryOp { op: UnaryOperator::Plus, expr: inner } => bare(inner),
         other => other,

@@ -2,19 +2,11 @@
 
 use datafusion::common::plan_err;
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value};
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator,
+};
 
-pub(super) fn take(expr: &mut Expr) -> Expr {
-    std::mem::replace(expr, Expr::value(Value::Null))
-}
-
-pub(super) fn nested(expr: Expr) -> Expr {
-    Expr::Nested(Box::new(expr))
-}
-
-pub(super) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
-    Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
-}
+use super::nodes::{binary, nested, take};
 
 /// PostgreSQL's, for the operators that bind closer than comparisons.
 fn precedence(op: &BinaryOperator) -> Option<u8> {
@@ -61,6 +53,32 @@ pub(super) fn regroup(expr: &mut Expr) {
                 }
             }
         }
+    }
+}
+
+/// `ROW(a, b)` is `(a, b)`.
+pub(super) fn without_row_keyword(expr: &mut Expr) {
+    let Expr::Function(Function {
+        name,
+        uses_odbc_syntax: _,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(list),
+        within_group: _,
+        filter: None,
+        null_treatment: None,
+        over: None,
+    }) = expr
+    else {
+        return;
+    };
+    let value = |arg: &FunctionArg| match arg {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value.clone()),
+        _ => None,
+    };
+    if name.to_string().eq_ignore_ascii_case("row")
+        && let Some(values) = list.args.iter().map(value).collect()
+    {
+        *expr = Expr::Tuple(values);
     }
 }
 

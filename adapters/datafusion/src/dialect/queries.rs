@@ -1,15 +1,15 @@
 //! Respelling the clauses of a query.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    CteAsMaterialized, Expr, GroupByExpr, LimitClause, Query, Select, SelectFlavor, SelectItem, SetExpr, Statement,
-    Value, visit_expressions,
+    BinaryOperator, CteAsMaterialized, Expr, GroupByExpr, LimitClause, Query, Select, SelectFlavor, SelectItem,
+    SetExpr, Statement, TableAlias, TableAliasColumnDef, TableFactor, Value, visit_expressions,
 };
 
 use super::Dialect;
-use super::calls::call;
-use super::operators::take;
+use super::nodes::{binary, call, nested, take};
 use crate::typing::Marker;
 
 impl Dialect<'_> {
@@ -47,7 +47,71 @@ impl Dialect<'_> {
             };
             *keys = std::mem::take(keys).into_iter().flat_map(flat).collect();
         }
+        // HAVING makes one group of all the rows, which DataFusion does only beside an aggregate.
+        if let (Some(condition), GroupByExpr::Expressions(keys, _)) = (&mut select.having, &select.group_by)
+            && keys.is_empty()
+        {
+            let always = Expr::IsNotNull(Box::new(call("count", [Expr::value(Value::Boolean(true))])));
+            *condition = binary(nested(take(condition)), BinaryOperator::And, always);
+        }
+        self.name_series(select);
         self.names.name_items(&mut select.projection);
+    }
+
+    /// In `FROM generate_series(1, 9) n`, PostgreSQL calls the column `n`, and DataFusion `value`.
+    fn name_series(&self, select: &mut Select) {
+        if series_aliases(select).next().is_none() {
+            return;
+        }
+        let mut used = HashSet::new();
+        let _: ControlFlow<()> = visit_expressions(select, |expr| {
+            match expr {
+                Expr::Identifier(name) => used.extend([self.names.of(name)]),
+                Expr::CompoundIdentifier(path) => used.extend(path.last().map(|name| self.names.of(name))),
+                _ => {}
+            }
+            ControlFlow::Continue(())
+        });
+        for alias in series_aliases(select).filter(|_| !used.contains("value")) {
+            if alias.columns.is_empty() && used.contains(&self.names.of(&alias.name)) {
+                alias.columns.push(TableAliasColumnDef { name: alias.name.clone(), data_type: None });
+            }
+        }
+    }
+}
+
+fn series_aliases(select: &mut Select) -> impl Iterator<Item = &mut TableAlias> {
+    let tables = select
+        .from
+        .iter_mut()
+        .flat_map(|from| [&mut from.relation].into_iter().chain(from.joins.iter_mut().map(|join| &mut join.relation)));
+    tables.filter_map(|table| match table {
+        TableFactor::Table {
+            name,
+            alias,
+            args: Some(_),
+            with_hints: _,
+            version: _,
+            with_ordinality: _,
+            partitions: _,
+            json_path: _,
+            sample: _,
+            index_hints: _,
+        } => alias.as_mut().filter(|_| name.to_string().eq_ignore_ascii_case("generate_series")),
+        _ => None,
+    })
+}
+
+/// DataFusion refuses a quoted constant below a date.
+pub(super) fn open_quoted_values(query: &mut Query) {
+    let SetExpr::Values(values) = &mut *query.body else { return };
+    let is_typed = |cell: &Expr| matches!(cell, Expr::Function(_) | Expr::Interval(_));
+    let places = values.rows.iter().flat_map(|row| row.content.iter().enumerate());
+    let typed: HashSet<usize> = places.filter(|(_, cell)| is_typed(cell)).map(|(column, _)| column).collect();
+    for (column, cell) in values.rows.iter_mut().flat_map(|row| row.content.iter_mut().enumerate()) {
+        if typed.contains(&column) && matches!(cell, Expr::Value(_)) {
+            *cell = call(Marker::Open.function_name(), [take(cell)]);
+        }
     }
 }
 

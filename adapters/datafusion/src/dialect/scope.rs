@@ -17,21 +17,20 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
-use super::calls::call;
 use super::names::{Names, is_star};
-use super::operators::{binary, take};
+use super::nodes::{binary, call, take};
 
 const ALIAS: &str = "overspill_scoped";
 
 /// `SELECT * FROM tables`.
-fn all_from(tables: Vec<TableFactor>) -> Result<Box<Query>> {
+pub(super) fn all_from(tables: Vec<TableFactor>) -> Result<Box<Query>> {
     let mut query = Parser::new(&GenericDialect).try_with_sql("SELECT *")?.parse_query()?;
     let SetExpr::Select(select) = &mut *query.body else { return internal_err!("the frame is no SELECT") };
     select.from = tables.into_iter().map(|relation| TableWithJoins { relation, joins: Vec::new() }).collect();
     Ok(query)
 }
 
-fn in_brackets(subquery: Box<Query>, alias: Option<&str>) -> TableFactor {
+pub(super) fn in_brackets(subquery: Box<Query>, alias: Option<&str>) -> TableFactor {
     let alias = alias.map(|name| TableAlias { explicit: true, name: Ident::new(name), columns: Vec::new(), at: None });
     TableFactor::Derived { lateral: false, subquery, alias, sample: None }
 }
@@ -57,7 +56,7 @@ fn merges_columns(tables: &mut TableWithJoins) -> bool {
         })
 }
 
-fn sort_keys(order: &mut Option<OrderBy>) -> impl Iterator<Item = &mut Expr> {
+pub(super) fn sort_keys(order: &mut Option<OrderBy>) -> impl Iterator<Item = &mut Expr> {
     let keys = order.iter_mut().flat_map(|order| match &mut order.kind {
         OrderByKind::Expressions(keys) => &mut keys[..],
         OrderByKind::All(_) => &mut [],

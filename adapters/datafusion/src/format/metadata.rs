@@ -4,6 +4,7 @@
 //! and conflict in one way. Version 1 had tables alone, and is read as a table that uses nothing newer.
 
 use datafusion::error::{DataFusionError, Result};
+use datafusion::scalar::ScalarValue;
 use overspill::ErrorKind;
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +12,7 @@ use super::definition::Definition;
 use super::sequence::Sequence;
 use super::view::ViewDefinition;
 use crate::error::refusal;
+use crate::values::{Conversion, TEXT, Zone};
 
 const VERSION: u64 = 2;
 const PREFIX: &[u8] = br#"{"overspill_sql":"#;
@@ -50,7 +52,7 @@ impl Relation {
         let Metadata::<serde_json::Value> { overspill_sql: stored } =
             serde_json::from_slice(metadata).map_err(|error| damaged(error.to_string()))?;
         let relation = match stored["version"].as_u64() {
-            Some(1) => Definition::deserialize(stored).map(Self::Table),
+            Some(1) => Definition::deserialize(stored).map(with_converted_defaults).map(Self::Table),
             Some(VERSION) => Self::deserialize(stored),
             Some(version) => {
                 return unsupported(format!("is stored in version {version}, and this release reads up to {VERSION}"));
@@ -96,4 +98,23 @@ pub(super) mod type_name {
 /// For leaving a field out of the JSON.
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// Version 1 took defaults such as `BOOLEAN DEFAULT 1`, which are refused now. Each becomes the value that it stood for.
+fn with_converted_defaults(mut table: Definition) -> Definition {
+    for column in &mut table.columns {
+        let converted = column.default.as_deref().and_then(|default| {
+            let constant = default
+                .parse::<i64>()
+                .map(ScalarValue::from)
+                .or(default.parse::<bool>().map(ScalarValue::from))
+                .ok()?;
+            Conversion::Assignment.check(&constant.data_type(), &column.sql_type()).err()?;
+            let text =
+                Conversion::Cast.of_scalar(&constant.cast_to(&column.data_type).ok()?, &TEXT.into(), &Zone::default());
+            Some(format!("'{}'", text.ok()?))
+        });
+        column.default = converted.or(column.default.take());
+    }
+    table
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchema, plan_err};
+use datafusion::common::{Column, DFSchema, not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::average::Avg;
 use datafusion::functions_aggregate::count::count_udaf;
@@ -22,9 +22,9 @@ use datafusion::logical_expr::{
 };
 
 use super::Typer;
-use super::expression::Typed;
 use super::float_sum::FloatSum;
 use super::percentile::Percentile;
+use super::typed::Typed;
 use crate::values::{Class, Digits, Operation, SqlType};
 use datafusion::functions_aggregate::percentile_cont::PercentileCont;
 
@@ -34,6 +34,10 @@ const SPARE_DIGITS: i64 = 10;
 impl Typer<'_> {
     pub(super) fn aggregate_call(&self, mut call: AggregateFunction, schema: &DFSchema) -> Result<Expr> {
         let params = &mut call.params;
+        // In SQL it would be an aggregate of the outer query.
+        if params.args.iter().any(Expr::contains_outer) && !params.args.iter().any(Expr::any_column_refs) {
+            return not_impl_err!("{} of an outer query's columns alone; compute it in that query", call.func.name());
+        }
         if let ([value, fraction], [order], false) = (&params.args[..], &params.order_by[..], params.distinct)
             && call.func.inner().is::<PercentileCont>()
         {

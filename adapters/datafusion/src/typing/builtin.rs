@@ -10,9 +10,9 @@ use datafusion::logical_expr::{
 };
 
 use super::Typer;
-use super::expression::Typed;
 use super::formats::{formatted, parsed, with_backslashes};
 use super::operators::{ANY_ARGUMENTS, invoke, strict_field};
+use super::typed::Typed;
 use crate::values::{Part, Value, Zone, checked_float, map_rows};
 
 /// PostgreSQL's limit.

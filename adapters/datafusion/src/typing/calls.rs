@@ -16,10 +16,10 @@ use datafusion::scalar::ScalarValue;
 
 use super::builtin::{Builtin, Math, Rounding};
 use super::comparison::exactly;
-use super::expression::Typed;
 use super::formats::time_format;
 use super::operators::{Arithmetic, Convert};
 use super::planner::Deferred;
+use super::typed::Typed;
 use super::{Marker, Typer};
 use crate::values::{Class, Conversion, Digits, Part, TEXT, TIMESTAMP, Zone, common_type, instant_type, widest};
 
@@ -48,8 +48,8 @@ impl Typer<'_> {
             let own = Digits::of(&value.data_type).filter(|_| convert.may_keep_scale);
             let to = own.map_or(convert.to.clone(), |digits| digits.data_type().into());
             return Ok(self.convert(value, Convert { to, may_keep_scale: false, ..convert.clone() })?.expr);
-        } else if func.inner().downcast_ref() == Some(&Marker::Open) {
-            return exactly(args).map(|[value]| value.expr);
+        } else if matches!(func.inner().downcast_ref(), Some(Marker::Open | Marker::Labelled)) {
+            return Ok(args.swap_remove(0).expr);
         } else if !is_datafusions(&func) {
             return Ok(call(self.arguments(args, &*func)?));
         } else if let Some(ours) = self.replacement(func.name(), &args)? {
@@ -93,6 +93,10 @@ impl Typer<'_> {
                     _ => self.cast(arg, &TEXT),
                 };
                 args.into_iter().map(text).collect::<Result<_>>()?
+            }
+            // DataFusion would compute these of a REAL in 32 bits.
+            "atan" | "atan2" | "cbrt" | "cot" | "sinh" | "cosh" | "tanh" | "asinh" | "acosh" | "atanh" => {
+                args.into_iter().map(|arg| self.cast(arg, &DataType::Float64)).collect::<Result<_>>()?
             }
             "lpad" | "rpad" if args.len() >= 2 => {
                 let width = self.cast(args[1].clone(), &DataType::Int64)?;

@@ -13,8 +13,8 @@ use datafusion::scalar::ScalarValue;
 
 use super::Typer;
 use super::builtin::{Builtin, Computed};
-use super::expression::Typed;
 use super::operators::call_of;
+use super::typed::Typed;
 use crate::values::{Class, Conversion, Digits, common_type, comparand, widest};
 
 const NANOSECONDS: DataType = DataType::Decimal128(38, 0);

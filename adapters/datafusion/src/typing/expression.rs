@@ -5,61 +5,14 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, DFSchemaRef, ExprSchema, ParamValues, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::{Case, Exists};
-use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, binary_expr, lit};
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, Operator, binary_expr, lit};
 use datafusion::scalar::ScalarValue;
 
 use super::builtin::Builtin;
-use super::operators::{Arithmetic, Convert, call_of};
+use super::operators::{Arithmetic, Convert};
+use super::typed::Typed;
 use super::{Origin, Typer};
 use crate::values::{Class, Conversion, Operation, SqlType, Zone, common_type, number, parsed_beside};
-
-/// An expression that is typed already.
-#[derive(Clone)]
-pub(super) struct Typed {
-    pub expr: Expr,
-    pub data_type: DataType,
-}
-
-impl Typed {
-    pub fn new(expr: Expr, schema: &DFSchema) -> Result<Self> {
-        Ok(Self { data_type: expr.get_type(schema)?, expr })
-    }
-
-    pub fn all(exprs: impl IntoIterator<Item = Expr>, schema: &DFSchema) -> Result<Vec<Self>> {
-        exprs.into_iter().map(|expr| Self::new(expr, schema)).collect()
-    }
-
-    /// A bare `BIGINT` would pass for one of the SQL planner's if it were typed again, as a view's plan is.
-    pub fn constant(value: ScalarValue) -> Self {
-        let data_type = value.data_type();
-        let expr = match value {
-            ScalarValue::Int64(Some(number)) if let Ok(small) = i32::try_from(number) => {
-                Convert::new(Conversion::Cast, DataType::Int64.into(), Zone::default()).call(lit(small))
-            }
-            other => lit(other),
-        };
-        Self { expr, data_type }
-    }
-
-    pub fn as_constant(&self) -> Option<ScalarValue> {
-        match (&self.expr, call_of::<Convert>(&self.expr)) {
-            (Expr::Literal(value, _), _) => Some(value.clone()),
-            (_, Some((_, [Expr::Literal(ScalarValue::Int32(number), _)]))) if self.data_type == DataType::Int64 => {
-                Some(ScalarValue::Int64(number.map(i64::from)))
-            }
-            _ => None,
-        }
-    }
-
-    pub fn class(&self) -> Class {
-        Class::of(&self.data_type)
-    }
-
-    /// NULL and a quoted constant take their type from what they meet.
-    pub fn is_open(&self) -> bool {
-        matches!(self.expr, Expr::Literal(ScalarValue::Utf8(_), _)) || self.data_type == DataType::Null
-    }
-}
 
 impl Typer<'_> {
     pub(super) fn expression(&mut self, expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
@@ -73,6 +26,9 @@ impl Typer<'_> {
             Expr::Literal(..) | Expr::Placeholder(_) => self.leaf(expr)?,
             Expr::OuterReferenceColumn(field, column) => {
                 let typed = self.outer_rows.iter().rev().find_map(|row| row.field_from_column(&column).ok());
+                if typed.is_none() && field.data_type().is_null() {
+                    return plan_err!("there is no column {column}");
+                }
                 Expr::OuterReferenceColumn(typed.cloned().unwrap_or(field), column)
             }
             Expr::Cast(Cast { expr, field }) => {

@@ -21,6 +21,7 @@ mod percentile;
 mod plan;
 mod planner;
 mod sets;
+mod typed;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -11,8 +11,8 @@ use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan, MaterializedCt
 
 use super::Typer;
 use super::comparison::exactly;
-use super::expression::Typed;
 use super::sets::is_set_operation;
+use super::typed::Typed;
 use crate::values::Class;
 
 impl Typer<'_> {

@@ -2,14 +2,15 @@
 
 use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::datatypes::{DataType, FieldRef};
-use datafusion::common::{DFSchema, internal_err, plan_err};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::{Column, DFSchema, TableReference, internal_err, plan_err};
 use datafusion::error::Result;
 use datafusion::functions::math::expr_fn::power;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawScalarExpr, TypePlanner};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, lit,
+    ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    lit,
 };
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
@@ -18,8 +19,8 @@ use super::operators::{ANY_ARGUMENTS, Arithmetic, Convert, OnFailure};
 use crate::values::{Class, Conversion, NUMERIC, Operation, SqlType, Zone, common_type, instant_type};
 
 pub(super) fn functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    let markers =
-        [Marker::Cast, Marker::TryCast, Marker::Negation, Marker::Open, Marker::Inserted].map(ScalarUDF::from);
+    let markers = [Marker::Cast, Marker::TryCast, Marker::Negation, Marker::Labelled, Marker::Open, Marker::Inserted]
+        .map(ScalarUDF::from);
     markers.into_iter().chain([Now.into()]).map(Arc::new)
 }
 
@@ -39,6 +40,8 @@ pub(crate) enum Marker {
     Cast,
     TryCast,
     Negation,
+    /// Takes a value, and the name that it goes by.
+    Labelled,
     /// Its argument passes for NULL, which DataFusion takes beside any type.
     Open,
     /// The same, for a value in an INSERT's VALUES.
@@ -51,6 +54,7 @@ impl Marker {
             Self::Cast => "overspill_cast",
             Self::TryCast => "overspill_try_cast",
             Self::Negation => "overspill_negation",
+            Self::Labelled => "overspill_labelled",
             Self::Open => "overspill_open",
             Self::Inserted => "overspill_inserted",
         }
@@ -63,15 +67,18 @@ impl ScalarUDFImpl for Marker {
     }
 
     fn schema_name(&self, args: &[Expr]) -> Result<String> {
-        Ok(args.first().map_or(String::new(), |value| value.schema_name().to_string()))
+        Ok(match args {
+            [_, Expr::Literal(label, _)] => label.to_string(),
+            _ => args.first().map_or(String::new(), |value| value.schema_name().to_string()),
+        })
     }
 
     fn signature(&self) -> &Signature {
         &ANY_ARGUMENTS
     }
 
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(DataType::Null)
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        Ok(types.first().filter(|_| *self == Self::Labelled).cloned().unwrap_or(DataType::Null))
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
@@ -116,6 +123,16 @@ impl ExprPlanner for Operators {
             BinaryOperator::Divide => Operation::Divide,
             BinaryOperator::Modulo => Operation::Remainder,
             BinaryOperator::BitwiseXor => return Ok(PlannerResult::Planned(power(raw.left, raw.right))),
+            // DataFusion tells aggregates apart by name, and would leave these brackets out of it.
+            BinaryOperator::And => {
+                for side in [&mut raw.left, &mut raw.right] {
+                    if matches!(side, Expr::BinaryExpr(either) if either.op == Operator::Or) {
+                        let label = lit(format!("({})", side.schema_name()));
+                        *side = ScalarUDF::from(Marker::Labelled).call(vec![std::mem::take(side), label]);
+                    }
+                }
+                return Ok(PlannerResult::Original(raw));
+            }
             // DataFusion would refuse a UUID here.
             BinaryOperator::StringConcat => {
                 for side in [&mut raw.left, &mut raw.right] {
@@ -138,6 +155,25 @@ impl ExprPlanner for Operators {
             _ => return Ok(PlannerResult::Original(raw)),
         };
         Ok(PlannerResult::Planned(Arithmetic { operation, zone: Zone::default() }.call(raw.left, raw.right)))
+    }
+
+    /// In a subquery with a column `t`, DataFusion would take the outer table's `t.id` for a field of that column.
+    fn plan_compound_identifier(
+        &self,
+        column: &Field,
+        _: Option<&TableReference>,
+        rest: &[String],
+    ) -> Result<PlannerResult<Vec<Expr>>> {
+        Ok(match rest {
+            [name] if Class::of(column.data_type()) != Class::Other => {
+                let outer = Column::new(Some(TableReference::bare(column.name().as_str())), name);
+                PlannerResult::Planned(Expr::OuterReferenceColumn(
+                    Arc::new(Field::new(name, DataType::Null, true)),
+                    outer,
+                ))
+            }
+            _ => PlannerResult::Original(Vec::new()),
+        })
     }
 
     fn plan_scalar(&self, mut raw: RawScalarExpr, _: &DFSchema) -> Result<PlannerResult<RawScalarExpr>> {

@@ -14,8 +14,8 @@ use datafusion::logical_expr::{
     TableScan, Union, Values, col, lit,
 };
 
-use super::expression::Typed;
 use super::operators::Convert;
+use super::typed::Typed;
 use super::{Marker, Origin, Typer};
 use crate::values::{Class, Conversion, NUMERIC, SqlType, TEXT, common_type};
 
@@ -55,7 +55,7 @@ impl Typer<'_> {
         for (position, field) in schema.fields().iter().enumerate() {
             let cells = given.iter_mut().filter_map(Iterator::next).map(|cell| match self.without_guess(cell) {
                 // The planner has given a bare NULL its guess too.
-                Expr::Literal(null, _) if null.is_null() && field.data_type().is_integer() => {
+                Expr::Literal(null, _) if null.is_null() && Class::of(field.data_type()) != Class::Other => {
                     Typed::new(Expr::default(), &no_row)
                 }
                 Expr::ScalarFunction(mut call) if call.func.inner().downcast_ref() == Some(&Marker::Inserted) => {

@@ -8,7 +8,6 @@ use datafusion::error::Result;
 use datafusion::scalar::ScalarValue;
 
 use super::parse::{decimal_in, float_in};
-use super::types::unpacked;
 
 const MOST_DIGITS: i64 = DECIMAL256_MAX_PRECISION as i64;
 const NUMERIC_SCALE: i8 = 36;
@@ -28,7 +27,8 @@ impl Digits {
     /// For an integer or a decimal.
     pub fn of(data_type: &DataType) -> Option<Self> {
         use DataType::*;
-        let (precision, scale) = match *unpacked(data_type) {
+        let (precision, scale) = match *data_type {
+            Dictionary(_, ref values) => return Self::of(values),
             Int8 | UInt8 => (3, 0),
             Int16 | UInt16 => (5, 0),
             Int32 | UInt32 => (10, 0),

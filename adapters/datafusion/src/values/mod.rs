@@ -15,6 +15,7 @@ mod convert;
 mod decimal;
 mod parse;
 mod parse_time;
+mod parts;
 mod print;
 mod types;
 mod value;

@@ -4,6 +4,7 @@
 
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
 use chrono::{NaiveDate, NaiveDateTime, TimeDelta};
+use datafusion::error::Result;
 
 use super::calendar::{DAY, HOUR, MICROSECOND, MINUTE, Part, SECOND, Span, from_nanos, midnight, to_nanos};
 use super::zone::Zone;
@@ -55,6 +56,19 @@ pub(super) fn time_in(text: &str) -> Option<i64> {
         None => return None,
     };
     nanos.try_into().ok()
+}
+
+impl Zone {
+    /// As `SET TIME ZONE` and `AT TIME ZONE` read a text. By POSIX's rule, `+02` and `UTC+2` lie west of Greenwich.
+    pub fn named(name: &str) -> Result<Self> {
+        let is_utc = |name: &str| ["utc", "gmt", "z"].iter().any(|utc| utc.eq_ignore_ascii_case(name));
+        let (prefix, offset) = name.split_at(name.find(['+', '-']).unwrap_or(name.len()));
+        match offset_in(offset) {
+            _ if is_utc(name) => Ok(Self::default()),
+            Some(west) if prefix.is_empty() || is_utc(prefix) => Self::east_by(-west),
+            _ => Self::from_arrow(name),
+        }
+    }
 }
 
 /// The seconds in `+2`, `-05:30` or `+0530`.

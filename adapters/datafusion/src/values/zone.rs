@@ -3,14 +3,14 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use chrono::{NaiveDateTime, Offset, TimeDelta, TimeZone};
+use chrono::{Months, NaiveDateTime, Offset, TimeDelta, TimeZone};
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{exec_datafusion_err, exec_err};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 
-use super::calendar::out_of_range;
+use super::calendar::{DAY, Span, from_nanos, out_of_range, to_nanos};
 use super::types::UTC;
 
 /// The default is UTC.
@@ -37,17 +37,6 @@ impl Zone {
         options.execution.time_zone.as_ref().map_or(Ok(Self::default()), |zone| Self::from_arrow(zone.as_str()))
     }
 
-    /// As `SET TIME ZONE` and `AT TIME ZONE` read a text. By POSIX's rule, `+02` and `UTC+2` lie west of Greenwich.
-    pub fn named(name: &str) -> Result<Self> {
-        let is_utc = |name: &str| ["utc", "gmt", "z"].iter().any(|utc| utc.eq_ignore_ascii_case(name));
-        let (prefix, offset) = name.split_at(name.find(['+', '-']).unwrap_or(name.len()));
-        match super::parse_time::offset_in(offset) {
-            _ if is_utc(name) => Ok(Self::default()),
-            Some(west) if prefix.is_empty() || is_utc(prefix) => Self::east_by(-west),
-            _ => Self::from_arrow(name),
-        }
-    }
-
     pub fn east_by(seconds: i64) -> Result<Self> {
         if seconds % 60 != 0 {
             return exec_err!("a time zone's offset is in whole minutes");
@@ -56,7 +45,7 @@ impl Zone {
         Self::from_arrow(&format!("{sign}{:02}:{:02}", minutes / 60, minutes % 60))
     }
 
-    fn from_arrow(name: &str) -> Result<Self> {
+    pub(super) fn from_arrow(name: &str) -> Result<Self> {
         let unknown = |_| exec_datafusion_err!("there is no time zone {name:?}; write one like 'America/New_York'");
         name.parse().map(|zone| Self(Some(zone))).map_err(unknown)
     }
@@ -89,5 +78,23 @@ impl Zone {
             None => self.offset_at(local.checked_sub_signed(TimeDelta::days(1)).ok_or_else(out_of_range)?),
         };
         local.checked_sub_signed(TimeDelta::seconds(offset)).ok_or_else(out_of_range)
+    }
+}
+
+impl Span {
+    /// Months and days go by the clocks of `zone`, so a day may have 23 hours.
+    pub(super) fn after(self, mut time: NaiveDateTime, zone: &Zone) -> Result<NaiveDateTime> {
+        if self.months != 0 {
+            let (local, months) = (zone.local(time)?, u32::try_from(self.months.abs()).map_err(|_| out_of_range())?);
+            let moved = match self.months > 0 {
+                true => local.checked_add_months(Months::new(months)),
+                false => local.checked_sub_months(Months::new(months)),
+            };
+            time = zone.instant(moved.ok_or_else(out_of_range)?)?;
+        }
+        if self.days != 0 {
+            time = zone.instant(from_nanos(to_nanos(zone.local(time)?) + i128::from(self.days) * DAY)?)?;
+        }
+        from_nanos(to_nanos(time) + self.nanos)
     }
 }

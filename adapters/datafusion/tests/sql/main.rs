@@ -13,6 +13,7 @@ mod histories;
 mod memory;
 mod plans;
 mod postgres;
+mod released;
 mod scripts;
 mod support;
 mod tpch;

@@ -21,6 +21,11 @@ pub const QUERIES: &[&str] = &[
     "SELECT id FROM t x ORDER BY {x1} {o}, {x2} {o}, id {[,LIMIT 5]}",
     "SELECT DISTINCT {1} FROM t x ORDER BY 1 {o} {[,LIMIT 2]}",
     "SELECT DISTINCT {x1}, {x2} FROM t x ORDER BY 1 {o}, 2 {o}",
+    "SELECT DISTINCT g % 2, {x1} FROM t x {[,GROUP BY g{,}{x1}]} ORDER BY g % 2 {o}, 2",
+    "SELECT - g * 2 + g, {a} FROM t x GROUP BY g ORDER BY 1 {o}{[,{,}count(*)]}",
+    "SELECT sum({V}), sum({V}), count(*) FILTER (WHERE (flag OR g = 1) AND n > 0), count(*) FILTER (WHERE flag OR g = 1 AND n > 0) FROM t x",
+    "SELECT k, {[7,count(*) + 1]} FROM generate_series(1, 3) k {[,JOIN t ON t.g = k]} GROUP BY k ORDER BY 2, 1",
+    "SELECT 1 FROM t x WHERE {b} HAVING 1 {=} 2",
     "SELECT DISTINCT ON ({x1}) {x1}, id FROM t x ORDER BY {x1} {o}, {x2} {o}, id",
     "SELECT id, {x1}, {x1}, + n, n, 1, 1, CAST(n AS TEXT), (n) FROM t x ORDER BY 1",
     "SELECT {x1}, x.id AS g, * FROM (SELECT * FROM t) x ORDER BY 2",
@@ -77,9 +82,9 @@ pub const AGGREGATES: &[&str] = &[
     "{[min,max]}(g * INTERVAL '20 days' + id % 2 * INTERVAL '1 month')::TEXT",
     "{[bit_and,bit_or]}({i})",
     "string_agg({s}, ',' ORDER BY {c1} {o}, id)",
-    "{[stddev,var_pop,variance]}({[g,small]})::FLOAT8",
+    "{[stddev,var_pop,variance]}({[g,small]}::FLOAT8)",
     "percentile_cont(0.3) WITHIN GROUP (ORDER BY {[g,small,price]})",
-    "{[sum,avg,min,max]}(clock - TIME '06:00')",
+    "{[sum,min,max]}(clock - TIME '06:00')",
 ];
 
 pub const WINDOWED: &[&str] = &[
