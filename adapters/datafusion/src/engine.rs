@@ -14,7 +14,7 @@ use crate::files::with_files;
 use crate::memory::{runtime_env, session_config};
 use crate::scan::physical_rules;
 use crate::session::{Counters, ExtremesByIndex, SequenceUse};
-use crate::statement::Host;
+use crate::statement::{Host, stored_sql_planner};
 use crate::subquery::{BareCorrelations, Planner};
 use crate::typing;
 
@@ -52,7 +52,15 @@ impl Engine {
         let session = with_files(state.build());
         let (database, columns) = (self.database.clone(), self.columns.clone());
         let sequences = Arc::new(SequenceUse::new(self.counters.clone()));
-        Connection::new(Host { database, session, slot: Arc::default(), columns, parsed: Arc::default(), sequences })
+        Connection::new(Host {
+            database,
+            session,
+            slot: Arc::default(),
+            columns,
+            parsed: Arc::default(),
+            sequences,
+            stored_sql: stored_sql_planner,
+        })
     }
 
     /// For checks, backups and the budget's meters.

@@ -12,7 +12,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use overspill::{Index, Uniqueness};
 use serde::{Deserialize, Serialize};
 
-use super::metadata::{is_default, type_name};
+use super::json::{is_default, type_name};
 use crate::values::{Modifier, SqlType, UUID};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -13,6 +13,7 @@ mod cell;
 mod decode;
 mod definition;
 mod encode;
+mod json;
 mod key;
 mod layout;
 mod metadata;

@@ -12,7 +12,7 @@ use datafusion::common::plan_err;
 use datafusion::error::Result;
 use serde::{Deserialize, Serialize};
 
-use super::metadata::{is_default, type_name};
+use super::json::{is_default, type_name};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Sequence {

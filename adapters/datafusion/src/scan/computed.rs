@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{Fields, Schema, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::split_conjunction;
@@ -16,16 +16,7 @@ use datafusion::scalar::ScalarValue;
 use overspill::Scan;
 
 use super::ranges::Ranges;
-use super::source::{IndexShape, Path, Reader, Source};
-
-/// The expressions are in the form in which filters reach a scan.
-#[derive(Debug)]
-pub(crate) struct ComputedIndex {
-    /// A part that is an expression has a position past the source's columns.
-    pub shape: IndexShape,
-    pub parts: Vec<(Expr, Field)>,
-    pub predicate: Option<Expr>,
-}
+use super::source::{ComputedIndex, IndexShape, Path, Reader, Source};
 
 fn part_name(position: usize) -> String {
     format!("overspill_key_{position}")

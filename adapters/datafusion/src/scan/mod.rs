@@ -26,9 +26,8 @@ mod ranges;
 mod source;
 
 pub(crate) use access::ordering_index;
-pub(crate) use computed::ComputedIndex;
 pub(crate) use exec::ScanExec;
 pub(crate) use filter::is_applied_by_scans;
 pub(crate) use joins::physical_rules;
 pub(crate) use ranges::ABOVE_ROW_IDS;
-pub(crate) use source::{IndexShape, PageSize, Path, Reader, Source};
+pub(crate) use source::{ComputedIndex, IndexShape, PageSize, Path, Reader, Source};

@@ -4,12 +4,11 @@ use std::fmt::Debug;
 use std::ops::RangeInclusive;
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{Field, SchemaRef};
 use datafusion::error::Result;
+use datafusion::logical_expr::Expr;
 use datafusion::scalar::ScalarValue;
 use overspill::{CancelToken, Index, Scan};
-
-use super::computed::ComputedIndex;
 
 /// A way through the rows, which decides what the keys in a [`Scan`] are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +24,15 @@ pub(crate) struct IndexShape {
     pub columns: Vec<usize>,
     /// Whether no two rows have one key, unless it holds a NULL.
     pub is_unique: bool,
+}
+
+/// A partial index, or one on expressions. The expressions are in the form in which filters reach a scan.
+#[derive(Debug)]
+pub(crate) struct ComputedIndex {
+    /// A part that is an expression has a position past the source's columns.
+    pub shape: IndexShape,
+    pub parts: Vec<(Expr, Field)>,
+    pub predicate: Option<Expr>,
 }
 
 pub(crate) struct PageSize {

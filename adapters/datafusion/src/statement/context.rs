@@ -18,7 +18,6 @@ use datafusion::sql::planner::{IdentNormalizer, object_name_to_table_reference};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, VisitMut};
 use overspill::{Database, ErrorKind};
 
-use super::rules::Planner;
 use super::small::Bindings;
 use super::syntax::visit;
 use crate::blocking;
@@ -27,8 +26,8 @@ use crate::dialect::Dialect;
 use crate::error::refusal;
 use crate::memory::batch_bytes;
 use crate::session::{
-    Access, ParsedRelations, Relations, SequenceUse, Snapshots, Stored, Tables, TransactionSlot, Turn, overlay,
-    register_sequence_functions,
+    Access, ParsedRelations, Relations, SequenceUse, Snapshots, Stored, StoredSql, Tables, TransactionSlot, Turn,
+    overlay, register_sequence_functions,
 };
 use crate::subquery::make_runnable;
 use crate::table::{Store, StoredTable};
@@ -43,6 +42,8 @@ pub(crate) struct Host {
     pub columns: Arc<ColumnCache>,
     pub parsed: Arc<ParsedRelations>,
     pub sequences: Arc<SequenceUse>,
+    /// Views are planned with a context, and a context finds views. This ties that knot.
+    pub stored_sql: fn(Host, Moment) -> Arc<dyn StoredSql>,
 }
 
 impl fmt::Debug for Host {
@@ -53,7 +54,7 @@ impl fmt::Debug for Host {
 
 /// What a statement knows of its transaction.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Moment {
+pub(crate) struct Moment {
     began: SystemTime,
     access: Access,
 }
@@ -88,13 +89,9 @@ impl<'h> Context<'h> {
 
     fn of(host: &'h Host, snapshots: Snapshots, moment: Moment) -> Result<Self> {
         let (relations, planner) =
-            (Relations::new(snapshots, host.parsed.clone()), Planner { host: host.clone(), moment });
+            (Relations::new(snapshots, host.parsed.clone()), (host.stored_sql)(host.clone(), moment));
         let batch_bytes = batch_bytes(host.database.budget());
-        Self::over(
-            host,
-            Arc::new(Tables::new(Arc::new(relations), Arc::new(planner), host.columns.clone(), batch_bytes)),
-            moment,
-        )
+        Self::over(host, Arc::new(Tables::new(Arc::new(relations), planner, host.columns.clone(), batch_bytes)), moment)
     }
 
     pub(super) fn over(host: &'h Host, tables: Arc<Tables>, moment: Moment) -> Result<Self> {

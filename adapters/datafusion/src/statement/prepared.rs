@@ -1,7 +1,6 @@
 //! Prepared statements, and the way from a statement's text to the plan that is kept for it.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -17,45 +16,13 @@ use super::context::{Context, Host};
 use super::dispatch;
 use super::output::Output;
 use super::parse::{Parsed, Syntax, parse};
-use super::small::{Plans, is_small, lift_literals, parameter_in, parameter_of};
+use super::small::{Plans, lift_literals, parameter_in, parameter_of};
+use super::template::{Prepared, tree_of};
 use crate::values::{SqlType, Zone, assign_scalar};
 use crate::write::{empty_row, evaluate};
 
 /// A connection forgets the texts that it has parsed when they are this many.
 const MOST_TEXTS: usize = 256;
-
-/// A statement that is parsed once, from [`Connection::prepare`](crate::Connection::prepare).
-///
-/// Any connection can run it. It is planned again when a table that it uses has changed.
-#[derive(Clone)]
-pub struct Prepared(pub(super) Arc<Template>);
-
-pub(super) struct Template {
-    pub parsed: Parsed,
-    /// Whether it may do without a query's plan.
-    pub is_small: bool,
-    /// Whether it has a name such as `public.t`.
-    pub names_a_schema: bool,
-}
-
-impl Prepared {
-    fn new(parsed: Parsed) -> Self {
-        let find =
-            |name: &ast::ObjectName| if name.0.len() > 1 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
-        let names_a_schema = tree_of(&parsed).is_some_and(|tree| ast::visit_relations(tree, find).is_break());
-        Self(Arc::new(Template { is_small: is_small(&parsed), names_a_schema, parsed }))
-    }
-
-    pub(crate) fn parse(host: &Host, sql: &str) -> Result<Self> {
-        parse(host, sql).map(Self::new)
-    }
-}
-
-impl fmt::Debug for Prepared {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Prepared").finish_non_exhaustive()
-    }
-}
 
 /// From `PREPARE`.
 struct Named {
@@ -72,10 +39,6 @@ pub(crate) struct Statements {
     by_text: HashMap<String, Option<Prepared>>,
     by_name: HashMap<String, Arc<Named>>,
     plans: Plans,
-}
-
-fn tree_of(parsed: &Parsed) -> Option<&ast::Statement> {
-    if let Syntax::DataFusion(Statement::Statement(tree)) = &parsed.syntax { Some(tree) } else { None }
 }
 
 fn plain_values(parameters: &ParamValues) -> Option<Vec<ScalarValue>> {

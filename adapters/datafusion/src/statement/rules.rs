@@ -100,9 +100,13 @@ fn link_at<'l>(
 
 /// Plans stored SQL on behalf of the catalog, which has no statement's context at hand.
 #[derive(Debug)]
-pub(super) struct Planner {
-    pub host: Host,
-    pub moment: Moment,
+struct Planner {
+    host: Host,
+    moment: Moment,
+}
+
+pub(crate) fn stored_sql_planner(host: Host, moment: Moment) -> Arc<dyn StoredSql> {
+    Arc::new(Planner { host, moment })
 }
 
 #[async_trait]

@@ -11,7 +11,7 @@ mod stored;
 mod violation;
 
 pub(crate) use link::{KeyLookup, Link};
-pub(crate) use source::{ROW_ID_COLUMN, TableSource, View};
+pub(crate) use source::{TableSource, View};
 pub(crate) use spool::Spool;
-pub(crate) use stored::{Store, StoredTable};
+pub(crate) use stored::{ROW_ID_COLUMN, Store, StoredTable};
 pub use violation::{Constraint, Violation, violation};

@@ -14,8 +14,6 @@ use crate::error::OrSqlError;
 use crate::format::{KeyKind, RowDecoder, append_cell_key, encode_rows, split_row};
 use crate::scan::{ABOVE_ROW_IDS, ComputedIndex, IndexShape, PageSize, Path, Reader, Source};
 
-pub(crate) const ROW_ID_COLUMN: &str = "overspill_row_id";
-
 /// Who is looking at a table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum View {

@@ -9,7 +9,6 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::scalar::ScalarValue;
 use overspill::{ErrorKind, IndexInfo, IndexKey, Readable, RowId, Scan, Table};
 
-use super::source::ROW_ID_COLUMN;
 use super::violation::{Constraint, Violation};
 use crate::error::{OrSqlError, refusal};
 use crate::format::{
@@ -17,6 +16,8 @@ use crate::format::{
 };
 use crate::scan::{IndexShape, Path};
 use crate::values::{Zone, as_text};
+
+pub(crate) const ROW_ID_COLUMN: &str = "overspill_row_id";
 
 /// Where a table, a view or a sequence is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -9,9 +9,9 @@ use datafusion::common::exec_err;
 use datafusion::error::Result;
 use overspill::{Records, RowId, Transaction};
 
-use super::links::Rules;
-use super::sink::{Apply, Tally};
+use super::rules::Rules;
 use super::table_writer::Writer;
+use super::tally::Tally;
 use super::target::RowMaker;
 use crate::error::OrSqlError;
 
@@ -68,10 +68,8 @@ impl Changes {
             _ => Ok(false),
         }
     }
-}
 
-impl Apply for Changes {
-    fn apply(
+    pub(super) fn apply(
         &mut self,
         writer: &mut Writer,
         transaction: &mut Transaction,

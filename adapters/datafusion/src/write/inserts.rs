@@ -1,15 +1,14 @@
 //! The sink of INSERT, with ON CONFLICT. The result is as if the rows came one at a time, as in SQLite.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::error::Result;
 use overspill::{RowId, Transaction};
 
 use super::revision::{Meeting, Revision};
-use super::sink::{Apply, Tally};
 use super::table_writer::{Collision, TableWriter, Writer};
+use super::tally::Tally;
 use super::target::RowMaker;
 use crate::table::StoredTable;
 
@@ -27,8 +26,6 @@ pub(crate) struct InsertRules {
     pub on_conflict: OnConflict,
 }
 
-pub(crate) struct Inserts(pub Arc<InsertRules>);
-
 impl OnConflict {
     /// The row that the one in hand has met, unless the collision is an error.
     fn holder(&self, table: &StoredTable, writer: &TableWriter<'_, '_>, collision: Collision<'_>) -> Result<RowId> {
@@ -40,17 +37,17 @@ impl OnConflict {
     }
 }
 
-impl Apply for Inserts {
+impl InsertRules {
     /// An update that leaves the unique keys alone cannot change what a later row meets. Those wait for the end of the
     /// batch, and are computed together: first each row's first update, then each row's second, and so on.
-    fn apply(
-        &mut self,
+    pub(super) fn apply(
+        &self,
         writer: &mut Writer,
         transaction: &mut Transaction,
         batch: &RecordBatch,
         tally: &mut Tally,
     ) -> Result<()> {
-        let (InsertRules { maker, on_conflict }, rules) = (&*self.0, writer.rules.clone());
+        let (InsertRules { maker, on_conflict }, rules) = (self, writer.rules.clone());
         let target = rules.target();
         let proposed = maker.columns(target, batch)?;
         let rows = target.rows(&proposed)?;

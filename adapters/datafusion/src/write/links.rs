@@ -8,123 +8,24 @@
 //! parent, each has thus read what the other writes, and the later commit fails. Two that add children only read the
 //! parent's entry in its unique index, which an update of its other columns leaves alone.
 
-use std::sync::Arc;
-
 use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::common::{exec_err, internal_datafusion_err};
 use datafusion::error::Result;
-use datafusion::physical_plan::PhysicalExpr;
-use overspill::{Budget, RowId, Transaction, TransactionSnapshot};
+use overspill::{RowId, Transaction};
 
+use super::rules::{Cascade, LinkRule};
 use super::table_writer::Writer;
-use super::target::{Target, evaluate};
+use super::target::evaluate;
 use crate::error::OrSqlError;
-use crate::format::{Cell, Reaction, split_row, write_row};
+use crate::format::{Reaction, split_row, write_row};
 use crate::session::Work;
-use crate::table::{Link, Spool, Store, StoredTable};
+use crate::table::{Link, Spool};
 
 /// Children are updated this many at a time.
 const UPDATED_ROWS: usize = 128;
 
 /// Up to here, nobody asks whether a cascade will end. Keys that are swapped within a circle of tables never rest.
 const FEW_ROUNDS: u64 = 1024;
-
-/// The table that a statement changes, and all that its foreign keys can reach.
-#[derive(Debug)]
-pub(crate) struct Rules {
-    /// The statement's own is the first.
-    pub targets: Vec<Target>,
-    pub links: Vec<LinkRule>,
-    pub budget: Budget,
-}
-
-#[derive(Debug)]
-pub(crate) struct LinkRule {
-    pub link: Link,
-    /// Set if the statement may change the children.
-    pub cascade: Option<Cascade>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Cascade {
-    /// The children's place among the targets.
-    pub target: usize,
-    /// For `SET DEFAULT`, one for each column of the key.
-    pub defaults: Vec<Arc<dyn PhysicalExpr>>,
-}
-
-/// Keys, each as a row of cells.
-#[derive(Default)]
-pub(super) struct Pending {
-    unchecked: Spool,
-    /// The last of those, since children of one parent tend to come together.
-    latest: Vec<u8>,
-    /// That of an updated parent is followed by its new key.
-    lost: Spool,
-}
-
-impl Pending {
-    fn check_later<'a>(&mut self, key: impl Iterator<Item = Cell<'a>>, budget: &Budget) -> Result<()> {
-        let mut row = Vec::with_capacity(self.latest.len());
-        write_row(key, &mut row);
-        if row == self.latest { Ok(()) } else { self.unchecked.push(&row, budget).map(|()| self.latest = row) }
-    }
-}
-
-impl Rules {
-    pub fn target(&self) -> &Target {
-        &self.targets[0]
-    }
-
-    fn snapshot(&self, transaction: &Transaction) -> Result<TransactionSnapshot> {
-        match self.target().table.store {
-            Store::Durable => transaction.validated_snapshot().or_sql_error(),
-            Store::Temporary => transaction.snapshot().or_sql_error(),
-        }
-    }
-
-    /// Whether a foreign key needs to know what a row of `table` was.
-    pub(super) fn watches(&self, table: &StoredTable) -> bool {
-        let is_end = |link: &Link| [&link.children, &link.parents].iter().any(|end| end.table.handle == table.handle);
-        self.links.iter().any(|rule| is_end(&rule.link))
-    }
-
-    /// Notes that a row of `table` with the cells `old` now has `new`.
-    #[inline]
-    pub(super) fn note(
-        &self,
-        table: &StoredTable,
-        pending: &mut [Pending],
-        old: Option<&[Cell<'_>]>,
-        new: Option<&[Cell<'_>]>,
-    ) -> Result<()> {
-        for (LinkRule { link, cascade: _ }, pending) in self.links.iter().zip(pending) {
-            let Link { key, children, parents } = link;
-            if let Some(new) = new.filter(|_| children.table.handle == table.handle)
-                && old.is_none_or(|old| !children.is_same_key(old, new))
-                && link.needs_parent(new)?
-            {
-                pending.check_later(children.key_in(new), &self.budget)?;
-            }
-            if let Some(old) = old.filter(|_| parents.table.handle == table.handle)
-                && new.is_none_or(|new| !parents.is_same_key(old, new))
-                && parents.key_in(old).all(|cell| cell.is_some())
-            {
-                let reaction = if new.is_some() { key.on_update } else { key.on_delete };
-                // A default may be the very key that is lost.
-                if matches!(reaction, Reaction::NoAction | Reaction::SetDefault) {
-                    pending.check_later(parents.key_in(old), &self.budget)?;
-                }
-                if reaction != Reaction::NoAction {
-                    let mut row = Vec::new();
-                    write_row(parents.key_in(old).chain(new.into_iter().flat_map(|new| parents.key_in(new))), &mut row);
-                    pending.lost.push(&row, &self.budget)?;
-                }
-            }
-        }
-        Ok(())
-    }
-}
 
 /// A child whose key is to change.
 struct Update {
@@ -134,7 +35,9 @@ struct Update {
 }
 
 impl Writer {
-    pub(super) fn keep_foreign_keys(&mut self, work: &mut Work<'_>) -> Result<()> {
+    /// Ends the statement.
+    pub(super) fn finish(mut self, work: &mut Work<'_>) -> Result<()> {
+        self.settle(0, work.transaction)?;
         let (rules, mut rounds, mut most_rounds) = (self.rules.clone(), 0, FEW_ROUNDS);
         // RESTRICT looks last, so that a child which a cascade removes anyway is no obstacle.
         let is_restricting = |at: &usize| rules.links[*at].cascade.is_none();

@@ -13,15 +13,17 @@ mod inserts;
 mod links;
 mod returning;
 mod revision;
+mod rules;
 mod sink;
 mod table_writer;
+mod tally;
 mod target;
 
 pub(crate) use changes::{ACTION_POSITION, Action, ChangeRules, Repeats};
 pub(crate) use inserts::{InsertRules, OnConflict};
-pub(crate) use links::{Cascade, LinkRule, Rules};
 pub(crate) use returning::{Returned, Returning};
 pub(crate) use revision::Revision;
+pub(crate) use rules::{Cascade, LinkRule, Rules};
 pub(crate) use sink::{Sink, SinkKind, SinkPlan, Written, drain};
 pub(crate) use table_writer::Writer;
 pub(crate) use target::{RowMaker, Rows, Target, condition, empty_row, evaluate};

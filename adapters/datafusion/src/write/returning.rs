@@ -15,6 +15,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::stream;
 use overspill::{Budget, SpillFile, SpillFileWriter};
 
+use super::tally::Affected;
 use super::target::evaluate;
 use crate::blocking;
 use crate::error::OrSqlError;
@@ -32,9 +33,6 @@ pub(crate) struct Returning {
     pub values: Vec<Arc<dyn PhysicalExpr>>,
     pub output: SchemaRef,
 }
-
-/// Rows of one batch that were written or deleted, each with its position there.
-pub(super) type Affected = Vec<(u64, Vec<u8>)>;
 
 /// Calls that return a `Result` may block.
 pub(crate) struct Returned {

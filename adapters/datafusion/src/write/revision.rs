@@ -10,8 +10,8 @@ use datafusion::error::Result;
 use datafusion::physical_plan::PhysicalExpr;
 use overspill::{RowId, Transaction};
 
-use super::sink::Tally;
 use super::table_writer::Writer;
+use super::tally::Tally;
 use super::target::{RowMaker, condition};
 use crate::error::OrSqlError;
 use crate::format::damaged_row;

@@ -11,46 +11,23 @@ use futures::future::try_join;
 use overspill::Transaction;
 
 use super::changes::{Action, ChangeRules, Changes};
-use super::inserts::{InsertRules, Inserts};
-use super::links::Rules;
-use super::returning::{Affected, Returned, Returning};
+use super::inserts::InsertRules;
+use super::returning::{Returned, Returning};
+use super::rules::Rules;
 use super::table_writer::Writer;
+use super::tally::Tally;
 use crate::session::{Turn, Work};
 use crate::table::Store;
 use crate::values::check_assignable;
 
-/// What a kind of statement does with a batch. Its calls block.
-pub(crate) trait Apply: Send {
-    fn apply(
-        &mut self,
-        writer: &mut Writer,
-        transaction: &mut Transaction,
-        batch: &RecordBatch,
-        tally: &mut Tally,
-    ) -> Result<()>;
-}
-
-/// The rows of one batch that were inserted, updated or deleted.
-pub(crate) struct Tally {
-    rows: u64,
-    /// Kept only for RETURNING.
-    affected: Option<Affected>,
-}
-
-impl Tally {
-    pub(super) fn keeps_rows(&self) -> bool {
-        self.affected.is_some()
-    }
-
-    pub(super) fn add(&mut self, position: u64, row: &[u8]) {
-        self.rows += 1;
-        self.affected.iter_mut().for_each(|affected| affected.push((position, row.to_vec())));
-    }
+enum Kind {
+    Inserts(Arc<InsertRules>),
+    Changes(Box<Changes>),
 }
 
 /// Takes all the batches of one statement. Calls that return a `Result` block.
 pub(crate) struct Sink {
-    kind: Box<dyn Apply>,
+    kind: Kind,
     writer: Writer,
     rows: u64,
     returning: Option<(Arc<Returning>, Returned)>,
@@ -93,8 +70,8 @@ impl SinkPlan {
     pub fn sink(&self) -> Sink {
         Sink {
             kind: match &self.kind {
-                SinkKind::Inserts(rules) => Box::new(Inserts(rules.clone())),
-                SinkKind::Changes(rules) => Box::new(Changes::new(rules.clone())),
+                SinkKind::Inserts(rules) => Kind::Inserts(rules.clone()),
+                SinkKind::Changes(rules) => Kind::Changes(Box::new(Changes::new(rules.clone()))),
             },
             writer: Writer::new(self.rules.clone()),
             rows: 0,
@@ -113,7 +90,10 @@ impl Sink {
 
     pub fn write(&mut self, transaction: &mut Transaction, batch: &RecordBatch) -> Result<()> {
         let mut tally = Tally { rows: 0, affected: self.returning.as_ref().map(|_| Vec::new()) };
-        self.kind.apply(&mut self.writer, transaction, batch, &mut tally)?;
+        match &mut self.kind {
+            Kind::Inserts(rules) => rules.apply(&mut self.writer, transaction, batch, &mut tally)?,
+            Kind::Changes(changes) => changes.apply(&mut self.writer, transaction, batch, &mut tally)?,
+        }
         self.rows += tally.rows;
         let Some(((returning, returned), affected)) = self.returning.as_mut().zip(tally.affected) else {
             return Ok(());

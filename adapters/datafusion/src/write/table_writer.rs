@@ -5,12 +5,11 @@ use std::sync::Arc;
 use datafusion::error::{DataFusionError, Result};
 use overspill::{IndexKey, OwnedRow, Row, RowId, Transaction, Uniqueness};
 
-use super::links::{Pending, Rules};
+use super::rules::{Pending, Rules};
 use super::target::{Rows, Target};
 use crate::error::{OrSqlError, refusal};
 use crate::format::{Cell, damaged_row};
 use crate::scan::{IndexShape, Path};
-use crate::session::Work;
 use crate::table::{Spool, StoredTable};
 
 /// Rows that were set aside go back this many bytes at a time.
@@ -75,12 +74,6 @@ impl Writer {
             if bytes < SETTLED_BYTES { Ok(()) } else { put_back(&mut waiting).map(|()| bytes = 0) }
         })?;
         if waiting.is_empty() { Ok(()) } else { put_back(&mut waiting) }
-    }
-
-    /// Ends the statement.
-    pub fn finish(mut self, work: &mut Work<'_>) -> Result<()> {
-        self.settle(0, work.transaction)?;
-        self.keep_foreign_keys(work)
     }
 }
 

@@ -16,7 +16,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
 use super::on_conflict;
-use super::plan::Change;
+use super::planned::Change;
 use super::returning::{Afterwards, ReturningList};
 use super::values::{fit_columns, listed_columns, one_row, refuse_generated, value_for};
 use crate::error::refuse_clauses;

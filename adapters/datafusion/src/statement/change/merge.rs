@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
     TableFactor, TableWithJoins, Values, With,
 };
 
-use super::plan::Change;
+use super::planned::Change;
 use super::selection::{Clauses, Selection, alias};
 use super::values::{number, quoted, select};
 use crate::statement::context::Context;

@@ -17,6 +17,7 @@ use datafusion::sql::sqlparser::ast::{
 use futures::{TryStreamExt, stream};
 use parking_lot::Mutex;
 
+use super::state::writing_state;
 use super::values::{has_subquery, qualified, quoted, select};
 use crate::blocking;
 use crate::session::{TARGET, run};
@@ -148,7 +149,7 @@ impl Afterwards {
         let frame = parse_query(&format!("SELECT 1 FROM {TARGET} AS {}", name_sql(&self.alias)))?;
         let from = frame.body.as_select().map(|select| select.from.clone()).unwrap_or_default();
         let plan = context.plan_sql(Statement::Query(select(values, |select| select.from = from)?)).await?;
-        let mut batches = run(&super::writing_state(context), &plan).await?;
+        let mut batches = run(&writing_state(context), &plan).await?;
 
         let given = batches.schema();
         let fields = given.fields().iter().zip(names).map(|(field, name)| Field::clone(field).with_name(name));

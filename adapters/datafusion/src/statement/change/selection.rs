@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
     Assignment, Expr, ObjectName, SelectItem, Statement, TableAlias, TableFactor, TableWithJoins, With,
 };
 
-use super::plan::Change;
+use super::planned::Change;
 use super::returning::{Afterwards, ReturningList};
 use super::values::{
     assigned, fit_columns, item_name, listed_columns, number, qualified, quoted, refuse_generated, select, value_for,

@@ -6,7 +6,7 @@ use datafusion::common::{internal_err, not_impl_err};
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{Delete, Expr, FromTable, Statement, Update, UpdateTableFromKind, With};
 
-use super::plan::Change;
+use super::planned::Change;
 use super::selection::{Clauses, Selection};
 use crate::error::refuse_clauses;
 use crate::statement::context::Context;

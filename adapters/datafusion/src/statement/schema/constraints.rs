@@ -79,58 +79,40 @@ impl Draft {
         constraint: TableConstraint,
         validity: Validity,
     ) -> Result<()> {
-        let (name, index_name, index_type, columns, include, index_options, characteristics, role, uniqueness) =
-            match constraint {
-                TableConstraint::Check(check) => return self.add_check(context, table, check, validity),
-                TableConstraint::ForeignKey(key) => return self.add_foreign_key(context, table, key, validity),
-                TableConstraint::PrimaryKey(PrimaryKeyConstraint {
-                    name,
-                    index_name,
-                    index_type,
-                    columns,
-                    include,
-                    index_options,
-                    characteristics,
-                }) => (
-                    name,
-                    index_name,
-                    index_type,
-                    columns,
-                    include,
-                    index_options,
-                    characteristics,
-                    IndexRole::PrimaryKey,
-                    Uniqueness::Unique,
-                ),
-                TableConstraint::Unique(UniqueConstraint {
-                    name,
-                    index_name,
-                    index_type_display: _,
-                    index_type,
-                    columns,
-                    include,
-                    index_options,
-                    characteristics,
-                    nulls_distinct,
-                }) => {
-                    let uniqueness = match nulls_distinct {
-                        NullsDistinctOption::NotDistinct => Uniqueness::UniqueNullsNotDistinct,
-                        NullsDistinctOption::None | NullsDistinctOption::Distinct => Uniqueness::Unique,
-                    };
-                    (
-                        name,
-                        index_name,
-                        index_type,
-                        columns,
-                        include,
-                        index_options,
-                        characteristics,
-                        IndexRole::UniqueConstraint,
-                        uniqueness,
-                    )
-                }
-                other => return not_impl_err!("{other}"),
+        let (role, uniqueness) = match &constraint {
+            TableConstraint::Unique(key) if key.nulls_distinct == NullsDistinctOption::NotDistinct => {
+                (IndexRole::UniqueConstraint, Uniqueness::UniqueNullsNotDistinct)
+            }
+            TableConstraint::Unique(_) => (IndexRole::UniqueConstraint, Uniqueness::Unique),
+            _ => (IndexRole::PrimaryKey, Uniqueness::Unique),
+        };
+        let (TableConstraint::PrimaryKey(PrimaryKeyConstraint {
+            name,
+            index_name,
+            index_type,
+            columns,
+            include,
+            index_options,
+            characteristics,
+        })
+        | TableConstraint::Unique(UniqueConstraint {
+            index_type_display: _,
+            nulls_distinct: _,
+            name,
+            index_name,
+            index_type,
+            columns,
+            include,
+            index_options,
+            characteristics,
+        })) = constraint
+        else {
+            return match constraint {
+                TableConstraint::Check(check) => self.add_check(context, table, check, validity),
+                TableConstraint::ForeignKey(key) => self.add_foreign_key(context, table, key, validity),
+                other => not_impl_err!("{other}"),
             };
+        };
         let refused = [
             ("DEFERRABLE; it is judged when each statement ends", timing(characteristics)? != Timing::NotDeferrable),
             ("NOT VALID", validity == Validity::NotValid),
@@ -264,7 +246,7 @@ impl Draft {
             if !store_alike(own, named) {
                 let (own_type, named_type) = (own.sql_type(), named.sql_type());
                 return plan_err!(
-                    "the foreign key {:?} cannot tie {:?}, a {own_type}, to {:?}, a {named_type}",
+                    "the foreign key {:?} cannot tie {:?} ({own_type}) to {:?} ({named_type}); give both one type",
                     key.name,
                     own.name,
                     named.name

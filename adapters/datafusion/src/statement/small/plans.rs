@@ -16,7 +16,7 @@ use crate::blocking::{self, CancelOnDrop};
 use crate::session::{Access, Hold, Line, Premises};
 use crate::statement::context::{Context, Host};
 use crate::statement::output::Output;
-use crate::statement::prepared::Prepared;
+use crate::statement::template::Prepared;
 
 /// A connection forgets its plans when they are for this many statements.
 const MOST_STATEMENTS: usize = 256;
