@@ -157,7 +157,9 @@ impl StoreName {
             Self::Write => matches!(workload, Workload::Append | Workload::SpillFile),
             _ if workload.best_peers().is_empty() => self == Self::Overspill,
             _ if workload.is_statement() => matches!(self, Self::Overspill | Self::Sqlite),
-            _ if workload == Workload::DeferredCommits => self == Self::Overspill || workload.best_peers().contains(&self),
+            _ if workload == Workload::DeferredCommits => {
+                self == Self::Overspill || workload.best_peers().contains(&self)
+            }
             // Until it commits, its transaction is a map on the heap, however large.
             Self::Surrealkv => workload.is_durable(),
             // It has the file to itself.

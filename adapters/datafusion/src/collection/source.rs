@@ -98,6 +98,14 @@ impl Source for CollectionSource {
         count.or_sql_error()
     }
 
+    fn estimate_in(&self, path: Path, scan: Scan) -> Result<u64> {
+        match path {
+            // Documents are numbered without gaps, but for those that were deleted.
+            Path::RowIds => Ok(self.row_id_span(scan)?.map_or(0, |span| span.end() - span.start() + 1)),
+            Path::Index(index) => index.estimate(&self.snapshot, scan).map(|estimate| estimate.rows()).or_sql_error(),
+        }
+    }
+
     fn row_id_span(&self, scan: Scan) -> Result<Option<RangeInclusive<u64>>> {
         let first_id = |scan: Scan| {
             let id_in = |page: DocumentPage| page.iter().next().map(|stored| u64::from(stored.id().get()));

@@ -1,18 +1,17 @@
 //! Choosing between the indexes and reading every row.
 
-use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::common::stats::Precision;
 use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
-use datafusion::scalar::ScalarValue;
 use overspill::{CancelToken, RowId, Scan};
 
 use super::filter::Selection;
 use super::ranges::{KeyRange, Ranges, overlap};
 use super::source::{IndexShape, Path, Source};
 
-/// Up to here rows are counted, and an index is taken without asking what else would cost. More are sampled.
+/// Up to here rows are counted, and an index is taken without asking what else would cost. More are estimated.
 pub(super) const FEW_ROWS: u64 = 2048;
+const ESTIMATED_RANGES: usize = 16;
 const SAMPLE_ROWS: u64 = 128;
 /// What a row costs against one that is read in place: by a whole key, whose rows are in order, and by any other range.
 const WHOLE_KEY_COST: u64 = 2;
@@ -65,6 +64,14 @@ impl Access {
             }
         }
         Ok(rows)
+    }
+
+    /// Of many ranges, a few that are evenly spread stand for all.
+    fn estimate(&self, source: &dyn Source) -> Result<u64> {
+        let keys = &self.ranges.keys;
+        let chosen = keys.iter().step_by(keys.len().div_ceil(ESTIMATED_RANGES).max(1));
+        let rows = chosen.clone().map(|range| source.estimate_in(self.path(), Scan::bounds(range.clone())));
+        Ok(rows.sum::<Result<u64>>()?.saturating_mul(keys.len() as u64) / chosen.len().max(1) as u64)
     }
 
     /// A cheaper way than this one, now that the rows must also pass `more_filters`.
@@ -150,19 +157,14 @@ impl Choice {
         }
 
         let total = source.count()?;
-        let mut passing_rows = total;
-        if total > FEW_ROWS && !selection.filters.is_empty() {
-            let sample = Sample::take(source, selection)?;
-            // A filter that fails on a sampled row may never meet it in the query.
-            let passing = selection.apply(sample.columns.clone(), sample.rows).map_or(sample.rows, |b| b.num_rows());
-            for access in &mut narrowed {
-                // The sample has no values of expressions, so the rows that pass stand in for those in their ranges.
-                let is_plain = access.index.as_ref().is_some_and(|index| source.indexes().contains(index));
-                let rows = if is_plain { sample.rows_in(source, access) } else { passing };
-                access.rows = sample.scaled(rows, total).max(access.rows);
-            }
-            passing_rows = sample.scaled(passing, total);
+        for access in &mut narrowed {
+            access.rows = access.estimate(source)?.min(total).max(access.rows);
         }
+        let passing_rows = match narrowed.iter().map(|access| access.rows).min() {
+            Some(rows) => rows,
+            None if total > FEW_ROWS && !selection.filters.is_empty() => rows_passing(source, selection, total)?,
+            None => total,
+        };
         let every_row = Access { index: None, ranges: Ranges::all(), rows: total };
         let access =
             narrowed.iter().chain([&every_row]).min_by_key(|access| access.cost()).unwrap_or(&every_row).clone();
@@ -187,43 +189,21 @@ impl Choice {
     }
 }
 
-/// Rows at evenly spread IDs.
-struct Sample<'a> {
-    read_columns: &'a [usize],
-    columns: Vec<ArrayRef>,
-    rows: usize,
-}
-
-impl<'a> Sample<'a> {
-    fn take(source: &dyn Source, selection: &'a Selection) -> Result<Self> {
-        let (mut reader, mut rows) = (source.reader(&selection.read_columns)?, 0);
-        if let Some(span) = source.row_id_span(Scan::all())? {
-            for part in 0..SAMPLE_ROWS {
-                // The offset within each part varies, so that no period in the data is met at one phase.
-                let id = row_id_at(&span, part * SAMPLE_ROWS + part * part % SAMPLE_ROWS, SAMPLE_ROWS * SAMPLE_ROWS);
-                reader.open(Path::RowIds, Scan::bounds(id..).limit(1), CancelToken::new());
-                while let Some(page) = reader.read_page()? {
-                    rows += page.rows;
-                }
+/// About how many of `total` rows pass filters that no index knows of, judged by rows at evenly spread IDs.
+fn rows_passing(source: &dyn Source, selection: &Selection, total: u64) -> Result<u64> {
+    let (mut reader, mut rows) = (source.reader(&selection.read_columns)?, 0);
+    if let Some(span) = source.row_id_span(Scan::all())? {
+        for part in 0..SAMPLE_ROWS {
+            // The offset within each part varies, so that no period in the data is met at one phase.
+            let id = row_id_at(&span, part * SAMPLE_ROWS + part * part % SAMPLE_ROWS, SAMPLE_ROWS * SAMPLE_ROWS);
+            reader.open(Path::RowIds, Scan::bounds(id..).limit(1), CancelToken::new());
+            while let Some(page) = reader.read_page()? {
+                rows += page.rows;
             }
         }
-        Ok(Self { read_columns: &selection.read_columns, columns: reader.finish(), rows })
     }
-
-    fn rows_in(&self, source: &dyn Source, access: &Access) -> usize {
-        let columns = access.index.iter().flat_map(|index| &index.columns[..access.ranges.narrowed_columns]);
-        let key_of = |row: usize| {
-            let parts = columns.clone().map(|column| {
-                let array: &dyn Array = &self.columns[self.read_columns.binary_search(column).ok()?];
-                source.key(access.path(), *column, &ScalarValue::try_from_array(array, row).ok()?)
-            });
-            Some(parts.collect::<Option<Vec<_>>>()?.concat())
-        };
-        (0..self.rows).filter_map(key_of).filter(|key| access.ranges.contains(key)).count()
-    }
-
-    /// How many of `total` rows are like `rows` of these. What was never seen may still be there.
-    fn scaled(&self, rows: usize, total: u64) -> u64 {
-        (total as f64 * (rows as f64).max(0.5) / self.rows.max(1) as f64) as u64
-    }
+    // A filter that fails on a sampled row may never meet it in the query.
+    let passing = selection.apply(reader.finish(), rows).map_or(rows, |batch| batch.num_rows());
+    // What was never seen may still be there.
+    Ok((total as f64 * (passing as f64).max(0.5) / rows.max(1) as f64) as u64)
 }

@@ -107,6 +107,10 @@ impl Source for Keys<'_> {
         self.source.count_in(path, scan)
     }
 
+    fn estimate_in(&self, path: Path, scan: Scan) -> Result<u64> {
+        self.source.estimate_in(path, scan)
+    }
+
     fn row_id_span(&self, scan: Scan) -> Result<Option<RangeInclusive<u64>>> {
         self.source.row_id_span(scan)
     }

@@ -5,7 +5,7 @@
 //! | File | Does |
 //! |---|---|
 //! | `ranges` | Turns the filters into the keys from `JFK 60 ff` up to `JFK NULL` |
-//! | `access` | Counts or samples the rows there, and prefers the index if they are few enough |
+//! | `access` | Counts or estimates the rows there, and prefers the index if they are few enough |
 //! | `order` | Sees that with `origin` fixed the index is in the order of `delay`, so that no sort is needed |
 //! | `batches` | Reads the rows on a blocking thread, applies all three filters, and stops after five |
 //!

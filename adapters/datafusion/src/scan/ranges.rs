@@ -94,10 +94,6 @@ impl Ranges {
         ranges.keys.sort_unstable_by(|one, other| one.start.cmp(&other.start));
         ranges
     }
-
-    pub fn contains(&self, key: &Vec<u8>) -> bool {
-        self.keys.get(self.keys.partition_point(|range| range.end <= *key)).is_some_and(|range| range.contains(key))
-    }
 }
 
 /// Finds the keys that an expression allows one column of an index. `None` is all of them.

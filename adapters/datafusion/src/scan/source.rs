@@ -63,6 +63,9 @@ pub(crate) trait Source: Debug + Send + Sync {
     /// The rows within the bounds of `scan`, up to its limit.
     fn count_in(&self, path: Path, scan: Scan) -> Result<u64>;
 
+    /// About as many, from the engine's estimates. No commit is validated against it.
+    fn estimate_in(&self, path: Path, scan: Scan) -> Result<u64>;
+
     /// The lowest and the highest row ID within the bounds of `scan`.
     fn row_id_span(&self, scan: Scan) -> Result<Option<RangeInclusive<u64>>>;
 

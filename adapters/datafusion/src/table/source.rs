@@ -95,6 +95,14 @@ impl Source for TableSource {
         count.or_sql_error()
     }
 
+    fn estimate_in(&self, path: Path, scan: Scan) -> Result<u64> {
+        let estimate = match path {
+            Path::RowIds => self.table.handle.estimate(&self.snapshot, scan),
+            Path::Index(index) => index.estimate(&self.snapshot, scan),
+        };
+        estimate.map(|estimate| estimate.rows()).or_sql_error()
+    }
+
     fn row_id_span(&self, scan: Scan) -> Result<Option<RangeInclusive<u64>>> {
         let ends = self.first_row_id(scan.clone())?.zip(self.first_row_id(scan.reverse())?);
         Ok(ends.map(|(lowest, highest)| lowest..=highest))

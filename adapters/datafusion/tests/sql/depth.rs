@@ -19,7 +19,8 @@ fn chains(links: usize) -> [String; 3] {
 
 #[test]
 fn a_chain_runs_up_to_the_limit_and_is_refused_far_past_it() {
-    let fixture = Fixture::new();
+    // In less, the longest chains are refused for their length before their depth is seen.
+    let fixture = Fixture::with_memory(256 << 20);
     let mut client = fixture.connect();
     client.run("CREATE TABLE t AS SELECT 1 AS n");
     // Unoptimised, DataFusion needs the stack of a main thread for this.
