@@ -116,3 +116,8 @@ impl Space {
 pub(crate) fn decode_count(value: &[u8]) -> crate::Result<i64> {
     value.try_into().map(i64::from_le_bytes).map_err(|_| crate::Error::corrupt("a count is not eight bytes long"))
 }
+
+/// Adds up values of a [`SpaceKind::Counts`] space that follow each other.
+pub(super) fn sum_of_changes(changes: &[u8]) -> crate::Result<i64> {
+    changes.chunks(size_of::<i64>()).try_fold(0_i64, |sum, change| Ok(sum.wrapping_add(decode_count(change)?)))
+}

@@ -193,10 +193,6 @@ impl Block {
         Ok(())
     }
 
-    pub(super) fn memory_bytes(&self) -> usize {
-        self.bytes.capacity()
-    }
-
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -259,9 +255,16 @@ impl Block {
         key.extend_from_slice(self.suffix(entry));
     }
 
+    /// The entry at `position`, if there is one and it has `key`.
     #[inline]
-    pub(crate) fn has_key(&self, entry: &Entry, key: &[u8]) -> bool {
-        key.strip_prefix(&self.first_key()[..entry.shared.into()]) == Some(self.suffix(entry))
+    pub(super) fn entry_with(&self, position: usize, key: &[u8]) -> Result<Option<Entry>> {
+        let is_same = |one: &[u8], other: &[u8]| one.len() == other.len() && common_prefix_len(one, other) == one.len();
+        let has_key = |entry: &Entry| {
+            key.split_at_checked(entry.shared.into()).is_some_and(|(shared, suffix)| {
+                is_same(suffix, self.suffix(entry)) && is_same(shared, &self.first_key()[..shared.len()])
+            })
+        };
+        Ok((position < self.count).then(|| self.entry(position)).transpose()?.filter(has_key))
     }
 
     #[inline]

@@ -1,13 +1,35 @@
 //! Walking the data blocks of a run.
 
-use super::frame::Extent;
-use super::index::{BlockCursor, Child, Target};
+use std::ops::Range;
+
+use super::frame::{Extent, Window};
+use super::index::{Child, Target};
 use super::{Block, Direction, Run, Sight};
 use crate::error::{Error, Result};
 
 /// A walk asks the system for what lies ahead only once it has come this far, and then for more each time.
 const LEAST_AHEAD_BYTES: u64 = 16 << 10;
 const MOST_AHEAD_BYTES: u64 = 1 << 20;
+
+/// So many blocks after a seek are found by the outline. A longer walk needs the index, to pass what it cannot see.
+const OUTLINED_STEPS: u8 = 4;
+/// The position of a cursor whose index block does not lead on.
+const NOWHERE: usize = usize::MAX / 2;
+
+/// A position among a run's data blocks. It holds one index block, and the caller holds the data block.
+#[derive(Default)]
+pub(crate) struct BlockCursor {
+    index: Block,
+    position: usize,
+    number: u64,
+    outlined_steps: u8,
+    window: Window,
+    /// The part of the file in which the walk need not ask the system for more.
+    provided: Range<u64>,
+    /// What it has asked for last, which reaches further.
+    asked: Range<u64>,
+    ahead_bytes: u64,
+}
 
 #[cold]
 fn skips() -> Error {
@@ -17,15 +39,11 @@ fn skips() -> Error {
 impl BlockCursor {
     /// Reads the last block that begins at or before `key`, or else the first.
     pub(crate) fn seek(&mut self, run: &Run, key: &[u8], block: &mut Block) -> Result<()> {
-        if run.bookmark.take(key, self, block)? {
-            return Ok(());
-        }
-        self.descend(run, Target::Key { key, age: 0 }, block)
-    }
-
-    /// Leaves itself, and the `block` that it read last, to the next seek in the run.
-    pub(crate) fn leave_bookmark(self, run: &Run, block: Block) {
-        run.bookmark.set(self, block, &run.budget);
+        let Some((number, extent)) = run.outlined(|outline| outline.find(key)) else {
+            return self.descend(run, Target::Key { key, age: 0 }, block);
+        };
+        (self.position, self.outlined_steps) = (NOWHERE, OUTLINED_STEPS);
+        self.begin(run, number, extent, block)
     }
 
     /// Reads the block at which a walk of the whole run begins.
@@ -42,10 +60,23 @@ impl BlockCursor {
         (2..run.index.height).try_for_each(|_| run.read_block(target.child_in(&self.index)?, &mut self.index))?;
         self.position = target.position_in(&self.index)?;
         let child = Child::at(&self.index, self.position)?;
-        let offset = child.extent.offset();
-        (self.number, self.ahead_bytes, self.asked) = (child.first_leaf, LEAST_AHEAD_BYTES, 0..0);
+        self.outlined_steps = 0;
+        self.begin(run, child.first_leaf, child.extent, block)
+    }
+
+    /// Reads the first block of a walk.
+    fn begin(&mut self, run: &Run, number: u64, extent: Extent, block: &mut Block) -> Result<()> {
+        let offset = extent.offset();
+        (self.number, self.ahead_bytes, self.asked) = (number, LEAST_AHEAD_BYTES, 0..0);
         self.provided = offset.saturating_sub(LEAST_AHEAD_BYTES)..offset.saturating_add(LEAST_AHEAD_BYTES);
-        run.read_block(child.extent, block)
+        self.window.reset(run.layout().stored_bytes);
+        self.window.expect(offset);
+        self.read(run, extent, block)
+    }
+
+    #[inline]
+    fn read(&mut self, run: &Run, extent: Extent, block: &mut Block) -> Result<()> {
+        block.load(|bytes| run.file.read(extent, bytes, Some(&mut self.window)))
     }
 
     fn load_root(&mut self, run: &Run) -> Result<()> {
@@ -62,6 +93,13 @@ impl BlockCursor {
             let next = self.number.checked_add_signed(step).filter(|&number| number < run.layout().data_blocks);
             let Some(next) = next else { return Ok(false) };
             self.number = next;
+            if let Some(steps) = self.outlined_steps.checked_sub(1) {
+                let extent = run.outlined(|outline| Some(outline.block(next)));
+                self.outlined_steps = extent.map_or(0, |_| steps);
+                if let Some(extent) = extent {
+                    return self.read(run, extent, block).map(|()| true);
+                }
+            }
             match self.neighbour(step) {
                 Some(position) => self.position = position,
                 None if self.descend_in_sight(run, direction, sight)? => {}
@@ -76,7 +114,7 @@ impl BlockCursor {
                 if let Some(after) = self.neighbour(step) {
                     run.prefetch_block(Child::extent_at(&self.index, after)?);
                 }
-                return run.read_block(child.extent, block).map(|()| true);
+                return self.read(run, child.extent, block).map(|()| true);
             }
         }
     }
@@ -106,7 +144,7 @@ impl BlockCursor {
             }
             if !sight.sees(child.lifetimes) {
                 self.number = if direction == Direction::Forward { end - 1 } else { child.first_leaf };
-                self.position = usize::MAX / 2;
+                self.position = NOWHERE;
                 return Ok(false);
             }
             run.read_block(child.extent, &mut self.index)?;

@@ -16,7 +16,7 @@ use crate::budget::{Slab, prefetch};
 use crate::error::{Error, Result};
 
 pub(super) const LINE_BYTES: usize = 64;
-const WORDS: usize = 7;
+pub(crate) const WORDS: usize = 7;
 /// About one false positive in 3,000, so that a hundred runs together stay under 5%.
 const KEYS_PER_LINE: u64 = 22;
 /// About one in 200, since a database has few layers, and keeps its filters for good.
@@ -53,8 +53,13 @@ impl KeyHash {
     }
 
     #[inline]
-    pub(crate) fn bit(self, word: usize) -> u64 {
-        1 << (self.0 >> (6 * word) & 63)
+    pub(crate) fn bit_number(self, word: usize) -> u32 {
+        (self.0 >> (6 * word) & 63) as u32
+    }
+
+    #[inline]
+    fn bit(self, word: usize) -> u64 {
+        1 << self.bit_number(word)
     }
 
     #[inline]

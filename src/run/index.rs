@@ -10,7 +10,6 @@
 //! are 0. An index block is written as soon as it is full, so the builder holds one block for each level.
 
 use std::cmp::Ordering;
-use std::ops::Range;
 
 use super::frame::Extent;
 use super::{Block, BlockBuilder, Entry, FrameReader, FrameWriter, Lifetime, ValueKind};
@@ -94,19 +93,6 @@ impl Target<'_> {
     }
 }
 
-/// A position among a run's data blocks. It holds one index block, and the caller holds the data block.
-#[derive(Default)]
-pub(crate) struct BlockCursor {
-    pub(super) index: Block,
-    pub(super) position: usize,
-    pub(super) number: u64,
-    /// The part of the file in which the walk need not ask for more.
-    pub(super) provided: Range<u64>,
-    /// What it has asked for last, which reaches further.
-    pub(super) asked: Range<u64>,
-    pub(super) ahead_bytes: u64,
-}
-
 /// A stored index, whose root stays in memory from its first use while the budget has room.
 pub(super) struct Index {
     root: Extent,
@@ -131,7 +117,7 @@ impl Index {
             return read(&cached.0);
         }
         let mut root = Block::default();
-        root.load(|bytes| file.read(self.root, bytes))?;
+        root.load(|bytes| file.read(self.root, bytes, None))?;
         let result = read(&root);
         if let Some(charge) = budget.try_reserve_within(self.root.plain_len() + 128, Share::Roots) {
             *self.cached_root.write() = Some(Box::new((root, charge)));

@@ -9,29 +9,33 @@
 //! data         [ deer | dog | eel ]             another
 //! ```
 //!
+//! While there is room, the run's [outline] stands in for its index, and only the last frame is read.
+//!
 //! A run may hold several versions of a key, each with a [`Lifetime`]. The index knows the lifetimes below each of its
 //! entries, so a reader passes over whole subtrees that it cannot see.
 
 mod block;
-mod bookmark;
 mod builder;
 mod cursor;
 mod filter;
+mod finger;
 mod frame;
 mod index;
+mod outline;
 mod reader;
 mod spill_file;
 mod verify;
 
 pub(crate) use block::{Block, BlockBuilder, BlockWalk, Entry, Lifetime, Sight, ValueKind};
 pub(crate) use builder::{BlockSize, INLINE_VALUE_BYTES, RunBuilder, RunLayout};
-pub(crate) use filter::{FilterKey, KeyHash, checked_line, intact_words};
+pub(crate) use cursor::BlockCursor;
+pub(crate) use filter::{FilterKey, KeyHash, WORDS, checked_line, intact_words};
+pub(crate) use finger::Finger;
 #[cfg(feature = "publish")]
 pub(crate) use frame::Extent;
 pub(crate) use frame::cipher::Cipher;
 pub(crate) use frame::secret::{Salt, Secret};
 pub(crate) use frame::{FrameReader, FrameWriter};
-pub(crate) use index::BlockCursor;
 pub(crate) use reader::{Descent, FilterLine, Run};
 pub use spill_file::{SpillFile, SpillFileReader, SpillFileWriter};
 

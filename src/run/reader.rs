@@ -5,12 +5,14 @@
 
 use std::cmp::Ordering;
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::bookmark::Bookmark;
 use super::filter::{self, LINE_BYTES, Line};
-use super::frame::{Extent, PIECE_BYTES};
+use super::frame::{Extent, PIECE_BYTES, Window};
 use super::index::{Index, Target};
+use super::outline::Outline;
 use super::{Block, Entry, FrameReader, KeyHash, RunLayout, ValueKind};
+use crate::budget::sync::RwLock;
 use crate::budget::{Budget, prefetch};
 use crate::codec::Reader;
 use crate::error::{Error, Result};
@@ -19,6 +21,8 @@ use crate::io::{BlockId, Source};
 /// Lines of a filter are read and cached in stretches of this size, unless they are mapped.
 const CACHED_LINES_BYTES: u64 = 1 << 10;
 const MOST_VALUE_BYTES: usize = 2 << 30;
+/// Making an outline takes about as long as one search of the index for each so many blocks.
+const BLOCKS_FOR_A_SEARCH: u64 = 16;
 
 pub(crate) struct Run {
     pub(super) file: FrameReader,
@@ -26,7 +30,9 @@ pub(crate) struct Run {
     pub(super) index: Index,
     /// Leads to the parts of the filter, if it has several.
     pub(super) filter_index: Option<Box<Index>>,
-    pub(super) bookmark: Bookmark,
+    outline: RwLock<Option<Box<Outline>>>,
+    /// How often the index was searched since an outline was last tried.
+    searches: AtomicU64,
     pub(super) budget: Budget,
 }
 
@@ -48,7 +54,39 @@ impl Run {
         let parts = layout.filter.filter(|(_, height)| *height > 0);
         let filter_index = parts.map(|(root, height)| Box::new(Index::new(root, height)));
         let index = Index::new(layout.root, layout.height);
-        Self { file, index, layout, filter_index, bookmark: Bookmark::default(), budget: budget.clone() }
+        let (outline, searches) = Default::default();
+        Self { file, index, layout, filter_index, outline, searches, budget: budget.clone() }
+    }
+
+    /// Keeps an outline in memory if there is room, and the root of the index is not all of it.
+    #[cold]
+    pub(crate) fn make_outline(&self) {
+        if self.index.height > 1
+            && let Some(outline) = Outline::read(&self.file, &self.layout, &self.budget)
+        {
+            *self.outline.write() = Some(Box::new(outline));
+            self.index.evict();
+        }
+    }
+
+    /// What the outline answers, if there is one. A database's or a spill's run gets one once that would have paid.
+    #[inline]
+    pub(super) fn outlined<T>(&self, ask: impl FnOnce(&Outline) -> Option<T>) -> Option<T> {
+        if let Some(outline) = &*self.outline.read() {
+            return ask(outline);
+        }
+        let is_local = self.file.is_read_by_calls() || self.source().addressable(0, 1).is_some();
+        if is_local && self.searches.fetch_add(1, Relaxed) == self.layout.data_blocks / BLOCKS_FOR_A_SEARCH + 8 {
+            self.make_outline();
+            self.searches.store(0, Relaxed);
+        }
+        None
+    }
+
+    /// The most that a cursor holds.
+    pub(crate) fn cursor_bytes(&self) -> usize {
+        let window_bytes = (Window::MOST_BYTES as u64).min(self.layout.stored_bytes) as usize;
+        self.layout.cursor_bytes + if self.file.is_read_by_calls() { window_bytes } else { 0 }
     }
 
     #[inline]
@@ -77,12 +115,13 @@ impl Run {
 
     /// What [`Run::evict`] would free.
     pub(crate) fn cached_bytes(&self) -> usize {
-        self.indexes().map(Index::cached_bytes).sum::<usize>() + self.bookmark.cached_bytes()
+        let outline_bytes = self.outline.read().as_ref().map_or(0, |outline| outline.memory_bytes());
+        self.indexes().map(Index::cached_bytes).sum::<usize>() + outline_bytes
     }
 
     pub(crate) fn evict(&self) {
         self.indexes().for_each(Index::evict);
-        self.bookmark.evict();
+        *self.outline.write() = None;
     }
 
     #[inline]
@@ -156,18 +195,38 @@ impl Run {
     /// Starts to look for the version of `key` that a reader at `age` sees.
     #[inline]
     pub(crate) fn descend(&self, key: &[u8], age: u64) -> Result<Descent<'_>> {
-        let next = self.with_root(|root| Target::Key { key, age }.child_in(root))?;
+        let (next, levels) = match self.outlined(|outline| outline.find(key)) {
+            Some((_, block)) => (block, 0),
+            None => (self.with_root(|root| Target::Key { key, age }.child_in(root))?, self.index.height - 1),
+        };
         self.file.prefetch(next);
-        Ok(Descent { run: self, age, next, levels: self.index.height - 1 })
+        Ok(Descent { run: self, age, next, levels })
+    }
+
+    /// Where the data block with that version would be. Index blocks are read into `scratch`.
+    #[inline]
+    pub(super) fn block_of(&self, key: &[u8], age: u64, scratch: &mut Block) -> Result<Extent> {
+        let mut descent = self.descend(key, age)?;
+        while descent.levels > 0 {
+            let _ = descent.step(key, scratch)?;
+        }
+        Ok(descent.next)
     }
 
     /// That version, in the block that this leaves in `block`.
+    #[cfg(any(test, fuzzing, feature = "publish"))]
     pub(crate) fn find(&self, key: &[u8], age: u64, block: &mut Block) -> Result<Option<Entry>> {
-        let mut descent = self.descend(key, age)?;
-        loop {
-            if let ControlFlow::Break(entry) = descent.step(key, block)? {
-                return Ok(entry);
-            }
+        self.read_block(self.block_of(key, age, block)?, block)?;
+        block.entry_with(block.position(key, age, Ordering::is_lt)?, key)
+    }
+
+    /// Starts loading the block that would hold `key`, if that takes no reading.
+    #[inline]
+    pub(crate) fn prefetch_key(&self, key: &[u8]) {
+        if !self.file.is_read_by_calls()
+            && let Some((_, block)) = self.outline.read().as_ref().and_then(|outline| outline.find(key))
+        {
+            self.file.prefetch(block);
         }
     }
 
@@ -238,7 +297,7 @@ impl Run {
 
     #[inline]
     pub(super) fn read_block(&self, extent: Extent, block: &mut Block) -> Result<()> {
-        block.load(|bytes| self.file.read(extent, bytes))
+        block.load(|bytes| self.file.read(extent, bytes, None))
     }
 }
 
@@ -252,9 +311,7 @@ impl Descent<'_> {
             self.run.prefetch_block(self.next);
             return Ok(ControlFlow::Continue(()));
         }
-        let position = block.position(key, self.age, Ordering::is_lt)?;
-        let entry = (position < block.len()).then(|| block.entry(position)).transpose()?;
-        Ok(ControlFlow::Break(entry.filter(|entry| block.has_key(entry, key))))
+        block.entry_with(block.position(key, self.age, Ordering::is_lt)?, key).map(ControlFlow::Break)
     }
 }
 

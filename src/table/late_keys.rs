@@ -100,7 +100,6 @@ pub(super) fn late_keys_of(view: &View, definition: &Definition, rows: &Page) ->
         (first, last) if first <= last => Scan::bounds(first..=last),
         (first, last) => Scan::bounds(last..=first).reverse(),
     };
-    // A scan that ends at its limit leaves its blocks for the next.
     view.scan(space, scan.limit(rows.len() as u64), Deletions::Hidden).collect()
 }
 

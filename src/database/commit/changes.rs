@@ -45,6 +45,10 @@ enum Role {
         /// Those that cuts take away.
         gone_keys: u64,
     },
+    /// Those of a table or a collection, whose change to `count` is staged with them.
+    Rows {
+        count: Space,
+    },
     /// A key that the transaction took and gave up again is no write, whether or not a spill has dropped it.
     UniqueKeys,
     Other,
@@ -66,18 +70,51 @@ pub(super) struct Tally {
     /// `None` if the space has no committed keys.
     committed: Option<Arc<CommittedLayers>>,
     added_keys: i64,
+    values: i64,
+}
+
+/// The rows or keys of one owner, of which a commit writes so many and changes the count by so much.
+pub(super) struct Coverage {
+    pub space: Space,
+    count: Space,
+    values: i64,
+    change: i64,
+}
+
+impl Coverage {
+    /// Whether the commit, put on top of `before`, has each key that is left. Then none of the older ones can be seen.
+    pub(super) fn hides_all_of(&self, before: &CommittedLayers) -> Result<bool> {
+        let count = before.count(self.count, &[])?;
+        Ok(count > 0 && count + self.change == self.values)
+    }
 }
 
 impl Tally {
     #[inline]
     pub(super) fn wants(&mut self, key: &[u8], has_value: bool) -> Result<bool> {
         let was_there = || self.committed.as_ref().map_or(Ok(false), |layers| layers.holds(self.space, key));
+        self.values += i64::from(has_value);
         match self.role {
             Role::Keyspace { .. } => self.added_keys += i64::from(has_value) - i64::from(was_there()?),
             Role::UniqueKeys if !has_value => return was_there(),
-            Role::UniqueKeys | Role::Other => {}
+            Role::UniqueKeys | Role::Rows { .. } | Role::Other => {}
         }
         Ok(true)
+    }
+
+    /// Takes in the tally of another range of the same space.
+    pub(super) fn add(self, other: Self) -> Self {
+        Self { added_keys: self.added_keys + other.added_keys, values: self.values + other.values, ..self }
+    }
+
+    /// `None` for a space whose keys are not counted.
+    pub(super) fn coverage(&self, staged: &View) -> Result<Option<Coverage>> {
+        let (count, change) = match self.role {
+            Role::Keyspace { count, gone_keys } => (count, self.added_keys - gone_keys as i64),
+            Role::Rows { count } => (count, staged.staged_change(count)?),
+            Role::UniqueKeys | Role::Other => return Ok(None),
+        };
+        Ok(Some(Coverage { space: self.space, count, values: self.values, change }))
     }
 
     /// The change to a count that follows from the records, as its space and its value.
@@ -152,6 +189,7 @@ impl Changes {
                         let gone_keys = self.staged.keys_gone_in_cuts(space, &self.snapshot.version.layers())?;
                         Role::Keyspace { count: own.row_count(), gone_keys }
                     }
+                    Some(own) if space == own.rows() => Role::Rows { count: own.row_count() },
                     Some(own)
                         if space.kind() == SpaceKind::Values
                             && own.indexes.iter().any(|index| index.entries() == space) =>
@@ -198,12 +236,12 @@ impl Changes {
 
     pub(super) fn tally(&self, written: &Written) -> Tally {
         let committed = match written.role {
-            Role::Other => None,
+            Role::Rows { .. } | Role::Other => None,
             Role::Keyspace { .. } | Role::UniqueKeys => {
                 Some(self.snapshot.version.layers()).filter(|layers| layers.may_hold(written.space))
             }
         };
-        Tally { role: written.role, space: written.space, committed, added_keys: 0 }
+        Tally { role: written.role, space: written.space, committed, added_keys: 0, values: 0 }
     }
 
     pub(super) fn has_cuts(&self) -> bool {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::changes::Changes;
 use super::group::write_group;
-use super::large::{Progress, commit_large};
+use super::large::commit_large;
+use super::portions::Progress;
 use super::queue::{Call, Queue, Verdict};
 use super::validate::Validation;
 use super::work::Work;

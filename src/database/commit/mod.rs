@@ -14,10 +14,11 @@ mod committer;
 mod conflict;
 mod group;
 mod large;
+mod portions;
 mod queue;
 mod validate;
 mod work;
 
 pub(super) use self::committer::{Committer, validate_now};
 pub use self::conflict::Conflict;
-pub use self::large::Progress;
+pub use self::portions::Progress;

@@ -115,7 +115,7 @@ impl Drop for Begun {
 impl Base for Committed {
     fn get(&self, space: Space, key: &[u8], out: Option<&mut Vec<u8>>) -> Result<bool> {
         self.note(space, Read::Key(key));
-        let found = self.version.layers().get(space, key, out)?;
+        let found = self.version.with_layers(|layers| layers.get(space, key, out))?;
         self.count_passed(found.passed_layers);
         Ok(found.is_present)
     }

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Weak};
 
-use parking_lot::{Mutex, RwLock};
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 
 use crate::budget::Budget;
 use crate::database::file::catalog::Counters;
@@ -25,26 +26,31 @@ pub(crate) struct Version {
     pub counters: Counters,
     pub moment: Moment,
     /// While it is the latest, merges put fewer layers with the same records here. So an open reader gains by them.
-    layers: RwLock<Arc<CommittedLayers>>,
+    layers: ArcSwap<CommittedLayers>,
 }
 
 impl Version {
     fn new(State { commit, counters, layers }: State) -> Arc<Self> {
-        Arc::new(Self { commit, counters, moment: layers.moment, layers: RwLock::new(Arc::new(layers)) })
+        Arc::new(Self { commit, counters, moment: layers.moment, layers: ArcSwap::from_pointee(layers) })
     }
 
     #[inline]
     pub(crate) fn layers(&self) -> Arc<CommittedLayers> {
-        self.layers.read().clone()
+        self.layers.load_full()
+    }
+
+    /// For one lookup. Unlike [`Version::layers`], it writes to no memory that other threads read.
+    #[inline]
+    pub(crate) fn with_layers<T>(&self, read: impl FnOnce(&CommittedLayers) -> T) -> T {
+        read(&self.layers.load())
     }
 
     pub(crate) fn state(&self) -> State {
-        State { commit: self.commit, counters: self.counters, layers: CommittedLayers::clone(&self.layers()) }
+        State { commit: self.commit, counters: self.counters, layers: self.with_layers(CommittedLayers::clone) }
     }
 
     pub(crate) fn replace_layers(&self, layers: CommittedLayers) {
-        let replaced = std::mem::replace(&mut *self.layers.write(), Arc::new(layers));
-        drop(replaced);
+        self.layers.store(Arc::new(layers));
     }
 }
 

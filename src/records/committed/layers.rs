@@ -4,22 +4,18 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::recent_cuts::RecentCuts;
 use super::stored::StoredLayer;
 use crate::budget::Budget;
 use crate::error::Result;
 use crate::records::cursor::{Cursor, Origin, Plan, Tournament};
-use crate::records::layers::{Contents, Layer};
+use crate::records::layers::{Contents, Layer, Streak};
 use crate::records::lookup::{Filtering, Probe, Visit, find_in};
 use crate::records::range::KeyRange;
-use crate::records::space::{Moment, Space, SpaceKind, decode_count};
+use crate::records::space::{Moment, Space, SpaceKind, sum_of_changes};
 use crate::records::spill::Value;
 use crate::run::{Direction, FilterKey, KeyHash, ValueKind};
-
-/// After so many hits in a row, a layer's filter is not asked: it would cost as much as the block.
-const HITS_TO_PASS_FILTER: usize = 3;
 
 #[derive(Clone)]
 pub(crate) struct CommittedLayers {
@@ -31,8 +27,8 @@ pub(crate) struct CommittedLayers {
     pub forgotten: Moment,
     pub recent_cuts: RecentCuts,
     pub filter_key: FilterKey,
-    /// For each of a few sets of spaces, the layer in which lookups last found their keys, and how many in a row.
-    streaks: Arc<[AtomicUsize; 16]>,
+    /// For each of a few sets of spaces, the layer in which lookups last found their keys.
+    streaks: Arc<[Streak; 16]>,
 }
 
 /// What a lookup found, and how many layers that may have held the key it had to pass first.
@@ -108,23 +104,17 @@ impl CommittedLayers {
             *hash.get_or_init(|| KeyHash::under(self.filter_key, probe.space.0, probe.key))
         };
         let streak = &self.streaks[(probe.space.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60) as usize];
-        let before = streak.load(Relaxed);
-        let (mut after, mut passed) = (0, 0);
+        let (mut found_in, mut passed) = (None, 0);
         for (position, layer) in self.stored.iter().enumerate().skip(oldest).rev() {
-            let first_hit = position * (HITS_TO_PASS_FILTER + 1);
-            let filtering =
-                if before == first_hit + HITS_TO_PASS_FILTER { Filtering::None } else { Filtering::By(&hash) };
+            let filtering = if streak.trusts(position) { Filtering::None } else { Filtering::By(&hash) };
             if find_in(&layer.slot, Moment::MAX, probe, filtering, &mut visit)?.is_break() {
-                let goes_on = (first_hit..=first_hit + HITS_TO_PASS_FILTER).contains(&before);
-                after = if goes_on { (before + 1).min(first_hit + HITS_TO_PASS_FILTER) } else { first_hit };
+                found_in = Some(position);
                 break;
             }
             // No merge would save asking the oldest.
             passed = if position > 0 { asked.get() } else { passed };
         }
-        if after != before {
-            streak.store(after, Relaxed);
-        }
+        streak.note(found_in);
         Ok(passed)
     }
 
@@ -155,8 +145,7 @@ impl CommittedLayers {
     }
 
     pub(crate) fn count(&self, space: Space, key: &[u8]) -> Result<i64> {
-        let changes = self.value(space, key)?.unwrap_or_default();
-        changes.chunks(size_of::<i64>()).try_fold(0_i64, |sum, change| Ok(sum.wrapping_add(decode_count(change)?)))
+        sum_of_changes(&self.value(space, key)?.unwrap_or_default())
     }
 
     /// Shows `visit` the keys of `range` that have a value, in order, with that value unless it is large.

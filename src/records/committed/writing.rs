@@ -12,7 +12,7 @@ use crate::records::merge::{Merging, OldDeletions, Outcome, Rules};
 use crate::records::range::KeyRange;
 use crate::records::space::{Moment, Space};
 use crate::records::spill::{Pieces, RunFiles, Shelf, Sieve, Value};
-use crate::run::{Direction, ValueKind};
+use crate::run::{Block, Direction, ValueKind};
 
 /// What any writing of committed runs needs.
 #[derive(Clone)]
@@ -62,6 +62,21 @@ impl Sources {
 
     pub(crate) fn all_of(layers: &CommittedLayers, budget: &Budget) -> Self {
         Self::new(layers.origins().collect(), layers.moment, budget)
+    }
+
+    /// A key of `space` with about as much below it as above, if that has spilled.
+    pub(crate) fn middle_key(&self, space: Space) -> Result<Option<Vec<u8>>> {
+        let [start, end] = space.flat_bounds(&KeyRange::default());
+        let sets = self.origins.iter().filter_map(|origin| origin.slot()?.runs());
+        let runs = sets.flat_map(|runs| &runs.all()[runs.overlapping(&start, &end)]);
+        let runs: Vec<_> = runs.filter(|run| run.spaces.may_hold(space)).collect();
+        // That is the middle of the space both if its keys came in order and if each run has some of all.
+        let Some(run) = runs.get(runs.len() / 2).map(|middle| &middle.run) else { return Ok(None) };
+        let (middle, mut block, mut key) =
+            (run.offset_of(&start)?.midpoint(run.offset_of(&end)?), Block::default(), Vec::new());
+        let entry = run.sample(middle as f64 / run.layout().stored_bytes as f64, &mut block)?;
+        block.read_key(&entry, &mut key);
+        Ok(key.strip_prefix(&space.to_bytes()).map(<[u8]>::to_vec))
     }
 
     /// Every space that may have records, in order.
@@ -122,17 +137,18 @@ impl<'a> LayerWriter<'a> {
 
     /// Adds the newest version of each key that `sources` have in `space`.
     pub(crate) fn copy(&mut self, sources: &Sources, space: Space, deletions: OldDeletions) -> Result<()> {
-        self.copy_watched(sources, space, deletions, &mut Unwatched)
+        self.copy_watched(sources, (space, KeyRange::default()), deletions, &mut Unwatched)
     }
 
+    /// As [`LayerWriter::copy`], for a range of the space.
     pub(crate) fn copy_watched(
         &mut self,
         sources: &Sources,
-        space: Space,
+        (space, range): (Space, KeyRange),
         deletions: OldDeletions,
         watcher: &mut impl Watcher,
     ) -> Result<()> {
-        let plan = Plan { space, range: KeyRange::default(), direction: Direction::Forward, is_merge: false };
+        let plan = Plan { space, range: range.clone(), direction: Direction::Forward, is_merge: false };
         let origins = Origin::for_plan(sources.origins.iter().cloned(), &plan).0;
         let read = match sources.room {
             None if origins.len() > 1 => vec![fold(origins.clone(), sources.newest)],
@@ -141,7 +157,7 @@ impl<'a> LayerWriter<'a> {
         let outcome = Outcome::Committed { origins: &origins, deletions };
         let rules = Rules { outcome, is_dead: &|_| Ok(false), can_keep: &|_, _| false };
         let mut merging = Merging::new(rules, Tournament::open(read, &plan, 64)?, plan, &mut self.sieve);
-        while let Some(leader) = merging.tournament.leader() {
+        while let Some(leader) = merging.tournament.leader().filter(|leader| range.ends_after(leader.key())) {
             if merging.sieve.end_full_run(space)? {
                 merging.sieve.pause(|| watcher.between_runs())?;
             }

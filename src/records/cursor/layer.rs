@@ -49,7 +49,7 @@ impl Plan {
     }
 
     /// Where the walk begins: at this key going forward, and just below it going back.
-    fn flat_edge(&self) -> FlatKey {
+    pub(super) fn flat_edge(&self) -> FlatKey {
         if self.direction == Direction::Forward { self.flat_start() } else { self.flat_end() }
     }
 }
@@ -80,6 +80,12 @@ impl Origin {
         };
         let wanted = origins.filter(|origin| origin.slot().is_none_or(|slot| may_hold(slot)));
         (wanted.inspect(|origin| bytes += origin.cursor_bytes()).collect(), bytes)
+    }
+
+    /// Starts loading the block in which a walk from the flat key `edge` begins.
+    pub(super) fn prefetch(&self, edge: &[u8]) {
+        let runs = self.slot().and_then(|slot| slot.runs());
+        runs.iter().flat_map(|runs| runs.candidates(edge, self.bound())).for_each(|run| run.run.prefetch_key(edge));
     }
 
     pub(in crate::records) fn cursor_bytes(&self) -> usize {
@@ -306,12 +312,6 @@ impl Cursor {
         self.walk.rewind(Direction::Forward);
         self.state = if self.walk.advance(self.sight)? { State::AtEntry } else { State::Done };
         Ok(())
-    }
-
-    pub(super) fn leave_bookmark(self) {
-        if let (Feed::Runs { current, blocks, .. }, State::AtEntry) = (self.feed, self.state) {
-            blocks.leave_bookmark(&current.run, self.walk.block);
-        }
     }
 
     /// Leaves the rest of its run unread.

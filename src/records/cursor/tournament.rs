@@ -33,7 +33,13 @@ impl Tournament {
 
     /// With a cursor on each of `origins`, which are newest first. About `expected` entries will be read of each.
     pub(in crate::records) fn open(origins: Vec<Origin>, plan: &Plan, expected: usize) -> Result<Self> {
-        let cursors = origins.into_iter().map(|origin| Cursor::open(origin, plan, expected)).collect::<Result<_>>()?;
+        let (edge, mut cursors) = (plan.flat_edge(), Vec::with_capacity(origins.len()));
+        let mut origins = origins.into_iter();
+        while let Some(origin) = origins.next() {
+            // A later layer's block comes from memory while this one's is decrypted.
+            origins.as_slice().get(1).inspect(|later| later.prefetch(&edge));
+            cursors.push(Cursor::open(origin, plan, expected)?);
+        }
         Ok(Self::new(cursors, plan))
     }
 
@@ -160,11 +166,6 @@ impl Tournament {
     /// In the order in which they were given.
     pub(in crate::records) fn cursors(&self) -> &[Cursor] {
         &self.cursors
-    }
-
-    /// Ends a walk that another is likely to take up.
-    pub(in crate::records) fn leave_bookmarks(self) {
-        self.cursors.into_iter().for_each(Cursor::leave_bookmark);
     }
 
     fn beats(&self, left: u32, right: u32) -> bool {

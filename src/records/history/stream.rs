@@ -13,7 +13,6 @@ use crate::records::change::{Change, Write, Writes};
 use crate::records::layers::{Layer, Stack};
 use crate::records::lookup::{Hashes, Probe};
 use crate::records::space::{Moment, Space};
-use crate::records::spill::Columns;
 
 /// A record of a set, which may be written only if its key has no value.
 #[derive(Clone, Copy)]
@@ -39,7 +38,7 @@ impl Claim {
     #[inline(always)]
     fn is_ruled_out(&self, stack: &Stack) -> bool {
         stack.closed.bands.iter().all(|band| match (&band.gate, self.hashes.filter) {
-            (Some(gate), Some(hash)) => !band.ungated.may_hold(self.space) && gate.admitting(hash) == Columns::NONE,
+            (Some(gate), Some(hash)) => !band.ungated.may_hold(self.space) && !gate.admitting(hash).meet(band.columns),
             _ => stack.closed.layers[band.layers.clone()].iter().all(|layer| {
                 layer.slot.with_buffer(|buffer| buffer.may_hold(self.space, self.hashes.table)) == Some(false)
             }),

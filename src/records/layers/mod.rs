@@ -15,8 +15,10 @@
 mod pins;
 mod slot;
 mod stack;
+mod streak;
 mod waste;
 
 pub(super) use self::slot::{Contents, Slot, SlotWriter};
 pub(super) use self::stack::{Closed, Layer, Stack};
+pub(super) use self::streak::Streak;
 pub(super) use self::waste::PROBES_IN_A_SEEK;

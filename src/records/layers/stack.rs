@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::slot::{Contents, Slot};
+use super::streak::Streak;
 use crate::budget::{Budget, Reservation, Share, note_steps};
 use crate::error::Result;
 use crate::records::space::{Moment, Space};
@@ -66,6 +67,8 @@ impl Drop for Layer {
 pub(in crate::records) struct Band {
     pub gate: Option<Arc<Gate>>,
     pub layers: Range<usize>,
+    /// Those that its layers have.
+    pub columns: Columns,
     /// The spaces that the gate does not answer for.
     pub ungated: SpaceSet,
     /// Its part of [`Closed::rising`].
@@ -103,6 +106,8 @@ pub(in crate::records) struct Closed {
     pub rising: Box<[Span]>,
     /// Newest first.
     pub bands: Vec<Band>,
+    /// Of lookups that a gate sent to the right run.
+    pub streak: Streak,
     /// See [`Closed::note_waste`].
     pub(super) unshared_waste: AtomicU64,
     pub(super) is_calling: AtomicBool,
@@ -127,11 +132,13 @@ impl Closed {
             match bands.last_mut().filter(|band| band.gate.as_ref().map(Arc::as_ptr) == gate.map(Arc::as_ptr)) {
                 Some(band) => {
                     (band.layers.start, band.rising.end, band.ungated) =
-                        (position, rising.len(), band.ungated.union(ungated))
+                        (position, rising.len(), band.ungated.union(ungated));
+                    band.columns = band.columns.union(columns[position]);
                 }
                 None => bands.push(Band {
                     gate: gate.cloned(),
                     layers: position..position + 1,
+                    columns: columns[position],
                     ungated,
                     rising: start..rising.len(),
                 }),
@@ -140,7 +147,7 @@ impl Closed {
         layers.shrink_to_fit();
         bands.shrink_to_fit();
         let bytes = size_of::<Self>()
-            + layers.len() * (size_of::<Layer>() + 1)
+            + layers.len() * (size_of::<Layer>() + size_of::<Columns>())
             + size_of_val(&bands[..])
             + size_of_val(&rising[..])
             + 64;
@@ -149,6 +156,7 @@ impl Closed {
             columns: columns.into(),
             rising: rising.into(),
             bands,
+            streak: Streak::default(),
             unshared_waste: AtomicU64::new(0),
             is_calling: AtomicBool::new(false),
             _charge: budget.try_reserve_within(bytes, Share::Runs),

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::stack::Closed;
 
 /// The unit of waste is a look at one run's fences and filter. A search down to a record costs about so many.
-pub(in crate::records) const PROBES_IN_A_SEEK: u64 = 28;
+pub(in crate::records) const PROBES_IN_A_SEEK: u64 = 14;
 /// About a millisecond. Planning takes far less.
 const SHARED_OUT_AT: u64 = 1 << 14;
 

@@ -1,7 +1,6 @@
 //! Looking a key up in one layer, for its value where that lies and for the moment at which it took effect.
 
 use std::cell::Cell;
-use std::cmp::Ordering;
 use std::ops::ControlFlow::{self, Continue};
 
 use super::probe::Probe;
@@ -9,7 +8,7 @@ use crate::error::Result;
 use crate::records::layers::{Contents, Slot};
 use crate::records::space::{Moment, Space, SpaceKind};
 use crate::records::spill::{LayerRun, Value};
-use crate::run::{Block, Entry, KeyHash, ValueKind};
+use crate::run::{Entry, Finger, KeyHash, ValueKind};
 
 /// Is shown a version, and says whether older ones are wanted too.
 pub(in crate::records) trait Visit: FnMut(Moment, Value<'_>) -> Result<ControlFlow<()>> {}
@@ -23,14 +22,11 @@ pub(in crate::records) enum Filtering<'a> {
     By(&'a dyn Fn() -> KeyHash),
 }
 
-/// The data block that this thread read last in a space, and the ID of its run. A statement that goes through rows in
-/// order, or reads a row and then writes it, finds most keys there.
-type Finger = Option<Box<(u64, Block)>>;
-
 const FINGER_COUNT: usize = 8;
 
 thread_local! {
-    static FINGERS: [Cell<Finger>; FINGER_COUNT] = const { [const { Cell::new(None) }; FINGER_COUNT] };
+    /// One for each of a few spaces, since a statement reads rows and unique keys in turn.
+    static FINGERS: [Cell<Option<Box<Finger>>>; FINGER_COUNT] = const { [const { Cell::new(None) }; FINGER_COUNT] };
 }
 
 /// Shows `visit` the version that `slot` has at `bound`, if it has one.
@@ -55,9 +51,9 @@ pub(in crate::records) fn find_in(
             let entry = find_entry(run, run.age_at(bound), probe, filtering, finger)?;
             Ok(entry.map(|entry| {
                 let value = match entry.kind {
-                    ValueKind::Inline => Value::Bytes(finger.1.value(&entry)),
+                    ValueKind::Inline => Value::Bytes(finger.block().value(&entry)),
                     ValueKind::Deleted => Value::Deleted,
-                    ValueKind::Large => Value::Large { source: &run.run, reference: finger.1.value(&entry) },
+                    ValueKind::Large => Value::Large { source: &run.run, reference: finger.block().value(&entry) },
                 };
                 visit(run.newest.saturating_sub(entry.lifetime.to), value)
             }))
@@ -70,7 +66,7 @@ pub(in crate::records) fn find_in(
 }
 
 #[inline]
-pub(super) fn with_finger<T>(space: Space, read: impl FnOnce(&mut (u64, Block)) -> Result<T>) -> Result<T> {
+pub(super) fn with_finger<T>(space: Space, read: impl FnOnce(&mut Finger) -> Result<T>) -> Result<T> {
     let place = (space.0 >> 2 ^ space.0 >> 32) as usize % FINGER_COUNT;
     let mut finger = FINGERS.try_with(|fingers| fingers[place].take()).ok().flatten().unwrap_or_default();
     let answer = read(&mut finger)?;
@@ -84,17 +80,14 @@ pub(super) fn find_entry(
     age: u64,
     probe: &Probe<'_>,
     filtering: Filtering<'_>,
-    (id, block): &mut (u64, Block),
+    finger: &mut Finger,
 ) -> Result<Option<Entry>> {
     let key = probe.flat_key();
-    if *id == run.run.id() && !run.has_old_versions && age == 0 {
-        let position = block.position(key, 0, Ordering::is_lt)?;
-        if position < block.len() {
-            let entry = Some(block.entry(position)?).filter(|entry| block.has_key(entry, key));
-            if entry.is_some() || position > 0 {
-                return Ok(entry);
-            }
-        }
+    if !run.has_old_versions
+        && age == 0
+        && let Some(answer) = finger.find_at_hand(&run.run, key)?
+    {
+        return Ok(answer);
     }
     if let (Filtering::By(hash), false) = (filtering, probe.space.kind() == SpaceKind::Entries) {
         let hash = hash();
@@ -102,6 +95,5 @@ pub(super) fn find_entry(
             return Ok(None);
         }
     }
-    *id = 0;
-    run.run.find(key, age, block).inspect(|_| *id = run.run.id())
+    finger.find(&run.run, key, age)
 }

@@ -5,12 +5,12 @@
 //! | Step | Rules out | Costs |
 //! |---|---|---|
 //! | The store's [`Ceilings`] | Everything, for a key above all others in its space | Nothing |
-//! | A gate | All but a few of 64 layers | One cache line |
+//! | A gate | All but one or two of 64 layers | One cache line |
 //! | Fences, and then filters | All but the run that has the key | A line for each run, loaded together |
-//! | The run's index | | Two blocks, or three in a large run |
+//! | The run's outline, or else its index | All but one block | That block, and without an outline one or two more |
 //!
-//! Say that 16 spills stand behind one gate, and the fifth has `figs`. The gate's line admits one column, which is the
-//! fifth and the thirteenth. The filter of the thirteenth says no, that of the fifth says yes, and one run is read.
+//! Say that 16 spills stand behind one gate, and the fifth has `figs`. The gate's line admits the fifth, and by chance
+//! the thirteenth. The filter of the thirteenth says no, that of the fifth says yes, and one run is read.
 //!
 //! A [`Search`](search::Search) takes these one wait at a time, so that the waits of many keys can overlap.
 

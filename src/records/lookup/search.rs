@@ -30,6 +30,16 @@ enum Candidate<'a> {
     },
 }
 
+/// What a gate says of one layer.
+#[derive(Clone, Copy)]
+enum Admission {
+    /// The key is in none of the runs that it answers for.
+    RisingRuns,
+    AllRuns,
+    /// It names this layer alone and has lately been right, so the filter behind it is not asked.
+    Trusted,
+}
+
 /// Goes through the closed layers that may hold one key, newest first.
 pub(super) struct Search<'a> {
     /// The next is last.
@@ -68,9 +78,10 @@ impl<'a> Search<'a> {
             let gate = band.gate.as_ref().filter(|_| is_filtered);
             let admitted = gate.map_or(Columns::ALL, |gate| gate.admitting(probe.filter_hash()));
             let rising = if band.ungated.may_hold(probe.space) { &closed.rising[band.rising.clone()] } else { &[] };
-            if admitted == Columns::NONE && rising.is_empty() {
+            if !admitted.meet(band.columns) && rising.is_empty() {
                 continue;
             }
+            let is_sure = gate.is_some() && admitted.count_among(band.columns) == 1 && closed.streak.trusts(0);
             let prefix = key_prefix(probe.key);
             let mut spanning = rising.iter().rev().filter(|span| span.may_hold(probe.space, prefix)).peekable();
             for position in band.layers.clone() {
@@ -81,8 +92,13 @@ impl<'a> Search<'a> {
                 if (is_admitted || is_spanned) && closed.layers[position].slot.start < at {
                     let layer = &closed.layers[position];
                     probes += 1;
+                    let admission = match (is_admitted, is_sure) {
+                        (false, _) => Admission::RisingRuns,
+                        (true, false) => Admission::AllRuns,
+                        (true, true) => Admission::Trusted,
+                    };
                     match layer.slot.runs() {
-                        Some(runs) => self.add_runs(runs, probe, layer.bound.min(at), is_admitted)?,
+                        Some(runs) => self.add_runs(runs, probe, layer.bound.min(at), admission)?,
                         None => self.candidates.push(Candidate::Buffer(layer, layer.bound.min(at))),
                     }
                 }
@@ -93,10 +109,14 @@ impl<'a> Search<'a> {
     }
 
     #[inline(never)]
-    fn add_runs(&mut self, runs: &'a RunSet, probe: &Probe<'_>, bound: Moment, is_admitted: bool) -> Result<()> {
-        for spilled in runs.candidates(probe.flat_key(), bound).filter(|run| is_admitted || run.kind == RunKind::Rising)
-        {
-            let (run, is_filtered) = (&spilled.run, probe.space.kind() != SpaceKind::Entries);
+    fn add_runs(&mut self, runs: &'a RunSet, probe: &Probe<'_>, bound: Moment, admission: Admission) -> Result<()> {
+        for spilled in runs.candidates(probe.flat_key(), bound) {
+            let is_filtered = match (admission, spilled.kind) {
+                (Admission::RisingRuns, RunKind::Shared) => continue,
+                (Admission::Trusted, RunKind::Shared) => false,
+                _ => probe.space.kind() != SpaceKind::Entries,
+            };
+            let run = &spilled.run;
             let line = is_filtered.then(|| run.filter_line(probe.flat_key(), probe.filter_hash())).transpose()?;
             self.candidates.push(Candidate::Run { run: spilled, age: spilled.age_at(bound), line });
         }
@@ -127,7 +147,7 @@ impl<'a> Search<'a> {
                         Lookup::Absent => {}
                         answer => return Ok(Break(append_to(out.take(), answer))),
                     },
-                    Contents::Runs(runs) => self.add_runs(runs, probe, bound, true)?,
+                    Contents::Runs(runs) => self.add_runs(runs, probe, bound, Admission::AllRuns)?,
                 },
                 Candidate::Run { run, age, line } => {
                     if !line.map_or(Ok(true), |line| run.run.may_contain(line, probe.filter_hash()))? {
@@ -140,7 +160,7 @@ impl<'a> Search<'a> {
                     // Keys that were written in order are often read in order, and so from the block that was read last.
                     let answer = with_finger(probe.space, |finger| {
                         let entry = find_entry(run, age, probe, Filtering::None, finger)?;
-                        answer_of(&run.run, &finger.1, entry, out.as_deref_mut())
+                        answer_of(&run.run, finger.block(), entry, out.as_deref_mut())
                     })?;
                     if answer.is_held() {
                         return Ok(Break(answer));
@@ -183,7 +203,7 @@ impl Layer {
 #[inline(never)]
 fn get_in_runs(runs: &RunSet, probe: &Probe<'_>, bound: Moment, out: Option<&mut Vec<u8>>) -> Result<Lookup<()>> {
     let mut search = Search::new();
-    search.add_runs(runs, probe, bound, true)?;
+    search.add_runs(runs, probe, bound, Admission::AllRuns)?;
     search.next_answer(probe, out)
 }
 
@@ -214,7 +234,10 @@ impl Stack {
         }
         let mut search = Search::new();
         search.gather(self, probe, at)?;
-        if search.candidates.is_empty() { Ok(Lookup::Absent) } else { search.next_answer(probe, out) }
+        if search.candidates.is_empty() {
+            return Ok(Lookup::Absent);
+        }
+        search.next_answer(probe, out).inspect(|answer| self.closed.streak.note(answer.is_held().then_some(0)))
     }
 
     /// Appends the value that each layer has for the key.
@@ -255,6 +278,7 @@ impl Stack {
                 if let Break(found) = search.advance(probe, &mut block, Some(&mut value))?
                     && let Some(answer) = unanswered.take()
                 {
+                    self.closed.streak.note(found.is_held().then_some(0));
                     *answer = found.map(|()| std::mem::take(&mut value));
                 }
             }

@@ -4,8 +4,6 @@ use std::ops::Range;
 
 /// Smaller layers all count as this large, since a file costs about as much.
 const LEAST_BYTES: u64 = 4 << 10;
-/// Reads that have gone on so long are likely to go on longer, and a merge is done beside them.
-const COST_PER_WASTE: u64 = 4;
 /// What any merge costs, for its file.
 const NEW_RUN_PROBES: u64 = 1 << 13;
 
@@ -97,7 +95,8 @@ pub(in crate::records) fn for_fewer_layers(layers: &[LayerSize], limits: Limits)
     None
 }
 
-/// The most layers whose merge costs no more than a few times what it would have saved reads so far.
+/// The most layers whose merge costs no more than it would have saved reads so far. However soon the reads end, they
+/// and the merge then take at most twice as long as the best choice would have.
 ///
 /// It leaves most of the quota's room to spills, since a snapshot may go on holding the layers that it replaces.
 pub(in crate::records) fn for_faster_reads(layers: &[LayerSize], limits: Limits) -> Option<Job> {
@@ -108,7 +107,7 @@ pub(in crate::records) fn for_faster_reads(layers: &[LayerSize], limits: Limits)
         let (mut cost, mut saved, mut bytes) = (NEW_RUN_PROBES + first.merge_probes, 0, first.bytes);
         for (layer, last) in layers[start + 1..].iter().take(cursors - 1).zip(start + 1..) {
             (cost, saved, bytes) = (cost + layer.merge_probes, saved + layer.wasted_probes, bytes + layer.bytes);
-            if cost <= saved.saturating_mul(COST_PER_WASTE) && bytes <= limits.room_bytes / 4 {
+            if cost <= saved && bytes <= limits.room_bytes / 4 {
                 longest = Some(start..last + 1);
             }
         }
@@ -243,8 +242,8 @@ mod tests {
             stack.iter_mut().for_each(|layer| (layer.merge_probes, layer.wasted_probes) = (layer.bytes, wasted_probes));
             for_faster_reads(&stack, Limits { room_bytes: room_mib * MIB, ..LIMITS }).map(|job| job.inputs)
         };
-        assert_eq!([0, MIB / 4, MIB / 2, 9 * MIB].map(|waste| plan(waste, 1000)), [None, None, Some(1..4), Some(0..4)]);
-        assert_eq!([100, 4].map(|room_mib| plan(9 * MIB, room_mib)), [Some(1..4), None]);
+        assert_eq!([0, MIB, 2 * MIB, 36 * MIB].map(|waste| plan(waste, 1000)), [None, None, Some(1..4), Some(0..4)]);
+        assert_eq!([100, 4].map(|room_mib| plan(36 * MIB, room_mib)), [Some(1..4), None]);
     }
 
     #[test]

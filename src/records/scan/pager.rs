@@ -209,9 +209,6 @@ impl Pager {
             self.plan.range.skip_past(key, self.plan.direction);
             self.last_page_bytes = page.bytes.len().min(Page::MAX_BYTES);
             charge.into_iter().zip([tournament]).for_each(|(charge, tournament)| self.park(tournament, charge));
-        } else if page.resume.is_some() {
-            drop(charge);
-            tournament.leave_bookmarks();
         } else {
             drop((tournament, charge));
         }

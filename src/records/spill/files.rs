@@ -222,10 +222,15 @@ impl RunFiles {
         self.workspace.iter_mut().zip([buffer]).for_each(|(own, buffer)| own.write_buffer = buffer);
         let last = self.fence(&last_key);
         self.ended_bytes += layout.stored_bytes;
+        let run = Arc::new(Run::open(FrameReader::new(sink.into_source()?, cipher), layout, &self.budget));
+        // The index of a spill is still in the system's cache now, and may not be when the first lookups come.
+        if matches!(self.home, Home::Temp(_)) && self.expected.kind == RunKind::Shared {
+            run.make_outline();
+        }
         self.finished.push(Arc::new(LayerRun {
             first: open.first,
             last,
-            run: Arc::new(Run::open(FrameReader::new(sink.into_source()?, cipher), layout, &self.budget)),
+            run,
             clip: None,
             spaces: open.spaces,
             kind: self.expected.kind,

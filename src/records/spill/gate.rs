@@ -1,9 +1,11 @@
 //! One small filter in front of many runs, so that a lookup costs one cache line and not one for each run.
 //!
-//! A gate is seven Bloom filters side by side, its columns, with one word of each in every line. A store's spills add
-//! their keys to the columns in turn, so a line also says which few layers to ask. When a gate is full the store takes
-//! another, and the old one moves to a file if its memory is needed. There the eighth word checks the line, as in a
-//! run's filter.
+//! A gate is a Bloom filter of pairs: a key, and the *column* that its spill was given, from 0 to 63. The key chooses a
+//! line and one bit in each of seven words there, and the column moves those bits up by its number. So turning each word
+//! back by the key's bit, and keeping what all seven have, leaves the columns of the spills that may hold the key.
+//!
+//! When a gate is full the store takes another, and the old one moves to a file if its memory is needed. There the
+//! eighth word checks the line, as in a run's filter.
 //!
 //! A gate only ever gains bits, so it stays right for every snapshot and fork, whatever is rolled
 //! back. If it is evicted or damaged, it admits everything.
@@ -21,12 +23,14 @@ use crate::budget::{
 };
 use crate::error::Result;
 use crate::io::{Sink, Source, TempWriter};
-use crate::run::{Cipher, KeyHash, checked_line, intact_words};
+use crate::run::{Cipher, KeyHash, WORDS, checked_line, intact_words};
 
-const COLUMNS: usize = 7;
+const COLUMNS: usize = u64::BITS as usize;
 const WANTED_KEYS_PER_LINE: u64 = 28;
-/// At this load a column admits about one miss in thirty.
-const MOST_KEYS_PER_LINE: u64 = 56;
+/// At this load a column admits about one absent key in 250.
+const MOST_KEYS_PER_LINE: u64 = 36;
+/// A gate that fewer spills would fill is no better than their own filters.
+const LEAST_SPILLS: u64 = 5;
 const MOST_BYTES: usize = 64 << 20;
 /// The filters of smaller spills stay in the processor's cache anyway.
 const LEAST_KEYS: u64 = 256;
@@ -36,10 +40,12 @@ const PIECE_BYTES: usize = 16 << 10;
 /// What a gate in a file costs in memory.
 const STORED_BYTES: usize = 512;
 
-type Line = [AtomicU64; COLUMNS + 1];
+type Line = [AtomicU64; WORDS + 1];
 
 struct Lines {
     lines: Slab<Line>,
+    /// Spills take turns to add keys, since seven plain stores cost less than seven atomic updates.
+    turn: parking_lot::Mutex<()>,
     charge: Reservation,
 }
 
@@ -73,21 +79,26 @@ impl GateHint {
 
 /// Some of a gate's columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::records) struct Columns(u8);
+pub(in crate::records) struct Columns(u64);
 
 impl Columns {
     pub(in crate::records) const NONE: Self = Self(0);
-    pub(in crate::records) const ALL: Self = Self(u8::MAX);
+    pub(in crate::records) const ALL: Self = Self(u64::MAX);
 
     #[inline]
     pub(in crate::records) fn meet(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }
-}
 
-#[inline]
-fn bits_of(hash: KeyHash) -> u64 {
-    (0..5).fold(0, |bits, at| bits | hash.bit(at))
+    pub(in crate::records) fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// How many are in both.
+    #[inline]
+    pub(in crate::records) fn count_among(self, other: Self) -> u32 {
+        (self.0 & other.0).count_ones()
+    }
 }
 
 fn wanted_lines(keys: u64, budget: &Budget) -> u64 {
@@ -111,8 +122,7 @@ impl Gate {
         let wanted_lines = wanted_lines(keys, budget);
         let lines =
             wanted_lines.min((MOST_BYTES.min(budget.room_in(Share::Gates) / 16 * 15) / size_of::<Line>()) as u64);
-        // One that a few spills would fill is no better than their own filters.
-        if keys < LEAST_KEYS || lines < wanted_lines.min(COLUMNS as u64 * keys / MOST_KEYS_PER_LINE) {
+        if keys < LEAST_KEYS || lines < wanted_lines.min(LEAST_SPILLS * keys / MOST_KEYS_PER_LINE) {
             return None;
         }
         let mut charge = Reservation::empty(budget, Purpose::Within(Share::Gates));
@@ -120,7 +130,7 @@ impl Gate {
         let slab = Slab::<Line>::populated(lines as usize);
         let hint = GateHint { address: slab.as_ptr().addr(), lines: lines as u32 };
         let gate = Arc::new(Self {
-            lines: RwLock::new(Some(Arc::new(Lines { lines: slab, charge }))),
+            lines: RwLock::new(Some(Arc::new(Lines { lines: slab, turn: Default::default(), charge }))),
             stored: OnceLock::new(),
             hint,
         });
@@ -136,8 +146,8 @@ impl Gate {
             Some(stored) => stored.words(number),
             None => self.lines.read().as_ref().map(|own| std::array::from_fn(|at| own.lines[number][at].load(Relaxed))),
         };
-        let (Some(words), bits) = (words, bits_of(hash)) else { return Columns::ALL };
-        Columns(words.iter().rev().fold(0, |columns, word| columns << 1 | u8::from(bits & !word == 0)))
+        let Some(words) = words else { return Columns::ALL };
+        Columns((0..WORDS).fold(u64::MAX, |columns, at| columns & words[at].rotate_right(hash.bit_number(at))))
     }
 
     #[inline]
@@ -184,7 +194,7 @@ impl StoredLines {
     }
 
     #[inline]
-    fn words(&self, number: usize) -> Option<[u64; COLUMNS]> {
+    fn words(&self, number: usize) -> Option<[u64; WORDS]> {
         let offset = number * size_of::<Line>();
         intact_words(self.file.as_slice()?.get(offset..)?.first_chunk()?, &self.cipher, offset as u64)
     }
@@ -240,8 +250,11 @@ impl GateWriter {
     }
 
     fn set_waiting(&mut self) {
+        let (_turn, column) = (self.lines.turn.lock(), self.column.alone().0);
         for hash in self.waiting.drain(..) {
-            self.lines.lines[hash.line(self.hint.lines)][self.column.number].fetch_or(bits_of(hash), Relaxed);
+            for (at, word) in self.lines.lines[hash.line(self.hint.lines)][..WORDS].iter().enumerate() {
+                word.store(word.load(Relaxed) | column.rotate_left(hash.bit_number(at)), Relaxed);
+            }
         }
     }
 

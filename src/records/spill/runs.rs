@@ -164,7 +164,7 @@ impl RunSet {
         Self {
             ungated: if gate.is_some() { rising } else { SpaceSet::ALL },
             gate,
-            cursor_bytes: layouts().map(|layout| layout.cursor_bytes).max().unwrap_or(0),
+            cursor_bytes: runs.iter().map(|run| run.run.cursor_bytes()).max().unwrap_or(0),
             stored_bytes: layouts().map(|layout| layout.stored_bytes).sum(),
             keys: layouts().map(|layout| layout.keys).sum(),
             runs: runs.into(),

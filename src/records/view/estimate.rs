@@ -1,10 +1,9 @@
 //! About how much a range of keys holds, from the indexes of the runs and the blocks at the range's edges.
 
-use super::{View, sum_of_changes};
+use super::{View, as_count};
 use crate::error::Result;
 use crate::records::cursor::{Origin, Plan, Tournament};
 use crate::records::layers::Contents;
-use crate::records::lookup::Probe;
 use crate::records::range::KeyRange;
 use crate::records::space::Space;
 use crate::records::spill::LayerRun;
@@ -80,10 +79,8 @@ impl View {
 
     /// As [`View::count`], but it is no read for the commit to validate.
     pub(crate) fn unnoted_count(&self, space: Space) -> Result<u64> {
-        let mut changes = Vec::new();
-        self.with_stack(|stack| stack.append_all_values(&Probe::new(space, &[]), &mut changes))?;
-        self.base().map(|base| base.layers().get(space, &[], Some(&mut changes))).transpose()?;
-        sum_of_changes(&changes)
+        let committed = self.base().map_or(Ok(0), |base| base.layers().count(space, &[]))?;
+        as_count(self.staged_change(space)?.wrapping_add(committed))
     }
 
     fn origins(&self) -> Vec<Origin> {

@@ -33,7 +33,7 @@ use super::committed::Sources;
 use super::history::{Gap, Gaps, History, Standpoint};
 use super::layers::{Layer, Stack};
 use super::lookup::{Ceilings, Probe};
-use super::space::{Moment, OwnerId, Space, SpaceKind, decode_count};
+use super::space::{Moment, OwnerId, Space, SpaceKind, sum_of_changes};
 use crate::budget::sync::Mutex;
 use crate::budget::{Budget, CancelToken, Purpose, Reservation, Tenancy};
 use crate::error::{Error, Result};
@@ -316,6 +316,13 @@ impl View {
         let mut changes = Vec::new();
         self.search(|stack| stack.append_all_values(&Probe::new(space, key), &mut changes))?;
         self.base().map(|base| base.get(space, key, Some(&mut changes))).transpose()?;
+        as_count(sum_of_changes(&changes)?)
+    }
+
+    /// What its own layers add to the count under the empty key.
+    pub(crate) fn staged_change(&self, space: Space) -> Result<i64> {
+        let mut changes = Vec::new();
+        self.with_stack(|stack| stack.append_all_values(&Probe::new(space, &[]), &mut changes))?;
         sum_of_changes(&changes)
     }
 
@@ -330,8 +337,6 @@ impl View {
     }
 }
 
-fn sum_of_changes(changes: &[u8]) -> Result<u64> {
-    let mut changes = changes.chunks(size_of::<i64>());
-    let sum = changes.try_fold(0_i64, |sum, change| decode_count(change).map(|change| sum.wrapping_add(change)))?;
+fn as_count(sum: i64) -> Result<u64> {
     u64::try_from(sum).map_err(|_| Error::corrupt("a count is negative"))
 }

@@ -13,11 +13,13 @@
 pub(super) mod cipher;
 mod compression;
 pub(super) mod secret;
+mod window;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use self::compression::{Compressor, decompress};
+pub(super) use self::window::Window;
 use super::Cipher;
 use crate::budget::{Budget, Compression, Slab, prefetch};
 use crate::codec::{Reader, put_varint};
@@ -49,6 +51,11 @@ impl Extent {
         Ok(Self { offset: reader.varint()?, payload_len: reader.varint()?, plain_len: reader.varint()? })
     }
 
+    #[inline]
+    pub(super) fn new(offset: u64, payload_len: u32, plain_len: u32) -> Self {
+        Self { offset, payload_len, plain_len }
+    }
+
     /// For bytes that are no frame.
     pub(super) fn raw(offset: u64, len: u32) -> Self {
         Self { offset, payload_len: len, plain_len: len }
@@ -57,6 +64,11 @@ impl Extent {
     #[inline]
     pub(crate) fn offset(&self) -> u64 {
         self.offset
+    }
+
+    #[inline]
+    pub(super) fn payload_len(&self) -> usize {
+        self.payload_len as usize
     }
 
     #[inline]
@@ -196,12 +208,14 @@ pub(crate) struct FrameReader {
     cipher: Cipher,
     /// Unique within the process.
     pub(super) id: u64,
+    is_read_by_calls: bool,
 }
 
 impl FrameReader {
     pub(crate) fn new(source: Box<dyn Source>, cipher: Cipher) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        Self { source, cipher, id: NEXT_ID.fetch_add(1, Relaxed) }
+        let is_read_by_calls = source.cache().is_some() && source.addressable(0, 1).is_none();
+        Self { source, cipher, id: NEXT_ID.fetch_add(1, Relaxed), is_read_by_calls }
     }
 
     #[inline]
@@ -221,8 +235,14 @@ impl FrameReader {
         frame.iter().step_by(64).take(PREFETCHED_LINES).chain(frame.last()).map(Some).for_each(prefetch);
     }
 
+    /// Whether frames come from a database by system calls, so that a [`Window`] saves some.
+    #[inline]
+    pub(super) fn is_read_by_calls(&self) -> bool {
+        self.is_read_by_calls
+    }
+
     /// Replaces the contents of `plain`.
-    pub(crate) fn read(&self, extent: Extent, plain: &mut Vec<u8>) -> Result<()> {
+    pub(super) fn read(&self, extent: Extent, plain: &mut Vec<u8>, window: Option<&mut Window>) -> Result<()> {
         if extent.plain_len() > MOST_PLAIN_BYTES {
             return Err(Error::corrupt("a block is too long"));
         }
@@ -231,17 +251,28 @@ impl FrameReader {
             *plain = Vec::with_capacity(extent.plain_len() + 192);
         }
         let id = BlockId { run: self.id, offset: extent.offset };
-        // A plain frame is copied from a mapping as quickly as from the cache.
+        let frame =
+            extent.offset..extent.offset.saturating_add((extent.payload_len() + self.cipher.trailer_bytes()) as u64);
+        let window = window.filter(|_| self.is_read_by_calls && extent.payload_len <= extent.plain_len);
+        // A plain frame is copied from a mapping or a window as quickly as from the cache.
         let is_plain = extent.payload_len == extent.plain_len && !self.cipher.encrypts();
-        let cache = self.source.cache().filter(|_| !is_plain || self.source.addressable(extent.offset, 1).is_none());
+        let is_at_hand = !self.is_read_by_calls || window.as_ref().is_some_and(|window| window.holds(&frame));
+        let cache = if is_plain && is_at_hand { None } else { self.source.cache() };
         if cache.and_then(|cache| cache.get(id, |block| block.clone_into(plain))).is_some() {
+            window.into_iter().for_each(|window| window.pass(frame.clone()));
             return Ok(());
         }
-        if extent.payload_len == extent.plain_len {
-            self.read_uncompressed(extent.offset, extent.plain_len(), plain)?;
-        } else {
-            plain.resize(extent.plain_len(), 0);
-            self.read_exact(extent.offset, extent.payload_len as usize, plain)?;
+        match window.map_or(Ok(None), |window| window.fetch(&*self.source, frame))? {
+            None if extent.payload_len == extent.plain_len => {
+                self.read_uncompressed(extent.offset, extent.plain_len(), plain)?
+            }
+            fetched => {
+                plain.resize(extent.plain_len(), 0);
+                match fetched {
+                    Some(frame) => self.recover(extent.offset, frame, plain)?,
+                    None => self.read_exact(extent.offset, extent.payload_len(), plain)?,
+                }
+            }
         }
         cache.inspect(|cache| cache.offer(id, plain));
         Ok(())
@@ -277,6 +308,13 @@ impl FrameReader {
         let mut scratch = Vec::new();
         let frame = self.source.read(offset, payload_len + self.cipher.trailer_bytes(), &mut scratch)?;
         frame.chunks(64).take(PREFETCHED_LINES).for_each(|line| prefetch(line.first()));
+        self.recover(offset, frame, plain)
+    }
+
+    /// Checks a frame whose payload is no longer than `plain`, and fills that from it.
+    #[inline]
+    fn recover(&self, offset: u64, frame: &[u8], plain: &mut [u8]) -> Result<()> {
+        let payload_len = frame.len() - self.cipher.trailer_bytes();
         let recovered = match payload_len == plain.len() {
             true => self.cipher.recover(offset, frame, plain),
             false => decompress(payload_len, |packed| self.cipher.recover(offset, frame, packed), plain),
