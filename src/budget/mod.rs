@@ -35,7 +35,7 @@ pub(crate) use memory::purpose::{Purpose, Share};
 pub use memory::reservation::MemoryReservation;
 pub(crate) use memory::reservation::Reservation;
 pub(crate) use memory::scheduler::{Offer, Reclaim, Urgency};
-pub(crate) use memory::slab::{Slab, prefetch, prefetch_address};
+pub(crate) use memory::slab::{Slab, prefetch, prefetch_address, prefetch_for_write};
 use memory::{chunks, host, ledger, scheduler};
 pub(crate) use quota::{TempCharge, TempUse};
 pub(crate) use settings::Settings;

@@ -94,6 +94,24 @@ impl Table {
         self.0.write(store.records()?, |records, table| write::write_row(records, table, id, Some(row))).map(drop)
     }
 
+    /// As [`Table::put`], unless a row has this ID: then it writes nothing, and returns false.
+    ///
+    /// ```
+    /// use overspill::{Budget, Records, Row, RowId, Table};
+    ///
+    /// let mut records = Records::new(&Budget::default())?;
+    /// let table = Table::stage(&mut records)?;
+    /// assert!(table.insert(&mut records, RowId::new(1), Row::new("Ada"))?);
+    /// assert!(!table.insert(&mut records, RowId::new(1), Row::new("Eve"))?);
+    /// assert_eq!(table.get(&records, RowId::new(1))?.found().expect("it is there").data(), b"Ada");
+    /// # Ok::<(), overspill::Error>(())
+    /// ```
+    #[inline]
+    pub fn insert(self, store: &mut impl Writable, id: RowId, row: Row<'_>) -> Result<bool> {
+        let write = |records: &mut _, table: &_| write::change_row(records, table, id, Some(row), write::OldRow::Kept);
+        self.0.write(store.records()?, write).map(|existed| !existed)
+    }
+
     /// Writes a row under a new ID, and returns it. It costs as much as a [`Table::put`].
     ///
     /// IDs rise, from past the highest one in the table when it is first appended to. They come from a counter

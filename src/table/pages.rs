@@ -41,16 +41,20 @@ pub(super) fn owned_rows(
 #[derive(Clone)]
 pub struct RowPage {
     page: Page,
+    /// For each row, so that its keys are gone through only once.
+    data_lens: Vec<u32>,
     definition: Arc<Definition>,
 }
 
 impl RowPage {
     pub(super) fn decode(page: Page, definition: Arc<Definition>) -> Result<Self> {
+        let mut data_lens = Vec::with_capacity(page.len());
         for record in page.iter() {
             RowId::decode(record.key())?;
-            let _ = record.value().map(|bytes| Row::decode(bytes, &definition)).transpose()?;
+            let row = record.value().map(|bytes| Row::decode(bytes, &definition)).transpose()?;
+            data_lens.push(row.map_or(0, |row| row.data().len() as u32));
         }
-        Ok(Self { page, definition })
+        Ok(Self { page, data_lens, definition })
     }
 
     /// The number of rows, deleted ones included.
@@ -64,10 +68,11 @@ impl RowPage {
     }
 
     /// Each row, or `None` where a staged table has deleted it.
+    #[inline]
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (RowId, Option<Row<'_>>)> + ExactSizeIterator {
-        self.page.iter().map(|record| {
+        self.page.iter().zip(&self.data_lens).map(|(record, &data_len)| {
             let id = RowId::decode(record.key()).expect("the ID was decoded once before");
-            (id, record.value().map(|bytes| Row::decode_checked(bytes, &self.definition)))
+            (id, record.value().map(|bytes| Row::split(bytes, data_len as usize, &self.definition)))
         })
     }
 

@@ -242,8 +242,13 @@ impl<'a> Row<'a> {
         Ok(Self { data: reader.rest(), given_keys: &[], stored_keys, xmin, published: flags & PUBLISHED != 0 })
     }
 
-    pub(super) fn decode_checked(bytes: &'a [u8], definition: &'a Definition) -> Self {
-        Self::decode(bytes, definition).expect("the row was decoded once before")
+    /// The row that [`Row::decode`] has found to end in `data_len` bytes of data.
+    #[inline]
+    pub(super) fn split(bytes: &'a [u8], data_len: usize, definition: &'a Definition) -> Self {
+        let (head, data) = bytes.split_at(bytes.len() - data_len);
+        let (marks, keys) = head.split_at(marks_len(head));
+        let (xmin, published) = (marks[1..].first_chunk().copied().map(u32::from_le_bytes), marks[0] & PUBLISHED != 0);
+        Self { data, given_keys: &[], stored_keys: Some((keys, definition)), xmin, published }
     }
 }
 
@@ -317,20 +322,19 @@ impl fmt::Debug for Row<'_> {
 #[derive(Clone)]
 pub struct OwnedRow {
     bytes: Vec<u8>,
+    data_len: usize,
     definition: Arc<Definition>,
 }
 
 impl OwnedRow {
     pub(super) fn decode(stored: Lookup, definition: Arc<Definition>) -> Result<Lookup<Self>> {
-        if let Lookup::Found(bytes) = &stored {
-            let _ = Row::decode(bytes, &definition)?;
-        }
-        Ok(stored.map(|bytes| Self { bytes, definition }))
+        let data_len = if let Lookup::Found(bytes) = &stored { Row::decode(bytes, &definition)?.data.len() } else { 0 };
+        Ok(stored.map(|bytes| Self { bytes, data_len, definition }))
     }
 
     /// The whole row, which can be written back as it is or with changes.
     pub fn row(&self) -> Row<'_> {
-        Row::decode_checked(&self.bytes, &self.definition)
+        Row::split(&self.bytes, self.data_len, &self.definition)
     }
 
     /// The executor's bytes.

@@ -40,6 +40,25 @@ pub(super) fn write_row(
     if row.map_or(Ok(false), |row| write_with_same_keys(records, definition, id, &row))? {
         return Ok(true);
     }
+    change_row(records, definition, id, row, OldRow::Replaced)
+}
+
+/// What becomes of a row that already has the ID.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OldRow {
+    Replaced,
+    Kept,
+}
+
+/// As [`write_row`].
+#[inline]
+pub(super) fn change_row(
+    records: &mut Records,
+    definition: &Definition,
+    id: RowId,
+    row: Option<Row<'_>>,
+    old_row: OldRow,
+) -> Result<bool> {
     let mut decoded = KeyList::new();
     let keys = row.map(|row| row.key_list(&mut decoded)).unwrap_or_default();
     let is_in_order = keys.len() <= definition.indexes.len()
@@ -60,6 +79,9 @@ pub(super) fn write_row(
             false => view.get(definition.rows(), id.as_ref(), None)?.found().map(|()| Keys::InRow),
         };
         let (existed, mut decoded) = (found.is_some(), KeyList::new());
+        if existed && old_row == OldRow::Kept {
+            return Ok(true);
+        }
         let old_keys = if existed && has_indexes { Row::decode(&old, definition)?.key_list(&mut decoded) } else { &[] };
         found.into_iter().for_each(|found| found.take_in(definition, id, set));
         entry::push_changes(definition, id, [old_keys, keys], set)?;

@@ -135,3 +135,16 @@ pub(crate) fn prefetch_address(address: usize) {
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
 }
+
+/// As [`prefetch_address`], for a line that will be written, and that another processor may have read.
+#[inline(always)]
+pub(crate) fn prefetch_for_write(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code)]
+    // SAFETY: a prefetch neither reads nor faults, and an x86-64 processor without this one passes over it.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, nomem, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}

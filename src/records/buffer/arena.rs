@@ -10,7 +10,7 @@
 use std::convert::Infallible;
 use std::ops::Range;
 
-use crate::budget::{Reservation, Slab, note_steps, prefetch_address};
+use crate::budget::{Reservation, Slab, note_steps, prefetch_address, prefetch_for_write};
 use crate::records::change::{Parts, copy_short};
 
 /// Where a record begins. Chunks are spaced evenly, so the gap at the end of each is skipped.
@@ -256,9 +256,9 @@ impl Arena {
         chunk.used += bytes;
         // The lock's release waits for these stores, so their lines must be at hand by the next write.
         let (ahead, lines) = (out.as_ptr().addr() + 1024, if bytes > 256 { 8 } else { 4 });
-        prefetch_address(ahead);
+        prefetch_for_write(ahead);
         if bytes > 64 {
-            (1..lines).for_each(|line| prefetch_address(ahead + 64 * line));
+            (1..lines).for_each(|line| prefetch_for_write(ahead + 64 * line));
         }
         ((start + used) as Offset, out)
     }

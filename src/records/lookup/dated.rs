@@ -39,7 +39,8 @@ pub(in crate::records) fn find_in(
     visit: &mut impl Visit,
 ) -> Result<ControlFlow<()>> {
     let runs = match slot.contents() {
-        Contents::Runs(runs) => runs,
+        Contents::Runs(runs) if runs.may_span(probe.space, probe.key) => runs,
+        Contents::Runs(_) => return Ok(Continue(())),
         Contents::Buffer(buffer) => {
             return buffer.version(probe.space, probe.key, probe.hash, bound).map_or(Ok(Continue(())), |version| {
                 visit(version.moment, version.value.map_or(Value::Deleted, Value::Bytes))

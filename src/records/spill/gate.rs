@@ -19,7 +19,7 @@ use std::sync::{Arc, OnceLock};
 use crate::budget::sync::RwLock;
 use crate::budget::{
     Budget, CancelToken, Encryption, Offer, Purpose, Reclaim, Reservation, Share, Slab, SpillReads, TempUse, Urgency,
-    prefetch_address,
+    prefetch_address, prefetch_for_write,
 };
 use crate::error::Result;
 use crate::io::{Sink, Source, TempWriter};
@@ -73,7 +73,12 @@ pub(crate) struct GateHint {
 impl GateHint {
     #[inline]
     pub(in crate::records) fn prefetch(self, hash: KeyHash) {
-        prefetch_address(self.address + size_of::<Line>() * hash.line(self.lines));
+        prefetch_address(self.address_of(hash));
+    }
+
+    #[inline]
+    fn address_of(self, hash: KeyHash) -> usize {
+        self.address + size_of::<Line>() * hash.line(self.lines)
     }
 }
 
@@ -245,7 +250,7 @@ impl GateWriter {
         if self.waiting.len() == ADDED_TOGETHER {
             self.set_waiting();
         }
-        self.hint.prefetch(hash);
+        prefetch_for_write(self.hint.address_of(hash));
         self.waiting.push(hash);
     }
 

@@ -8,7 +8,7 @@ use super::gate::GateColumn;
 use crate::budget::{Reservation, note_steps};
 use crate::error::Result;
 use crate::records::space::{Moment, Space};
-use crate::run::{BlockCursor, BlockWalk, Direction, Run, Sight, wide_key_prefix};
+use crate::run::{BlockCursor, BlockWalk, Direction, Run, Sight, key_prefix, wide_key_prefix};
 
 /// What a run costs in memory beside what it caches, with its file and its share of a slot. It is the same for any
 /// number of spaces and any length of keys.
@@ -147,6 +147,9 @@ impl SpaceSet {
 /// Runs that do not overlap, in the order of their flat keys.
 pub(in crate::records) struct RunSet {
     runs: Box<[Arc<LayerRun>]>,
+    /// The wide prefixes of each run's fences, side by side so that a search follows no pointer.
+    prefixes: Box<[[u128; 2]]>,
+    spaces: SpaceSet,
     /// Has every filtered key outside the `ungated` spaces.
     pub gate: Option<GateColumn>,
     pub ungated: SpaceSet,
@@ -167,6 +170,11 @@ impl RunSet {
             cursor_bytes: runs.iter().map(|run| run.run.cursor_bytes()).max().unwrap_or(0),
             stored_bytes: layouts().map(|layout| layout.stored_bytes).sum(),
             keys: layouts().map(|layout| layout.keys).sum(),
+            prefixes: runs
+                .iter()
+                .map(|run| [&run.first, &run.last].map(|fence| wide_key_prefix(&fence.bytes)))
+                .collect(),
+            spaces: runs.iter().map(|run| run.spaces).fold(SpaceSet(0), SpaceSet::union),
             runs: runs.into(),
         }
     }
@@ -195,6 +203,21 @@ impl RunSet {
         self.runs[self.overlapping(lowest, highest)].iter().any(|run| run.spaces.may_hold(space))
     }
 
+    /// False for most keys that lie outside all runs, at less cost than making the flat key.
+    #[inline]
+    pub(in crate::records) fn may_span(&self, space: Space, key: &[u8]) -> bool {
+        self.spaces.may_hold(space) && !self.near(u128::from(space.0) << 64 | u128::from(key_prefix(key))).is_empty()
+    }
+
+    /// The runs that span a flat key, as far as its wide prefix tells.
+    #[inline]
+    fn near(&self, prefix: u128) -> &[Arc<LayerRun>] {
+        let start = self.prefixes.partition_point(|&[_, last]| last < prefix);
+        let is_alone = self.prefixes.get(start + 1).is_none_or(|&[first, _]| first > prefix);
+        let rest = &self.prefixes[start..if is_alone { self.runs.len().min(start + 1) } else { self.runs.len() }];
+        &self.runs[start..start + rest.partition_point(|&[first, _]| first <= prefix)]
+    }
+
     /// The runs in which a reader at `bound` may find `flat_key`. Only a long key can have more than one.
     #[inline]
     pub(in crate::records) fn candidates<'a>(
@@ -203,7 +226,8 @@ impl RunSet {
         bound: Moment,
     ) -> impl Iterator<Item = &'a LayerRun> {
         note_steps(1);
-        let from = self.runs[self.runs.partition_point(|run| run.last.order(flat_key).is_lt())..].iter();
+        let near = self.near(wide_key_prefix(flat_key));
+        let from = near[near.partition_point(|run| run.last.order(flat_key).is_lt())..].iter();
         from.take_while(|run| run.first.order(flat_key).is_le())
             .map(Arc::as_ref)
             .filter(move |run| run.earliest <= bound)
