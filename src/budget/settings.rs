@@ -204,6 +204,7 @@ impl BudgetBuilder {
             merge_width: 64,
             unread_layers: 512,
             own_file_bytes: 256 << 10,
+            packed_layer_bytes: 16 << 20,
             spills_without_pressure: false,
             temp_limit_bytes: self.temp_limit_bytes,
             temp_dir: temp_dir.unwrap_or_else(default_temp_dir),
@@ -255,6 +256,8 @@ pub(crate) struct Settings {
     pub unread_layers: usize,
     /// Rising keys of this size get a file to themselves, so that a merge can keep it and free its neighbours.
     pub own_file_bytes: u64,
+    /// The size from which the values of a database's layer are packed.
+    pub packed_layer_bytes: u64,
     /// Whether a full buffer spills even if no reservation was ever refused. Only tests want that.
     pub spills_without_pressure: bool,
     pub temp_limit_bytes: Option<u64>,

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::counting::Added;
-use super::transaction::{Transaction, TransactionSnapshot};
+use super::transaction::{Transaction, TransactionSnapshot, for_transactions_and_snapshots};
 use crate::error::Result;
 use crate::records::{Estimate, HasRecords, HasView, KeyRange, Lookup, Pages, Scan, Space, Values, View};
 use crate::table::{Definition, Handle, Table, delete_rows, row_pages};
@@ -20,8 +20,9 @@ const MOST_KEPT_BYTES: usize = 64 << 10;
 pub struct Keyspace(pub(super) Handle);
 
 impl Keyspace {
-    fn get(self, view: &View, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        Ok(view.value(self.0.definition(view)?.rows(), key)?.found())
+    #[inline]
+    fn space(self, view: &View) -> Result<Space> {
+        Ok(self.0.definition(view)?.rows())
     }
 
     fn get_with<T>(self, view: &View, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
@@ -30,15 +31,11 @@ impl Keyspace {
         }
         let mut value = LENT.try_with(Cell::take).unwrap_or_default();
         value.clear();
-        let answer = view.get(self.0.definition(view)?.rows(), key, Some(&mut value))?.found().map(|()| read(&value));
+        let answer = view.get(self.space(view)?, key, Some(&mut value))?.found().map(|()| read(&value));
         if value.capacity() <= MOST_KEPT_BYTES {
             let _ = LENT.try_with(|lent| lent.set(value));
         }
         Ok(answer)
-    }
-
-    fn get_many(self, view: &View, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<Vec<u8>>>> {
-        Ok(view.values(self.0.definition(view)?.rows(), keys)?.into_iter().map(Lookup::found).collect())
     }
 
     /// `added_keys` tells how the transaction has changed the number of keys in a space.
@@ -66,13 +63,13 @@ impl Transaction {
     /// Sets a key's value, with the limits and cost of [`Records::put`](crate::Records::put). It reads nothing.
     #[inline]
     pub fn put(&mut self, keyspace: Keyspace, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        let space = keyspace.0.definition(self.view())?.rows();
+        let space = keyspace.space(self.view())?;
         self.set(space, key.as_ref(), Some(value.as_ref()))
     }
 
     /// Removes a key, if it is there. It costs as much as a put.
     pub fn delete(&mut self, keyspace: Keyspace, key: impl AsRef<[u8]>) -> Result<()> {
-        let space = keyspace.0.definition(self.view())?.rows();
+        let space = keyspace.space(self.view())?;
         self.set(space, key.as_ref(), None)
     }
 
@@ -82,7 +79,7 @@ impl Transaction {
         keyspace: Keyspace,
         changes: impl IntoIterator<Item = (K, Option<V>)>,
     ) -> Result<()> {
-        let space = keyspace.0.definition(self.view())?.rows();
+        let space = keyspace.space(self.view())?;
         self.records()?;
         self.transact(|transaction| {
             let mut changes = changes.into_iter();
@@ -107,7 +104,7 @@ impl Transaction {
     /// # Ok::<(), overspill::Error>(())
     /// ```
     pub fn delete_range(&mut self, keyspace: Keyspace, scan: Scan) -> Result<()> {
-        let space = keyspace.0.definition(self.view())?.rows();
+        let space = keyspace.space(self.view())?;
         self.counting.forget(space);
         self.records()?.delete_range(space, scan.range_to_delete()?)
     }
@@ -117,12 +114,27 @@ impl Transaction {
         keyspace.0.redefine(self.records()?, Definition::clear)
     }
 
-    /// A key's value. It costs one lookup in this transaction's writes and, if it is not there, one in the file.
+    /// The number of keys. It costs one lookup for each key that this transaction has written there since it last
+    /// counted, and visits no others.
+    pub fn count(&self, keyspace: Keyspace) -> Result<u64> {
+        keyspace.count(self.view(), |space| self.counting.added_keys(self.view(), space))
+    }
+}
+
+impl TransactionSnapshot {
+    /// As [`Transaction::count`], but each call looks up every key that the transaction wrote there.
+    pub fn count(&self, keyspace: Keyspace) -> Result<u64> {
+        keyspace.count(self.view(), |space| Ok(Added::in_view(self.view(), space)?.keys))
+    }
+}
+
+for_transactions_and_snapshots! {
+    /// A key's value. It costs one lookup in the transaction's writes and, if it is not there, one in the file.
     pub fn get(&self, keyspace: Keyspace, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
-        keyspace.get(self.view(), key.as_ref())
+        Ok(self.view().value(keyspace.space(self.view())?, key.as_ref())?.found())
     }
 
-    /// As [`Transaction::get`], but lends the value to `read` in place of allocating one. No lock is held meanwhile.
+    /// As [`Self::get`], but lends the value to `read` in place of allocating one. No lock is held meanwhile.
     pub fn get_with<T>(
         &self,
         keyspace: Keyspace,
@@ -134,58 +146,15 @@ impl Transaction {
 
     /// The values of many keys, in their order. Their lookups overlap, which makes it faster.
     pub fn get_many<K: AsRef<[u8]>>(&self, keyspace: Keyspace, keys: &[K]) -> Result<Vec<Option<Vec<u8>>>> {
-        keyspace.get_many(self.view(), keys)
+        Ok(self.view().values(keyspace.space(self.view())?, keys)?.into_iter().map(Lookup::found).collect())
     }
 
-    /// The number of keys. It costs one lookup for each key that this transaction has written there since it last
-    /// counted, and visits no others.
-    pub fn count(&self, keyspace: Keyspace) -> Result<u64> {
-        keyspace.count(self.view(), |space| self.counting.added_keys(self.view(), space))
-    }
-
-    /// About how many keys [`Transaction::scan`] would return, and their size, as [`Table::estimate`].
+    /// About how many keys [`Self::scan`] would return, and their size, as [`Table::estimate`].
     pub fn estimate(&self, keyspace: Keyspace, scan: Scan) -> Result<Estimate> {
         keyspace.estimate(self.view(), &scan)
     }
 
-    /// Pages of the keyspace as it is now. Deletions are left out, but its own count toward a page's bound.
-    pub fn scan(&self, keyspace: Keyspace, scan: Scan) -> Pages {
-        keyspace.scan(self.view(), scan)
-    }
-}
-
-impl TransactionSnapshot {
-    /// As [`Transaction::get`].
-    pub fn get(&self, keyspace: Keyspace, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
-        keyspace.get(self.view(), key.as_ref())
-    }
-
-    /// As [`Transaction::get_with`].
-    pub fn get_with<T>(
-        &self,
-        keyspace: Keyspace,
-        key: impl AsRef<[u8]>,
-        read: impl FnOnce(&[u8]) -> T,
-    ) -> Result<Option<T>> {
-        keyspace.get_with(self.view(), key.as_ref(), read)
-    }
-
-    /// As [`Transaction::get_many`].
-    pub fn get_many<K: AsRef<[u8]>>(&self, keyspace: Keyspace, keys: &[K]) -> Result<Vec<Option<Vec<u8>>>> {
-        keyspace.get_many(self.view(), keys)
-    }
-
-    /// As [`Transaction::count`], but each call looks up every key that the transaction wrote there.
-    pub fn count(&self, keyspace: Keyspace) -> Result<u64> {
-        keyspace.count(self.view(), |space| Ok(Added::in_view(self.view(), space)?.keys))
-    }
-
-    /// As [`Transaction::estimate`].
-    pub fn estimate(&self, keyspace: Keyspace, scan: Scan) -> Result<Estimate> {
-        keyspace.estimate(self.view(), &scan)
-    }
-
-    /// As [`Transaction::scan`].
+    /// Pages of the keyspace as it is now. Deletions are left out, but the transaction's own count toward a page's bound.
     pub fn scan(&self, keyspace: Keyspace, scan: Scan) -> Pages {
         keyspace.scan(self.view(), scan)
     }

@@ -3,7 +3,7 @@
 use super::collection::Collection;
 use super::committed::Committed;
 use super::keyspace::Keyspace;
-use super::transaction::{Transaction, TransactionSnapshot};
+use super::transaction::{Transaction, TransactionSnapshot, for_transactions_and_snapshots};
 use crate::error::Result;
 use crate::records::{HasRecords, HasView};
 use crate::registry::{CollectionId, directory};
@@ -21,16 +21,6 @@ impl Transaction {
         self.create(Kind::Keyspace, name).map(Keyspace)
     }
 
-    /// Finds a keyspace.
-    pub fn keyspace(&self, name: &str) -> Result<Keyspace> {
-        directory::get(self.view(), Kind::Keyspace, name).map(Keyspace)
-    }
-
-    /// The keyspaces' names, in order.
-    pub fn keyspace_names(&self) -> Result<Vec<String>> {
-        directory::names(self.view(), Kind::Keyspace)
-    }
-
     /// Gives a keyspace another name, in constant time. The handle stays.
     pub fn rename_keyspace(&mut self, keyspace: Keyspace, name: &str) -> Result<()> {
         directory::rename(self.records()?, keyspace.0, name)
@@ -44,16 +34,6 @@ impl Transaction {
     /// Creates an empty table.
     pub fn create_table(&mut self, name: &str) -> Result<Table> {
         self.create(Kind::Table, name).map(Table)
-    }
-
-    /// Finds a table.
-    pub fn table(&self, name: &str) -> Result<Table> {
-        directory::get(self.view(), Kind::Table, name).map(Table)
-    }
-
-    /// The tables' names, in order.
-    pub fn table_names(&self) -> Result<Vec<String>> {
-        directory::names(self.view(), Kind::Table)
     }
 
     /// Gives a table another name, in constant time. The handle stays.
@@ -78,21 +58,6 @@ impl Transaction {
             .map(Collection)
     }
 
-    /// Finds a collection.
-    pub fn collection(&self, name: &str) -> Result<Collection> {
-        directory::get(self.view(), Kind::Collection, name).map(Collection)
-    }
-
-    /// Finds a collection by its ID.
-    pub fn collection_by_id(&self, id: CollectionId) -> Result<Collection> {
-        directory::collection(self.view(), id).map(Collection)
-    }
-
-    /// The collections' names, in order.
-    pub fn collection_names(&self) -> Result<Vec<String>> {
-        directory::names(self.view(), Kind::Collection)
-    }
-
     /// Gives a collection another name, in constant time. The handle stays.
     pub fn rename_collection(&mut self, collection: Collection, name: &str) -> Result<()> {
         directory::rename(self.records()?, collection.0, name)
@@ -109,40 +74,39 @@ impl Transaction {
     }
 }
 
-/// Names, as they were when the snapshot was taken.
-impl TransactionSnapshot {
-    /// As [`Transaction::keyspace`].
+for_transactions_and_snapshots! {
+    /// Finds a keyspace.
     pub fn keyspace(&self, name: &str) -> Result<Keyspace> {
         directory::get(self.view(), Kind::Keyspace, name).map(Keyspace)
     }
 
-    /// As [`Transaction::keyspace_names`].
+    /// The keyspaces' names, in order.
     pub fn keyspace_names(&self) -> Result<Vec<String>> {
         directory::names(self.view(), Kind::Keyspace)
     }
 
-    /// As [`Transaction::table`].
+    /// Finds a table.
     pub fn table(&self, name: &str) -> Result<Table> {
         directory::get(self.view(), Kind::Table, name).map(Table)
     }
 
-    /// As [`Transaction::table_names`].
+    /// The tables' names, in order.
     pub fn table_names(&self) -> Result<Vec<String>> {
         directory::names(self.view(), Kind::Table)
     }
 
-    /// As [`Transaction::collection`].
+    /// Finds a collection.
     pub fn collection(&self, name: &str) -> Result<Collection> {
         directory::get(self.view(), Kind::Collection, name).map(Collection)
     }
 
-    /// As [`Transaction::collection_names`].
-    pub fn collection_names(&self) -> Result<Vec<String>> {
-        directory::names(self.view(), Kind::Collection)
-    }
-
-    /// As [`Transaction::collection_by_id`].
+    /// Finds a collection by its ID.
     pub fn collection_by_id(&self, id: CollectionId) -> Result<Collection> {
         directory::collection(self.view(), id).map(Collection)
+    }
+
+    /// The collections' names, in order.
+    pub fn collection_names(&self) -> Result<Vec<String>> {
+        directory::names(self.view(), Kind::Collection)
     }
 }

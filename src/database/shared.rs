@@ -36,13 +36,13 @@ pub(super) struct Shared {
     pub registry: Arc<Registry>,
     pub opening: Opening,
     /// Last, so that the engine's memory is gone when it ends.
-    _tidying: Tidying,
+    _cleanup: Cleanup,
 }
 
 /// Frees what the budget keeps for its tenants. A database is none itself, so that its last transaction does so too.
-struct Tidying(Budget);
+struct Cleanup(Budget);
 
-impl Drop for Tidying {
+impl Drop for Cleanup {
     fn drop(&mut self) {
         drop(Tenancy::new(&self.0));
     }
@@ -56,7 +56,7 @@ impl Shared {
             family: Family::new(counters.next_id),
             registry: Registry::new(counters.next_collection, engine.budget()),
             opening: random_bytes()?,
-            _tidying: Tidying(engine.budget().clone()),
+            _cleanup: Cleanup(engine.budget().clone()),
             engine,
             origin,
         })

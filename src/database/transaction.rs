@@ -73,6 +73,12 @@ impl Transaction {
         })
     }
 
+    #[cfg(any(test, fuzzing))]
+    pub(crate) fn check_invariants(&self) {
+        self.records.check_invariants();
+        self.committed.0.database.engine.check_invariants();
+    }
+
     /// The way of every write to a key of a keyspace.
     #[inline]
     pub(super) fn set(&mut self, space: Space, key: &[u8], value: Option<&[u8]>) -> Result<()> {
@@ -229,3 +235,13 @@ impl fmt::Debug for TransactionSnapshot {
         f.debug_struct("TransactionSnapshot").finish_non_exhaustive()
     }
 }
+
+/// Gives both the same methods for reading. They are no trait's, so that callers need import nothing.
+macro_rules! for_transactions_and_snapshots {
+    ($($methods:tt)*) => {
+        impl Transaction { $($methods)* }
+        impl TransactionSnapshot { $($methods)* }
+    };
+}
+
+pub(super) use for_transactions_and_snapshots;

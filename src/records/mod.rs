@@ -31,8 +31,8 @@ mod view;
 pub use change::Lookup;
 pub(crate) use change::{Change, Parts};
 pub(crate) use committed::{
-    CommittedLayers, LayerWriter, Merged, Rewrite, Since, Slice, Sources, StoredLayer, Tail, Waste, Watcher, Writing,
-    decode_layers, encode_layers, layers_due, layers_worth_merging_for_reads,
+    CommittedLayers, DeadRecords, LayerWriter, Merged, Rewrite, Since, Slice, Sources, StoredLayer, Tail, Watcher,
+    Writing, decode_layers, encode_layers, layers_due, layers_worth_merging_for_reads,
 };
 pub(crate) use history::{Gap, Gaps, Standpoint};
 pub(crate) use merge::OldDeletions;
@@ -41,7 +41,7 @@ pub use range::MAX_KEY_BYTES;
 pub(crate) use scan::{Deletions, Pager, Values};
 pub use scan::{Page, Pages, Record, Scan};
 pub(crate) use space::{Moment, OwnerId, Space, SpaceKind, decode_count};
-pub(crate) use spill::Shelf;
+pub(crate) use spill::{Density, Shelf};
 pub(crate) use store::{Action, HasRecords, HasView, WriteSet};
 pub use store::{Readable, Records, Savepoint, Snapshot, Statement, Writable};
 pub use view::Estimate;

@@ -45,6 +45,10 @@ impl KeyRange {
         Self { start: key.to_vec(), end: Some(successor(key)) }
     }
 
+    pub(crate) fn is_all(&self) -> bool {
+        self.start.is_empty() && self.end.is_none()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         !self.ends_after(&self.start)
     }

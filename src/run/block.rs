@@ -3,13 +3,13 @@
 //! ```text
 //! block = entry*  start:u16*  count:u16                  little-endian; one start for each entry
 //! entry = key_len:u16  flags:u8  [to:varint]  [from:varint]  [shared:varint]  key  value
-//! flags = bits 0-1: 0 value, 1 deletion, 2 large value; bits 2, 3 and 4: `to`, `from` or `shared` follows;
-//!         bit 5: fresh
+//! flags = bits 0-1: 0 value, 1 deletion, 2 large value, 3 packed value;
+//!         bits 2, 3 and 4: `to`, `from` or `shared` follows; bit 5: fresh
 //! ```
 //!
 //! A value ends where the next entry starts. Entries are ordered by key and then by lifetime. A key leaves out the
 //! `shared` bytes that it begins with like the block's first, so any entry can be read without those before it.
-//! Published results use neither bit 4 nor bit 5.
+//! Published results use neither bit 4 nor bit 5, and pack no value.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -62,6 +62,20 @@ pub(crate) enum ValueKind {
     Deleted,
     /// The entry only says where the value is.
     Large,
+    /// By the [symbols](super::symbols) of its run.
+    Packed,
+}
+
+impl ValueKind {
+    #[inline(always)]
+    fn of(flags: u8) -> Self {
+        match flags & KIND {
+            0 => Self::Inline,
+            1 => Self::Deleted,
+            2 => Self::Large,
+            _ => Self::Packed,
+        }
+    }
 }
 
 /// Where one entry lies in its [`Block`].
@@ -216,8 +230,8 @@ impl Block {
         let end = if index + 1 < self.count { self.start(index + 1) } else { self.starts_at };
         let Some(&[low, high, flags, ref rest @ ..]) = self.bytes.get(start..end) else { return Err(malformed()) };
         let (kind, lifetime, shared, body_len) = match rest {
-            [shared @ ..0x80, body @ ..] if flags & !FRESH == HAS_SHARED => {
-                (ValueKind::Inline, Lifetime::default(), u16::from(*shared), body.len())
+            [shared @ ..0x80, body @ ..] if flags & !(FRESH | KIND) == HAS_SHARED => {
+                (ValueKind::of(flags), Lifetime::default(), u16::from(*shared), body.len())
             }
             _ => unusual_header(flags, rest)?,
         };
@@ -307,18 +321,14 @@ impl Block {
 
 /// The kind, the lifetime, the shared bytes, and the length of what follows them.
 fn unusual_header(flags: u8, rest: &[u8]) -> Result<(ValueKind, Lifetime, u16, usize)> {
-    let kind = match flags & KIND {
-        _ if flags >= 2 * FRESH => return Err(malformed()),
-        0 => ValueKind::Inline,
-        1 => ValueKind::Deleted,
-        2 => ValueKind::Large,
-        _ => return Err(malformed()),
-    };
+    if flags >= 2 * FRESH {
+        return Err(malformed());
+    }
     let mut reader = Reader::new(rest, "a block entry");
     let to = if flags & HAS_TO == 0 { 0 } else { reader.varint()? };
     let from = if flags & HAS_FROM == 0 { 0 } else { reader.varint()? };
     let shared = if flags & HAS_SHARED == 0 { 0 } else { reader.varint()? };
-    Ok((kind, Lifetime { from, to }, shared, reader.rest().len()))
+    Ok((ValueKind::of(flags), Lifetime { from, to }, shared, reader.rest().len()))
 }
 
 /// A mask for the first `len` bytes of a big-endian number.

@@ -1,15 +1,16 @@
 //! Writing a run in one pass, from the start of its file.
 //!
 //! ```text
-//! run         = (large value | data block | index block | padding filter)*
+//! run         = (large value | symbols | data block | index block | padding filter)*
 //! large entry = value: the value's length and the offset of its first piece, as varints
 //! ```
 //!
 //! A filter that would outgrow its memory is written in parts, each for a range of keys, under an index of their own.
 
 use super::filter::{FilterBuilder, LINE_BYTES};
-use super::frame::{Extent, PIECE_BYTES, Reading};
+use super::frame::{FrameAddress, PIECE_BYTES, Reading};
 use super::index::{IndexBuilder, Level};
+use super::symbols::Symbols;
 use super::{Block, FrameWriter, KeyHash, Lifetime, ValueKind, common_prefix_len};
 use crate::codec::{Reader, put_varint};
 use crate::error::Result;
@@ -23,12 +24,14 @@ const TWO_LEVELS_BYTES: u64 = 24 << 20;
 /// All that a reader needs to know about a run.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct RunLayout {
-    pub root: Extent,
+    pub root: FrameAddress,
     /// The number of index levels, at least 1.
     pub height: u8,
     pub data_blocks: u64,
     /// The filter itself at height 0, and otherwise the root of the index of its parts.
-    pub filter: Option<(Extent, u8)>,
+    pub filter: Option<(FrameAddress, u8)>,
+    /// Those of its packed values, if it has any.
+    pub symbols: Option<FrameAddress>,
     pub keys: u64,
     pub filtered_keys: u64,
     pub stored_bytes: u64,
@@ -37,7 +40,8 @@ pub(crate) struct RunLayout {
 }
 
 impl RunLayout {
-    /// `root:extent  height  data_blocks  keys  filtered_keys  stored_bytes  cursor_bytes  (0 | 1 + height, extent)`
+    /// `root:address  height  data_blocks  keys  filtered_keys  stored_bytes  cursor_bytes  (0 | 1 + height, address)
+    /// (0 | 1 symbols:address)`
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
         self.root.encode(out);
         let (height, cursor_bytes) = (self.height.into(), self.cursor_bytes as u64);
@@ -45,19 +49,23 @@ impl RunLayout {
         [height, self.data_blocks, self.keys, self.filtered_keys, self.stored_bytes, cursor_bytes, filter]
             .into_iter()
             .for_each(|number| put_varint(out, number));
-        self.filter.inspect(|(extent, _)| extent.encode(out));
+        self.filter.inspect(|(address, _)| address.encode(out));
+        out.push(self.symbols.is_some().into());
+        self.symbols.inspect(|address| address.encode(out));
     }
 
     pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<Self> {
-        let (root, height, data_blocks) = (Extent::decode(reader)?, reader.varint()?, reader.varint()?);
+        let (root, height, data_blocks) = (FrameAddress::decode(reader)?, reader.varint()?, reader.varint()?);
         let (keys, filtered_keys) = (reader.varint::<u32>()?.into(), reader.varint::<u32>()?.into());
         let (stored_bytes, cursor_bytes) = (reader.varint()?, reader.varint::<u32>()? as usize);
-        let filter = reader.varint::<u8>()?.checked_sub(1).map(|height| Extent::decode(reader).map(|at| (at, height)));
+        let filter =
+            reader.varint::<u8>()?.checked_sub(1).map(|height| FrameAddress::decode(reader).map(|at| (at, height)));
         Ok(Self {
             root,
             height,
             data_blocks,
             filter: filter.transpose()?,
+            symbols: (reader.flags(1)? == 1).then(|| FrameAddress::decode(reader)).transpose()?,
             keys,
             filtered_keys,
             stored_bytes,
@@ -162,6 +170,26 @@ impl RunBuilder {
         }
     }
 
+    #[inline]
+    pub(super) fn has_symbols(&self) -> bool {
+        self.layout.symbols.is_some()
+    }
+
+    /// All packed values of a run have the same symbols.
+    #[inline]
+    pub(super) fn add_packed(
+        &mut self,
+        out: &mut FrameWriter<impl Sink>,
+        key: &[u8],
+        lifetime: Lifetime,
+        (symbols, packed): (&Symbols, &[u8]),
+    ) -> Result<()> {
+        if !self.has_symbols() {
+            self.layout.symbols = Some(out.write(symbols.all().as_flattened())?);
+        }
+        self.add_entry(out, key, lifetime, ValueKind::Packed, packed)
+    }
+
     /// Adds a large value, whose pieces `write_pieces` gives to its argument before it returns their length.
     #[cold]
     pub(crate) fn add_large(
@@ -250,7 +278,7 @@ impl RunBuilder {
         self.layout.cursor_bytes = self.layout.cursor_bytes.max(block_bytes + key_bytes);
         self.layout.data_blocks += 1;
         let reading = if self.block_size == BlockSize::ForScans { Reading::InBulk } else { Reading::Singly };
-        self.data.child.extent = out.write_for(self.written.bytes(), reading)?;
+        self.data.child.address = out.write_for(self.written.bytes(), reading)?;
         self.index.add(out, &self.data)
     }
 
@@ -289,14 +317,14 @@ impl FilterParts {
         let offset = out.offset().next_multiple_of(LINE_BYTES as u64);
         out.write_raw(&[0; LINE_BYTES][..(offset - out.offset()) as usize])?;
         let bytes = part.finish(out.cipher(), offset);
-        self.leaf.child.extent = Extent::raw(offset, bytes.len() as u32);
+        self.leaf.child.address = FrameAddress::raw(offset, bytes.len() as u32);
         out.write_raw(bytes).map(|()| true)
     }
 
-    fn finish(mut self, out: &mut FrameWriter<impl Sink>) -> Result<Option<(Extent, u8)>> {
+    fn finish(mut self, out: &mut FrameWriter<impl Sink>) -> Result<Option<(FrameAddress, u8)>> {
         match self.write_part(out)? {
             false => Ok(None),
-            true if self.leaf.child.first_leaf == 0 => Ok(Some((self.leaf.child.extent, 0))),
+            true if self.leaf.child.first_leaf == 0 => Ok(Some((self.leaf.child.address, 0))),
             true => self.index.add(out, &self.leaf).and_then(|()| self.index.finish(out)).map(Some),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::frame::{Extent, Window};
+use super::frame::{FrameAddress, Window};
 use super::index::{Child, Target};
 use super::{Block, Direction, Run, Sight};
 use crate::error::{Error, Result};
@@ -39,11 +39,11 @@ fn skips() -> Error {
 impl BlockCursor {
     /// Reads the last block that begins at or before `key`, or else the first.
     pub(crate) fn seek(&mut self, run: &Run, key: &[u8], block: &mut Block) -> Result<()> {
-        let Some((number, extent)) = run.outlined(|outline| outline.find(key)) else {
+        let Some((number, address)) = run.outlined(|outline| outline.find(key)) else {
             return self.descend(run, Target::Key { key, age: 0 }, block);
         };
         (self.position, self.outlined_steps) = (NOWHERE, OUTLINED_STEPS);
-        self.begin(run, number, extent, block)
+        self.begin(run, number, address, block)
     }
 
     /// Reads the block at which a walk of the whole run begins.
@@ -61,22 +61,22 @@ impl BlockCursor {
         self.position = target.position_in(&self.index)?;
         let child = Child::at(&self.index, self.position)?;
         self.outlined_steps = 0;
-        self.begin(run, child.first_leaf, child.extent, block)
+        self.begin(run, child.first_leaf, child.address, block)
     }
 
     /// Reads the first block of a walk.
-    fn begin(&mut self, run: &Run, number: u64, extent: Extent, block: &mut Block) -> Result<()> {
-        let offset = extent.offset();
+    fn begin(&mut self, run: &Run, number: u64, address: FrameAddress, block: &mut Block) -> Result<()> {
+        let offset = address.offset();
         (self.number, self.ahead_bytes, self.asked) = (number, LEAST_AHEAD_BYTES, 0..0);
         self.provided = offset.saturating_sub(LEAST_AHEAD_BYTES)..offset.saturating_add(LEAST_AHEAD_BYTES);
         self.window.reset(run.layout().stored_bytes);
         self.window.expect(offset);
-        self.read(run, extent, block)
+        self.read(run, address, block)
     }
 
     #[inline]
-    fn read(&mut self, run: &Run, extent: Extent, block: &mut Block) -> Result<()> {
-        block.load(|bytes| run.file.read(extent, bytes, Some(&mut self.window)))
+    fn read(&mut self, run: &Run, address: FrameAddress, block: &mut Block) -> Result<()> {
+        block.load(|bytes| run.file.read(address, bytes, Some(&mut self.window)))
     }
 
     fn load_root(&mut self, run: &Run) -> Result<()> {
@@ -94,10 +94,10 @@ impl BlockCursor {
             let Some(next) = next else { return Ok(false) };
             self.number = next;
             if let Some(steps) = self.outlined_steps.checked_sub(1) {
-                let extent = run.outlined(|outline| Some(outline.block(next)));
-                self.outlined_steps = extent.map_or(0, |_| steps);
-                if let Some(extent) = extent {
-                    return self.read(run, extent, block).map(|()| true);
+                let address = run.outlined(|outline| Some(outline.block(next)));
+                self.outlined_steps = address.map_or(0, |_| steps);
+                if let Some(address) = address {
+                    return self.read(run, address, block).map(|()| true);
                 }
             }
             match self.neighbour(step) {
@@ -110,11 +110,11 @@ impl BlockCursor {
                 return Err(skips());
             }
             if sight.sees(child.lifetimes) {
-                self.provide(run, child.extent, direction);
+                self.provide(run, child.address, direction);
                 if let Some(after) = self.neighbour(step) {
-                    run.prefetch_block(Child::extent_at(&self.index, after)?);
+                    run.prefetch_block(Child::address_at(&self.index, after)?);
                 }
-                return self.read(run, child.extent, block).map(|()| true);
+                return self.read(run, child.address, block).map(|()| true);
             }
         }
     }
@@ -147,14 +147,14 @@ impl BlockCursor {
                 self.position = NOWHERE;
                 return Ok(false);
             }
-            run.read_block(child.extent, &mut self.index)?;
+            run.read_block(child.address, &mut self.index)?;
         }
         self.position = target.position_in(&self.index)?;
         Ok(true)
     }
 
     /// Keeps the system reading ahead of a long walk, in case the file is no longer cached.
-    fn provide(&mut self, run: &Run, next: Extent, direction: Direction) {
+    fn provide(&mut self, run: &Run, next: FrameAddress, direction: Direction) {
         let offset = next.offset();
         if self.provided.contains(&offset) {
             return;

@@ -44,8 +44,8 @@ impl Finger {
         if std::mem::take(&mut self.run) != run.id() {
             self.window.reset(run.layout().stored_bytes);
         }
-        let extent = run.block_of(key, age, &mut self.block)?;
-        self.block.load(|bytes| run.file.read(extent, bytes, Some(&mut self.window)))?;
+        let address = run.block_of(key, age, &mut self.block)?;
+        self.block.load(|bytes| run.file.read(address, bytes, Some(&mut self.window)))?;
         (self.position, self.run) = (self.block.position(key, age, Ordering::is_lt)?, run.id());
         self.block.entry_with(self.position, key)
     }

@@ -3,7 +3,7 @@
 //! ```text
 //! index entry = key: a separator, at most the child's first key and above the last key before it
 //!               lifetime.to: the age at which the child's first entry begins
-//!               value: extent  first_leaf:varint  [from:varint  to:varint]
+//!               value: address  first_leaf:varint  [from:varint  to:varint]
 //! ```
 //!
 //! `first_leaf` numbers the first data block below the child. `from` and `to` span the lifetimes there, unless both
@@ -11,10 +11,10 @@
 
 use std::cmp::Ordering;
 
-use super::frame::Extent;
+use super::frame::FrameAddress;
+use super::kept::Kept;
 use super::{Block, BlockBuilder, Entry, FrameReader, FrameWriter, Lifetime, ValueKind};
-use crate::budget::sync::RwLock;
-use crate::budget::{Budget, Reservation, Share};
+use crate::budget::Budget;
 use crate::codec::{Reader, put_varint};
 use crate::error::Result;
 use crate::io::Sink;
@@ -25,7 +25,7 @@ const WIDE_BLOCK_BYTES: usize = 8 << 10;
 /// What an index says about a block below it.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Child {
-    pub extent: Extent,
+    pub address: FrameAddress,
     pub first_leaf: u64,
     pub lifetimes: Lifetime,
 }
@@ -37,23 +37,23 @@ impl Child {
     }
 
     #[inline]
-    pub(super) fn extent_at(index: &Block, position: usize) -> Result<Extent> {
-        Extent::decode(&mut Reader::new(index.value(&index.entry(position)?), "a block index"))
+    pub(super) fn address_at(index: &Block, position: usize) -> Result<FrameAddress> {
+        FrameAddress::decode(&mut Reader::new(index.value(&index.entry(position)?), "a block index"))
     }
 
     #[inline(always)]
     fn of(index: &Block, entry: &Entry) -> Result<Self> {
         let mut reader = Reader::new(index.value(entry), "a block index");
-        let (extent, first_leaf) = (Extent::decode(&mut reader)?, reader.varint()?);
+        let (address, first_leaf) = (FrameAddress::decode(&mut reader)?, reader.varint()?);
         let lifetimes = match reader.rest() {
             [] => Lifetime::default(),
             _ => Lifetime { from: reader.varint()?, to: reader.varint()? },
         };
-        Ok(Self { extent, first_leaf, lifetimes })
+        Ok(Self { address, first_leaf, lifetimes })
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
-        self.extent.encode(out);
+        self.address.encode(out);
         put_varint(out, self.first_leaf);
         if self.lifetimes != Lifetime::default() {
             put_varint(out, self.lifetimes.from);
@@ -83,27 +83,27 @@ impl Target<'_> {
         Ok(match self {
             Self::Key { key, age } => index.position(key, age, Ordering::is_le)?.saturating_sub(1),
             Self::Number(number) => passed(&|child| child.first_leaf <= number)?.saturating_sub(1),
-            Self::Offset(offset) => passed(&|child| child.extent.offset() < offset)?.min(index.len() - 1),
+            Self::Offset(offset) => passed(&|child| child.address.offset() < offset)?.min(index.len() - 1),
         })
     }
 
     #[inline]
-    pub(super) fn child_in(self, index: &Block) -> Result<Extent> {
-        Child::extent_at(index, self.position_in(index)?)
+    pub(super) fn child_in(self, index: &Block) -> Result<FrameAddress> {
+        Child::address_at(index, self.position_in(index)?)
     }
 }
 
 /// A stored index, whose root stays in memory from its first use while the budget has room.
 pub(super) struct Index {
-    root: Extent,
+    root: FrameAddress,
     /// The number of levels, at least 1.
     pub height: u8,
-    cached_root: RwLock<Option<Box<(Block, Reservation)>>>,
+    pub kept_root: Kept<Block>,
 }
 
 impl Index {
-    pub(super) fn new(root: Extent, height: u8) -> Self {
-        Self { root, height: height.max(1), cached_root: RwLock::new(None) }
+    pub(super) fn new(root: FrameAddress, height: u8) -> Self {
+        Self { root, height: height.max(1), kept_root: Kept::default() }
     }
 
     #[inline]
@@ -113,24 +113,11 @@ impl Index {
         budget: &Budget,
         read: impl FnOnce(&Block) -> Result<T>,
     ) -> Result<T> {
-        if let Some(cached) = &*self.cached_root.read() {
-            return read(&cached.0);
-        }
-        let mut root = Block::default();
-        root.load(|bytes| file.read(self.root, bytes, None))?;
-        let result = read(&root);
-        if let Some(charge) = budget.try_reserve_within(self.root.plain_len() + 128, Share::Roots) {
-            *self.cached_root.write() = Some(Box::new((root, charge)));
-        }
-        result
-    }
-
-    pub(super) fn cached_bytes(&self) -> usize {
-        self.cached_root.read().as_ref().map_or(0, |cached| cached.1.bytes())
-    }
-
-    pub(super) fn evict(&self) {
-        *self.cached_root.write() = None;
+        let load = || {
+            let mut root = Block::default();
+            root.load(|bytes| file.read(self.root, bytes, None)).map(|()| root)
+        };
+        self.kept_root.get_or_load((self.root.plain_len(), budget), load, read)
     }
 }
 
@@ -191,14 +178,14 @@ impl IndexBuilder {
         if level.block.size_bytes() < full_bytes { Ok(()) } else { self.pass_up(out, height) }
     }
 
-    fn write(&mut self, out: &mut FrameWriter<impl Sink>, height: usize) -> Result<Extent> {
+    fn write(&mut self, out: &mut FrameWriter<impl Sink>, height: usize) -> Result<FrameAddress> {
         self.levels[height].block.finish_into(&mut self.written);
         self.largest_block_bytes = self.largest_block_bytes.max(self.written.bytes().len());
         out.write(self.written.bytes())
     }
 
     fn pass_up(&mut self, out: &mut FrameWriter<impl Sink>, height: usize) -> Result<()> {
-        self.levels[height].child.extent = self.write(out, height)?;
+        self.levels[height].child.address = self.write(out, height)?;
         let level = std::mem::take(&mut self.levels[height]);
         let linked = self.link(out, height + 1, &level);
         self.levels[height] = level;
@@ -206,7 +193,7 @@ impl IndexBuilder {
     }
 
     /// The root and the number of levels. At least one leaf must have been added.
-    pub(super) fn finish(&mut self, out: &mut FrameWriter<impl Sink>) -> Result<(Extent, u8)> {
+    pub(super) fn finish(&mut self, out: &mut FrameWriter<impl Sink>) -> Result<(FrameAddress, u8)> {
         let mut height = 0;
         while height + 1 < self.levels.len() {
             if self.levels[height].block.len() > 0 {

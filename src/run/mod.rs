@@ -21,9 +21,12 @@ mod filter;
 mod finger;
 mod frame;
 mod index;
+mod kept;
 mod outline;
+mod packer;
 mod reader;
 mod spill_file;
+mod symbols;
 mod verify;
 
 pub(crate) use block::{Block, BlockBuilder, BlockWalk, Entry, Lifetime, Sight, ValueKind};
@@ -32,10 +35,13 @@ pub(crate) use cursor::BlockCursor;
 pub(crate) use filter::{FilterKey, KeyHash, WORDS, checked_line, intact_words};
 pub(crate) use finger::Finger;
 #[cfg(feature = "publish")]
-pub(crate) use frame::Extent;
+pub(crate) use frame::FrameAddress;
 pub(crate) use frame::cipher::Cipher;
 pub(crate) use frame::secret::{Salt, Secret};
 pub(crate) use frame::{FrameReader, FrameWriter};
+#[cfg(any(test, fuzzing))]
+pub(crate) use packer::fuzz_packing;
+pub(crate) use packer::{Destination, Packer};
 pub(crate) use reader::{Descent, FilterLine, Run};
 pub use spill_file::{SpillFile, SpillFileReader, SpillFileWriter};
 

@@ -11,7 +11,7 @@
 
 use std::ops::Range;
 
-use super::frame::Extent;
+use super::frame::FrameAddress;
 use super::index::Child;
 use super::{Block, FrameReader, RunLayout, common_prefix_len, key_prefix};
 use crate::budget::{Budget, Reservation, Share, note_steps};
@@ -48,7 +48,6 @@ pub(super) struct Outline {
     /// How many bytes all separators begin with alike.
     shared: usize,
     trailer_bytes: u64,
-    charge: Reservation,
 }
 
 fn digest(key: &[u8], shared: usize) -> u32 {
@@ -57,23 +56,19 @@ fn digest(key: &[u8], shared: usize) -> u32 {
 
 impl Outline {
     /// Reads the whole index. `None` if there is no room, or that fails: a reader who needs the index will report why.
-    pub(super) fn read(file: &FrameReader, layout: &RunLayout, budget: &Budget) -> Option<Self> {
+    pub(super) fn read(file: &FrameReader, layout: &RunLayout, budget: &Budget) -> Option<(Self, Reservation)> {
         let blocks = u32::try_from(layout.data_blocks).ok()? as usize;
         let stretches = blocks.div_ceil(STRETCH_BLOCKS);
         let bytes = size_of::<Self>() + blocks * size_of::<Step>() + stretches * (size_of::<Stretch>() + 16);
-        // Runs without an outline need room for their roots.
-        let has_room = budget.room_in(Share::Roots) >= bytes + budget.share_bytes(Share::Roots) / 16;
+        // The rest is for tables of symbols, and the roots of runs without an outline.
+        let has_room = budget.room_in(Share::Roots) >= bytes + budget.share_bytes(Share::Roots) / 8;
         let charge = has_room.then(|| budget.try_reserve_within(bytes, Share::Roots))??;
         let (steps, trailer_bytes) = (Vec::with_capacity(blocks), file.cipher().trailer_bytes() as u64);
         let (separators, stretches) = (Vec::with_capacity(16 * stretches), Vec::with_capacity(stretches));
-        let outline = Self { stretches, steps, separators, shared: 0, trailer_bytes, charge };
-        let mut draft = Draft { outline, blocks, waiting: Vec::new(), separators: Vec::new(), key: Vec::new() };
+        let outline = Self { stretches, steps, separators, shared: 0, trailer_bytes };
+        let mut draft = Draft { outline, charge, blocks, waiting: Vec::new(), separators: Vec::new(), key: Vec::new() };
         draft.take_index(file, layout.root, layout.height)?;
         draft.finish()
-    }
-
-    pub(super) fn memory_bytes(&self) -> usize {
-        self.charge.bytes()
     }
 
     fn separator(&self, stretch: &Stretch) -> &[u8] {
@@ -82,7 +77,7 @@ impl Outline {
 
     /// The number and the place of the last block that begins at or before `key`, if that is certain.
     #[inline]
-    pub(super) fn find(&self, key: &[u8]) -> Option<(u64, Extent)> {
+    pub(super) fn find(&self, key: &[u8]) -> Option<(u64, FrameAddress)> {
         note_steps(1);
         let rank = key_prefix(key.strip_prefix(&self.separators[..self.shared])?);
         let is_before =
@@ -98,27 +93,27 @@ impl Outline {
         // Counting loads all their cache lines at once, where a binary search would wait for one after another.
         let passed = steps.iter().filter(|step| step.digest <= digest).count().checked_sub(1)?;
         let is_sure = steps[passed].digest < digest || key.len() >= stretch.sure_len.into();
-        is_sure.then(|| ((first + passed) as u64, self.extent(stretch, first + passed)))
+        is_sure.then(|| ((first + passed) as u64, self.address(stretch, first + passed)))
     }
 
     /// The place of the block with this number, which the run has.
-    pub(super) fn block(&self, number: u64) -> Extent {
+    pub(super) fn block(&self, number: u64) -> FrameAddress {
         let position = self.stretches.partition_point(|stretch| u64::from(stretch.first_block) <= number);
-        self.extent(&self.stretches[position - 1], number as usize)
+        self.address(&self.stretches[position - 1], number as usize)
     }
 
     #[inline]
-    fn extent(&self, stretch: &Stretch, number: usize) -> Extent {
+    fn address(&self, stretch: &Stretch, number: usize) -> FrameAddress {
         let (before, own) = (&self.steps[stretch.first_block as usize..number], self.steps[number]);
         let payload_bytes: u32 = before.iter().map(|step| u32::from(step.payload_len)).sum();
         let offset = stretch.offset + u64::from(payload_bytes) + before.len() as u64 * self.trailer_bytes;
-        Extent::new(offset, own.payload_len.into(), own.plain_len.into())
+        FrameAddress::new(offset, own.payload_len.into(), own.plain_len.into())
     }
 }
 
 /// A block whose stretch is not complete yet.
 struct Waiting {
-    extent: Extent,
+    address: FrameAddress,
     separator: Range<usize>,
     /// Whether it begins among the versions of one key.
     splits_key: bool,
@@ -126,6 +121,7 @@ struct Waiting {
 
 struct Draft {
     outline: Outline,
+    charge: Reservation,
     blocks: usize,
     waiting: Vec<Waiting>,
     separators: Vec<u8>,
@@ -133,34 +129,35 @@ struct Draft {
 }
 
 impl Draft {
-    fn take_index(&mut self, file: &FrameReader, extent: Extent, height: u8) -> Option<()> {
+    fn take_index(&mut self, file: &FrameReader, address: FrameAddress, height: u8) -> Option<()> {
         let mut index = Block::default();
-        index.load(|bytes| file.read(extent, bytes, None)).ok()?;
+        index.load(|bytes| file.read(address, bytes, None)).ok()?;
         for position in 0..index.len() {
             let (child, entry) = (Child::at(&index, position).ok()?, index.entry(position).ok()?);
             let number = self.outline.steps.len() + self.waiting.len();
             (child.first_leaf == number as u64 && number < self.blocks).then_some(())?;
             if height > 1 {
-                self.take_index(file, child.extent, height - 1)?;
+                self.take_index(file, child.address, height - 1)?;
             } else {
                 index.read_key(&entry, &mut self.key);
-                self.take_block(child.extent, entry.lifetime.to > 0)?;
+                self.take_block(child.address, entry.lifetime.to > 0)?;
             }
         }
         Some(())
     }
 
     /// Its separator is in `self.key`.
-    fn take_block(&mut self, extent: Extent, splits_key: bool) -> Option<()> {
-        extent.offset().checked_add(1 << 32).filter(|_| self.key.len() <= MOST_SEPARATOR_BYTES)?;
-        let end = |last: &Waiting| last.extent.offset() + last.extent.payload_len() as u64 + self.outline.trailer_bytes;
-        if self.waiting.len() == STRETCH_BLOCKS || self.waiting.last().is_some_and(|last| end(last) != extent.offset())
+    fn take_block(&mut self, address: FrameAddress, splits_key: bool) -> Option<()> {
+        address.offset().checked_add(1 << 32).filter(|_| self.key.len() <= MOST_SEPARATOR_BYTES)?;
+        let end =
+            |last: &Waiting| last.address.offset() + last.address.payload_len() as u64 + self.outline.trailer_bytes;
+        if self.waiting.len() == STRETCH_BLOCKS || self.waiting.last().is_some_and(|last| end(last) != address.offset())
         {
             self.end_stretch()?;
         }
         let separator = self.separators.len()..self.separators.len() + self.key.len();
         self.separators.extend_from_slice(&self.key);
-        self.waiting.push(Waiting { extent, separator, splits_key });
+        self.waiting.push(Waiting { address, separator, splits_key });
         Some(())
     }
 
@@ -175,14 +172,15 @@ impl Draft {
         outline.separators.extend_from_slice(first_separator);
         outline.stretches.push(Stretch {
             rank: 0,
-            offset: first.extent.offset(),
+            offset: first.address.offset(),
             first_block: outline.steps.len() as u32,
             separator: start..u32::try_from(outline.separators.len()).ok()?,
             shared: shared as u16,
             sure_len: if is_exact { longest as u16 } else { u16::MAX },
         });
-        for Waiting { extent, separator, .. } in self.waiting.drain(..) {
-            let (payload_len, plain_len) = (extent.payload_len().try_into().ok()?, extent.plain_len().try_into().ok()?);
+        for Waiting { address, separator, .. } in self.waiting.drain(..) {
+            let (payload_len, plain_len) =
+                (address.payload_len().try_into().ok()?, address.plain_len().try_into().ok()?);
             outline.steps.push(Step { digest: digest(&self.separators[separator], shared), payload_len, plain_len });
         }
         self.separators.clear();
@@ -190,13 +188,13 @@ impl Draft {
             + outline.steps.capacity() * size_of::<Step>()
             + outline.stretches.len() * size_of::<Stretch>()
             + outline.separators.len();
-        if let Some(lacking @ 1..) = bytes.checked_sub(outline.charge.bytes()) {
-            outline.charge.absorb(outline.charge.budget().try_reserve_within(lacking, Share::Roots)?);
+        if let Some(lacking @ 1..) = bytes.checked_sub(self.charge.bytes()) {
+            self.charge.absorb(self.charge.budget().try_reserve_within(lacking, Share::Roots)?);
         }
         Some(())
     }
 
-    fn finish(mut self) -> Option<Outline> {
+    fn finish(mut self) -> Option<(Outline, Reservation)> {
         self.end_stretch()?;
         let mut outline = Some(self.outline).filter(|outline| outline.steps.len() == self.blocks)?;
         outline.shared = common_prefix_len(outline.separator(&outline.stretches[0]), &self.key);
@@ -206,6 +204,6 @@ impl Draft {
         }
         outline.stretches.shrink_to_fit();
         outline.separators.shrink_to_fit();
-        Some(outline)
+        Some((outline, self.charge))
     }
 }

@@ -8,11 +8,12 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::filter::{self, LINE_BYTES, Line};
-use super::frame::{Extent, PIECE_BYTES, Window};
+use super::frame::{FrameAddress, PIECE_BYTES, Window};
 use super::index::{Index, Target};
+use super::kept::Kept;
 use super::outline::Outline;
+use super::symbols::Symbols;
 use super::{Block, Entry, FrameReader, KeyHash, RunLayout, ValueKind};
-use crate::budget::sync::RwLock;
 use crate::budget::{Budget, prefetch};
 use crate::codec::Reader;
 use crate::error::{Error, Result};
@@ -30,7 +31,8 @@ pub(crate) struct Run {
     pub(super) index: Index,
     /// Leads to the parts of the filter, if it has several.
     pub(super) filter_index: Option<Box<Index>>,
-    outline: RwLock<Option<Box<Outline>>>,
+    symbols: Kept<Symbols>,
+    outline: Kept<Outline>,
     /// How often the index was searched since an outline was last tried.
     searches: AtomicU64,
     pub(super) budget: Budget,
@@ -44,7 +46,7 @@ pub(crate) struct FilterLine(Option<u64>);
 pub(crate) struct Descent<'a> {
     pub run: &'a Run,
     age: u64,
-    next: Extent,
+    next: FrameAddress,
     /// How many of the blocks still to be read are index blocks.
     levels: u8,
 }
@@ -54,26 +56,26 @@ impl Run {
         let parts = layout.filter.filter(|(_, height)| *height > 0);
         let filter_index = parts.map(|(root, height)| Box::new(Index::new(root, height)));
         let index = Index::new(layout.root, layout.height);
-        let (outline, searches) = Default::default();
-        Self { file, index, layout, filter_index, outline, searches, budget: budget.clone() }
+        let (symbols, outline, searches) = Default::default();
+        Self { file, index, layout, filter_index, symbols, outline, searches, budget: budget.clone() }
     }
 
     /// Keeps an outline in memory if there is room, and the root of the index is not all of it.
     #[cold]
     pub(crate) fn make_outline(&self) {
         if self.index.height > 1
-            && let Some(outline) = Outline::read(&self.file, &self.layout, &self.budget)
+            && let Some((outline, charge)) = Outline::read(&self.file, &self.layout, &self.budget)
         {
-            *self.outline.write() = Some(Box::new(outline));
-            self.index.evict();
+            self.outline.set(outline, charge);
+            self.index.kept_root.evict();
         }
     }
 
     /// What the outline answers, if there is one. A database's or a spill's run gets one once that would have paid.
     #[inline]
     pub(super) fn outlined<T>(&self, ask: impl FnOnce(&Outline) -> Option<T>) -> Option<T> {
-        if let Some(outline) = &*self.outline.read() {
-            return ask(outline);
+        if let Some(answer) = self.outline.get(ask) {
+            return answer;
         }
         let is_local = self.file.is_read_by_calls() || self.source().addressable(0, 1).is_some();
         if is_local && self.searches.fetch_add(1, Relaxed) == self.layout.data_blocks / BLOCKS_FOR_A_SEARCH + 8 {
@@ -115,13 +117,30 @@ impl Run {
 
     /// What [`Run::evict`] would free.
     pub(crate) fn cached_bytes(&self) -> usize {
-        let outline_bytes = self.outline.read().as_ref().map_or(0, |outline| outline.memory_bytes());
-        self.indexes().map(Index::cached_bytes).sum::<usize>() + outline_bytes
+        let root_bytes: usize = self.indexes().map(|index| index.kept_root.memory_bytes()).sum();
+        root_bytes + self.outline.memory_bytes() + self.symbols.memory_bytes()
     }
 
     pub(crate) fn evict(&self) {
-        self.indexes().for_each(Index::evict);
-        *self.outline.write() = None;
+        self.indexes().for_each(|index| index.kept_root.evict());
+        self.outline.evict();
+        self.symbols.evict();
+    }
+
+    #[inline]
+    pub(super) fn with_symbols<T>(&self, read: impl FnOnce(&Symbols) -> Result<T>) -> Result<T> {
+        let address = self.layout.symbols.ok_or_else(|| Error::corrupt("a run has a packed value, but no symbols"))?;
+        let load = || {
+            let mut bytes = Vec::new();
+            self.file.read(address, &mut bytes, None).map(|()| Symbols::new(&bytes))
+        };
+        self.symbols.get_or_load((size_of::<Symbols>(), &self.budget), load, read)
+    }
+
+    /// Appends the value of an entry that is packed.
+    #[inline]
+    pub(crate) fn unpack(&self, packed: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        self.with_symbols(|symbols| symbols.unpack(packed, out))
     }
 
     #[inline]
@@ -130,14 +149,14 @@ impl Run {
     }
 
     /// The leaf of `index` that holds the target.
-    pub(super) fn leaf(&self, index: &Index, target: Target<'_>) -> Result<Extent> {
-        let mut extent = index.with_root(&self.file, &self.budget, |root| target.child_in(root))?;
+    pub(super) fn leaf(&self, index: &Index, target: Target<'_>) -> Result<FrameAddress> {
+        let mut address = index.with_root(&self.file, &self.budget, |root| target.child_in(root))?;
         let mut block = Block::default();
         for _ in 1..index.height {
-            self.read_block(extent, &mut block)?;
-            extent = target.child_in(&block)?;
+            self.read_block(address, &mut block)?;
+            address = target.child_in(&block)?;
         }
-        Ok(extent)
+        Ok(address)
     }
 
     /// Finds the key's line, and starts loading it.
@@ -205,7 +224,7 @@ impl Run {
 
     /// Where the data block with that version would be. Index blocks are read into `scratch`.
     #[inline]
-    pub(super) fn block_of(&self, key: &[u8], age: u64, scratch: &mut Block) -> Result<Extent> {
+    pub(super) fn block_of(&self, key: &[u8], age: u64, scratch: &mut Block) -> Result<FrameAddress> {
         let mut descent = self.descend(key, age)?;
         while descent.levels > 0 {
             let _ = descent.step(key, scratch)?;
@@ -224,7 +243,7 @@ impl Run {
     #[inline]
     pub(crate) fn prefetch_key(&self, key: &[u8]) {
         if !self.file.is_read_by_calls()
-            && let Some((_, block)) = self.outline.read().as_ref().and_then(|outline| outline.find(key))
+            && let Some((_, block)) = self.outline.get(|outline| outline.find(key)).flatten()
         {
             self.file.prefetch(block);
         }
@@ -254,11 +273,12 @@ impl Run {
     /// Appends the value of an entry that is no deletion.
     #[inline]
     pub(crate) fn append_value(&self, block: &Block, entry: &Entry, out: &mut Vec<u8>) -> Result<()> {
-        if entry.kind != ValueKind::Large {
-            out.extend_from_slice(block.value(entry));
-            return Ok(());
+        match entry.kind {
+            ValueKind::Large => return self.append_large_value(block.value(entry), out),
+            ValueKind::Packed => return self.unpack(block.value(entry), out),
+            ValueKind::Inline | ValueKind::Deleted => out.extend_from_slice(block.value(entry)),
         }
-        self.append_large_value(block.value(entry), out)
+        Ok(())
     }
 
     /// Appends the large value that an entry's `reference` leads to.
@@ -287,8 +307,8 @@ impl Run {
         Ok(len)
     }
 
-    pub(super) fn prefetch_block(&self, extent: Extent) {
-        self.file.prefetch(extent);
+    pub(super) fn prefetch_block(&self, address: FrameAddress) {
+        self.file.prefetch(address);
     }
 
     pub(super) fn read_ahead(&self, range: std::ops::Range<u64>) {
@@ -296,8 +316,8 @@ impl Run {
     }
 
     #[inline]
-    pub(super) fn read_block(&self, extent: Extent, block: &mut Block) -> Result<()> {
-        block.load(|bytes| self.file.read(extent, bytes, None))
+    pub(super) fn read_block(&self, address: FrameAddress, block: &mut Block) -> Result<()> {
+        block.load(|bytes| self.file.read(address, bytes, None))
     }
 }
 

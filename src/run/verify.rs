@@ -1,14 +1,14 @@
 //! Reading every byte of a run that any reader could use.
 
 use super::filter::{self, LINE_BYTES};
-use super::frame::{Extent, PIECE_BYTES};
+use super::frame::{FrameAddress, PIECE_BYTES};
 use super::index::Target;
 use super::{Block, BlockCursor, Direction, Run, Sight, ValueKind};
 use crate::budget::Stop;
 use crate::error::Result;
 
 impl Run {
-    /// Checks each index block, data block, piece of a large value and line of the filter.
+    /// Checks each index block, data block, packed value, piece of a large value and line of the filter.
     pub(crate) fn verify(&self, stop: Stop<'_>) -> Result<()> {
         let (mut blocks, mut block) = (BlockCursor::default(), Block::default());
         blocks.rewind(self, Direction::Forward, &mut block)?;
@@ -16,8 +16,10 @@ impl Run {
             stop()?;
             for position in 0..block.len() {
                 let entry = block.entry(position)?;
-                if entry.kind == ValueKind::Large {
-                    self.for_each_piece(block.value(&entry), &mut |_| stop())?;
+                match entry.kind {
+                    ValueKind::Large => _ = self.for_each_piece(block.value(&entry), &mut |_| stop())?,
+                    ValueKind::Packed => self.unpack(block.value(&entry), &mut Vec::new())?,
+                    ValueKind::Inline | ValueKind::Deleted => {}
                 }
             }
             if !blocks.step(self, Direction::Forward, Sight::EVERYTHING, &mut block)? {
@@ -42,7 +44,7 @@ impl Run {
         Ok(())
     }
 
-    fn verify_lines(&self, part: Extent) -> Result<()> {
+    fn verify_lines(&self, part: FrameAddress) -> Result<()> {
         let mut scratch = Vec::new();
         for start in (0..part.plain_len()).step_by(PIECE_BYTES) {
             let offset = part.offset().saturating_add(start as u64);

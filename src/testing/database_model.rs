@@ -104,6 +104,7 @@ pub fn check_database(choices: &mut Choices<'_>) -> Usage {
             }
             _ => {}
         }
+        transaction.check_invariants();
     }
     model.check_all(&transaction.snapshot().unwrap());
     transaction.commit().unwrap();
@@ -173,7 +174,8 @@ impl Model {
             }
             75..=98 => {
                 // Long stretches, whose deletions make gaps.
-                let (start, value) = (choices.below(1000) as u32, choices.one_in(2).then(|| Rc::new(vec![1; 9])));
+                let (start, value) =
+                    (choices.below(1000) as u32, choices.one_in(2).then(|| Rc::new(vec![1; choices.pick(&[9, 40])])));
                 for key in (start..).step_by(choices.pick(&[1, 3])).take(choices.pick(&[20, 300])).map(u32::to_be_bytes)
                 {
                     transaction.batch(self.keyspace, [(key, value.as_deref())]).unwrap();
@@ -278,6 +280,10 @@ impl Model {
                 .map(|(key, value)| (key, value))
                 .eq(expected.into_iter().map(|(key, value)| (key, &**value)))
         );
+        assert_eq!(
+            store.get_with(self.keyspace, &key, <[u8]>::len).unwrap(),
+            self.values.get(&key).map(|value| value.len())
+        );
         let keys: Vec<_> = (0..choices.pick(&[0, 3, 40])).map(|_| choices.key()).collect();
         let found = store.get_many(self.keyspace, &keys).unwrap();
         assert!(found.iter().map(Option::as_ref).eq(keys.iter().map(|key| self.values.get(key).map(Rc::as_ref))));
@@ -291,8 +297,10 @@ impl Model {
 
     fn check_all(&self, store: &TransactionSnapshot) {
         assert!(
-            list_values(store.scan(self.keyspace, Scan::all()))
-                .into_iter()
+            store
+                .scan(self.keyspace, Scan::all())
+                .pairs()
+                .map(Result::unwrap)
                 .eq(self.values.iter().map(|(key, value)| (key.clone(), value.to_vec())))
         );
         assert_eq!(store.count(self.keyspace).unwrap(), self.values.len() as u64);

@@ -177,6 +177,12 @@ impl TableModel {
                 let (id, row) = self.choose_change(choices);
                 let was_present = next.rows.insert(id, row.clone()).flatten().is_some();
                 match row {
+                    Some(row) if choices.one_in(4) => {
+                        if was_present {
+                            return assert!(!table.insert(store, id, row.as_row()).unwrap());
+                        }
+                        table.insert(store, id, row.as_row()).map(|is_new| assert!(is_new))
+                    }
                     Some(row) => table.put(store, id, row.as_row()),
                     None => table.delete(store, id).map(|deleted| assert_eq!(deleted, was_present)),
                 }

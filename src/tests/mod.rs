@@ -12,6 +12,7 @@ mod late_keys;
 mod laws;
 mod limits;
 mod models;
+mod outlines;
 mod savepoints;
 mod scans;
 #[cfg(overspill_shuttle)]

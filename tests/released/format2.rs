@@ -1,7 +1,7 @@
 //! The databases in the folder `format2`, which every later release must open.
 //!
-//! Each has a compressed layer that a range deletion has clipped, a plain layer above it, and commits in its log. One
-//! test writes the same into `target/tmp/format2`, which is where they came from.
+//! Two have a compressed layer that a range deletion has clipped, a plain layer above it, and commits in their log. The
+//! third has packed values. One test writes the same into `target/tmp/format2`, which is where they came from.
 
 use std::fs;
 use std::path::Path;
@@ -78,6 +78,34 @@ fn assert_is_whole(database: &Database, last_round: u32) {
     assert_eq!((report.records(), report.index_entries()), (records + expected.len() as u64 + 1, entries + 1));
 }
 
+fn sentences() -> Contents {
+    (0..2000)
+        .map(|number| (key(number), format!("order {number} was sent to warehouse {}, naïvely", number % 7)))
+        .collect()
+}
+
+/// Only a large commit packs its values, so most of this one is dropped again.
+fn write_packed(path: &Path) {
+    let budget = Budget::builder().memory(16 << 20).background_threads(0).build().unwrap();
+    let database = Database::open(path, &budget).unwrap();
+    let (mut transaction, mut filler) = (database.begin().unwrap(), vec![0; 1 << 20]);
+    let [kept, dropped] = ["sentences", "dropped"].map(|name| transaction.create_keyspace(name).unwrap());
+    transaction.batch(kept, sentences().into_iter().map(|(key, value)| (key, Some(value)))).unwrap();
+    fastrand::Rng::with_seed(1).fill(&mut filler);
+    transaction.batch(dropped, (0..40).map(|number| (key(number), Some(&filler)))).unwrap();
+    transaction.commit().unwrap();
+    database.transact(|transaction| transaction.drop_keyspace(dropped)).unwrap();
+}
+
+fn assert_is_packed_and_whole(path: &Path) {
+    let plain_values = fs::read(path).unwrap().windows(21).filter(|bytes| bytes == b"was sent to warehouse").count();
+    assert!(plain_values < 1000, "{plain_values} values are not packed");
+    let database = open(path, None, OpenMode::ReadOnly).unwrap();
+    let reader = database.begin_read().unwrap();
+    assert!(contents_of(reader.scan(reader.keyspace("sentences").unwrap(), Scan::all())) == sentences());
+    assert_eq!(database.check().unwrap().records(), 2000);
+}
+
 #[test]
 fn the_stored_files_open_whole_and_take_writes() {
     let folder = tempfile::tempdir().unwrap();
@@ -90,6 +118,7 @@ fn the_stored_files_open_whole_and_take_writes() {
         drop(database);
         assert_is_whole(&open(&path, key, OpenMode::ReadOnly).unwrap(), 1);
     }
+    assert_is_packed_and_whole(&folder.path().join("packed"));
     let refusal = |key| open(&folder.path().join("encrypted"), key, OpenMode::ReadOnly).unwrap_err().kind();
     assert_eq!([None, Some(SecretKey::new([0; 32]))].map(refusal), [ErrorKind::MissingKey, ErrorKind::WrongKey]);
 }
@@ -103,4 +132,6 @@ fn the_same_is_written_today() {
         write(&open(&folder.join(name), key.clone(), OpenMode::Create).unwrap());
         assert_is_whole(&open(&folder.join(name), key, OpenMode::ReadOnly).unwrap(), 0);
     }
+    write_packed(&folder.join("packed"));
+    assert_is_packed_and_whole(&folder.join("packed"));
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::queue::Verdict;
 use super::work::{SharedFailure, Work, counters_of};
 use crate::database::engine::journal::Journal;
-use crate::database::engine::versions::{Filled, State};
+use crate::database::engine::versions::{State, WrittenKeys};
 use crate::database::engine::{Engine, Failure, NextLog};
 use crate::database::file::records::{apply, group_head};
 use crate::database::options::Durability;
@@ -51,7 +51,7 @@ pub(super) fn write_group(database: &Shared, journal: &mut Journal, works: &[Box
         group.journal.tail.go_on_from(&latest.layers());
     } else {
         group.journal.has_committed = true;
-        engine.versions.publish(group.state, Filled::Items(&group.items), engine.budget());
+        engine.versions.publish(group.state, WrittenKeys::Items(&group.items), engine.budget());
     }
     verdicts
 }

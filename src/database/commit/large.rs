@@ -2,12 +2,11 @@
 
 use super::portions::{Progress, Staged, write_items, write_staged};
 use super::work::{SharedFailure, Work, counters_of};
-use crate::budget::Compression;
 use crate::database::engine::NextLog;
-use crate::database::engine::versions::Filled;
+use crate::database::engine::versions::WrittenKeys;
 use crate::database::receipt::Receipt;
 use crate::error::Result;
-use crate::records::KeyRange;
+use crate::records::{Density, KeyRange};
 
 pub(super) fn commit_large(work: &mut Work, report: &mut dyn FnMut(Progress)) -> Result<Receipt> {
     write_and_publish(work, report).inspect_err(|_| work.database().engine.give_back_free_end())
@@ -34,10 +33,8 @@ fn write_and_publish(work: &mut Work, report: &mut dyn FnMut(Progress)) -> Resul
     let mut journal = engine.journal.lock();
     let mut state = engine.versions.latest().state();
     work.admit(&state)?;
-    let last = write_items(
-        &work.last_items(&state, !journal.has_committed)?,
-        &engine.rewriting(Compression::None, &|| Ok(())),
-    )?;
+    let last =
+        write_items(&work.last_items(&state, !journal.has_committed)?, &engine.rewriting(Density::Plain, &|| Ok(())))?;
     (state.commit, state.counters) = (state.commit + 1, counters_of(&database));
     let before = state.layers.clone();
     state.layers.moment += 1;
@@ -62,6 +59,6 @@ fn write_and_publish(work: &mut Work, report: &mut dyn FnMut(Progress)) -> Resul
     stored.map_err(|failure| SharedFailure::from(failure).for_commit(&database, commit))?;
     journal.has_committed = true;
     work.note_committed(commit);
-    engine.versions.publish(state, Filled::Unknown, engine.budget());
+    engine.versions.publish(state, WrittenKeys::Unknown, engine.budget());
     Ok(Receipt(commit))
 }

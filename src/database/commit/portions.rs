@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use super::changes::{Changes, Coverage, Tally, Written};
-use crate::budget::{CancelToken, Compression, Stop};
+use crate::budget::{CancelToken, Stop};
 use crate::database::file::records::{LogItems, items_in};
 use crate::error::Result;
-use crate::records::{KeyRange, LayerWriter, OldDeletions, StoredLayer, Watcher, Writing};
+use crate::records::{Density, KeyRange, LayerWriter, OldDeletions, StoredLayer, Watcher, Writing};
 
 /// A portion has at least so many records.
 const PORTION_RECORDS: u64 = 20_000;
@@ -157,7 +157,8 @@ impl Job<'_> {
 
     fn writing<'s>(&'s self, stop: Stop<'s>) -> Writing<'s> {
         let engine = &self.changes.snapshot.database.engine;
-        let shelf = engine.shelf(self.changes.staged.size_bytes(), Compression::None);
+        let bytes = self.changes.staged.size_bytes();
+        let shelf = engine.shelf(bytes, Density::of_layer(bytes, engine.budget()));
         Writing { budget: engine.budget(), shelf, pins: Vec::new(), stop }
     }
 

@@ -7,7 +7,6 @@ use super::journal::{Journal, show_commits};
 use super::liveness::Liveness;
 use super::state::Engine;
 use super::versions::State;
-use crate::budget::Compression;
 use crate::database::file::area::{Area, Retired};
 use crate::database::file::catalog::{Catalog, Counters, room_for_catalog};
 use crate::database::file::disk::Barrier;
@@ -17,7 +16,7 @@ use crate::database::file::locks::CommitNumber;
 use crate::database::file::log::Log;
 use crate::error::{Error, Result};
 use crate::io::random_bytes;
-use crate::records::{CommittedLayers, LayerWriter, OldDeletions, Sources, StoredLayer};
+use crate::records::{CommittedLayers, Density, LayerWriter, OldDeletions, Sources, StoredLayer};
 
 const LEAST_LOG_BYTES: u64 = 64 << 10;
 
@@ -122,7 +121,7 @@ impl Engine {
             return Ok(None);
         }
         let (sources, liveness) = (Sources::tail_of(layers, self.budget()), Liveness::new(layers));
-        let mut writer = LayerWriter::new(&self.rewriting(Compression::None, &|| Ok(())), layers.moment)?;
+        let mut writer = LayerWriter::new(&self.rewriting(Density::Plain, &|| Ok(())), layers.moment)?;
         for space in sources.spaces()? {
             if !liveness.is_dead(space)? {
                 writer.copy(&sources, space, OldDeletions::Kept)?;

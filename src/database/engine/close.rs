@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::checkpoint::NextLog;
 use super::state::Engine;
-use super::versions::{Filled, State};
+use super::versions::{State, WrittenKeys};
 use crate::database::file::disk::Barrier;
 use crate::database::file::header::Header;
 use crate::database::file::keys::SecretKey;
@@ -57,7 +57,7 @@ impl Engine {
         self.journal.lock().tail.go_on_from(&nothing);
         self.versions.publish(
             State { commit: 0, counters: Default::default(), layers: nothing },
-            Filled::Unknown,
+            WrittenKeys::Unknown,
             self.budget(),
         );
         if !self.is_nameless() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::journal::{Journal, Taking};
 use super::state::Engine;
-use super::versions::{Filled, State, Version};
+use super::versions::{State, Version, WrittenKeys};
 use crate::database::file::catalog::Catalog;
 use crate::database::file::extents::FIRST_BYTE;
 use crate::database::file::header::{Beginning, Header, read_beginning};
@@ -25,7 +25,7 @@ impl Engine {
         let (mut state, known) = (latest.state(), journal.header.edition);
         let pin = self.catch_up(&mut journal, &mut state);
         if (state.commit, journal.header.edition) != (latest.commit, known) {
-            self.versions.publish(state, Filled::Unknown, self.budget());
+            self.versions.publish(state, WrittenKeys::Unknown, self.budget());
         }
         Ok((self.versions.latest(), Some(pin?)))
     }

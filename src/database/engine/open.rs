@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use super::checkpoint::{Failure, NextLog};
 use super::journal::{Journal, Taking};
 use super::state::{Engine, Upkeep};
-use super::versions::{Filled, State, Versions};
-use crate::budget::{Budget, Compression, Stop};
+use super::versions::{State, Versions, WrittenKeys};
+use crate::budget::{Budget, Stop};
 use crate::database::file::area::{Area, FileReads, Retired, Storage};
 use crate::database::file::catalog::{Catalog, Counters, room_for_catalog};
 use crate::database::file::disk::Barrier;
@@ -21,7 +21,7 @@ use crate::database::file::log::Scrutiny;
 use crate::database::file::opened::{Naming, OpenFile};
 use crate::error::{ErrorKind, Result};
 use crate::io::{BlockCache, random_bytes};
-use crate::records::{CommittedLayers, LayerWriter, StoredLayer, Writing};
+use crate::records::{CommittedLayers, Density, LayerWriter, StoredLayer, Writing};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Setup<'a> {
@@ -98,7 +98,7 @@ impl Engine {
         if headers != [journal.header; 2] {
             engine.mend_headers(&journal.header)?;
         }
-        engine.versions.publish(state, Filled::Unknown, setup.budget);
+        engine.versions.publish(state, WrittenKeys::Unknown, setup.budget);
         drop(journal);
         engine.hide_later_commits().map(|()| engine)
     }
@@ -115,17 +115,17 @@ impl Engine {
     pub(crate) fn fill(
         &self,
         (commit, counters): (CommitNumber, Counters),
-        (bytes, compression): (u64, Compression),
+        (bytes, density): (u64, Density),
         stop: Stop<'_>,
         write: impl FnOnce(&mut LayerWriter<'_>) -> Result<()>,
     ) -> Result<()> {
-        let writing = Writing { budget: self.budget(), shelf: self.shelf(bytes, compression), pins: Vec::new(), stop };
+        let writing = Writing { budget: self.budget(), shelf: self.shelf(bytes, density), pins: Vec::new(), stop };
         let mut writer = LayerWriter::new(&writing, 0)?;
         write(&mut writer)?;
         let (layer, mut state) = (writer.finish()?, State { commit, counters, ..self.versions.latest().state() });
         stop()?;
         let stored = self.checkpoint(&mut self.journal.lock(), &mut state, Vec::from_iter(layer), NextLog::AsNeeded);
-        stored.map_err(Failure::into_error).map(|()| self.versions.publish(state, Filled::Unknown, self.budget()))
+        stored.map_err(Failure::into_error).map(|()| self.versions.publish(state, WrittenKeys::Unknown, self.budget()))
     }
 
     fn hide_later_commits(&self) -> Result<()> {

@@ -1,7 +1,5 @@
 //! Giving free room back to the system: what lies highest in the file moves down, and the file ends sooner.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::checkpoint::NextLog;
 use super::state::Engine;
 use crate::database::file::area::Area;
@@ -28,19 +26,11 @@ impl Engine {
 
     /// Makes the file as small as its records allow.
     pub(crate) fn compact(&self) -> Result<()> {
-        self.upkeep.compactions.fetch_add(1, Relaxed);
-        let compacted = self.compact_in_turn();
-        self.upkeep.compactions.fetch_sub(1, Relaxed);
-        compacted
-    }
-
-    fn compact_in_turn(&self) -> Result<()> {
-        let _turn = self.upkeep.turn.lock();
-        self.merge_everything()?;
+        self.compress_everything()?;
         if !self.is_nameless() {
             self.empty_log(NextLog::Lowest { most_bytes: 0 })?;
         }
-        while self.move_highest(0)?.is_some() {}
+        while self.in_turn(|| self.move_highest(0))?.is_some() {}
         self.cut_free_end(0)
     }
 

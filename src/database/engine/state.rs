@@ -7,14 +7,11 @@ use parking_lot::Mutex;
 
 use super::journal::Journal;
 use super::versions::Versions;
-use crate::budget::{Budget, Compression, Stop};
+use crate::budget::{Budget, Stop};
 use crate::database::file::area::Storage;
 use crate::database::file::opened::{Naming, OpenFile};
 use crate::error::{Error, ErrorKind, Result};
-use crate::records::{Moment, Shelf, Writing};
-
-/// What a database writes when it has time to spare: in backups and compactions.
-pub(crate) const COLD_COMPRESSION: Compression = Compression::Zstd(3);
+use crate::records::{Density, Moment, Shelf, Writing};
 
 pub(crate) struct Engine {
     pub storage: Arc<Storage>,
@@ -35,8 +32,6 @@ pub(crate) struct Upkeep {
     pub turn: Mutex<Failures>,
     pub(super) job: Arc<UpkeepJob>,
     pub(super) is_closed: AtomicBool,
-    /// How many calls of `compact` are under way. Commits do not wait for a turn behind those.
-    pub(super) compactions: AtomicUsize,
     pub(super) has_dead_spaces: AtomicBool,
     pub(super) needs_survey: AtomicBool,
     /// How many layers readers have passed in vain, since they last called for a merge.
@@ -58,7 +53,7 @@ pub(super) struct UpkeepJob {
 #[derive(Default)]
 pub(crate) struct Failures {
     pub(super) in_a_row: u32,
-    pub(super) chances_to_skip: u64,
+    pub chances_to_skip: u64,
 }
 
 impl Engine {
@@ -85,6 +80,20 @@ impl Engine {
         if self.is_writable { self.file().check_is_sound() } else { Err(self.read_only()) }
     }
 
+    /// Panics unless the layers are sound, and all that the file holds lies in room of its own.
+    #[cfg(any(test, fuzzing))]
+    pub(crate) fn check_invariants(&self) {
+        use crate::database::file::area::Area;
+        let (journal, layers) = (self.journal.lock(), self.versions.latest().layers());
+        layers.check_invariants();
+        let runs = layers.stored.iter().flat_map(|layer| layer.runs());
+        let runs = std::collections::BTreeMap::from_iter(runs.map(|run| (run.id(), Area::of(run))));
+        let room = self.storage.room.lock();
+        let of_runs = runs.values().map(|area| &area.extents).chain(room.retired.iter().map(|run| &run.extents));
+        let of_journal = [journal.header.log.extent(), journal.catalog_room.clone(), journal.spare_room.clone()];
+        room.free.check_invariants(of_runs.flatten().cloned().chain(of_journal).collect());
+    }
+
     /// The tail holds what the log does, so the log grows no further than this.
     pub(crate) fn most_log_bytes(&self) -> u64 {
         1 << (self.budget().capacity_bytes() / 16).clamp(256 << 10, 8 << 20).ilog2()
@@ -97,20 +106,16 @@ impl Engine {
 
     /// Where new runs are written, which will add about `more_bytes` to the file. A run is a fixed share of the
     /// database, so that the catalog stays short as the file grows.
-    pub(crate) fn shelf(&self, more_bytes: u64, compression: Compression) -> Arc<Shelf> {
+    pub(crate) fn shelf(&self, more_bytes: u64, density: Density) -> Arc<Shelf> {
         let (storage, layers) = (self.storage.clone(), self.versions.latest().layers());
         let least_bytes = 16 * self.budget().settings().own_file_bytes;
         let run_bytes = ((layers.stored_bytes() + more_bytes) / 64).clamp(least_bytes.max(2 << 10), 64 << 20);
-        Arc::new(Shelf {
-            begin_run: Box::new(move || storage.begin_run()),
-            filter_key: layers.filter_key,
-            run_bytes,
-            compression,
-        })
+        let begin_run = Box::new(move || storage.begin_run());
+        Arc::new(Shelf::new(begin_run, layers.filter_key, (run_bytes, density), self.budget()))
     }
 
     /// For writing committed records again. The new runs keep the moments that validation may ask about.
-    pub(crate) fn rewriting<'a>(&'a self, compression: Compression, stop: Stop<'a>) -> Writing<'a> {
-        Writing { budget: self.budget(), shelf: self.shelf(0, compression), pins: self.versions.pins(), stop }
+    pub(crate) fn rewriting<'a>(&'a self, density: Density, stop: Stop<'a>) -> Writing<'a> {
+        Writing { budget: self.budget(), shelf: self.shelf(0, density), pins: self.versions.pins(), stop }
     }
 }

@@ -6,13 +6,15 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::MutexGuard;
+
 use super::checkpoint::NextLog;
 use super::liveness::Liveness;
-use super::state::{COLD_COMPRESSION, Engine, Failures, UpkeepJob};
-use crate::budget::{Compression, Event, Stop};
+use super::state::{Engine, Failures, UpkeepJob};
+use crate::budget::{Event, Stop};
 use crate::error::{ErrorKind, Result};
 use crate::records::{
-    CommittedLayers, Merged, Moment, OldDeletions, Rewrite, Slice, StoredLayer, Waste, layers_due,
+    CommittedLayers, DeadRecords, Density, Merged, Moment, OldDeletions, Rewrite, Slice, StoredLayer, layers_due,
     layers_worth_merging_for_reads,
 };
 
@@ -70,10 +72,6 @@ impl Engine {
         let upkeep = &self.upkeep;
         let added_bytes = if due.has_new_layer { self.backlog_bytes().saturating_sub(due.backlog_bytes) } else { 0 };
         upkeep.needs_survey.store(true, Relaxed);
-        if upkeep.compactions.load(Relaxed) > 0 {
-            upkeep.has_dead_spaces.fetch_or(due.has_dead_spaces, Relaxed);
-            return self.queue_upkeep();
-        }
         if due.has_dead_spaces && !matches!(self.without_dead_runs(), Ok(None)) {
             // At once, since the caller may have dropped something to make room.
             upkeep.has_dead_spaces.store(true, Relaxed);
@@ -159,14 +157,14 @@ impl Engine {
         oldest_wanted.inspect(|_| upkeep.passed_layers.store(0, Relaxed));
         let is_idle = oldest_wanted.is_none() && layers_due(&layers.stored, self.budget()).is_none();
         if is_idle && upkeep.holds.lock().is_empty() && upkeep.needs_survey.swap(false, Relaxed) {
-            let waste = layers.survey(&|space| Liveness::new(&layers).is_dead(space))?;
-            upkeep.needs_survey.fetch_or(!matches!(waste, Waste::Little), Relaxed);
-            match waste {
-                Waste::Little => {}
-                Waste::InRun(slice) => {
+            let dead = layers.survey(&|space| Liveness::new(&layers).is_dead(space))?;
+            upkeep.needs_survey.fetch_or(!matches!(dead, DeadRecords::Little), Relaxed);
+            match dead {
+                DeadRecords::Little => {}
+                DeadRecords::InRun(slice) => {
                     return self.merge(&layers, &slice, most_bytes, stop).map(|merged| Some(merged.work_bytes));
                 }
-                Waste::Hidden => {
+                DeadRecords::Hidden => {
                     if layers.has_tail() {
                         self.empty_log(NextLog::AsNeeded)?;
                     }
@@ -188,8 +186,14 @@ impl Engine {
     fn merge(&self, layers: &CommittedLayers, slice: &Slice, most_bytes: u64, stop: Stop<'_>) -> Result<Merged> {
         let is_held = self.upkeep.holds.lock().iter().any(|&held| held < layers.moment);
         let deletions = if slice.layers.start == 0 && !is_held { OldDeletions::Dropped } else { OldDeletions::Kept };
-        let writing =
-            self.rewriting(if slice.rewrite == Rewrite::All { COLD_COMPRESSION } else { Compression::None }, stop);
+        let density = match slice.rewrite {
+            Rewrite::All => Density::Compressed,
+            _ => Density::of_layer(
+                layers.stored[slice.layers.clone()].iter().map(StoredLayer::bytes).sum(),
+                self.budget(),
+            ),
+        };
+        let writing = self.rewriting(density, stop);
         let (liveness, most_bytes) = (Liveness::new(layers), most_bytes.min(writing.shelf.run_bytes));
         let merged =
             slice.merge(&layers.stored, &writing, (deletions, &|space| liveness.is_dead(space)), most_bytes)?;
@@ -212,26 +216,38 @@ impl Engine {
         Ok((runs(&kept) < runs(&layers.stored)).then(|| (layers.stored.len(), kept)))
     }
 
-    /// Writes all that is committed now again, as one compressed layer. The caller has the turn for upkeep.
-    pub(super) fn merge_everything(&self) -> Result<()> {
+    /// Writes all that is committed now again, as one compressed layer. Others get the turn between two slices.
+    pub(super) fn compress_everything(&self) -> Result<()> {
         self.empty_log(NextLog::AsNeeded)?;
-        self.free_dead_runs()?;
-        // Commits may add layers on top meanwhile, which are left as they are.
-        let (mut count, mut from) = (self.versions.latest().layers().stored.len(), Some(Vec::new()));
-        while let Some(key) = from.filter(|_| count > 0) {
-            let layers = self.versions.latest().layers();
-            let layers = layers.with_stored(draining_into(&layers.stored[..count], Some(0)));
-            let slice = match layers_due(&layers.stored, self.budget()).unwrap_or(0..1) {
-                all @ std::ops::Range { start: 0, .. } => {
-                    Slice { layers: all, from: key.clone(), rewrite: Rewrite::All }
-                }
-                newest => Slice::draining(&layers.stored, newest),
-            };
-            let merged = self.merge(&layers, &slice, u64::MAX, &|| Ok(()))?;
-            (count, from) =
-                (merged.layers.len(), if slice.rewrite == Rewrite::All { merged.resume } else { Some(key) });
+        self.in_turn(|| self.free_dead_runs())?;
+        let mut next = self.in_turn(|| self.compress_slice(Vec::new(), Some(0)))?;
+        while let Some(from) = next {
+            next = self.in_turn(|| self.compress_slice(from, None))?;
         }
         Ok(())
+    }
+
+    pub(super) fn in_turn<T>(&self, work: impl FnOnce() -> T) -> T {
+        let turn = self.upkeep.turn.lock();
+        let done = work();
+        MutexGuard::unlock_fair(turn);
+        done
+    }
+
+    /// Goes on from the flat key `from`, and returns where the next slice does. The layers above `oldest_wanted` join.
+    fn compress_slice(&self, from: Vec<u8>, oldest_wanted: Option<usize>) -> Result<Option<Vec<u8>>> {
+        let layers = self.versions.latest().layers();
+        let stored = draining_into(&layers.stored, oldest_wanted);
+        // Commits may have added layers on top meanwhile, which are left as they are.
+        let count = stored.len().min(1 + stored.iter().skip(1).take_while(|layer| layer.is_draining).count());
+        let layers = layers.with_stored(stored[..count].to_vec());
+        let slice = match layers_due(&layers.stored, self.budget()) {
+            _ if count == 0 => return Ok(None),
+            Some(newest) if newest.start > 0 => Slice::draining(&layers.stored, newest),
+            _ => Slice::rewriting(&layers.stored, &from),
+        };
+        let merged = self.merge(&layers, &slice, u64::MAX, &|| Ok(()))?;
+        Ok(if slice.rewrite == Rewrite::All { merged.resume } else { Some(from) })
     }
 }
 

@@ -55,7 +55,7 @@ impl Version {
 }
 
 /// Which keys a new version has given values to.
-pub(crate) enum Filled<'a> {
+pub(crate) enum WrittenKeys<'a> {
     /// Those of these items of the log.
     Items(&'a [u8]),
     Unknown,
@@ -82,15 +82,15 @@ impl Versions {
         self.0.lock().latest.clone()
     }
 
-    pub(crate) fn publish(&self, state: State, filled: Filled<'_>, budget: &Budget) {
+    pub(crate) fn publish(&self, state: State, written: WrittenKeys<'_>, budget: &Budget) {
         let (version, mut published) = (Version::new(state), self.0.lock());
-        match filled {
+        match written {
             _ if published.gaps.is_empty() => {}
-            Filled::Items(items) => {
+            WrittenKeys::Items(items) => {
                 let values = items_in(items).map_while(Result::ok).filter(|(.., value)| value.is_some());
                 values.for_each(|(space, key, _)| published.gaps.split_at(&space.flatten(key), budget));
             }
-            Filled::Unknown => published.gaps = Gaps::default(),
+            WrittenKeys::Unknown => published.gaps = Gaps::default(),
         }
         if published.earlier.len() == published.earlier.capacity() {
             published.earlier.retain(|earlier| earlier.strong_count() > 0);

@@ -38,6 +38,16 @@ impl FreeExtents {
         self.holes.range(..offset).map(|(start, end)| end - start).sum()
     }
 
+    /// Panics unless its holes are apart, and none of `used` overlaps a hole or another.
+    #[cfg(any(test, fuzzing))]
+    pub(crate) fn check_invariants(&self, mut used: Vec<Extent>) {
+        assert!(self.holes.iter().flat_map(|(start, end)| [start, end]).chain([&self.end]).is_sorted_by(|a, b| a < b));
+        used.extend(self.holes.iter().map(|(&start, &end)| start..end).chain([0..FIRST_BYTE, self.end..u64::MAX]));
+        used.retain(|extent| !extent.is_empty());
+        used.sort_by_key(|extent| extent.start);
+        assert!(used.is_sorted_by(|lower, upper| lower.end <= upper.start), "room is used twice: {used:?}");
+    }
+
     /// Where [`FreeExtents::take`] would find `bytes` in one piece.
     pub(crate) fn lowest(&self, bytes: u64) -> u64 {
         self.lowest_hole(bytes).start

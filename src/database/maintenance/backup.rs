@@ -6,13 +6,12 @@ use crate::budget::CancelToken;
 use crate::database::engine::Engine;
 use crate::database::engine::liveness::Liveness;
 use crate::database::engine::open::Setup;
-use crate::database::engine::state::COLD_COMPRESSION;
 use crate::database::file::area::FileReads;
 use crate::database::file::keys::SecretKey;
 use crate::database::file::opened::{Naming, OpenFile};
 use crate::error::Result;
 use crate::io::NewFile;
-use crate::records::{OldDeletions, Sources};
+use crate::records::{Density, OldDeletions, Sources};
 
 #[derive(Clone, Debug, Default)]
 enum Protection {
@@ -69,7 +68,7 @@ pub(super) fn copy(
     let target = Engine::create(OpenFile::new(file, path, Naming::Draft, &|file| Box::new(file))?, setup)?;
     let layers = version.layers();
     let (sources, liveness) = (Sources::all_of(&layers, source.budget()), Liveness::new(&layers));
-    let (contents, size) = ((version.commit, version.counters), (layers.stored_bytes(), COLD_COMPRESSION));
+    let (contents, size) = ((version.commit, version.counters), (layers.stored_bytes(), Density::Compressed));
     target.fill(contents, size, &|| options.cancel.check(), |writer| {
         for space in sources.spaces()? {
             if !liveness.is_dead(space)? {

@@ -7,7 +7,7 @@ use super::disk::{Disk, replace_file};
 use super::size;
 use super::workload::{self, Facts};
 use crate::database::engine::NextLog;
-use crate::database::engine::versions::Filled;
+use crate::database::engine::versions::WrittenKeys;
 use crate::database::file::header::Header;
 use crate::database::file::records::{LogItems, apply, group_head};
 use crate::records::{Deletions, HasView, Scan, Space};
@@ -188,7 +188,7 @@ fn edit(database: &Database, space: Space, edit: Edit) {
     journal.sync_log(&engine.storage, state.commit).unwrap();
     apply(&items.bytes, &mut journal.tail).unwrap();
     state.layers = journal.tail.over(&state.layers);
-    engine.versions.publish(state, Filled::Unknown, engine.budget());
+    engine.versions.publish(state, WrittenKeys::Unknown, engine.budget());
 }
 
 #[test]

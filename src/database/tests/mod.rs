@@ -9,7 +9,9 @@ mod groups;
 mod kills;
 mod large_commits;
 mod laws;
+mod packing;
 mod power_loss;
+mod rewrites;
 mod upgrade;
 mod workload;
 

@@ -19,9 +19,10 @@ use super::file::opened::{Naming, OpenFile, Through};
 use super::handle::Database;
 use super::maintenance::check;
 use super::shared::Provenance;
-use crate::budget::{Compression, Stop};
+use crate::budget::Stop;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::sync_folder_of;
+use crate::records::Density;
 
 /// Puts a file of format 2 in the place of `old`, which is open for writing.
 pub(super) fn upgrade(old: &OpenFile, setup: Setup<'_>, through: Through<'_>, stop: Stop<'_>) -> Result<()> {
@@ -62,7 +63,10 @@ pub(super) fn convert(old: &OpenFile, nameless: &Arc<Engine>, stop: Stop<'_>) ->
 }
 
 fn fill(engine: &Engine, source: Version1<'_>, old: &OpenFile, stop: Stop<'_>) -> Result<()> {
-    engine.fill(source.last_commit()?, (old.len()? / 2, Compression::None), stop, |writer| source.copy_to(writer))
+    let bytes = old.len()? / 2;
+    engine.fill(source.last_commit()?, (bytes, Density::of_layer(bytes, engine.budget())), stop, |writer| {
+        source.copy_to(writer)
+    })
 }
 
 /// The new file, until it is renamed. Its name follows from the old file, so the next try removes what a crash left.

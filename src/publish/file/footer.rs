@@ -10,7 +10,7 @@
 
 use crate::codec::{Reader, put_varint};
 use crate::error::{Error, ErrorKind, Result};
-use crate::run::{Cipher, Extent, RunLayout};
+use crate::run::{Cipher, FrameAddress, RunLayout};
 
 const MAGIC: &[u8; 8] = b"OVSPRSLT";
 const VERSION: u32 = 1;
@@ -68,11 +68,12 @@ impl Footer {
         };
         let (file_id, digest) = (reader.array()?, reader.array()?);
         let run = RunLayout {
+            symbols: None,
             stored_bytes: reader.varint()?,
             keys: reader.varint()?,
             data_blocks: reader.varint()?,
             height: reader.varint()?,
-            root: Extent::decode(&mut reader)?,
+            root: FrameAddress::decode(&mut reader)?,
             ..RunLayout::default()
         };
         if run.stored_bytes.checked_add(footer_len as u64) != Some(size_bytes) {

@@ -8,9 +8,9 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::Buffer;
-use super::arena::{LaneId, Stored};
 use super::lane::Lane;
 use super::order::Walk;
+use super::record::{LaneId, Stored};
 use crate::budget::Slab;
 use crate::records::change::{Change, Write, table_hash};
 use crate::records::space::SpaceKind;

@@ -2,10 +2,10 @@
 
 use std::ops::ControlFlow;
 
-use super::arena::{LaneId, Offset};
 use super::order::{Item, Order, Walk};
+use super::record::{LaneId, Offset};
 use super::sort::AHEAD;
-use super::{Buffer, Version, Versions};
+use super::{Buffer, KeyVersion, Versions};
 use crate::budget::sync::{RwLockReadGuard, RwLockWriteGuard};
 use crate::error::Result;
 use crate::records::range::KeyRange;
@@ -46,7 +46,7 @@ impl Buffer {
         &self,
         (space, range, direction): (Space, &KeyRange, Direction),
         bound: Moment,
-        mut visit: impl FnMut(&[u8], Version<'_>) -> bool,
+        mut visit: impl FnMut(&[u8], KeyVersion<'_>) -> bool,
     ) {
         let Some(lane) = self.lane_of(space) else { return };
         let from = if direction == Direction::Forward { Some(&range.start[..]) } else { range.end.as_deref() };

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicBool;
 
-use super::arena::Offset;
+use super::record::Offset;
 use crate::records::space::{Space, SpaceKind};
 
 pub(in crate::records) struct Lane {

@@ -14,10 +14,12 @@
 //! that is paid.
 
 mod arena;
+mod funds;
 mod hashing;
 mod in_order;
 mod lane;
 mod order;
+mod record;
 mod sort;
 mod stream;
 mod table;
@@ -26,11 +28,13 @@ mod write;
 
 use foldhash::HashMap;
 
-pub(super) use self::arena::LaneId;
-use self::arena::{Arena, Funds, Offset, Stored};
+use self::arena::Arena;
+use self::funds::Funds;
 use self::hashing::Hashing;
 pub(super) use self::lane::Lane;
 use self::order::Order;
+pub(super) use self::record::LaneId;
+use self::record::{Offset, Stored};
 pub(crate) use self::stream::Action;
 pub(super) use self::stream::Encoded;
 pub(super) use self::table::TableHint;
@@ -80,7 +84,7 @@ pub(super) struct Buffer {
 
 /// A key's value or deletion, and the moment at which it took effect.
 #[derive(Clone, Copy)]
-pub(super) struct Version<'a> {
+pub(super) struct KeyVersion<'a> {
     pub moment: Moment,
     pub value: Option<&'a [u8]>,
 }
@@ -105,11 +109,11 @@ impl<'a> Versions<'a> {
 
     /// The one that is visible at `bound`, which must not rise from call to call.
     #[inline(always)]
-    pub(super) fn at(&mut self, bound: Moment) -> Option<Version<'a>> {
+    pub(super) fn at(&mut self, bound: Moment) -> Option<KeyVersion<'a>> {
         if self.buffer.moment_of(&self.version) > bound {
             self.version = self.buffer.arena.version_before(self.version, self.buffer.offset_of(bound))?;
         }
-        Some(Version { moment: self.buffer.moment_of(&self.version), value: self.version.value })
+        Some(KeyVersion { moment: self.buffer.moment_of(&self.version), value: self.version.value })
     }
 }
 
@@ -280,6 +284,11 @@ impl Buffer {
         self.lane_of(space).is_some_and(|lane| !self.lanes[lane as usize].is_hashed || self.table.may_have(hash))
     }
 
+    /// The lane of `space`, if a reader at `bound` finds a value for each of its keys.
+    pub(super) fn lane_at(&self, space: Space, bound: Moment) -> Option<&Lane> {
+        Some(&self.lanes[self.lane_of(space)? as usize]).filter(|lane| !lane.has_had_deletions && bound >= self.end())
+    }
+
     pub(super) fn keys_in(&self, space: Space) -> u64 {
         self.lane_of(space).map_or(0, |lane| self.lanes[lane as usize].keys.into())
     }
@@ -291,7 +300,7 @@ impl Buffer {
     }
 
     #[inline(always)]
-    pub(super) fn version(&self, space: Space, key: &[u8], hash: u32, bound: Moment) -> Option<Version<'_>> {
+    pub(super) fn version(&self, space: Space, key: &[u8], hash: u32, bound: Moment) -> Option<KeyVersion<'_>> {
         let lane = self.lane_of(space).filter(|&lane| wide_key_prefix(key) <= self.lanes[lane as usize].highest)?;
         let latest = match self.lanes[lane as usize].is_hashed {
             true if self.table.may_have(hash) => self.find(hash, lane, key).1,
@@ -299,7 +308,7 @@ impl Buffer {
             false => self.find_in_order(lane, key),
         };
         let version = self.arena.version_before(latest?, self.offset_of(bound))?;
-        Some(Version { moment: self.moment_of(&version), value: version.value })
+        Some(KeyVersion { moment: self.moment_of(&version), value: version.value })
     }
 }
 

@@ -6,14 +6,15 @@
 use std::cmp::Ordering;
 use std::ops::ControlFlow;
 
-use super::arena::{Arena, LaneId, Offset};
+use super::arena::Arena;
 use super::lane::Lane;
-use super::sort::{Place, sort_all};
+use super::record::{LaneId, Offset};
+use super::sort::{SortKey, sort_all};
 use crate::budget::note_steps;
 use crate::run::{Direction, compare_keys, key_prefix, wide_key_prefix};
 
-/// What every key pays in advance, so that sorting never has to reserve: its [`Place`], and its share of a tree.
-pub(super) const BYTES_PER_KEY: usize = size_of::<Place>() + size_of::<Item>() + 1;
+/// What every key pays in advance, so that sorting never has to reserve: its [`SortKey`], and its share of a tree.
+pub(super) const BYTES_PER_KEY: usize = size_of::<SortKey>() + size_of::<Item>() + 1;
 
 const LEAF_KEYS: usize = 64;
 const BRANCH_NODES: usize = 32;
@@ -163,9 +164,9 @@ struct Tree {
 }
 
 impl Tree {
-    fn of(lane: &Lane, places: &[Place]) -> Self {
-        let item = |&place: &Place| Item { digest: (place >> 96) as u32, offset: place as Offset };
-        let leaf = |places: &[Place]| Node::new(Below::Keys(places.iter().map(item).collect()));
+    fn of(lane: &Lane, places: &[SortKey]) -> Self {
+        let item = |&place: &SortKey| Item { digest: (place >> 96) as u32, offset: place as Offset };
+        let leaf = |places: &[SortKey]| Node::new(Below::Keys(places.iter().map(item).collect()));
         let mut nodes: Vec<_> = places.chunks(LEAF_KEYS).map(leaf).collect();
         while nodes.len() > 1 {
             let (branches, mut below) = (nodes.len().div_ceil(BRANCH_NODES), nodes.into_iter());

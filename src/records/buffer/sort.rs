@@ -1,12 +1,13 @@
 //! Sorting all of a buffer's keys at once, touching each record as seldom as possible.
 
-use super::arena::{Arena, Offset};
+use super::arena::Arena;
 use super::lane::Lane;
+use super::record::Offset;
 use crate::budget::{Slab, note_steps};
 use crate::run::wide_key_prefix;
 
 /// `key_bytes:96  offset:32`. Where two of these differ above the offset, they order their keys.
-pub(super) type Place = u128;
+pub(super) type SortKey = u128;
 
 /// How many records ahead of its use one is prefetched.
 pub(super) const AHEAD: usize = 16;
@@ -14,12 +15,12 @@ const PLACE_KEY_BYTES: usize = 12;
 
 /// A place among keys of one lane that are alike in their first `depth` bytes.
 #[inline]
-fn place(key: &[u8], depth: usize, offset: Offset) -> Place {
+fn place(key: &[u8], depth: usize, offset: Offset) -> SortKey {
     wide_key_prefix(key.get(depth..).unwrap_or_default()) >> 32 << 32 | u128::from(offset)
 }
 
 /// Sorts on the cached bytes, then sorts each tie on the bytes that follow the `depth` then known to be equal.
-fn sort(places: &mut [Place], depth: usize, arena: &Arena) {
+fn sort(places: &mut [SortKey], depth: usize, arena: &Arena) {
     note_steps(places.len());
     places.sort_unstable();
     for tie in places.chunk_by_mut(|left, right| left >> 32 == right >> 32).filter(|tie| tie.len() > 1) {
@@ -40,7 +41,7 @@ fn sort(places: &mut [Place], depth: usize, arena: &Arena) {
 }
 
 /// All keys, by lane and then in order. Each lane is sorted alone, on the bytes after those that its keys share.
-pub(super) fn sort_all(lanes: &[Lane], arena: &Arena) -> Slab<Place> {
+pub(super) fn sort_all(lanes: &[Lane], arena: &Arena) -> Slab<SortKey> {
     let mut end = 0;
     let start_of = |lane: &Lane| {
         end += lane.keys as usize;

@@ -5,7 +5,7 @@
 //! any other record, such as a late row or a deletion, goes the [ordinary way](super::write), and the next may come
 //! this way again. Both leave the same bytes, so readers, rollbacks and spills cannot tell them apart.
 
-use super::arena::{HEADER_BYTES, Head, IN_CHUNK_VALUE_BYTES, LaneId, record_bytes};
+use super::record::{HEADER_BYTES, Head, IN_CHUNK_VALUE_BYTES, LaneId, record_bytes};
 use super::{Buffer, order};
 use crate::records::change::{Change, Parts, Write, Writes, table_hash};
 use crate::records::space::{Moment, Space};

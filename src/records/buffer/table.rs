@@ -4,7 +4,7 @@
 //! each key also sets two bits in a filter, which is small enough to stay there. A key whose bits are not both set is
 //! known to be new, and nobody waits for its cell.
 
-use super::arena::Offset;
+use super::record::Offset;
 use crate::budget::{Slab, prefetch_address};
 
 const WAITING: usize = 8;

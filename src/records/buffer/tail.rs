@@ -1,6 +1,6 @@
 //! What was written to a buffer after some moment: reading it again as writes, or dropping it in a rollback.
 
-use super::arena::Head;
+use super::record::Head;
 use super::{Buffer, order, total_of};
 use crate::records::change::{Change, Parts, Write};
 use crate::records::space::{Moment, SpaceKind};

@@ -1,6 +1,6 @@
 //! Applying writes to a buffer. All that they may need is paid for first, so that none can fail halfway.
 
-use super::arena::{Head, LaneId, Offset, long_value_bytes, record_bytes};
+use super::record::{Head, LaneId, Offset, long_value_bytes, record_bytes};
 use super::{Buffer, FIXED_BYTES, LANE_BYTES, order};
 use crate::budget::Slab;
 use crate::records::change::{Change, Parts, Write, Writes, table_hash};

@@ -59,6 +59,19 @@ impl CommittedLayers {
         Self { logged: Vec::new(), stored: self.stored.iter().cloned().chain(layers).collect(), ..self.clone() }
     }
 
+    /// Panics unless each layer's pieces are in order, and no record is dated after the last commit.
+    #[cfg(any(test, fuzzing))]
+    pub(crate) fn check_invariants(&self) {
+        assert!(self.stored.first().is_none_or(|oldest| !oldest.is_draining), "the oldest layer drains");
+        assert!(self.logged.iter().map(|layer| layer.bound).chain([self.moment]).is_sorted());
+        for pieces in self.stored.iter().map(StoredLayer::pieces) {
+            assert!(pieces.is_sorted_by(|lower, upper| lower.last.bytes() < upper.first.bytes()), "pieces overlap");
+            assert!(
+                pieces.iter().all(|piece| piece.first.bytes() <= piece.last.bytes() && piece.latest <= self.moment)
+            );
+        }
+    }
+
     pub(crate) fn stored_bytes(&self) -> u64 {
         self.stored.iter().map(StoredLayer::bytes).sum()
     }
@@ -127,6 +140,7 @@ impl CommittedLayers {
             match (value, out.as_deref_mut()) {
                 (Value::Bytes(bytes), Some(out)) => out.extend_from_slice(bytes),
                 (Value::Large { source, reference }, Some(out)) => source.append_large_value(reference, out)?,
+                (Value::Packed { source, packed }, Some(out)) => source.unpack(packed, out)?,
                 _ => {}
             }
             Ok(if space.kind() == SpaceKind::Counts { Continue(()) } else { Break(()) })
@@ -148,7 +162,7 @@ impl CommittedLayers {
         sum_of_changes(&self.value(space, key)?.unwrap_or_default())
     }
 
-    /// Shows `visit` the keys of `range` that have a value, in order, with that value unless it is large.
+    /// Shows `visit` the keys of `range` that have a value, in order, with that value unless it is large or packed.
     pub(crate) fn for_each<T>(
         &self,
         space: Space,

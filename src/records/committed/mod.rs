@@ -34,6 +34,6 @@ pub(crate) use self::plan::{layers_due, layers_worth_merging_for_reads};
 pub(crate) use self::since::Since;
 pub(crate) use self::slice::{Merged, Rewrite, Slice};
 pub(crate) use self::stored::StoredLayer;
-pub(crate) use self::survey::Waste;
+pub(crate) use self::survey::DeadRecords;
 pub(crate) use self::tail::Tail;
 pub(crate) use self::writing::{LayerWriter, Sources, Watcher, Writing};

@@ -106,7 +106,7 @@ impl Since<'_> {
                 _ if is_count => self.has_changed(cursor.key())?,
                 _ if cursor.moment() <= then.moment => false,
                 ValueKind::Deleted => !self.has_forgotten() && then.holds(space, cursor.key())?,
-                ValueKind::Inline | ValueKind::Large => true,
+                ValueKind::Inline | ValueKind::Large | ValueKind::Packed => true,
             };
             stop().and_then(|()| if has_changed { visit(cursor.key()) } else { Ok(Continue(())) })
         })?;

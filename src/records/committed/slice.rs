@@ -53,11 +53,16 @@ pub(crate) struct Merged {
 impl Slice {
     /// The next slice of a merge of these layers, which are at least two.
     pub(crate) fn draining(stored: &[StoredLayer], layers: Range<usize>) -> Self {
-        let firsts = stored[layers.start + 1..layers.end].iter().map(|layer| layer.pieces()[0].first.bytes());
-        let (lowest, oldest) = (firsts.min().unwrap_or_default(), stored[layers.start].pieces());
-        let met = oldest.get(oldest.partition_point(|piece| piece.last.order(lowest).is_lt()));
-        let from = met.map_or(lowest, |piece| lowest.min(piece.first.bytes())).to_vec();
-        Self { layers, from, rewrite: Rewrite::None }
+        let lowest = lowest_key(&stored[layers.start + 1..layers.end]).unwrap_or_default();
+        Self { from: start_of_piece(&stored[layers.start], lowest), layers, rewrite: Rewrite::None }
+    }
+
+    /// The next slice of writing all of `stored` again, which has come as far as the flat key `done`. If newer layers
+    /// have since begun to drain below that, the oldest goes on alone, so that the work ends.
+    pub(crate) fn rewriting(stored: &[StoredLayer], done: &[u8]) -> Self {
+        let is_behind = lowest_key(&stored[1..]).is_some_and(|lowest| lowest < done);
+        let layers = 0..if is_behind { 1 } else { stored.len() };
+        Self { from: start_of_piece(&stored[0], done), layers, rewrite: Rewrite::All }
     }
 
     /// Does the slice, which ends after about `most_bytes` of output.
@@ -104,6 +109,16 @@ impl Slice {
         let layers = [&stored[..self.layers.start], &merged, &stored[self.layers.end..]].concat();
         Ok(Merged { layers, resume, forgotten, work_bytes })
     }
+}
+
+fn lowest_key(layers: &[StoredLayer]) -> Option<&[u8]> {
+    layers.iter().map(|layer| layer.pieces()[0].first.bytes()).min()
+}
+
+/// The first key of the piece that spans `flat_key`, or that key itself if none does.
+fn start_of_piece(layer: &StoredLayer, flat_key: &[u8]) -> Vec<u8> {
+    let met = layer.pieces().iter().find(|piece| piece.last.order(flat_key).is_ge());
+    met.map_or(flat_key, |piece| flat_key.min(piece.first.bytes())).to_vec()
 }
 
 /// What `cursor` has not yet passed of `layer`.

@@ -18,7 +18,7 @@ const LEAST_DEAD_BYTES: u64 = 1 << 20;
 const MOST_PIECES: usize = 32;
 
 /// What would free the most disk.
-pub(crate) enum Waste {
+pub(crate) enum DeadRecords {
     Little,
     /// A third of the bytes lie under newer versions, so all layers should become one.
     Hidden,
@@ -27,13 +27,13 @@ pub(crate) enum Waste {
 }
 
 impl CommittedLayers {
-    pub(crate) fn survey(&self, is_dead: &dyn Fn(Space) -> Result<bool>) -> Result<Waste> {
+    pub(crate) fn survey(&self, is_dead: &dyn Fn(Space) -> Result<bool>) -> Result<DeadRecords> {
         let total_bytes = self.stored_bytes();
         let (step, mut block, mut key) = ((total_bytes / SAMPLES).max(1), Block::default(), Vec::new());
-        let (mut next, mut hidden_bytes, mut runs) = (step / 2, 0, BTreeMap::<u64, RunWaste<'_>>::new());
+        let (mut next, mut hidden_bytes, mut runs) = (step / 2, 0, BTreeMap::<u64, RunUse<'_>>::new());
         for (position, layer) in self.stored.iter().enumerate() {
             for piece in layer.pieces() {
-                let new = || RunWaste { position, piece, pieces: 0, live_bytes: 0, is_draining: false };
+                let new = || RunUse { position, piece, pieces: 0, live_bytes: 0, is_draining: false };
                 let run = runs.entry(piece.run.id()).or_insert_with(new);
                 (run.pieces, run.live_bytes) = (run.pieces + 1, run.live_bytes + piece.bytes());
                 run.is_draining |=
@@ -54,14 +54,14 @@ impl CommittedLayers {
             }
         }
         if hidden_bytes >= LEAST_DEAD_BYTES.max(total_bytes / 3) {
-            return Ok(Waste::Hidden);
+            return Ok(DeadRecords::Hidden);
         }
         let settled = || runs.values().filter(|run| !run.is_draining);
-        let is_much = settled().map(RunWaste::dead_bytes).sum::<u64>() >= LEAST_DEAD_BYTES.max(total_bytes / 6);
+        let is_much = settled().map(RunUse::dead_bytes).sum::<u64>() >= LEAST_DEAD_BYTES.max(total_bytes / 6);
         let worst = settled().max_by_key(|run| run.dead_bytes()).filter(|_| is_much);
-        Ok(worst.or_else(|| settled().find(|run| run.pieces > MOST_PIECES)).map_or(Waste::Little, |run| {
+        Ok(worst.or_else(|| settled().find(|run| run.pieces > MOST_PIECES)).map_or(DeadRecords::Little, |run| {
             let (from, rewrite) = (run.piece.first.bytes().to_vec(), Rewrite::Run(run.piece.run.id()));
-            Waste::InRun(Slice { layers: run.position..run.position + 1, from, rewrite })
+            DeadRecords::InRun(Slice { layers: run.position..run.position + 1, from, rewrite })
         }))
     }
 
@@ -77,7 +77,7 @@ impl CommittedLayers {
     }
 }
 
-struct RunWaste<'a> {
+struct RunUse<'a> {
     /// Of the oldest layer that has a piece of it, and that layer's first.
     position: usize,
     piece: &'a LayerRun,
@@ -87,7 +87,7 @@ struct RunWaste<'a> {
     is_draining: bool,
 }
 
-impl RunWaste<'_> {
+impl RunUse<'_> {
     fn dead_bytes(&self) -> u64 {
         self.piece.run.layout().stored_bytes.saturating_sub(self.live_bytes)
     }

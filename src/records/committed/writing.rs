@@ -52,8 +52,7 @@ impl Sources {
 
     /// The caller keeps `stack`, whose pins keep what it sees.
     pub(in crate::records) fn staged(stack: &Stack, budget: &Budget) -> Self {
-        let origins = stack.layers().map(|layer| Origin::Slot(layer.slot.clone(), layer.bound));
-        Self::new(origins.collect(), stack.moment(), budget)
+        Self::new(stack.layers().map(Origin::of).collect(), stack.moment(), budget)
     }
 
     pub(crate) fn tail_of(layers: &CommittedLayers, budget: &Budget) -> Self {

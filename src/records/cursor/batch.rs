@@ -31,8 +31,8 @@ impl Batch {
         self.block.len() >= self.wanted || self.block.size_bytes() >= Self::FULL_BYTES
     }
 
-    /// For a record that took effect so long before the reader's bound. A [`ValueKind::Large`] value is left out, and
-    /// looked up if it is needed.
+    /// For a record that took effect so long before the reader's bound. A large or packed value is left out, and looked
+    /// up if it is needed.
     #[inline]
     pub(super) fn push_aged(&mut self, key: &[u8], age: u64, kind: ValueKind, value: &[u8]) {
         let lifetime = Lifetime { from: 0, to: age };

@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use super::batch::Batch;
 use crate::error::Result;
-use crate::records::buffer::Version;
-use crate::records::layers::{Contents, Slot};
+use crate::records::buffer::KeyVersion;
+use crate::records::layers::{Contents, Layer, Slot};
 use crate::records::range::{KeyRange, successor};
 use crate::records::space::{FlatKey, Moment, Space, SpaceKind};
 use crate::records::spill::{LayerRun, RunSet};
@@ -71,6 +71,10 @@ pub(in crate::records) enum Origin {
 }
 
 impl Origin {
+    pub(in crate::records) fn of(layer: &Layer) -> Self {
+        Self::Slot(layer.slot.clone(), layer.bound)
+    }
+
     /// Those of `origins` that may hold keys of the plan, and what their cursors take together.
     pub(in crate::records) fn for_plan(origins: impl Iterator<Item = Self>, plan: &Plan) -> (Vec<Self>, usize) {
         let (ends, mut bytes) = (std::cell::LazyCell::new(|| (plan.flat_start(), plan.flat_end())), 0);
@@ -297,7 +301,8 @@ impl Cursor {
                 let dates_all = self.is_committed() || plan.space.kind() == SpaceKind::Counts;
                 let rest = match slot.contents() {
                     Contents::Buffer(buffer) => {
-                        let push = |key: &[u8], version: Version<'_>| push(&mut batch, key, version, *bound, dates_all);
+                        let push =
+                            |key: &[u8], version: KeyVersion<'_>| push(&mut batch, key, version, *bound, dates_all);
                         buffer.scan((plan.space, &plan.range, plan.direction), *bound, push);
                         None
                     }
@@ -363,7 +368,7 @@ impl Cursor {
 ///
 /// A record's age makes it slower to read. So unless it `dates_all`, only a deletion has one, for the sake of gaps.
 #[inline]
-fn push(batch: &mut Batch, key: &[u8], version: Version<'_>, bound: Moment, dates_all: bool) -> bool {
+fn push(batch: &mut Batch, key: &[u8], version: KeyVersion<'_>, bound: Moment, dates_all: bool) -> bool {
     let age = if dates_all || version.value.is_none() { bound - version.moment } else { 0 };
     match version.value {
         None => batch.push_aged(key, age, ValueKind::Deleted, &[]),

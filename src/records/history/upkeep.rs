@@ -12,7 +12,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::records::buffer::Buffer;
 use crate::records::cursor::Cursor;
 use crate::records::layers::{Layer, Slot, SlotWriter};
-use crate::records::merge::plan::{self, Job, LayerSize, Limits, Waste};
+use crate::records::merge::plan::{self, Job, LayerSize, Limits, Pressure};
 use crate::records::merge::{Merge, dead_bytes, merge_probes};
 use crate::records::space::Moment;
 use crate::records::spill::{GateColumn, RUN_BYTES};
@@ -256,7 +256,7 @@ impl History {
             job = plan::for_less_disk(
                 &sizes,
                 limits,
-                if goal == Goal::Disk { Waste::Urgent } else { Waste::Routine { least_bytes } },
+                if goal == Goal::Disk { Pressure::Urgent } else { Pressure::Routine { least_bytes } },
             );
             let log = &mut self.state.write().log;
             (log.surveyed, log.live_bytes) = (disk_size, disk_size.bytes.saturating_sub(dead.iter().sum()));

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::records::layers::{Contents, Slot};
 use crate::records::space::{Moment, Space, SpaceKind};
 use crate::records::spill::{LayerRun, Value};
-use crate::run::{Entry, Finger, KeyHash, ValueKind};
+use crate::run::{Entry, Finger, KeyHash};
 
 /// Is shown a version, and says whether older ones are wanted too.
 pub(in crate::records) trait Visit: FnMut(Moment, Value<'_>) -> Result<ControlFlow<()>> {}
@@ -51,11 +51,7 @@ pub(in crate::records) fn find_in(
         let answer = with_finger(probe.space, |finger| {
             let entry = find_entry(run, run.age_at(bound), probe, filtering, finger)?;
             Ok(entry.map(|entry| {
-                let value = match entry.kind {
-                    ValueKind::Inline => Value::Bytes(finger.block().value(&entry)),
-                    ValueKind::Deleted => Value::Deleted,
-                    ValueKind::Large => Value::Large { source: &run.run, reference: finger.block().value(&entry) },
-                };
+                let value = Value::of(entry.kind, finger.block().value(&entry), &run.run);
                 visit(run.newest.saturating_sub(entry.lifetime.to), value)
             }))
         })?;

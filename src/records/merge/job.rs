@@ -38,8 +38,7 @@ impl Merge<'_> {
             filtered_keys: runs().map(|run| run.run.layout().filtered_keys).sum(),
         })?;
         let plan = Plan { space: Space(0), range: KeyRange::default(), direction: Direction::Forward, is_merge: true };
-        let origin = |layer: &Layer| Origin::Slot(layer.slot.clone(), layer.bound);
-        let origins = self.inputs.iter().chain(self.witnesses).rev().map(origin).collect();
+        let origins = self.inputs.iter().chain(self.witnesses).rev().map(Origin::of).collect();
         let mut sieve = Sieve::new(files, std::mem::take(&mut self.savepoints), stop);
         let outcome = Outcome::Private { witnesses: self.witnesses.len(), is_oldest: start == 0 };
         let rules = Rules { outcome, is_dead: self.is_dead, can_keep: &|run, leader| self.can_keep(run, leader) };

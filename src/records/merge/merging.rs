@@ -122,10 +122,8 @@ impl<'a, 's> Merging<'a, 's> {
             (ValueKind::Inline, _) => _ = sieve.add(moment, Value::Bytes(bytes))?,
             (ValueKind::Deleted, _) if deletions == OldDeletions::Kept => _ = sieve.add(moment, Value::Deleted)?,
             (ValueKind::Deleted, _) => self.forgotten = self.forgotten.max(moment),
-            (ValueKind::Large, Some(run)) => {
-                _ = sieve.add(moment, Value::Large { source: &run.run, reference: bytes })?
-            }
-            (ValueKind::Large, None) => add_by_lookup(origins, &self.flat_key, sieve)?,
+            (kind, Some(run)) => _ = sieve.add(moment, Value::of(kind, bytes, &run.run))?,
+            (ValueKind::Large | ValueKind::Packed, None) => add_by_lookup(origins, &self.flat_key, sieve)?,
         }
         let key = &self.flat_key[self.tournament.rank_start..];
         while let Some(hidden) = self.tournament.next_of_key(key, &self.plan)? {
@@ -150,13 +148,7 @@ impl<'a, 's> Merging<'a, 's> {
         let (mut next, mut is_fresh) = (self.tournament.leader(), false);
         while let Some(cursor) = next {
             let (entry, bytes) = (cursor.at().entry, cursor.at().value());
-            let value = match (entry.kind, cursor.run()) {
-                (ValueKind::Inline, _) => Value::Bytes(bytes),
-                (ValueKind::Deleted, _) => Value::Deleted,
-                (ValueKind::Large, run) => {
-                    Value::Large { source: &run.expect("a merge reads only runs").run, reference: bytes }
-                }
-            };
+            let value = Value::of(entry.kind, bytes, &cursor.run().expect("a merge reads only runs").run);
             if is_dead {
                 self.sieve.note_work(bytes.len())?
             } else {
@@ -199,7 +191,7 @@ impl<'a, 's> Merging<'a, 's> {
     }
 }
 
-/// A batch leaves a large value out, so it is written from where it lies.
+/// A batch leaves a large or packed value out, so it is written from where it lies.
 #[cold]
 fn add_by_lookup(origins: &[Origin], flat_key: &[u8], sieve: &mut Sieve<'_>) -> Result<()> {
     let probe = Probe::new(Space::of(flat_key), &flat_key[Space::BYTES..]);

@@ -132,14 +132,14 @@ pub(in crate::records) fn for_less_memory(layers: &[LayerSize], limits: Limits) 
 
 /// When dead records are worth a merge.
 #[derive(Clone, Copy, Debug)]
-pub(in crate::records) enum Waste {
+pub(in crate::records) enum Pressure {
     /// Once they are a quarter of what it reads, and either this many bytes or nearly all.
     Routine { least_bytes: u64 },
     /// The quota is short: once it gives back an eighth of what it reads.
     Urgent,
 }
 
-impl Waste {
+impl Pressure {
     fn is_worth_merging(self, layers: &[LayerSize]) -> bool {
         let (bytes, live_bytes) = (sum(layers, |layer| layer.bytes), sum(layers, LayerSize::live_bytes));
         let dead_bytes = bytes - live_bytes;
@@ -156,9 +156,9 @@ impl Waste {
 }
 
 /// A step toward dropping dead records. What hides them is newer, so the merge reaches to the newest layer.
-pub(in crate::records) fn for_less_disk(layers: &[LayerSize], limits: Limits, waste: Waste) -> Option<Job> {
+pub(in crate::records) fn for_less_disk(layers: &[LayerSize], limits: Limits, pressure: Pressure) -> Option<Job> {
     let (len, cursors) = (layers.len(), most_cursors(layers, limits));
-    let start = (0..len).find(|&start| layers[start].dead_bytes > 0 && waste.is_worth_merging(&layers[start..]));
+    let start = (0..len).find(|&start| layers[start].dead_bytes > 0 && pressure.is_worth_merging(&layers[start..]));
     let whole = start.and_then(|start| match len - start {
         reach if reach > cursors => cheapest(layers, start..len, (reach - cursors + 1).min(cursors), limits),
         reach => cheapest(layers, start..len, reach, limits),
@@ -166,12 +166,13 @@ pub(in crate::records) fn for_less_disk(layers: &[LayerSize], limits: Limits, wa
     whole.or_else(|| {
         // Without room for all that is alive, one layer at a time gives up what the newer ones hide.
         let fits = |&position: &usize| layers[position].live_bytes() <= limits.room_bytes;
-        let wasteful = (0..len).filter(|&position| Waste::Urgent.is_worth_merging(&layers[position..=position]));
+        let wasteful = (0..len).filter(|&position| Pressure::Urgent.is_worth_merging(&layers[position..=position]));
         let position = wasteful.filter(fits).max_by_key(|&position| layers[position].dead_bytes)?;
         let end =
             layers[position..].iter().position(|layer| layer.has_savepoint).map_or(len, |at| position + at.max(1));
         let witnesses = (position + 1).max(end.saturating_sub(cursors - 1))..end;
-        (start.is_some() || matches!(waste, Waste::Urgent)).then_some(Job { inputs: position..position + 1, witnesses })
+        (start.is_some() || matches!(pressure, Pressure::Urgent))
+            .then_some(Job { inputs: position..position + 1, witnesses })
     })
 }
 
@@ -263,7 +264,7 @@ mod tests {
             for_less_disk(
                 &layers(sizes),
                 Limits { room_bytes: room_mib * MIB, ..LIMITS },
-                Waste::Routine { least_bytes: MIB },
+                Pressure::Routine { least_bytes: MIB },
             )
         };
         assert_eq!(plan(&[(100, 5), (10, 0)], 1000), None);
@@ -276,9 +277,9 @@ mod tests {
     #[test]
     fn what_a_snapshot_shares_is_not_merged_for_room() {
         let mut stack = layers(&[(50, 40), (40, 0), (1, 0)]);
-        assert_eq!(for_less_disk(&stack, LIMITS, Waste::Urgent), Some(Job::merging(0..3)));
+        assert_eq!(for_less_disk(&stack, LIMITS, Pressure::Urgent), Some(Job::merging(0..3)));
         stack[0].is_shared = true;
-        assert_eq!(for_less_disk(&stack, LIMITS, Waste::Urgent), None);
+        assert_eq!(for_less_disk(&stack, LIMITS, Pressure::Urgent), None);
         assert_eq!(for_less_memory(&stack, LIMITS), Some(Job::merging(1..3)));
         stack[1].is_shared = true;
         assert_eq!(for_less_memory(&stack, LIMITS), None);

@@ -181,9 +181,7 @@ impl Pager {
     /// A page for which no cursors are open.
     fn first_page(&mut self, expected: usize) -> Result<Page> {
         self.committed = self.view.base().map(|base| base.layers());
-        let own = self.frozen.stack.layers().map(|layer| Origin::Slot(layer.slot.clone(), layer.bound));
-        let all = own.chain(self.committed.iter().flat_map(|committed| committed.origins()));
-        let (origins, bytes) = Origin::for_plan(all, &self.plan);
+        let (origins, bytes) = Origin::for_plan(self.frozen.origins(self.committed.as_deref()), &self.plan);
         if matches!(self.values, Values::Copied | Values::Completed(_))
             && let Some(page) =
                 page_from_buffers(&origins, &self.plan, self.remaining, self.deletions == Deletions::Hidden)
@@ -340,7 +338,9 @@ impl Pager {
         }
         match (&self.values, kind) {
             (Values::Copied | Values::Completed(_), ValueKind::Inline) => out.extend_from_slice(value),
-            (Values::Copied | Values::Completed(_), ValueKind::Large) => self.append_large_value(cursor, out)?,
+            (Values::Copied | Values::Completed(_), ValueKind::Large | ValueKind::Packed) => {
+                self.append_other_value(cursor, out)?
+            }
             (Values::Joined(join), ValueKind::Inline) => join(&self.view, key, value, out)?,
             _ => {}
         }
@@ -348,8 +348,9 @@ impl Pager {
         Ok(kind == ValueKind::Deleted)
     }
 
-    #[cold]
-    fn append_large_value(&self, cursor: &Cursor, out: &mut Vec<u8>) -> Result<()> {
+    /// For a value that is large or packed.
+    #[inline(never)]
+    fn append_other_value(&self, cursor: &Cursor, out: &mut Vec<u8>) -> Result<()> {
         match cursor.run() {
             Some(run) => run.run.append_value(&cursor.at().block, &cursor.at().entry, out),
             None => {

@@ -4,24 +4,63 @@ use std::sync::Arc;
 
 use super::gate::{GateColumn, GateWriter};
 use super::runs::{Fence, LayerRun, RUN_BYTES, RunKind, RunSet, SpaceSet};
-use crate::budget::{Budget, Compression, Share, Stop, TempUse, Workspace};
+use crate::budget::{Budget, CancelToken, Compression, Purpose, Reservation, Share, Stop, TempUse, Workspace};
 use crate::error::Result;
 use crate::io::{RunSink, TempWriter};
 use crate::records::space::{Moment, Space, SpaceKind};
-use crate::run::{BlockSize, Cipher, FilterKey, FrameReader, FrameWriter, KeyHash, Lifetime, Run, RunBuilder};
+use crate::run::{
+    BlockSize, Cipher, Destination, FilterKey, FrameReader, FrameWriter, KeyHash, Lifetime, Packer, Run, RunBuilder,
+    ValueKind,
+};
+
+/// Of what a database writes when it has time to spare: backups and compactions.
+const COLD_COMPRESSION: Compression = Compression::Zstd(3);
 
 type BeginRun = dyn Fn() -> Result<(Box<dyn RunSink>, Cipher)> + Send + Sync;
 
 /// Where a database keeps the runs that are written for it, and how it wants them.
 pub(crate) struct Shelf {
-    pub begin_run: Box<BeginRun>,
-    pub filter_key: FilterKey,
+    begin_run: Box<BeginRun>,
+    filter_key: FilterKey,
     /// A run ends at this size, so that a merge can free one while it reads the next.
     pub run_bytes: u64,
-    pub compression: Compression,
+    density: Density,
+    _learning_room: Option<Reservation>,
+}
+
+/// How hard a database's runs are squeezed. Blocks of index entries and long values are compressed in any case.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Density {
+    /// Only values that were packed before stay so.
+    Plain,
+    /// Values are packed where that pays, which costs a reader little.
+    Packed,
+    /// Every block is compressed, so a lookup takes a few times as long.
+    Compressed,
+}
+
+impl Density {
+    /// For a layer of about `bytes`. A small one is soon merged again, and is not worth packing.
+    pub(crate) fn of_layer(bytes: u64, budget: &Budget) -> Self {
+        if bytes >= budget.settings().packed_layer_bytes { Self::Packed } else { Self::Plain }
+    }
 }
 
 impl Shelf {
+    /// It may wait for memory. Values stay plain if the budget has none to spare for learning how to pack them.
+    pub(crate) fn new(
+        begin_run: Box<BeginRun>,
+        filter_key: FilterKey,
+        (run_bytes, density): (u64, Density),
+        budget: &Budget,
+    ) -> Self {
+        let reserve = || budget.reserve_for(Purpose::Optional, Packer::LEARNING_BYTES, &CancelToken::new()).ok();
+        let is_roomy = budget.capacity_bytes() >= 3 * Packer::LEARNING_BYTES;
+        let _learning_room = (density == Density::Packed && is_roomy).then(reserve).flatten();
+        let density = if density == Density::Packed && _learning_room.is_none() { Density::Plain } else { density };
+        Self { begin_run, filter_key, run_bytes, density, _learning_room }
+    }
+
     /// A run of this size is worth keeping as it is, and ends with its space.
     pub(in crate::records) fn least_run_bytes(&self) -> u64 {
         self.run_bytes / 8
@@ -52,6 +91,23 @@ pub(in crate::records) enum Value<'a> {
         reference: &'a [u8],
     },
     InPieces(Pieces<'a>),
+    Packed {
+        source: &'a Run,
+        packed: &'a [u8],
+    },
+}
+
+impl<'a> Value<'a> {
+    /// That of an entry in a block of `source`, whose own bytes are `stored`.
+    #[inline(always)]
+    pub(in crate::records) fn of(kind: ValueKind, stored: &'a [u8], source: &'a Run) -> Self {
+        match kind {
+            ValueKind::Inline => Self::Bytes(stored),
+            ValueKind::Deleted => Self::Deleted,
+            ValueKind::Large => Self::Large { source, reference: stored },
+            ValueKind::Packed => Self::Packed { source, packed: stored },
+        }
+    }
 }
 
 /// Gives its argument each piece of a large value, and returns its length. All but the last are 32 KiB long.
@@ -79,6 +135,8 @@ pub(in crate::records) struct RunFiles {
     finished: Vec<Arc<LayerRun>>,
     ended_bytes: u64,
     gate: Option<GateWriter>,
+    /// `None` unless values may be stored packed.
+    packer: Option<Packer>,
     /// `None` only after a failure to get it back from others.
     workspace: Option<Workspace>,
 }
@@ -94,11 +152,28 @@ impl RunFiles {
         let (budget, block_size, finished) = (budget.clone(), BlockSize::ForScans, Vec::new());
         let gate = gate.and_then(GateColumn::into_writer);
         let (home, workspace) = (Home::Temp(temp_use), Some(workspace));
-        Self { budget, home, newest, expected, block_size, open: None, finished, ended_bytes: 0, gate, workspace }
+        Self {
+            budget,
+            home,
+            newest,
+            expected,
+            block_size,
+            open: None,
+            finished,
+            ended_bytes: 0,
+            gate,
+            packer: None,
+            workspace,
+        }
     }
 
     pub(in crate::records) fn on_shelf(room: (&Budget, Workspace), shelf: Arc<Shelf>, newest: Moment) -> Self {
-        Self { home: Home::Shelf(shelf), ..Self::new(room, TempUse::Merge, newest, None) }
+        let packer = match shelf.density {
+            Density::Plain => Some(Packer::default()),
+            Density::Packed => Some(Packer::learning(shelf.run_bytes)),
+            Density::Compressed => None,
+        };
+        Self { home: Home::Shelf(shelf), packer, ..Self::new(room, TempUse::Merge, newest, None) }
     }
 
     /// Comes between two keys. On a shelf it ends a run that is full, or of a fair size at the end of a space, and
@@ -143,6 +218,7 @@ impl RunFiles {
         let is_for_scans = space.kind() == SpaceKind::Entries || self.expected.kind == RunKind::Rising;
         self.block_size = if is_for_scans { BlockSize::ForScans } else { BlockSize::ForLookups };
         self.open.iter_mut().for_each(|open| open.builder.set_block_size(self.block_size));
+        self.packer.iter_mut().for_each(Packer::begin_space);
     }
 
     /// Takes `run` as it is, after what was written so far.
@@ -160,12 +236,21 @@ impl RunFiles {
             }
         };
         let OpenRun { out, builder, .. } = open;
-        match value {
-            Value::Bytes(bytes) => builder.add(out, flat_key, lifetime, Some(bytes))?,
-            Value::Deleted => builder.add(out, flat_key, lifetime, None)?,
-            Value::InPieces(pieces) => builder.add_large(out, flat_key, lifetime, pieces)?,
-            Value::Large { source, reference } => {
-                builder.add_large(out, flat_key, lifetime, |write| source.for_each_piece(reference, write))?
+        let key = flat_key;
+        match (value, &mut self.packer) {
+            (Value::Bytes(bytes), None) => builder.add(out, key, lifetime, Some(bytes))?,
+            (Value::Bytes(bytes), Some(packer)) => packer.add(Destination { builder, out, key, lifetime }, bytes)?,
+            (Value::Packed { source, packed }, Some(packer)) => {
+                packer.copy(Destination { builder, out, key, lifetime }, source, packed)?
+            }
+            (Value::Packed { source, packed }, None) => {
+                let mut bytes = Vec::new();
+                source.unpack(packed, &mut bytes).and_then(|()| builder.add(out, key, lifetime, Some(&bytes)))?
+            }
+            (Value::Deleted, _) => builder.add(out, key, lifetime, None)?,
+            (Value::InPieces(pieces), _) => builder.add_large(out, key, lifetime, pieces)?,
+            (Value::Large { source, reference }, _) => {
+                builder.add_large(out, key, lifetime, |write| source.for_each_piece(reference, write))?
             }
         }
         (open.youngest_age, open.oldest_age) = (open.youngest_age.min(lifetime.to), open.oldest_age.max(lifetime.to));
@@ -199,7 +284,9 @@ impl RunFiles {
             ),
             Home::Shelf(shelf) => {
                 let (sink, cipher) = (shelf.begin_run)()?;
-                (sink, cipher, shelf.compression, RunBuilder::stored(settings.filter_bytes()))
+                let compression =
+                    if shelf.density == Density::Compressed { COLD_COMPRESSION } else { Compression::None };
+                (sink, cipher, compression, RunBuilder::stored(settings.filter_bytes()))
             }
         };
         let buffer = self.workspace.as_mut().map(|own| std::mem::take(&mut own.write_buffer)).unwrap_or_default();

@@ -20,7 +20,7 @@ mod gate;
 mod runs;
 mod sieve;
 
-pub(crate) use self::files::Shelf;
+pub(crate) use self::files::{Density, Shelf};
 pub(super) use self::files::{Expected, Pieces, RunFiles, Value};
 pub(super) use self::gate::{Columns, Gate, GateColumn, GateHint, Gatekeeper};
 pub(super) use self::runs::{Fence, LayerRun, RUN_BYTES, RunKind, RunSet, SpaceSet};

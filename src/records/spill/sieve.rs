@@ -72,7 +72,11 @@ impl<'a> Sieve<'a> {
     /// Takes the key's versions from the newest. Returns the next moment whose version it wants, if there is one.
     #[inline(always)]
     pub(in crate::records) fn add(&mut self, moment: Moment, value: Value<'_>) -> Result<Option<Moment>> {
-        self.note_work(if let Value::Bytes(bytes) = value { bytes.len() } else { 0 })?;
+        self.note_work(if let Value::Bytes(bytes) | Value::Packed { packed: bytes, .. } = value {
+            bytes.len()
+        } else {
+            0
+        })?;
         // A version counts from the first pin that can see it. A newer one may have taken that pin already.
         let earlier_pins = self.pins.partition_point(|&pin| pin < moment);
         let age = self.pins.get(earlier_pins).map_or(0, |pin| self.files.newest() - pin);
@@ -85,7 +89,7 @@ impl<'a> Sieve<'a> {
                 Value::Large { .. } | Value::InPieces(_) => {
                     (self.stop)().and_then(|()| self.files.add(&self.flat_key, lifetime, value))?
                 }
-                Value::Bytes(_) => self.files.add(&self.flat_key, lifetime, value)?,
+                Value::Bytes(_) | Value::Packed { .. } => self.files.add(&self.flat_key, lifetime, value)?,
             }
         }
         Ok(earlier_pins.checked_sub(1).map(|position| self.pins[position]))

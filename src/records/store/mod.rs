@@ -105,7 +105,10 @@ impl Records {
         &mut self,
         changes: impl IntoIterator<Item = (K, Option<V>)>,
     ) -> Result<()> {
-        self.set_all(Space::BARE, changes)
+        let mut changes = changes.into_iter();
+        self.transact(|records| {
+            changes.try_for_each(|(key, value)| records.set(Space::BARE, key.as_ref(), value.as_ref().map(V::as_ref)))
+        })
     }
 
     /// Looks a key up. A miss is nearly always settled by filters, and a spilled hit reads two or three small blocks.
@@ -182,18 +185,6 @@ impl Records {
             }
         }
         self.write_one(space, key, Change::to(value))
-    }
-
-    pub(crate) fn set_all<K: AsRef<[u8]>, V: AsRef<[u8]>>(
-        &mut self,
-        space: Space,
-        changes: impl IntoIterator<Item = (K, Option<V>)>,
-    ) -> Result<()> {
-        self.transact(|records| {
-            changes
-                .into_iter()
-                .try_for_each(|(key, value)| records.set(space, key.as_ref(), value.as_ref().map(V::as_ref)))
-        })
     }
 
     /// Refuses a record that is past the limit.

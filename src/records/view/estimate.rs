@@ -84,15 +84,17 @@ impl View {
     }
 
     fn origins(&self) -> Vec<Origin> {
-        let (frozen, committed) = (self.frozen(), self.base().map(|base| base.layers()));
-        let own = frozen.stack.layers().map(|layer| Origin::Slot(layer.slot.clone(), layer.bound));
-        own.chain(committed.iter().flat_map(|committed| committed.origins())).collect()
+        self.frozen().origins(self.base().map(|base| base.layers()).as_deref()).collect()
     }
 }
 
 fn estimate_in(origin: &Origin, space: Space, range: &KeyRange) -> Result<Estimate> {
     let (mut estimate, [start, end]) = (Estimate::default(), space.flat_bounds(range));
     match origin.slot().filter(|_| !range.is_empty()).map(|slot| slot.contents()) {
+        Some(Contents::Buffer(buffer)) if range.is_all() && buffer.lane_at(space, origin.bound()).is_some() => {
+            let lane = buffer.lane_at(space, origin.bound());
+            estimate = lane.map_or(estimate, |lane| Estimate { rows: lane.keys.into(), bytes: lane.bytes });
+        }
         Some(Contents::Buffer(buffer)) => {
             buffer.scan((space, range, Direction::Forward), origin.bound(), |key, version| {
                 let found = version.value.map(|value| Estimate { rows: 1, bytes: (key.len() + value.len()) as u64 });

@@ -29,7 +29,8 @@ pub(crate) use self::family::{Family, StoreId};
 pub(crate) use self::memos::Memo;
 use self::memos::Memos;
 use super::change::Lookup;
-use super::committed::Sources;
+use super::committed::{CommittedLayers, Sources};
+use super::cursor::Origin;
 use super::history::{Gap, Gaps, History, Standpoint};
 use super::layers::{Layer, Stack};
 use super::lookup::{Ceilings, Probe};
@@ -53,6 +54,11 @@ pub(super) struct Frozen {
 }
 
 impl Frozen {
+    /// Its own layers and then the `committed` ones, newest first.
+    pub(super) fn origins<'a>(&'a self, committed: Option<&'a CommittedLayers>) -> impl Iterator<Item = Origin> {
+        self.stack.layers().map(Origin::of).chain(committed.into_iter().flat_map(CommittedLayers::origins))
+    }
+
     /// The gap that holds `flat_key`, if one is known.
     #[inline]
     pub(super) fn gap_around(&self, flat_key: &[u8], direction: Direction) -> Option<Gap> {

@@ -2,12 +2,12 @@
 //!
 //! ```text
 //! frame       = payload  trailer          a 16-byte GCM tag over the encrypted payload, or a CRC-32
-//! extent      = offset:varint  payload_len:varint  plain_len:varint
+//! address     = offset:varint  payload_len:varint  plain_len:varint
 //! large value = (payload_len:u32le  frame)*       each 32 KiB of the value, and then the rest
 //! ```
 //!
-//! A frame does not describe itself: its extent does, from a frame that was checked before. The payload is zstd
-//! exactly when it is shorter than the plain bytes. So the extent `(8192, 1500, 4000)` is a block of 4,000 bytes,
+//! A frame does not describe itself: its address does, from a frame that was checked before. The payload is zstd
+//! exactly when it is shorter than the plain bytes. So the address `(8192, 1500, 4000)` is a block of 4,000 bytes,
 //! compressed to 1,500 and stored from byte 8,192 on. Moved anywhere else, it fails its check.
 
 pub(super) mod cipher;
@@ -33,13 +33,13 @@ pub(super) const PIECE_BYTES: usize = 32 << 10;
 const PREFETCHED_LINES: usize = 40;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Extent {
+pub(crate) struct FrameAddress {
     offset: u64,
     payload_len: u32,
     plain_len: u32,
 }
 
-impl Extent {
+impl FrameAddress {
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
         for number in [self.offset, self.payload_len.into(), self.plain_len.into()] {
             put_varint(out, number);
@@ -135,11 +135,11 @@ impl<S: Sink> FrameWriter<S> {
         self.compressor.is_active()
     }
 
-    pub(crate) fn write(&mut self, plain: &[u8]) -> Result<Extent> {
+    pub(crate) fn write(&mut self, plain: &[u8]) -> Result<FrameAddress> {
         self.write_after(0, plain, Reading::Singly)
     }
 
-    pub(super) fn write_for(&mut self, plain: &[u8], reading: Reading) -> Result<Extent> {
+    pub(super) fn write_for(&mut self, plain: &[u8], reading: Reading) -> Result<FrameAddress> {
         self.write_after(0, plain, reading)
     }
 
@@ -150,22 +150,22 @@ impl<S: Sink> FrameWriter<S> {
     }
 
     /// Writes a frame after the first `header_len` bytes of its payload's length.
-    fn write_after(&mut self, header_len: usize, plain: &[u8], reading: Reading) -> Result<Extent> {
+    fn write_after(&mut self, header_len: usize, plain: &[u8], reading: Reading) -> Result<FrameAddress> {
         Error::check_size("block size", plain.len(), MOST_PLAIN_BYTES)?;
         let offset = self.offset() + header_len as u64;
         let payload = match self.compresses_bulk && reading == Reading::InBulk {
             true => self.compressor.shrink_now(plain, false),
             false => self.compressor.shrink(plain),
         };
-        let extent = Extent { offset, payload_len: payload.len() as u32, plain_len: plain.len() as u32 };
+        let address = FrameAddress { offset, payload_len: payload.len() as u32, plain_len: plain.len() as u32 };
         let total = header_len + payload.len() + self.cipher.trailer_bytes();
         let (header, frame) = self.buffer[self.buffered..][..total].split_at_mut(header_len);
-        header.copy_from_slice(&extent.payload_len.to_le_bytes()[..header_len]);
+        header.copy_from_slice(&address.payload_len.to_le_bytes()[..header_len]);
         self.cipher.protect(offset, payload, frame)?;
         self.advance(total)?;
         // The cipher waits until its frame is copied, so the next frame's place loads while that block is built.
         self.buffer[self.buffered..].iter().take(total).step_by(64).take(PREFETCHED_LINES).map(Some).for_each(prefetch);
-        Ok(extent)
+        Ok(address)
     }
 
     /// Writes bytes that protect themselves.
@@ -229,8 +229,8 @@ impl FrameReader {
     }
 
     /// Starts loading the beginning of a frame, if the file is mapped.
-    pub(super) fn prefetch(&self, extent: Extent) {
-        let frame = self.source.addressable(extent.offset, extent.payload_len as usize + self.cipher.trailer_bytes());
+    pub(super) fn prefetch(&self, address: FrameAddress) {
+        let frame = self.source.addressable(address.offset, address.payload_len as usize + self.cipher.trailer_bytes());
         let frame = frame.unwrap_or_default();
         frame.iter().step_by(64).take(PREFETCHED_LINES).chain(frame.last()).map(Some).for_each(prefetch);
     }
@@ -242,20 +242,20 @@ impl FrameReader {
     }
 
     /// Replaces the contents of `plain`.
-    pub(super) fn read(&self, extent: Extent, plain: &mut Vec<u8>, window: Option<&mut Window>) -> Result<()> {
-        if extent.plain_len() > MOST_PLAIN_BYTES {
+    pub(super) fn read(&self, address: FrameAddress, plain: &mut Vec<u8>, window: Option<&mut Window>) -> Result<()> {
+        if address.plain_len() > MOST_PLAIN_BYTES {
             return Err(Error::corrupt("a block is too long"));
         }
         // Nearly exact, because cursors are charged for their largest block. The next is seldom much larger.
-        if extent.plain_len() + self.cipher.trailer_bytes() > plain.capacity() {
-            *plain = Vec::with_capacity(extent.plain_len() + 192);
+        if address.plain_len() + self.cipher.trailer_bytes() > plain.capacity() {
+            *plain = Vec::with_capacity(address.plain_len() + 192);
         }
-        let id = BlockId { run: self.id, offset: extent.offset };
+        let id = BlockId { run: self.id, offset: address.offset };
         let frame =
-            extent.offset..extent.offset.saturating_add((extent.payload_len() + self.cipher.trailer_bytes()) as u64);
-        let window = window.filter(|_| self.is_read_by_calls && extent.payload_len <= extent.plain_len);
+            address.offset..address.offset.saturating_add((address.payload_len() + self.cipher.trailer_bytes()) as u64);
+        let window = window.filter(|_| self.is_read_by_calls && address.payload_len <= address.plain_len);
         // A plain frame is copied from a mapping or a window as quickly as from the cache.
-        let is_plain = extent.payload_len == extent.plain_len && !self.cipher.encrypts();
+        let is_plain = address.payload_len == address.plain_len && !self.cipher.encrypts();
         let is_at_hand = !self.is_read_by_calls || window.as_ref().is_some_and(|window| window.holds(&frame));
         let cache = if is_plain && is_at_hand { None } else { self.source.cache() };
         if cache.and_then(|cache| cache.get(id, |block| block.clone_into(plain))).is_some() {
@@ -263,14 +263,14 @@ impl FrameReader {
             return Ok(());
         }
         match window.map_or(Ok(None), |window| window.fetch(&*self.source, frame))? {
-            None if extent.payload_len == extent.plain_len => {
-                self.read_uncompressed(extent.offset, extent.plain_len(), plain)?
+            None if address.payload_len == address.plain_len => {
+                self.read_uncompressed(address.offset, address.plain_len(), plain)?
             }
             fetched => {
-                plain.resize(extent.plain_len(), 0);
+                plain.resize(address.plain_len(), 0);
                 match fetched {
-                    Some(frame) => self.recover(extent.offset, frame, plain)?,
-                    None => self.read_exact(extent.offset, extent.payload_len(), plain)?,
+                    Some(frame) => self.recover(address.offset, frame, plain)?,
+                    None => self.read_exact(address.offset, address.payload_len(), plain)?,
                 }
             }
         }

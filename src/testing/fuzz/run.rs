@@ -6,7 +6,7 @@ use super::unless_damaged;
 use crate::budget::Compression;
 use crate::error::Result;
 use crate::io::{Source, slice_at};
-use crate::run::{Block, BlockCursor, BlockWalk, Direction, Sight};
+use crate::run::{Block, BlockCursor, BlockWalk, Direction, Sight, fuzz_packing};
 use crate::testing::Choices;
 use crate::testing::memory_run::{Caching, FILE_ID, MemoryRun, find, fixed_cipher, read_all, sample_versions};
 
@@ -36,9 +36,10 @@ impl Source for Mending {
     }
 }
 
-/// Takes `input` as a block, and as changes to a sound run.
+/// Takes `input` as a block, as packed values, and as changes to a sound run.
 pub fn run(input: &[u8]) {
     unless_damaged(read_block(input));
+    fuzz_packing(input);
 
     let choices = &mut Choices::Bytes(input);
     let (sample, caching) = (&SAMPLES[choices.below(3)], choices.pick(&[Caching::On, Caching::Off]));
@@ -52,6 +53,7 @@ pub fn run(input: &[u8]) {
     }
     let is_sound = bytes == sample.file.0;
     let run = sample.open(Mending { bytes, filter_offset }, caching);
+    run.make_outline();
     for direction in [Direction::Forward, Direction::Reverse] {
         assert!(unless_damaged(read_all(&run, direction)).is_some() || !is_sound, "mending broke a sound run");
     }
@@ -74,7 +76,7 @@ fn read_block(input: &[u8]) -> Result<()> {
         walk.rewind(direction);
         while walk.advance(Sight::EVERYTHING)? {
             walk.block.read_key(&walk.entry, &mut key);
-            assert!(walk.key() == key && walk.block.has_key(&walk.entry, &key));
+            assert!(walk.key() == key);
             assert_eq!(walk.entry_key_bytes_at(8), walk.key_bytes_at(8));
             assert_eq!(walk.key_bytes_at(0).to_be_bytes(), [&key[..], &[0; 16]].concat()[..16]);
             assert!(walk.block.position(&key, walk.entry.lifetime.from, |order| order.is_lt())? <= walk.block.len());
