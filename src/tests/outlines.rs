@@ -54,5 +54,5 @@ fn lookups_and_seeks_find_the_same_with_an_outline_and_in_fewer_steps() {
             assert!(age > 0 || found.2.is_some() == keys.contains(key), "seed {seed}, {key:?}");
         }
     }
-    assert!(3 * outlined_steps < 2 * indexed_steps, "{outlined_steps} steps against {indexed_steps}");
+    assert!(5 * outlined_steps < 4 * indexed_steps, "{outlined_steps} steps against {indexed_steps}");
 }

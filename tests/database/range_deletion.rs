@@ -142,10 +142,15 @@ fn a_serializable_reader_of_a_deleted_key_conflicts() {
 fn the_disk_comes_back_by_itself() {
     let place = Place::new();
     let database = place.open();
-    let keyspace = filled(&database, 1_200_000);
+    let keyspace = commit(&database, |transaction| {
+        let (keyspace, random) = (transaction.create_keyspace("k")?, &mut fastrand::Rng::with_seed(1));
+        let mut value = || Some(std::array::from_fn::<_, 100, _>(|_| random.u8(..)));
+        transaction.batch(keyspace, (0..600_000).step_by(2).map(|number| (key(number), value())))?;
+        Ok(keyspace)
+    });
     let file_bytes = || (place.budget.wait_for_background(), place.path().metadata().unwrap().len()).1;
     assert!(file_bytes() > 30_000_000);
-    commit(&database, |transaction| transaction.delete_range(keyspace, range(10..1_199_990)));
+    commit(&database, |transaction| transaction.delete_range(keyspace, range(10..599_990)));
     assert!(file_bytes() < 5_000_000, "{}", file_bytes());
     assert_eq!(database.check().unwrap().records(), 10);
 }

@@ -88,11 +88,13 @@ fn sentences() -> Contents {
 fn write_packed(path: &Path) {
     let budget = Budget::builder().memory(16 << 20).background_threads(0).build().unwrap();
     let database = Database::open(path, &budget).unwrap();
-    let (mut transaction, mut filler) = (database.begin().unwrap(), vec![0; 1 << 20]);
+    let (mut transaction, mut filler) = (database.begin().unwrap(), vec![0; 1000]);
     let [kept, dropped] = ["sentences", "dropped"].map(|name| transaction.create_keyspace(name).unwrap());
     transaction.batch(kept, sentences().into_iter().map(|(key, value)| (key, Some(value)))).unwrap();
-    fastrand::Rng::with_seed(1).fill(&mut filler);
-    transaction.batch(dropped, (0..40).map(|number| (key(number), Some(&filler)))).unwrap();
+    for number in 0..40_000 {
+        fastrand::Rng::with_seed(number.into()).fill(&mut filler);
+        transaction.put(dropped, key(number), &filler).unwrap();
+    }
     transaction.commit().unwrap();
     database.transact(|transaction| transaction.drop_keyspace(dropped)).unwrap();
 }
