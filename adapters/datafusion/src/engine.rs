@@ -12,8 +12,9 @@ use crate::connection::Connection;
 use crate::dialect::Scopes;
 use crate::files::with_files;
 use crate::memory::{runtime_env, session_config};
+use crate::optimizer::logical_rules;
 use crate::scan::physical_rules;
-use crate::session::{Counters, ExtremesByIndex, SequenceUse};
+use crate::session::{Counters, ExtremesByIndex, SequenceUse, keys_of};
 use crate::statement::{Host, stored_sql_planner};
 use crate::subquery::{BareCorrelations, Planner};
 use crate::typing;
@@ -45,7 +46,8 @@ impl Engine {
         let state = SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone());
         let state = typing::install(state.with_default_features())
             .with_analyzer_rule(Arc::new(BareCorrelations))
-            .with_relation_planners(vec![Arc::new(Scopes)])
+            .with_relation_planners(vec![Arc::new(Scopes { keys_of })])
+            .with_optimizer_rules(logical_rules())
             .with_optimizer_rule(Arc::new(ExtremesByIndex))
             .with_physical_optimizer_rules(physical_rules())
             .with_query_planner(Arc::new(Planner));

@@ -11,6 +11,8 @@ mod values;
 
 mod text;
 
+mod series;
+
 mod typing;
 
 mod dialect;
@@ -28,6 +30,8 @@ mod files;
 mod session;
 
 mod subquery;
+
+mod optimizer;
 
 mod write;
 

@@ -15,8 +15,10 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::Dialect;
 use super::nodes::{binary, call, cast, nested, take};
+use super::operators::joined;
+use super::series;
 use crate::error::refuse_clauses;
-use crate::typing::Marker;
+use crate::typing::{Added, Marker};
 
 pub(super) fn window(
     WindowSpec { window_name: _, partition_by: _, order_by: _, window_frame }: &WindowSpec,
@@ -70,9 +72,10 @@ impl Dialect<'_> {
             Some(WindowType::NamedWindow(_)) | None => {}
         }
         let is_window = over.is_some() && self.state.window_functions().contains_key(&name);
-        let is_scalar = self.state.scalar_functions().contains_key(&name) || name == "unnest";
-        let is_aggregate =
-            !is_window && !is_scalar && (self.state.aggregate_functions().contains_key(&name) || name == "every");
+        let is_scalar = self.state.scalar_functions().contains_key(&name) || matches!(&*name, "unnest" | series::NAME);
+        let is_aggregate = !is_window
+            && !is_scalar
+            && (self.state.aggregate_functions().contains_key(&name) || matches!(&*name, "every" | "variance"));
         let skips_nulls = matches!(&*name, "lag" | "lead" | "first_value" | "last_value" | "nth_value" | "array_agg");
         let clauses = [
             ("two lists of arguments", *parameters != FunctionArguments::None),
@@ -96,12 +99,20 @@ impl Dialect<'_> {
         }
         if matches!(&*name, "lag" | "lead") {
             return with_computed_default(function);
+        } else if let Some(rounded) = rounded_clock(&name, function) {
+            return Some(rounded);
+        } else if let ("age", FunctionArguments::List(list)) = (&*name, &mut function.args)
+            && list.args.len() == 1
+        {
+            list.args.insert(0, FunctionArg::Unnamed(FunctionArgExpr::Expr(cast(call("now", []), DataType::Date))));
+            return None;
         } else if self.state.scalar_functions().contains_key(&name)
             || self.state.aggregate_functions().contains_key(&name)
         {
             return None;
         }
         let args = match &function.args {
+            FunctionArguments::List(list) if name == "make_interval" => return self.interval_of_parts(&list.args),
             FunctionArguments::List(list) => list
                 .args
                 .iter()
@@ -125,8 +136,21 @@ impl Dialect<'_> {
             ("localtimestamp", []) => {
                 return Some(cast(call("now", []), DataType::Timestamp(None, TimezoneInfo::None)));
             }
+            ("current_schema", []) => {
+                return Some(Expr::value(Value::SingleQuotedString(
+                    self.state.config_options().catalog.default_schema.clone(),
+                )));
+            }
             ("localtime", []) => return Some(cast(call("now", []), DataType::Time(None, TimezoneInfo::None))),
             ("date", [value]) => return Some(cast(Expr::clone(value), DataType::Date)),
+            (series::NAME, [_, ..]) => {
+                return Some(call("unnest", [call(Added::Series.function_name(), args.into_iter().cloned())]));
+            }
+            ("num_nulls" | "num_nonnulls", _) => {
+                let test = if name == "num_nulls" { Expr::IsNull } else { Expr::IsNotNull };
+                let ones = args.into_iter().map(|arg| cast(test(Box::new(arg.clone())), DataType::Int(None)));
+                return joined(ones.collect(), BinaryOperator::Plus);
+            }
             ("ceiling", _) => "ceil",
             ("sign", _) => "signum",
             ("every", _) => "bool_and",
@@ -136,17 +160,54 @@ impl Dialect<'_> {
         function.name = ObjectName::from(Ident::new(renamed));
         None
     }
+
+    /// `make_interval(days => n)` is `n * INTERVAL '1 day'`.
+    fn interval_of_parts(&self, args: &[FunctionArg]) -> Option<Expr> {
+        const UNITS: [&str; 7] = ["years", "months", "weeks", "days", "hours", "mins", "secs"];
+        let interval = |text| {
+            cast(Expr::value(Value::SingleQuotedString(text)), DataType::Interval { fields: None, precision: None })
+        };
+        let parts = args.iter().enumerate().map(|(position, arg)| {
+            let (unit, count) = match arg {
+                FunctionArg::Unnamed(count) => (UNITS.get(position)?, count),
+                FunctionArg::Named { name, arg, operator: _ }
+                | FunctionArg::ExprNamed { name: Expr::Identifier(name), arg, operator: _ } => {
+                    (UNITS.iter().find(|unit| **unit == self.names.of(name))?, arg)
+                }
+                FunctionArg::ExprNamed { name: _, arg: _, operator: _ } => return None,
+            };
+            let FunctionArgExpr::Expr(count) = count else { return None };
+            Some(binary(nested(count.clone()), BinaryOperator::Multiply, interval(format!("1 {unit}"))))
+        });
+        joined(parts.chain([Some(interval("0".to_owned()))]).collect::<Option<_>>()?, BinaryOperator::Plus)
+    }
+}
+
+/// `CURRENT_TIMESTAMP(0)` keeps so many digits of the second.
+fn rounded_clock(name: &str, function: &Function) -> Option<Expr> {
+    let zone = match name {
+        "current_timestamp" => TimezoneInfo::WithTimeZone,
+        "localtimestamp" => TimezoneInfo::None,
+        _ => return None,
+    };
+    let FunctionArguments::List(digits) = &function.args else { return None };
+    Some(cast(call("now", []), DataType::Timestamp(Some(digits.to_string().parse().ok()?), zone)))
 }
 
 /// DataFusion tells aggregates apart by name, and names a subquery by its column alone.
 fn label_subqueries(function: &mut Function) {
     let _: ControlFlow<()> = visit_expressions_mut(function, |expr| {
-        if matches!(
-            expr,
-            Expr::Subquery(_)
-                | Expr::Exists { subquery: _, negated: _ }
-                | Expr::InSubquery { expr: _, subquery: _, negated: _ }
-        ) {
+        let has_subquery = match expr {
+            Expr::Subquery(_) | Expr::Exists { subquery: _, negated: _ } => true,
+            Expr::InSubquery { expr: _, subquery: _, negated: _ } => true,
+            // The subquery of ANY or ALL must stay bare, so the label moves up to the comparison.
+            Expr::AnyOp { left: _, compare_op: _, right, is_some: _ }
+            | Expr::AllOp { left: _, compare_op: _, right } => {
+                labelled_value(right).map(|subquery| **right = subquery).is_some()
+            }
+            _ => false,
+        };
+        if has_subquery {
             let mut hasher = DefaultHasher::new();
             expr.hash(&mut hasher);
             let label = Expr::value(Value::SingleQuotedString(format!("subquery {:x}", hasher.finish())));
@@ -154,6 +215,20 @@ fn label_subqueries(function: &mut Function) {
         }
         ControlFlow::Continue(())
     });
+}
+
+fn labelled_value(expr: &Expr) -> Option<Expr> {
+    let Expr::Function(function) = expr else { return None };
+    match &function.args {
+        FunctionArguments::List(list) if function.name.to_string() == Marker::Labelled.function_name() => {
+            if let FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) = list.args.first()? {
+                Some(value.clone())
+            } else {
+                None
+            }
+        }
+        _ => None,
+    }
 }
 
 /// DataFusion takes only a constant as the default of `lag`, so another `lag` finds out whether there is a row.

@@ -3,6 +3,7 @@
 use datafusion::common::{not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::scalar::ScalarValue;
+use datafusion::sql::sqlparser::ast::ArrayElemTypeDef::SquareBracket;
 use datafusion::sql::sqlparser::ast::{
     Array, BinaryOperator, CastKind, CeilFloorKind, DataType, DateTimeField, Expr, Interval, TypedString,
     UnaryOperator, Value, ValueWithSpan,
@@ -10,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::Dialect;
 use super::nodes::{binary, call, cast, marked_cast, nested, take};
-use super::operators::{regroup, row_comparison, row_in_list, without_row_keyword};
+use super::operators::{check_complement, joined, regroup, row_comparison, row_in_list, without_row_keyword};
 use crate::error::refuse_clauses;
 use crate::typing::Marker;
 use crate::values::{INTERVAL, SqlType, Zone, assign_scalar, number};
@@ -64,8 +65,15 @@ pub(super) fn check(expr: &Expr) -> Result<()> {
             let has_precision = leading_precision.is_some() || fractional_seconds_precision.is_some();
             refuse_clauses("INTERVAL", &[("a precision", has_precision), ("TO", last_field.is_some())])
         }
-        Value(ValueWithSpan { value, span: _ }) => {
-            refuse_clauses("a number", &[("the suffix L", matches!(value, self::Value::Number(_, true)))])
+        Value(ValueWithSpan { value, span }) => {
+            // The parser reads `0x10` as the bytes `X'10'`, and only their lengths differ.
+            let has_prefix = matches!(value, self::Value::HexStringLiteral(digits)
+                if span.start.column + digits.len() as u64 + 2 == span.end.column);
+            let has_suffix = matches!(value, self::Value::Number(_, true));
+            refuse_clauses(
+                "a number",
+                &[("the suffix L", has_suffix), ("the prefix 0x; for bytes, write X'10'", has_prefix)],
+            )
         }
         other => not_impl_err!("the expression {other}"),
     }
@@ -87,6 +95,7 @@ impl Dialect<'_> {
             Expr::BinaryOp { left, op: _, right } => {
                 [left, right].into_iter().for_each(|side| without_row_keyword(side));
                 regroup(expr);
+                check_complement(expr)?;
             }
             Expr::IsNull(row) | Expr::IsNotNull(row) => without_row_keyword(row),
             Expr::InList { expr, list, negated: _ } => {
@@ -101,12 +110,39 @@ impl Dialect<'_> {
                 }
             }
             Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, is_some: _ }
-                if let Some(list) = elements(right) =>
+                if let Some(list) = elements(right).or_else(|| given_elements(right)) =>
             {
                 *expr = Expr::InList { expr: Box::new(take(left)), list, negated: false };
             }
-            Expr::AllOp { left, compare_op: BinaryOperator::NotEq, right } if let Some(list) = elements(right) => {
+            Expr::AllOp { left, compare_op: BinaryOperator::NotEq, right }
+                if let Some(list) = elements(right).or_else(|| given_elements(right)) =>
+            {
                 *expr = Expr::InList { expr: Box::new(take(left)), list, negated: true };
+            }
+            Expr::AnyOp { left, compare_op, right, is_some: _ } | Expr::AllOp { left, compare_op, right }
+                if let Some(list) = elements(right) =>
+            {
+                let tests =
+                    list.into_iter().map(|item| binary(nested(*left.clone()), compare_op.clone(), item)).collect();
+                let is_any = matches!(expr, Expr::AnyOp { left: _, compare_op: _, right: _, is_some: _ });
+                *expr = joined(tests, if is_any { BinaryOperator::Or } else { BinaryOperator::And })
+                    .map_or(take(expr), nested);
+            }
+            Expr::Like { negated: _, any: true, expr: _, pattern, escape_char: _ }
+            | Expr::ILike { negated: _, any: true, expr: _, pattern, escape_char: _ }
+                if let Some(list) = elements(pattern) =>
+            {
+                let with_pattern = |item| {
+                    let mut test = expr.clone();
+                    if let Expr::Like { negated: _, any, expr: _, pattern, escape_char: _ }
+                    | Expr::ILike { negated: _, any, expr: _, pattern, escape_char: _ } = &mut test
+                    {
+                        (*any, **pattern) = (false, item);
+                    }
+                    test
+                };
+                *expr =
+                    joined(list.into_iter().map(with_pattern).collect(), BinaryOperator::Or).map_or(take(expr), nested);
             }
             _ => {}
         }
@@ -138,6 +174,9 @@ impl Dialect<'_> {
                 let all_ones = cast(text("-1".to_owned()), DataType::SmallInt(None));
                 Some(binary(take(expr), BinaryOperator::PGBitwiseXor, all_ones))
             }
+            Expr::AtTimeZone { timestamp, time_zone } if !matches!(&**time_zone, Expr::Value(name) if matches!(name.value, Value::SingleQuotedString(_))) => {
+                Some(call("timezone", [take(time_zone), take(timestamp)]))
+            }
             Expr::InList { expr, list, negated } => row_in_list(expr, list, *negated)?,
             _ => row_comparison(expr)?,
         };
@@ -154,7 +193,6 @@ impl Dialect<'_> {
 
 /// Of `ARRAY[...]`, which `pg_dump` writes in place of a list, perhaps with a cast.
 fn elements(array: &Expr) -> Option<Vec<Expr>> {
-    use datafusion::sql::sqlparser::ast::ArrayElemTypeDef::SquareBracket;
     match array {
         Expr::Nested(array) => elements(array),
         Expr::Array(array) if !array.elem.is_empty() => Some(array.elem.clone()),
@@ -171,6 +209,23 @@ fn elements(array: &Expr) -> Option<Vec<Expr>> {
     }
 }
 
+/// A list of one marker, for `$1` or `'{1,2}'`, perhaps with a cast. Typing puts the elements in its place.
+fn given_elements(array: &Expr) -> Option<Vec<Expr>> {
+    let (array, null) = match array {
+        Expr::Nested(array) => return given_elements(array),
+        Expr::Cast { kind: _, expr, data_type: DataType::Array(SquareBracket(data_type, _)), format: None } => {
+            let null = Box::new(Expr::value(Value::Null));
+            (
+                &**expr,
+                Some(Expr::Cast { kind: CastKind::Cast, expr: null, data_type: *data_type.clone(), format: None }),
+            )
+        }
+        other => (other, None),
+    };
+    matches!(array, Expr::Value(_))
+        .then(|| vec![call(Marker::Elements.function_name(), [array.clone()].into_iter().chain(null))])
+}
+
 fn respell_constant(constant: &mut Value) -> Result<Option<Expr>> {
     match constant {
         Value::NationalStringLiteral(words) | Value::UnicodeStringLiteral(words) => {
@@ -178,7 +233,9 @@ fn respell_constant(constant: &mut Value) -> Result<Option<Expr>> {
         }
         // DataFusion would give it a negative scale, or refuse it.
         Value::Number(digits, _) if digits.contains(['e', 'E']) || digits.len() > 38 => match number(digits)? {
-            ScalarValue::Float64(_) => return Ok(Some(cast(text(digits.replace('_', "")), DataType::DoublePrecision))),
+            ScalarValue::Float64(_) => {
+                return Ok(Some(call(Marker::Far.function_name(), [text(digits.replace('_', ""))])));
+            }
             exact if exact.data_type().is_decimal() => {
                 let plain = exact.to_string();
                 *digits = if plain.contains('.') { plain } else { format!("{plain}.") };

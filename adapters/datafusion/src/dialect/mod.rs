@@ -11,11 +11,13 @@
 mod calls;
 mod clauses;
 mod expressions;
+mod groups;
 mod names;
 mod nodes;
 mod operators;
 mod queries;
 mod scope;
+mod series;
 mod sorts;
 
 use std::ops::ControlFlow;
@@ -58,15 +60,20 @@ impl VisitorMut for Dialect<'_> {
     fn post_visit_query(&mut self, query: &mut Query) -> Step {
         queries::open_recursive_terms(query);
         queries::open_quoted_values(query);
-        step(self.names.sort_outside(query).and_then(|()| self.names.mark_for_scope(query)))
+        step(self.sort_outside(query).and_then(|()| self.mark_for_scope(query)))
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> Step {
-        step(clauses::select(select).map(|()| self.respell_select(select)))
+        step(clauses::select(select).and_then(|()| self.respell_series(select)).map(|()| self.respell_select(select)))
+    }
+
+    fn post_visit_select(&mut self, select: &mut Select) -> Step {
+        self.names.name_respelled_items(&mut select.projection);
+        ControlFlow::Continue(())
     }
 
     fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> Step {
-        step(clauses::table(table))
+        step(series::respell_table(table, true))
     }
 
     fn pre_visit_group_by(&mut self, groups: &mut GroupByExpr) -> Step {

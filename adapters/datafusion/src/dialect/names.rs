@@ -1,14 +1,16 @@
 //! The names of a select list. SQL lets them repeat and DataFusion does not, so a second `a` becomes `a:1`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, Ident, SelectItem, SetExpr, UnaryOperator, Value, ValueWithSpan, visit_expressions_mut,
+    BinaryOperator, Expr, Function, Ident, SelectItem, SetExpr, UnaryOperator, Value, ValueWithSpan,
+    visit_expressions_mut,
 };
 
-use super::nodes::take;
+use super::nodes::{call, take};
+use super::series;
 
 /// What an item of a select list is known by.
 struct Label {
@@ -43,9 +45,9 @@ impl Names {
         let (mut seen, mut aliases) = (HashMap::<String, Vec<Option<String>>>::new(), self.aliases(items));
         let is_alone = items.len() == 1;
         for item in items {
-            // As in PostgreSQL, a cast of a column keeps its name.
+            // As in PostgreSQL, a cast of a column keeps its name, and a series has its function's.
             if let SelectItem::UnnamedExpr(expr) = item
-                && let Some(alias) = cast_column(expr).cloned()
+                && let Some(alias) = cast_column(expr).cloned().or_else(|| self.series_name(expr))
             {
                 *item = SelectItem::ExprWithAlias { expr: take(expr), alias };
             }
@@ -63,6 +65,27 @@ impl Names {
             }
             earlier.push(table);
         }
+    }
+
+    /// Items that were written differently may be one now, as `ceiling(a)` and `ceil(a)` are.
+    pub fn name_respelled_items(&self, items: &mut [SelectItem]) {
+        let (mut seen, is_alone) = (HashSet::new(), items.len() == 1);
+        for (item, position) in items.iter_mut().zip(1..).filter(|_| !is_alone) {
+            if let SelectItem::UnnamedExpr(expr) = item
+                && !matches!(bare(expr), Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Subquery(_))
+                && !seen.insert(self.outline(expr))
+            {
+                *item = SelectItem::ExprWithAlias {
+                    expr: take(expr),
+                    alias: Ident::with_quote('"', format!("column:{position}")),
+                };
+            }
+        }
+    }
+
+    fn series_name(&self, item: &Expr) -> Option<Ident> {
+        matches!(bare(item), Expr::Function(call) if self.of_function(call) == series::NAME)
+            .then(|| Ident::new(series::NAME))
     }
 
     fn label(&self, item: &SelectItem) -> Option<Label> {
@@ -100,6 +123,14 @@ impl Names {
                 Expr::Function(function) => function.name = Ident::new(self.of_function(function)).into(),
                 Expr::Subquery(_) | Expr::Exists { subquery: _, negated: _ } => *expr = word("subquery"),
                 Expr::InSubquery { expr: _, subquery: _, negated: _ } => *expr = word("subquery"),
+                Expr::Ceil { expr: value, field: _ } => *expr = call("ceil", [take(value)]),
+                Expr::Floor { expr: value, field: _ } => *expr = call("floor", [take(value)]),
+                Expr::BinaryOp { left, op: BinaryOperator::BitwiseXor, right } => {
+                    *expr = call("power", [take(left), take(right)])
+                }
+                Expr::Value(constant) if let Some(text) = constant.value.clone().into_string() => {
+                    constant.value = Value::SingleQuotedString(text);
+                }
                 Expr::Value(ValueWithSpan { value: Value::Number(digits, _), span: _ }) => {
                     *digits = digits.parse::<u64>().map_or(digits.clone(), |number| number.to_string());
                 }

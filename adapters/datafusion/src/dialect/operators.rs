@@ -16,6 +16,7 @@ fn precedence(op: &BinaryOperator) -> Option<u8> {
         Multiply | Divide | Modulo => Some(3),
         Plus | Minus => Some(2),
         StringConcat | BitwiseAnd | BitwiseOr | PGBitwiseXor | PGBitwiseShiftLeft | PGBitwiseShiftRight => Some(1),
+        Arrow | LongArrow => Some(1),
         _ => None,
     }
 }
@@ -53,6 +54,23 @@ pub(super) fn regroup(expr: &mut Expr) {
                 }
             }
         }
+    }
+}
+
+/// The parser reads `~a + b` as `(~a) + b`, and PostgreSQL as `~(a + b)`.
+pub(super) fn check_complement(expr: &Expr) -> Result<()> {
+    let Expr::BinaryOp { left, op: op @ (BinaryOperator::Plus | BinaryOperator::Minus), right: _ } = expr else {
+        return Ok(());
+    };
+    let mut last = &**left;
+    while let Expr::BinaryOp { left: _, op: _, right } = last {
+        last = right;
+    }
+    match last {
+        Expr::UnaryOp { op: UnaryOperator::BitwiseNot, expr: _ } => {
+            plan_err!("{last} {op} ... needs brackets to say what ~ is of")
+        }
+        _ => Ok(()),
     }
 }
 
@@ -138,7 +156,7 @@ fn pairs(left: &[Expr], right: &[Expr], compare: impl Fn(Box<Expr>, Box<Expr>) -
 }
 
 /// As a balanced tree, so that a long list makes no deep one.
-fn joined(mut parts: Vec<Expr>, op: BinaryOperator) -> Option<Expr> {
+pub(super) fn joined(mut parts: Vec<Expr>, op: BinaryOperator) -> Option<Expr> {
     if parts.len() <= 1 {
         return parts.pop();
     }

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CteAsMaterialized, Expr, GroupByExpr, LimitClause, Query, Select, SelectFlavor, SelectItem,
-    SetExpr, Statement, TableAlias, TableAliasColumnDef, TableFactor, Value, visit_expressions,
+    BinaryOperator, CteAsMaterialized, Distinct, Expr, GroupByExpr, LimitClause, Query, Select, SelectFlavor,
+    SelectItem, SetExpr, Statement, Value, visit_expressions,
 };
 
 use super::Dialect;
 use super::nodes::{binary, call, nested, take};
+use super::sorts::position_in;
 use crate::typing::Marker;
 
 impl Dialect<'_> {
@@ -54,52 +55,17 @@ impl Dialect<'_> {
             let always = Expr::IsNotNull(Box::new(call("count", [Expr::value(Value::Boolean(true))])));
             *condition = binary(nested(take(condition)), BinaryOperator::And, always);
         }
-        self.name_series(select);
+        if let Some(Distinct::On(keys)) = &mut select.distinct {
+            for key in keys {
+                if let Some(SelectItem::UnnamedExpr(item) | SelectItem::ExprWithAlias { expr: item, alias: _ }) =
+                    position_in(key).and_then(|position| select.projection.get(position))
+                {
+                    *key = item.clone();
+                }
+            }
+        }
         self.names.name_items(&mut select.projection);
     }
-
-    /// In `FROM generate_series(1, 9) n`, PostgreSQL calls the column `n`, and DataFusion `value`.
-    fn name_series(&self, select: &mut Select) {
-        if series_aliases(select).next().is_none() {
-            return;
-        }
-        let mut used = HashSet::new();
-        let _: ControlFlow<()> = visit_expressions(select, |expr| {
-            match expr {
-                Expr::Identifier(name) => used.extend([self.names.of(name)]),
-                Expr::CompoundIdentifier(path) => used.extend(path.last().map(|name| self.names.of(name))),
-                _ => {}
-            }
-            ControlFlow::Continue(())
-        });
-        for alias in series_aliases(select).filter(|_| !used.contains("value")) {
-            if alias.columns.is_empty() && used.contains(&self.names.of(&alias.name)) {
-                alias.columns.push(TableAliasColumnDef { name: alias.name.clone(), data_type: None });
-            }
-        }
-    }
-}
-
-fn series_aliases(select: &mut Select) -> impl Iterator<Item = &mut TableAlias> {
-    let tables = select
-        .from
-        .iter_mut()
-        .flat_map(|from| [&mut from.relation].into_iter().chain(from.joins.iter_mut().map(|join| &mut join.relation)));
-    tables.filter_map(|table| match table {
-        TableFactor::Table {
-            name,
-            alias,
-            args: Some(_),
-            with_hints: _,
-            version: _,
-            with_ordinality: _,
-            partitions: _,
-            json_path: _,
-            sample: _,
-            index_hints: _,
-        } => alias.as_mut().filter(|_| name.to_string().eq_ignore_ascii_case("generate_series")),
-        _ => None,
-    })
 }
 
 /// DataFusion refuses a quoted constant below a date.

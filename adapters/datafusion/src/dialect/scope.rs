@@ -3,20 +3,23 @@
 //! Only DataFusion's planner knows those, and its one hook is for an item of a FROM. So such a SELECT is put in
 //! brackets under a reserved alias, as in `SELECT * FROM (SELECT ...) overspill_scoped`, and the hook takes it from there.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use datafusion::common::{internal_err, not_impl_err, plan_err};
 use datafusion::error::Result;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::planner::{RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Distinct, ExceptSelectItem, Expr, Ident, JoinConstraint, JoinOperator, OrderBy, OrderByKind, Query,
-    Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor, TableWithJoins, VisitMut,
-    VisitorMut, WildcardAdditionalOptions, visit_expressions,
+    BinaryOperator, Distinct, ExceptSelectItem, Expr, GroupByExpr, Ident, JoinConstraint, JoinOperator, OrderBy,
+    OrderByKind, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor,
+    TableWithJoins, VisitMut, VisitorMut, WildcardAdditionalOptions, visit_expressions,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
+use super::Dialect;
+use super::groups::Mention;
 use super::names::{Names, is_star};
 use super::nodes::{binary, call, take};
 
@@ -81,7 +84,7 @@ fn is_misread(key: &Expr, is_hidden: impl Fn(&Ident) -> bool) -> bool {
     search.is_break()
 }
 
-impl Names {
+impl Dialect<'_> {
     /// Marks each SELECT of `query` that the hook must see.
     pub(super) fn mark_for_scope(&self, query: &mut Query) -> Result<()> {
         let (mut order, mut limit) = (&mut query.order_by, &mut query.limit_clause);
@@ -97,10 +100,11 @@ impl Names {
                     continue;
                 }
                 SetExpr::Select(select) => {
-                    let aliases = self.aliases(&select.projection);
+                    let aliases = self.names.aliases(&select.projection);
                     (select.projection.len() > 1 && select.projection.iter().any(is_star))
                         || select.from.iter_mut().any(merges_columns)
-                        || sort_keys(order).any(|key| is_misread(key, |name| aliases.contains(&self.of(name))))
+                        || self.may_rest_on_key(select, order)
+                        || sort_keys(order).any(|key| is_misread(key, |name| aliases.contains(&self.names.of(name))))
                 }
                 _ => false,
             };
@@ -117,7 +121,10 @@ impl Names {
 
 /// The hook.
 #[derive(Debug)]
-pub(crate) struct Scopes;
+pub(crate) struct Scopes {
+    /// The sets of columns that tell a table's rows apart.
+    pub keys_of: fn(&LogicalPlan) -> Vec<Vec<usize>>,
+}
 
 impl RelationPlanner for Scopes {
     fn plan_relation(&self, table: TableFactor, planner: &mut dyn RelationPlannerContext) -> Result<RelationPlanning> {
@@ -127,7 +134,8 @@ impl RelationPlanner for Scopes {
             {
                 let folds = planner.context_provider().options().sql_parser.enable_ident_normalization;
                 let names = Names(IdentNormalizer::new(folds));
-                in_brackets(Scope { planner, names, tables: Vec::new(), all: Vec::new() }.respell(subquery)?, None)
+                let (tables, all, keys) = Default::default();
+                in_brackets(Scope { hook: self, planner, names, tables, all, keys }.respell(subquery)?, None)
             }
             other => other,
         };
@@ -157,12 +165,15 @@ fn quoted(name: &str) -> Ident {
 }
 
 struct Scope<'p> {
+    hook: &'p Scopes,
     planner: &'p mut dyn RelationPlannerContext,
     names: Names,
     /// Those that were met so far, which a LATERAL one may refer to.
     tables: Vec<TableFactor>,
     /// All their columns.
     all: Vec<Visible>,
+    /// As places in `all`: each key, and the columns of its table.
+    keys: Vec<(Vec<usize>, Range<usize>)>,
 }
 
 impl Scope<'_> {
@@ -185,6 +196,7 @@ impl Scope<'_> {
         select.from = from;
         self.expand_stars(select, &starred)?;
         self.names.name_items(&mut select.projection);
+        self.group_by_dependents(select, &query.order_by);
 
         let (aliases, mut hidden) = (self.names.aliases(&select.projection), Vec::new());
         let is_hidden = |name: &Ident| {
@@ -211,6 +223,22 @@ impl Scope<'_> {
         Ok(outer)
     }
 
+    fn group_by_dependents(&self, select: &mut Select, order: &Option<OrderBy>) {
+        let keys = self.names.group_keys(select, |name| self.all.iter().any(|column| column.name == name));
+        let (grouped, used) = (
+            Vec::from_iter(keys.into_iter().filter_map(|key| self.names.mention(key))),
+            self.names.mentions(select, order, &|_| false),
+        );
+        let is_among =
+            |column: &Visible, all: &[Mention]| all.iter().any(|one| one.may_be(column.table.as_deref(), &column.name));
+        let GroupByExpr::Expressions(keys, _) = &mut select.group_by else { return };
+        for (_, table) in self.keys.iter().filter(|(key, _)| key.iter().all(|at| is_among(&self.all[*at], &grouped))) {
+            for column in self.all[table.clone()].iter().filter(|c| is_among(c, &used) && !is_among(c, &grouped)) {
+                keys.extend((!keys.contains(&column.value)).then(|| column.value.clone()));
+            }
+        }
+    }
+
     fn columns(&mut self, table: &mut TableFactor) -> Result<Vec<Visible>> {
         if let TableFactor::NestedJoin { table_with_joins, alias: None } = table {
             return self.joined(table_with_joins);
@@ -222,7 +250,11 @@ impl Scope<'_> {
             }
             other => (other.clone(), 0),
         };
-        let columns = self.planner.plan(probe)?.schema().columns().into_iter().skip(known).map(|column| {
+        let (plan, first) = (self.planner.plan(probe)?, self.all.len());
+        for key in (self.hook.keys_of)(&plan) {
+            self.keys.push((key.iter().map(|at| first + at).collect(), first..first + plan.schema().fields().len()));
+        }
+        let columns = plan.schema().columns().into_iter().skip(known).map(|column| {
             let path = column.relation.iter().flat_map(|table| table.to_vec()).chain([column.name.clone()]);
             let value = match &Vec::from_iter(path.map(|part| quoted(&part)))[..] {
                 [name] => Expr::Identifier(name.clone()),

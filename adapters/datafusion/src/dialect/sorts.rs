@@ -3,11 +3,12 @@
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{Distinct, Expr, GroupByExpr, Query, SelectItem, SetExpr, Value, ValueWithSpan};
 
-use super::names::{Names, bare, is_star};
+use super::Dialect;
+use super::names::{bare, is_star};
 use super::nodes::nested;
 use super::scope::{all_from, in_brackets, sort_keys};
 
-fn position_in(key: &Expr) -> Option<usize> {
+pub(super) fn position_in(key: &Expr) -> Option<usize> {
     let Expr::Value(ValueWithSpan { value: Value::Number(digits, _), span: _ }) = key else { return None };
     digits.parse::<usize>().ok()?.checked_sub(1)
 }
@@ -16,7 +17,7 @@ fn is_column(expr: &Expr) -> bool {
     matches!(bare(expr), Expr::Identifier(_) | Expr::CompoundIdentifier(_))
 }
 
-impl Names {
+impl Dialect<'_> {
     /// `SELECT DISTINCT a + 1 FROM t ORDER BY a + 1` becomes `SELECT * FROM (SELECT DISTINCT a + 1 FROM t) ORDER BY 1`.
     pub(super) fn sort_outside(&self, query: &mut Query) -> Result<()> {
         let SetExpr::Select(select) = &*query.body else { return Ok(()) };
@@ -53,7 +54,9 @@ impl Names {
 
     fn position(&self, key: &Expr, items: &[SelectItem]) -> Option<usize> {
         let is_named = |item: &SelectItem| match (item, key) {
-            (SelectItem::ExprWithAlias { expr: _, alias }, Expr::Identifier(name)) => self.of(alias) == self.of(name),
+            (SelectItem::ExprWithAlias { expr: _, alias }, Expr::Identifier(name)) => {
+                self.names.of(alias) == self.names.of(name)
+            }
             _ => false,
         };
         let is_equal = |item: &SelectItem| match item {

@@ -13,7 +13,7 @@ pub(crate) enum Kind {
 
 impl Kind {
     /// What may follow `STORED AS`, or end a file's name.
-    pub const WORDS: [(&str, Self); 7] = [
+    pub const WORDS: [(&str, Self); 8] = [
         ("csv", Self::Csv),
         ("tsv", Self::Tsv),
         ("json", Self::Json),
@@ -21,6 +21,7 @@ impl Kind {
         ("ndjson", Self::Json),
         ("parquet", Self::Parquet),
         ("arrow", Self::Arrow),
+        ("feather", Self::Arrow),
     ];
 
     pub fn of_word(word: &str) -> Option<Self> {

@@ -29,6 +29,10 @@ impl Options {
         self.0.remove(key)
     }
 
+    pub fn set_default(&mut self, key: &str, value: &str) {
+        self.0.entry(key.to_owned()).or_insert_with(|| value.to_owned());
+    }
+
     /// Says whether the option was there and `is_wanted`.
     pub fn take_if(&mut self, key: &str, is_wanted: impl Fn(&str) -> bool) -> bool {
         self.0.get(key).is_some_and(|value| is_wanted(value)) && self.text(key).is_some()

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray};
-use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type};
+use datafusion::arrow::array::{ArrayRef, AsArray, make_array};
+use datafusion::arrow::datatypes::{ArrowPrimitiveType, DataType, Float16Type, Float32Type, Float64Type};
 use datafusion::common::Statistics;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::config::ConfigOptions;
@@ -57,14 +57,23 @@ fn has_floats(data_type: &DataType) -> bool {
 }
 
 /// Arrow would sort a NaN whose sign bit is set below all numbers, and tell it from other NaNs.
-fn with_plain_nan(column: ArrayRef) -> ArrayRef {
-    if let Some(floats) = column.as_primitive_opt::<Float64Type>() {
-        return Arc::new(floats.unary::<_, Float64Type>(|float| if float.is_nan() { f64::NAN } else { float }));
+fn with_plain_nan(column: ArrayRef) -> Result<ArrayRef> {
+    fn plain<T: ArrowPrimitiveType>(floats: &ArrayRef, nan: T::Native) -> ArrayRef {
+        let is_nan = |float: T::Native| float.partial_cmp(&float).is_none();
+        Arc::new(floats.as_primitive::<T>().unary::<_, T>(|float| if is_nan(float) { nan } else { float }))
     }
-    match column.as_primitive_opt::<Float32Type>() {
-        Some(floats) => Arc::new(floats.unary::<_, Float32Type>(|float| if float.is_nan() { f32::NAN } else { float })),
-        None => column,
-    }
+    Ok(match column.data_type() {
+        DataType::Float64 => plain::<Float64Type>(&column, f64::NAN),
+        DataType::Float32 => plain::<Float32Type>(&column, f32::NAN),
+        DataType::Float16 => plain::<Float16Type>(&column, <Float16Type as ArrowPrimitiveType>::Native::NAN),
+        nested if has_floats(nested) => {
+            let data = column.to_data();
+            let parts = data.child_data().iter().map(|part| Ok(with_plain_nan(make_array(part.clone()))?.to_data()));
+            let parts = parts.collect::<Result<_>>()?;
+            make_array(data.into_builder().child_data(parts).build()?)
+        }
+        _ => column,
+    })
 }
 
 #[derive(Debug)]
@@ -127,7 +136,7 @@ impl ExecutionPlan for KeepNan {
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let batches = self.0.execute(partition, context)?.map(|rows| {
             let (schema, columns, len) = rows?.into_parts();
-            batch(schema, columns.into_iter().map(with_plain_nan).collect(), len)
+            batch(schema, columns.into_iter().map(with_plain_nan).collect::<Result<_>>()?, len)
         });
         Ok(with_schema(self.schema(), batches.boxed()))
     }

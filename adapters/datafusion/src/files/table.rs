@@ -114,6 +114,23 @@ impl Places {
         Ok(files)
     }
 
+    /// DataFusion's errors name no file, so after one, each file is tried beside the first.
+    async fn columns_of(&self, state: &dyn Session, format: &dyn FileFormat, files: &[File]) -> Result<SchemaRef> {
+        let (store, metas) = (&self.locations[0].store, Vec::from_iter(files.iter().map(|file| file.meta.clone())));
+        let all = format.infer_schema(state, store, &metas).await;
+        for file in if all.is_err() { files } else { &[] } {
+            if let Err(error) = format.infer_schema(state, store, &[metas[0].clone(), file.meta.clone()]).await {
+                return plan_err!(
+                    "could not read {} as {}: {}",
+                    file.name,
+                    self.kind.word(),
+                    error.find_root().message()
+                );
+            }
+        }
+        all
+    }
+
     fn source(&self, file: &File) -> Source {
         Source::Stored {
             name: file.name.clone(),
@@ -160,10 +177,9 @@ impl FileTable {
                     .and_then(|it| it.get_file_format_factory(kind.word()));
                 let format =
                     factory.ok_or_else(|| internal_datafusion_err!("no such format"))?.create(state, &obeyed)?;
-                let metas = Vec::from_iter(files.iter().map(|file| file.meta.clone()));
                 let own = match own {
                     Some(own) => own,
-                    None => format.infer_schema(state, &places.locations[0].store, &metas).await?,
+                    None => places.columns_of(state, &*format, &files).await?,
                 };
                 (Reader::Binary(format), own)
             }

@@ -36,7 +36,7 @@ use overspill::Budget;
 
 pub(crate) use self::batches::{Batches, batch, with_schema};
 pub(crate) use self::groups::for_each_group;
-pub(crate) use self::operator::{Operator, Plan};
+pub(crate) use self::operator::{Operator, Plan, properties_above};
 pub(crate) use self::plan::{Frugal, be_frugal, within_limit};
 pub use self::rows_read::RowsRead;
 pub(crate) use self::width::Gauge;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -12,8 +13,8 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties, StatisticsArgs, coop,
-    displayable,
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PhysicalExpr, PlanProperties,
+    StatisticsArgs, coop, displayable,
 };
 use futures::StreamExt;
 
@@ -64,6 +65,17 @@ impl Operator {
         }
     }
 
+    /// Makes rows of `schema` from each partition of `input`. The optimizer may still change that input.
+    pub fn extending(
+        name: &'static str,
+        input: Plan,
+        schema: SchemaRef,
+        run: impl Fn(&[Plan], usize, Arc<TaskContext>) -> Result<Batches> + Send + Sync + 'static,
+    ) -> Self {
+        let (properties, run) = (properties_above(&input, schema), Arc::new(run));
+        Self { name, details: String::new(), properties, inputs: vec![input], rows: Precision::Absent, run }
+    }
+
     /// Passes on the batches of `input`, after showing each to `watch`.
     pub fn watching(
         name: &'static str,
@@ -100,6 +112,13 @@ impl Operator {
     }
 }
 
+/// Of a node that keeps the partitions of `input`, and promises no order.
+pub(crate) fn properties_above(input: &Plan, schema: SchemaRef) -> Arc<PlanProperties> {
+    let partitions = Partitioning::UnknownPartitioning(input.output_partitioning().partition_count());
+    let rows = EquivalenceProperties::new(schema);
+    Arc::new(PlanProperties::new(rows, partitions, input.pipeline_behavior(), input.boundedness()))
+}
+
 impl fmt::Debug for Operator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.fmt_as(DisplayFormatType::Default, f)
@@ -129,7 +148,16 @@ impl ExecutionPlan for Operator {
     }
 
     fn with_new_children(self: Arc<Self>, inputs: Vec<Plan>) -> Result<Plan> {
-        Ok(Self { inputs, ..Arc::unwrap_or_clone(self) }.into_plan())
+        let partitions = |inputs: &[Plan]| inputs.first().map(|input| input.output_partitioning().partition_count());
+        let properties = match partitions(&inputs) == partitions(&self.inputs) {
+            true => self.properties.clone(),
+            false => properties_above(&inputs[0], self.schema()),
+        };
+        Ok(Self { inputs, properties, ..Arc::unwrap_or_clone(self) }.into_plan())
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false; self.inputs.len()]
     }
 
     fn apply_expressions(

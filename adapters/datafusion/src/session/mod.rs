@@ -21,6 +21,7 @@ pub(crate) use catalog::overlay;
 
 pub(crate) use counters::Counters;
 pub(crate) use extremes::ExtremesByIndex;
+pub(crate) use provider::keys_of;
 pub(crate) use relations::{ParsedRelations, Premises, Relations, Snapshots, Stored};
 pub(crate) use run::run;
 pub(crate) use sequences::{SequenceUse, name_in_text, register_sequence_functions};

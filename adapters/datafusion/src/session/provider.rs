@@ -7,8 +7,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
 use crate::scan::{ScanExec, Source, is_applied_by_scans};
@@ -17,6 +18,18 @@ use crate::scan::{ScanExec, Source, is_applied_by_scans};
 pub(super) struct Provider {
     pub source: Arc<dyn Source>,
     pub batch_bytes: usize,
+}
+
+/// The sets of columns that tell the rows of `table` apart, if it is a stored table, perhaps under an alias.
+pub(crate) fn keys_of(table: &LogicalPlan) -> Vec<Vec<usize>> {
+    let table = if let LogicalPlan::SubqueryAlias(alias) = table { &alias.input } else { table };
+    let provider = if let LogicalPlan::TableScan(scan) = table { source_as_provider(&scan.source).ok() } else { None };
+    let Some(Provider { source, .. }) = provider.as_ref().and_then(|provider| provider.downcast_ref()) else {
+        return Vec::new();
+    };
+    let has_no_nulls = |column: &usize| source.schema().fields().get(*column).is_some_and(|field| !field.is_nullable());
+    let keys = source.indexes().iter().filter(|index| index.is_unique && index.columns.iter().all(has_no_nulls));
+    keys.map(|index| index.columns.clone()).collect()
 }
 
 #[async_trait]

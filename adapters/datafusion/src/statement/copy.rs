@@ -59,6 +59,15 @@ pub(super) async fn execute(context: &Context<'_>, statement: CopyToStatement, q
     let CopyToStatement { source: _, target, partitioned_by, stored_as, options } = statement;
     let options = options.into_iter().map(|(key, value)| Ok((key, option_text(value)?)));
     let mut options = Options::new(options.collect::<Result<Vec<_>>>()?)?;
+    let stored_as = match (stored_as, options.text("format")) {
+        (Some(_), Some(_)) => return plan_err!("COPY takes STORED AS or FORMAT, and not both"),
+        (_, Some(format)) if format.eq_ignore_ascii_case("csv") => {
+            // In PostgreSQL's form, there is a header only if it is asked for.
+            options.set_default("header", "false");
+            Some(format)
+        }
+        (one, other) => one.or(other),
+    };
     let occupied = match (options.flag("overwrite")?, options.flag("append")?) {
         (Some(true), Some(true)) => return plan_err!("COPY cannot both overwrite and append"),
         (Some(true), _) => Occupied::Overwrite,

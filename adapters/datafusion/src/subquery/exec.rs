@@ -17,11 +17,9 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStat
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore};
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
-use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PhysicalExpr, PlanProperties,
-    apply_expression_roots,
+    DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties, apply_expression_roots,
 };
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 use datafusion::scalar::ScalarValue;
@@ -31,21 +29,25 @@ use parking_lot::Mutex;
 
 use super::apply::{Apply, Yield, bound, is_volatile};
 use super::checked::MANY_ROWS;
+use crate::memory::properties_above;
+use crate::series::Series;
 use crate::session::run;
+use crate::typing::aggregates_within_limit;
 
 /// Few enough that a LIMIT above spares most of the work.
 const ROWS_AT_A_TIME: usize = 64;
 /// For the answers that are remembered.
 const MOST_BYTES: usize = 1 << 20;
 
-/// DataFusion's physical planner, with [`Apply`].
+/// DataFusion's physical planner, with [`Apply`] and [`Series`].
 #[derive(Debug)]
 pub(crate) struct Planner;
 
 #[async_trait]
 impl QueryPlanner for Planner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, session: &dyn Session) -> Result<Arc<dyn ExecutionPlan>> {
-        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)]).create_physical_plan(plan, session).await
+        let plan = aggregates_within_limit(plan, session)?;
+        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(Self)]).create_physical_plan(&plan, session).await
     }
 }
 
@@ -60,13 +62,15 @@ impl ExtensionPlanner for Planner {
         session: &dyn Session,
         context: &PhysicalPlanningContext,
     ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+        let compile = |value: &_| planner.create_physical_expr(value, logical_inputs[0].schema(), session, context);
+        if let Some(series) = node.as_any().downcast_ref::<Series>() {
+            return series.operator(inputs[0].clone(), compile).map(Some);
+        }
         let Some(apply) = node.as_any().downcast_ref::<Apply>() else { return Ok(None) };
         let state = session.as_any().downcast_ref::<SessionState>();
         let state = state.ok_or_else(|| internal_datafusion_err!("a subquery is planned outside a session"))?;
         let apply = optimized(apply, state)?;
-        let compile =
-            |(_, value): &_| planner.create_physical_expr(value, logical_inputs[0].schema(), session, context);
-        let arguments = apply.arguments.iter().map(compile).collect::<Result<_>>()?;
+        let arguments = apply.arguments.iter().map(|(_, value)| compile(value)).collect::<Result<_>>()?;
         // Each run then has only its constants to fold.
         let mut state = SessionStateBuilder::new_from_existing(state.clone())
             .with_analyzer_rules(Vec::new())
@@ -195,13 +199,7 @@ impl ApplyExec {
         let (own, all) = (input.schema(), UserDefinedLogicalNodeCore::schema(&runner.apply).fields());
         let fields = Vec::from_iter(own.fields().iter().chain(&all[own.fields().len()..]).cloned());
         let schema = datafusion::arrow::datatypes::Schema::new_with_metadata(fields, own.metadata().clone());
-        let properties = PlanProperties::new(
-            EquivalenceProperties::new(Arc::new(schema)),
-            Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
-            input.pipeline_behavior(),
-            input.boundedness(),
-        );
-        Arc::new(Self { input, runner, properties: Arc::new(properties) })
+        Arc::new(Self { properties: properties_above(&input, Arc::new(schema)), input, runner })
     }
 }
 

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::alias::AliasGenerator;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, ExprSchema, JoinType, internal_err, not_impl_err};
@@ -12,7 +13,7 @@ use datafusion::functions_aggregate::expr_fn::{max, min};
 use datafusion::logical_expr::expr::SetQuantifier;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, Filter, Join, LogicalPlan, LogicalPlanBuilder, MaterializedCteId, MaterializedCtePlan,
+    Expr, ExprSchemable, Filter, Join, Limit, LogicalPlan, LogicalPlanBuilder, MaterializedCteId, MaterializedCtePlan,
     Operator, Projection, binary_expr, case, col, lit, not, when,
 };
 
@@ -54,6 +55,11 @@ impl Placer {
             }
             let placed = match node {
                 LogicalPlan::Join(join) if is_lateral(&join) => self.lateral(join)?,
+                LogicalPlan::Limit(limit)
+                    if has_any || limit.skip.iter().chain(&limit.fetch).any(|count| count.is_volatile()) =>
+                {
+                    self.limit(limit)?
+                }
                 LogicalPlan::Join(join) if has_any => self.join(join)?,
                 node if has_any && node.inputs().len() == 1 => self.node(node)?,
                 node => return Ok(Transformed::no(node)),
@@ -167,10 +173,23 @@ impl Placer {
         Ok(result)
     }
 
+    /// DataFusion takes only constants as counts. So those are computed first, and the rows run with their values.
+    fn limit(&self, mut limit: Limit) -> Result<LogicalPlan> {
+        let (columns, mut counts, mut arguments) = (all_columns(&limit.input), Vec::new(), Vec::new());
+        for count in limit.skip.iter_mut().chain(&mut limit.fetch) {
+            let column = Column::new_unqualified(self.names.next("overspill_count"));
+            let field = Arc::new(Field::new(&column.name, DataType::Int64, true));
+            counts.push(std::mem::replace(&mut **count, parameter(&column, field)).alias(&column.name));
+            arguments.push(column);
+        }
+        let counts = self.plan(project(LogicalPlanBuilder::empty(true).build()?, counts)?)?;
+        project(Apply::plan(counts, self.standalone(LogicalPlan::Limit(limit))?, arguments, Yield::Rows)?, columns)
+    }
+
     /// The right side, with the join's condition, runs for each row of the left.
     fn lateral(&self, join: Join) -> Result<LogicalPlan> {
         let unwrapped = LogicalPlan::clone(&join.right).transform_down(|node| match node {
-            LogicalPlan::Subquery(lateral) => {
+            LogicalPlan::Subquery(lateral) if is_lateral(&join) => {
                 Ok(Transformed::new(Arc::unwrap_or_clone(lateral.subquery), true, TreeNodeRecursion::Stop))
             }
             other => Ok(Transformed::no(other)),
@@ -202,17 +221,28 @@ impl Placer {
         if join.join_type == JoinType::Inner {
             return self.node(LogicalPlan::Filter(Filter::try_new(condition, Arc::new(LogicalPlan::Join(join)))?));
         }
+        let spans_sides =
+            |expr: &Expr| Ok(subquery_of(expr).is_some() && side_of(expr, [&join.left, &join.right])?.is_none());
+        if join.join_type == JoinType::Left && condition.exists(spans_sides)? {
+            return self.lateral(Join { filter: Some(condition), ..join });
+        }
         let mut sides = [self.plan(Arc::unwrap_or_clone(join.left))?, self.plan(Arc::unwrap_or_clone(join.right))?];
         let condition = condition.transform_up(|expr| {
-            let Some(subquery) = subquery_of(&expr) else { return Ok(Transformed::no(expr)) };
-            let (_, mut needed) = with_parameters(LogicalPlan::clone(&subquery.subquery))?;
-            needed.extend(expr.column_refs().into_iter().cloned());
-            match sides.iter_mut().find(|side| needed.iter().all(|column| side.schema().has_column(column))) {
-                Some(side) => self.expression(expr, side, false).map(Transformed::yes),
-                None => not_impl_err!("a subquery that refers to both sides of an outer join in its ON; use LATERAL"),
+            match subquery_of(&expr).map(|_| side_of(&expr, [&sides[0], &sides[1]])).transpose()? {
+                None => Ok(Transformed::no(expr)),
+                Some(Some(side)) => self.expression(expr, &mut sides[side], false).map(Transformed::yes),
+                Some(None) => not_impl_err!("a subquery that refers to both sides of a RIGHT or FULL join in its ON"),
             }
         });
         let (filter, [left, right]) = (Some(condition?.data), sides.map(Arc::new));
         project(LogicalPlan::Join(Join { left, right, filter, ..join }).recompute_schema()?, columns)
     }
+}
+
+/// The side of a join that has all the columns which `expr`, a subquery, refers to.
+fn side_of(expr: &Expr, sides: [&LogicalPlan; 2]) -> Result<Option<usize>> {
+    let Some(subquery) = subquery_of(expr) else { return Ok(None) };
+    let (_, mut needed) = with_parameters(LogicalPlan::clone(&subquery.subquery))?;
+    needed.extend(expr.column_refs().into_iter().cloned());
+    Ok(sides.iter().position(|side| needed.iter().all(|column| side.schema().has_column(column))))
 }

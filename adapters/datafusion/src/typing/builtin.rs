@@ -1,8 +1,10 @@
 //! Functions that DataFusion computes otherwise than PostgreSQL does, as they run.
 
+use std::sync::Arc;
+
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
-use chrono::DateTime;
-use datafusion::arrow::datatypes::{DataType, FieldRef};
+use chrono::{DateTime, NaiveTime, TimeDelta};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{exec_datafusion_err, exec_err, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{
@@ -10,13 +12,13 @@ use datafusion::logical_expr::{
 };
 
 use super::Typer;
-use super::formats::{formatted, parsed, with_backslashes};
 use super::operators::{ANY_ARGUMENTS, invoke, strict_field};
+use super::texts::for_datafusion;
 use super::typed::Typed;
-use crate::values::{Part, Value, Zone, checked_float, map_rows};
-
-/// PostgreSQL's limit.
-const MOST_WIDTH: i128 = 1 << 28;
+use crate::values::{
+    MOST_WIDTH, Part, Span, Value, Zone, checked_float, formatted_number, formatted_time, from_parts, json_part,
+    json_text, map_rows, parsed_time,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Builtin {
@@ -26,13 +28,20 @@ pub(super) enum Builtin {
     /// Of an interval, or since 1970.
     Nanoseconds,
     Extract(Part),
+    /// May also take the name of a zone.
     Truncate(Part),
-    AtTimeZone(Zone),
+    /// Takes a time and the name of a zone.
+    AtTimeZone,
+    Age,
+    JustifyDays,
+    JustifyHours,
+    /// Takes the three numbers of a date, those of a time, or both.
+    FromParts,
     /// The instant so many seconds after 1970.
     FromEpoch,
-    /// Takes a timestamp and a format of `strftime`.
+    /// `to_char`.
     Format,
-    /// The inverse.
+    /// Its inverse, for a timestamp.
     Parse,
     /// Takes a number, and perhaps the decimal places to keep.
     Round(Rounding),
@@ -43,6 +52,16 @@ pub(super) enum Builtin {
     Pattern(char),
     /// A length to pad to. A negative one is zero.
     Width,
+    /// A regular expression, as DataFusion must be given it.
+    Regex,
+    Base64Lines,
+    /// Takes JSON, and a name or a position.
+    JsonPart,
+    JsonText,
+    /// The last 16 bits of an integer.
+    LowerHalf,
+    /// Gives its constant, and marks that as [`Typed::is_far`].
+    Far,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,6 +84,9 @@ pub(super) enum Math {
     Sin,
     Cos,
     Tan,
+    Cot,
+    Acosh,
+    Atanh,
     Asin,
     Acos,
     Degrees,
@@ -81,7 +103,9 @@ pub(super) struct Computed {
 
 impl Typer<'_> {
     pub(super) fn builtin(&self, builtin: Builtin, result: DataType, args: Vec<Typed>) -> Expr {
-        let (name, zone) = (format!("{builtin:?}"), self.zone_for(args.iter().map(|arg| &arg.data_type)));
+        let names_zone = matches!((builtin, args.len()), (Builtin::AtTimeZone | Builtin::Truncate(_), 2));
+        let zone = self.zone_for(args.iter().filter(|_| !names_zone).map(|arg| &arg.data_type));
+        let name = format!("{builtin:?}");
         ScalarUDF::from(Computed { builtin, name, result, zone }).call(args.into_iter().map(|arg| arg.expr).collect())
     }
 }
@@ -100,7 +124,10 @@ impl ScalarUDFImpl for Computed {
     }
 
     fn return_field_from_args(&self, call: ReturnFieldArgs) -> Result<FieldRef> {
-        Ok(strict_field(&self.name, self.result.clone(), &call))
+        Ok(match self.builtin {
+            Builtin::JsonPart | Builtin::JsonText => Arc::new(Field::new(&self.name, self.result.clone(), true)),
+            _ => strict_field(&self.name, self.result.clone(), &call),
+        })
     }
 
     fn is_strict(&self) -> bool {
@@ -110,15 +137,22 @@ impl ScalarUDFImpl for Computed {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         invoke(&call, |rows| {
             let columns = call.args.iter().map(|arg| arg.to_array(rows)).collect::<Result<Vec<_>>>()?;
-            map_rows(&columns, &self.result, &|row| self.builtin.of(row, &self.zone).map(Some))
+            map_rows(&columns, &self.result, &|row| self.builtin.of(row, &self.zone))
         })
     }
 }
 
 impl Builtin {
-    fn of<'a>(self, row: &[Value<'_>], zone: &Zone) -> Result<Value<'a>> {
+    fn of<'a>(self, row: &[Value<'_>], zone: &Zone) -> Result<Option<Value<'a>>> {
         use Value::*;
-        Ok(match (self, row) {
+        Ok(Some(match (self, row) {
+            (Self::JsonPart, [Text(json), key]) => {
+                return Ok(json_part(json, key)?.map(|part| Text(part.to_owned().into())));
+            }
+            (Self::JsonText, [Text(json), key]) => {
+                let text = json_part(json, key)?.map(json_text).transpose()?.flatten();
+                return Ok(text.map(|text| Text(text.into_owned().into())));
+            }
             (Self::Negation, [Real(number)]) => Real(-number),
             (Self::Negation, [Double(number)]) => Double(-number),
             (Self::Negation, [Interval(span)]) => Interval(span.negated()),
@@ -128,10 +162,29 @@ impl Builtin {
             (Self::Nanoseconds, [time]) => Decimal(Part::Epoch.of(time, zone)? * BigDecimal::from(1_000_000_000)),
             (Self::Extract(part), [value]) => Decimal(part.of(value, zone)?),
             (Self::Truncate(part), [value]) => part.start(value, zone)?,
-            (Self::AtTimeZone(there), [Timestamp(local)]) => Instant(there.instant(*local)?),
-            (Self::AtTimeZone(there), [Instant(instant)]) => Timestamp(there.local(*instant)?),
-            (Self::Format, [Timestamp(time), Text(format)]) => Text(formatted(*time, format)?.into()),
-            (Self::Parse, [Text(text), Text(format)]) => Timestamp(parsed(text, format)?),
+            (Self::Truncate(part), [value, Text(there)]) => part.start(value, &Zone::in_value(there)?)?,
+            (Self::AtTimeZone, [Timestamp(local), Text(there)]) => Instant(Zone::in_value(there)?.instant(*local)?),
+            (Self::AtTimeZone, [Instant(instant), Text(there)]) => Timestamp(Zone::in_value(there)?.local(*instant)?),
+            (Self::Age, [Timestamp(later), Timestamp(earlier)]) => Interval(Span::between(*later, *earlier)),
+            (Self::Age, [Instant(later), Instant(earlier)]) => {
+                Interval(Span::between(zone.local(*later)?, zone.local(*earlier)?))
+            }
+            (Self::JustifyDays, [Interval(span)]) => Interval(span.with_whole_months()),
+            (Self::JustifyHours, [Interval(span)]) => Interval(span.with_whole_days()),
+            (Self::FromParts, &[Integer(y), Integer(m), Integer(d)]) => Date(from_parts(Some([y, m, d]), None)?.0),
+            (Self::FromParts, &[Integer(h), Integer(m), Double(s)]) => Time(from_parts(None, Some((h, m, s)))?.1),
+            (Self::FromParts, &[Integer(year), Integer(month), Integer(day), Integer(h), Integer(m), Double(s)]) => {
+                let (date, nanos) = from_parts(Some([year, month, day]), Some((h, m, s)))?;
+                let time = date.and_time(NaiveTime::MIN).checked_add_signed(TimeDelta::nanoseconds(nanos));
+                Timestamp(time.ok_or_else(|| exec_datafusion_err!("the day after {date} is out of range"))?)
+            }
+            (Self::Format, [Decimal(number), Text(format)]) => Text(formatted_number(number, format)?.into()),
+            (Self::Format, [time, Text(format)]) => Text(formatted_time(time, format, zone)?.into()),
+            (Self::Parse, [Text(text), Text(format)]) => Timestamp(parsed_time(text, format)?),
+            (Self::Regex, [Text(pattern)]) => Text(for_datafusion(pattern).into()),
+            (Self::Base64Lines, [Text(line)]) => Text(in_lines(line).into()),
+            (Self::LowerHalf, [Integer(number)]) => Integer((*number as i16).into()),
+            (Self::Far, [Double(number)]) => Double(*number),
             (Self::FromEpoch, [Double(seconds)]) => {
                 let micros = (seconds * 1e6).round_ties_even().to_i64().and_then(DateTime::from_timestamp_micros);
                 Instant(
@@ -150,12 +203,12 @@ impl Builtin {
             (Self::Math(math), [Double(first), Double(second)]) => Double(math.of(*first, Some(*second))?),
             (Self::ByteLength, [Bytes(bytes)]) => Integer(bytes.len() as i128),
             (Self::Pattern(escape), [Text(pattern)]) => Text(with_backslashes(pattern, escape).into()),
-            (Self::Width, [Integer(width)]) if *width > MOST_WIDTH => {
+            (Self::Width, [Integer(width)]) if *width > MOST_WIDTH as i128 => {
                 return exec_err!("a text cannot be padded to {width} characters");
             }
             (Self::Width, [Integer(width)]) => Integer(*width.max(&0)),
             _ => return internal_err!("{self:?} of {row:?}"),
-        })
+        }))
     }
 }
 
@@ -181,7 +234,11 @@ impl Math {
             Self::Exp => x.exp(),
             Self::Ln => x.ln(),
             Self::Log if second.is_some() && x == 0.0 => f64::NAN,
-            Self::Log if second.is_some() => y.log10() / x.log10(),
+            Self::Log if second.is_some() => {
+                // The quotient can miss a whole power by its last bit, which `floor` and `ceil` would show.
+                let quotient = y.log10() / x.log10();
+                if quotient.is_finite() && x.powf(quotient.round()) == y { quotient.round() } else { quotient }
+            }
             Self::Log => x.log10(),
             Self::Log2 => x.log2(),
             // PostgreSQL refuses these even where one side is infinite.
@@ -190,6 +247,11 @@ impl Math {
             Self::Sin => x.sin(),
             Self::Cos => x.cos(),
             Self::Tan => x.tan(),
+            Self::Cot if x == 0.0 => return Ok(1.0 / x),
+            Self::Cot => 1.0 / x.tan(),
+            Self::Acosh => x.acosh(),
+            Self::Atanh if x.abs() == 1.0 => return Ok(x * f64::INFINITY),
+            Self::Atanh => x.atanh(),
             Self::Asin => x.asin(),
             Self::Acos => x.acos(),
             Self::Degrees => x / 1_f64.to_radians(),
@@ -210,4 +272,27 @@ impl Math {
             }
         }
     }
+}
+
+/// A pattern of LIKE with a backslash as its escape, which is the only one that Arrow takes.
+fn with_backslashes(pattern: &str, escape: char) -> String {
+    let (mut translated, mut characters) = (String::new(), pattern.chars());
+    while let Some(character) = characters.next() {
+        if character == escape {
+            translated.extend(['\\'].into_iter().chain(characters.next()));
+        } else {
+            translated.extend((character == '\\').then_some('\\').into_iter().chain([character]));
+        }
+    }
+    translated
+}
+
+/// As in MIME, a line of Base64 ends after 76 characters.
+fn in_lines(line: &str) -> String {
+    const LINE_BYTES: usize = 76;
+    let lines = line.as_bytes().chunks(LINE_BYTES).map(|line| {
+        let is_full = line.len() == LINE_BYTES && !line.ends_with(b"=");
+        String::from_utf8_lossy(line) + if is_full { "\n" } else { "" }
+    });
+    lines.collect()
 }

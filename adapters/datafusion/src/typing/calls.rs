@@ -8,23 +8,24 @@ use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
 use datafusion::common::{DFSchema, plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::functions::all_default_functions;
-use datafusion::functions::expr_fn::{encode, to_hex};
+use datafusion::functions::expr_fn::{encode, to_hex, translate};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::type_coercion::functions::{UDFCoercionExt, fields_with_udf};
-use datafusion::logical_expr::{Expr, Operator, ScalarUDF, lit, when};
+use datafusion::logical_expr::{Expr, Operator, ScalarUDF, case, lit, when};
 use datafusion::scalar::ScalarValue;
 
-use super::builtin::{Builtin, Math, Rounding};
+use super::added::Added;
+use super::builtin::{Builtin, Computed, Math, Rounding};
 use super::comparison::exactly;
-use super::formats::time_format;
-use super::operators::{Arithmetic, Convert};
+use super::operators::{Arithmetic, Convert, call_of};
 use super::planner::Deferred;
+use super::texts::{Texts, for_datafusion};
 use super::typed::Typed;
 use super::{Marker, Typer};
-use crate::values::{Class, Conversion, Digits, Part, TEXT, TIMESTAMP, Zone, common_type, instant_type, widest};
+use crate::values::{Class, Conversion, Digits, Part, TEXT, TIME, TIMESTAMP, Zone, common_type, instant_type, widest};
 
 /// A function that a program registers under one of these names is left alone.
-fn is_datafusions(function: &ScalarUDF) -> bool {
+pub(super) fn is_datafusions(function: &ScalarUDF) -> bool {
     fn kind(function: &ScalarUDF) -> TypeId {
         (function.inner().as_ref() as &dyn Any).type_id()
     }
@@ -50,6 +51,14 @@ impl Typer<'_> {
             return Ok(self.convert(value, Convert { to, may_keep_scale: false, ..convert.clone() })?.expr);
         } else if matches!(func.inner().downcast_ref(), Some(Marker::Open | Marker::Labelled)) {
             return Ok(args.swap_remove(0).expr);
+        } else if let (Some(Marker::Far), [digits]) = (func.inner().downcast_ref(), &args[..]) {
+            return Ok(self.builtin(
+                Builtin::Far,
+                DataType::Float64,
+                vec![self.cast(digits.clone(), &DataType::Float64)?],
+            ));
+        } else if let Some(added) = func.inner().downcast_ref::<Added>() {
+            return self.added(*added, args);
         } else if !is_datafusions(&func) {
             return Ok(call(self.arguments(args, &*func)?));
         } else if let Some(ours) = self.replacement(func.name(), &args)? {
@@ -80,22 +89,25 @@ impl Typer<'_> {
                 }
                 self.unify(vec![value, other], widest)?
             }
-            "concat" | "concat_ws" => {
-                let text = |arg: Typed| match arg.class() {
-                    Class::Boolean => Typed::new(
-                        datafusion::logical_expr::case(arg.expr)
-                            .when(lit(true), lit("t"))
-                            .when(lit(false), lit("f"))
-                            .end()?,
-                        schema,
-                    ),
-                    Class::Text | Class::Null | Class::Other => Ok(arg),
-                    _ => self.cast(arg, &TEXT),
-                };
-                args.into_iter().map(text).collect::<Result<_>>()?
+            "concat" | "concat_ws" => args.into_iter().map(|arg| self.as_printed(arg)).collect::<Result<_>>()?,
+            // DataFusion computes these as BIGINTs, and would not notice that the result outgrows an INT.
+            "gcd" | "lcm" if args.iter().all(|arg| matches!(arg.data_type, DataType::Int16 | DataType::Int32)) => {
+                let wide = args.into_iter().map(|arg| self.cast(arg, &DataType::Int64)).collect::<Result<_>>()?;
+                return Ok(self.cast(Typed::new(call(wide), schema)?, &DataType::Int32)?.expr);
+            }
+            // PostgreSQL skips white space, such as the ends of the lines that `encode` makes.
+            "decode" if args.len() == 2 && args[0].class() == Class::Text => {
+                if !matches!(&args[0].expr, Expr::ScalarFunction(inner) if inner.name() == "translate") {
+                    args[0] = Typed::new(translate(args[0].expr.clone(), lit(" \t\r\n"), lit("")), schema)?;
+                }
+                args
+            }
+            "regexp_like" | "regexp_match" | "regexp_count" | "regexp_instr" if args.len() == 2 => {
+                args[1] = self.regex(args[1].clone())?;
+                self.arguments(args, &*func)?
             }
             // DataFusion would compute these of a REAL in 32 bits.
-            "atan" | "atan2" | "cbrt" | "cot" | "sinh" | "cosh" | "tanh" | "asinh" | "acosh" | "atanh" => {
+            "atan" | "atan2" | "cbrt" | "sinh" | "cosh" | "tanh" | "asinh" => {
                 args.into_iter().map(|arg| self.cast(arg, &DataType::Float64)).collect::<Result<_>>()?
             }
             "lpad" | "rpad" if args.len() >= 2 => {
@@ -117,6 +129,28 @@ impl Typer<'_> {
                 self.arguments(args, &*func)?
             }
         }))
+    }
+
+    /// As `concat` and `format` print a value, which for a boolean is not as a cast does.
+    pub(super) fn as_printed(&self, value: Typed) -> Result<Typed> {
+        match value.class() {
+            Class::Boolean => {
+                let expr = case(value.expr).when(lit(true), lit("t")).when(lit(false), lit("f")).end()?;
+                Ok(Typed { expr, data_type: DataType::Utf8 })
+            }
+            Class::Text | Class::Null | Class::Other => Ok(value),
+            _ => self.cast(value, &TEXT),
+        }
+    }
+
+    /// A regular expression of PostgreSQL's, for DataFusion to match.
+    pub(super) fn regex(&self, pattern: Typed) -> Result<Typed> {
+        if let Some(ScalarValue::Utf8(Some(written))) = pattern.as_constant() {
+            return Ok(Typed::constant(for_datafusion(&written).into()));
+        } else if call_of::<Computed>(&pattern.expr).is_some_and(|(call, _)| call.builtin == Builtin::Regex) {
+            return Ok(pattern);
+        }
+        Ok(Typed { expr: self.builtin(Builtin::Regex, TEXT, vec![self.cast(pattern, &TEXT)?]), data_type: TEXT })
     }
 
     /// Converts by our rules where `function` asks for another class of type.
@@ -160,13 +194,21 @@ impl Typer<'_> {
             ("trunc", _) => return self.round(Rounding::TowardZero, args),
             ("floor", _) => return self.round(Rounding::Down, args),
             ("ceil", _) => return self.round(Rounding::Up, args),
-            ("date_part" | "date_trunc", [_, _]) if word.is_some() && part().is_none() => {
+            ("date_part" | "date_trunc", [_, _, ..]) if word.is_some() && part().is_none() => {
                 return plan_err!("{:?} is no part of a date or a time", word.unwrap_or_default());
             }
             ("date_part", [_, value]) => return part().map(|part| self.extract(part, value.clone())).transpose(),
             ("date_trunc", [_, value]) => return part().map(|part| self.truncate(part, value.clone())).transpose(),
-            ("timezone", [_, value]) => {
-                return word.map(|name| self.at_time_zone(Zone::named(&name)?, value.clone())).transpose();
+            ("date_trunc", [_, value, zone]) => {
+                let Some(part) = part() else { return plan_err!("with a zone, date_trunc takes a constant unit") };
+                let args = vec![self.cast(value.clone(), &instant_type())?, self.zone_name(zone.clone())?];
+                return Ok(Some(self.builtin(Builtin::Truncate(part), instant_type(), args)));
+            }
+            ("timezone", [zone, value]) => return self.at_time_zone(zone.clone(), value.clone()).map(Some),
+            ("make_date", [_, _, _]) => return Ok(Some(self.made(DataType::Date32, args)?.expr)),
+            ("make_time", [_, _, _]) => return Ok(Some(self.made(TIME, args)?.expr)),
+            ("regexp_replace", [_, _, _] | [_, _, _, _]) => {
+                return self.of_texts(Texts::Replace, args.to_vec()).map(Some);
             }
             ("character_length" | "octet_length", [bytes]) if bytes.class() == Class::Bytes => {
                 return Ok(Some(self.builtin(Builtin::ByteLength, DataType::Int32, args.to_vec())));
@@ -175,21 +217,31 @@ impl Typer<'_> {
                 let seconds = self.cast(seconds.clone(), &DataType::Float64)?;
                 return Ok(Some(self.builtin(Builtin::FromEpoch, instant_type(), vec![seconds])));
             }
-            // A format with a `%` is DataFusion's own.
-            ("to_char" | "to_date" | "to_timestamp", [value, format])
-                if let Some(format) = text_of(format).filter(|format| !format.contains('%')) =>
+            // A format with a `%` is DataFusion's own, and so are those of a `Duration`.
+            ("to_char", [value, format])
+                if value.class().is_number()
+                    || (value.class() != Class::Interval
+                        && text_of(format).is_none_or(|format| !format.contains('%'))) =>
             {
-                let format = Typed::constant(time_format(&format)?.into());
-                let (from, builtin, result, to) = match name {
-                    "to_char" => (TIMESTAMP, Builtin::Format, DataType::Utf8, DataType::Utf8),
-                    "to_date" => (TEXT, Builtin::Parse, TIMESTAMP, DataType::Date32),
-                    _ => (TEXT, Builtin::Parse, TIMESTAMP, instant_type()),
-                };
-                let expr = self.builtin(builtin, result.clone(), vec![self.cast(value.clone(), &from)?, format]);
-                return Ok(Some(self.cast(Typed { expr, data_type: result }, &to)?.expr));
+                return self.to_char(value.clone(), format.clone()).map(Some);
+            }
+            ("to_char", [span, format])
+                if span.class() == Class::Interval
+                    && !matches!(text_of(format).as_deref(), Some("pretty" | "ISO8601")) =>
+            {
+                return plan_err!("to_char takes no interval; use extract");
+            }
+            ("to_date" | "to_timestamp", [text, format])
+                if text_of(format).is_some_and(|format| !format.contains('%')) =>
+            {
+                let expr =
+                    self.builtin(Builtin::Parse, TIMESTAMP, vec![self.cast(text.clone(), &TEXT)?, format.clone()]);
+                let to = if name == "to_date" { DataType::Date32 } else { instant_type() };
+                return Ok(Some(self.cast(Typed { expr, data_type: TIMESTAMP }, &to)?.expr));
             }
             ("encode", [bytes, format]) if text_of(format).as_deref() == Some("base64") => {
-                return Ok(Some(encode(bytes.expr.clone(), lit("base64pad"))));
+                let line = Typed { expr: encode(bytes.expr.clone(), lit("base64pad")), data_type: DataType::Utf8 };
+                return Ok(Some(self.builtin(Builtin::Base64Lines, DataType::Utf8, vec![line])));
             }
             ("to_hex", [number]) if number.data_type == DataType::Int32 => {
                 let wide = self.cast(number.clone(), &DataType::Int64)?.expr;
@@ -204,6 +256,9 @@ impl Typer<'_> {
             ("sin", [_]) => Math::Sin,
             ("cos", [_]) => Math::Cos,
             ("tan", [_]) => Math::Tan,
+            ("cot", [_]) => Math::Cot,
+            ("acosh", [_]) => Math::Acosh,
+            ("atanh", [_]) => Math::Atanh,
             ("asin", [_]) => Math::Asin,
             ("acos", [_]) => Math::Acos,
             ("degrees", [_]) => Math::Degrees,
@@ -255,12 +310,35 @@ impl Typer<'_> {
         Ok(self.builtin(Builtin::Truncate(part), value.data_type.clone(), vec![value]))
     }
 
-    fn at_time_zone(&self, zone: Zone, value: Typed) -> Result<Expr> {
+    /// A constant that names no zone is refused at once.
+    fn zone_name(&self, zone: Typed) -> Result<Typed> {
+        if !matches!(zone.class(), Class::Text | Class::Null) {
+            return plan_err!("a time zone is named by a text, such as 'America/New_York'");
+        }
+        zone.as_constant().as_ref().and_then(|name| name.try_as_str()?).map(Zone::in_value).transpose()?;
+        self.cast(zone, &TEXT)
+    }
+
+    fn to_char(&self, value: Typed, format: Typed) -> Result<Expr> {
+        let from = match value.class() {
+            Class::Integer | Class::Decimal if let Some(digits) = Digits::of(&value.data_type) => digits.data_type(),
+            Class::Float => return plan_err!("to_char takes an exact number; cast the float to NUMERIC"),
+            Class::Timestamp | Class::Instant | Class::Time | Class::Interval => value.data_type.clone(),
+            // Only its offset depends on the session, and an index must not.
+            _ if format.as_constant().is_none_or(|format| format.to_string().to_uppercase().contains("OF")) => {
+                instant_type()
+            }
+            _ => TIMESTAMP,
+        };
+        Ok(self.builtin(Builtin::Format, DataType::Utf8, vec![self.cast(value, &from)?, self.cast(format, &TEXT)?]))
+    }
+
+    fn at_time_zone(&self, zone: Typed, value: Typed) -> Result<Expr> {
         let value = if value.class() == Class::Timestamp { value } else { self.cast(value, &instant_type())? };
         let result = match value.data_type {
             DataType::Timestamp(unit, None) => Zone::default().instant_type(unit),
             _ => TIMESTAMP,
         };
-        Ok(self.builtin(Builtin::AtTimeZone(zone), result, vec![value]))
+        Ok(self.builtin(Builtin::AtTimeZone, result, vec![value, self.zone_name(zone)?]))
     }
 }

@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::{Column, DFSchema, DFSchemaRef, internal_err, plan_err};
+use datafusion::common::{Column, DFSchema, DFSchemaRef, ExprSchema, internal_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{
-    Between, Expr, LogicalPlanBuilder, Operator, SortExpr, Subquery, binary_expr, lit, not,
+    Between, BinaryExpr, Expr, LogicalPlanBuilder, Operator, SortExpr, Subquery, binary_expr, lit, not,
 };
 use datafusion::scalar::ScalarValue;
 
-use super::Typer;
 use super::builtin::{Builtin, Computed};
-use super::operators::call_of;
+use super::operators::{Convert, call_of};
 use super::typed::Typed;
-use crate::values::{Class, Conversion, Digits, common_type, comparand, widest};
+use super::{Marker, Typer};
+use crate::values::{Class, Conversion, Digits, Modifier, SqlType, common_type, comparand, elements_in, widest};
 
 const NANOSECONDS: DataType = DataType::Decimal128(38, 0);
 
@@ -123,6 +124,14 @@ impl Typer<'_> {
 
     pub(super) fn in_list(&self, InList { expr, list, negated }: InList, schema: &DFSchema) -> Result<Expr> {
         let (value, mut list) = (Typed::new(*expr, schema)?, Typed::all(list, schema)?);
+        if let [only] = &list[..]
+            && let Some((Marker::Elements, args)) = call_of(&only.expr)
+        {
+            list = self.elements(Typed::all(args.to_vec(), schema)?)?;
+            if list.is_empty() {
+                return Ok(lit(negated));
+            }
+        }
         if list.len() == 1 && value.class() != Class::Other {
             let equal = self.compare(value, Operator::Eq, list.remove(0))?;
             return Ok(if negated { not(equal) } else { equal });
@@ -145,11 +154,37 @@ impl Typer<'_> {
             return Ok(value.expr.in_list(constants, negated));
         }
         // In a list, unlike beside `=`, PostgreSQL narrows constants to a REAL.
-        let is_real = value.data_type == DataType::Float32 && list.iter().all(|item| item.as_constant().is_some());
+        let is_constant = |item: &Typed| !item.expr.any_column_refs();
+        let is_real = value.data_type == DataType::Float32 && list.iter().filter(|item| is_constant(item)).count() > 1;
+        if is_real && !list.iter().all(is_constant) && !value.expr.is_volatile() {
+            let (constants, others): (Vec<_>, Vec<_>) = list.into_iter().partition(is_constant);
+            let [one, other] = [constants, others].map(|part| {
+                let list = part.into_iter().map(|item| item.expr).collect();
+                self.in_list(InList::new(Box::new(value.expr.clone()), list, negated), schema)
+            });
+            return Ok(if negated { one?.and(other?) } else { one?.or(other?) });
+        }
         list.insert(0, value);
         let sides = if is_real { self.unify(list, common_type)? } else { self.comparable(list)? };
         let mut sides = Vec::from_iter(sides.into_iter().map(|side| side.expr));
         Ok(sides.remove(0).in_list(sides, negated))
+    }
+
+    /// Takes an array, as a list or as text, and perhaps a NULL of the type that its elements are cast to.
+    fn elements(&self, args: Vec<Typed>) -> Result<Vec<Typed>> {
+        let elements = match args[0].as_constant() {
+            Some(null) if null.is_null() => vec![ScalarValue::Null],
+            Some(ScalarValue::Utf8(Some(text))) if let Some(texts) = elements_in(&text) => {
+                texts.into_iter().map(ScalarValue::Utf8).collect()
+            }
+            Some(list @ ScalarValue::List(_)) => {
+                let values = list.to_array()?.as_list::<i32>().value(0);
+                (0..values.len()).map(|at| ScalarValue::try_from_array(&values, at)).collect::<Result<_>>()?
+            }
+            _ => return plan_err!("ANY and ALL take an array such as '{{1,2}}', and not {}", args[0].expr),
+        };
+        let typed = elements.into_iter().map(Typed::parameter);
+        typed.map(|element| args.get(1).map_or(Ok(element.clone()), |to| self.cast(element, &to.data_type))).collect()
     }
 
     /// Makes `value`, or each value of a row, comparable with the subquery's columns.
@@ -178,12 +213,47 @@ impl Typer<'_> {
                 other => other.alias(format!("overspill_{position}")),
             });
         }
-        if converted.iter().map(Expr::try_as_col).eq(columns.iter().map(Some::<&Column>)) {
+        // DataFusion finds no column in bare VALUES.
+        let has_list = subquery.subquery.head_output_expr()?.is_some();
+        if has_list && converted.iter().map(Expr::try_as_col).eq(columns.iter().map(Some::<&Column>)) {
             return Ok((value, subquery));
         }
         let plan = LogicalPlanBuilder::from(subquery.subquery.clone()).project(converted)?.build()?;
         Ok((value, subquery.with_plan(Arc::new(plan))))
     }
+}
+
+/// A `CHAR(n)` is kept without its trailing spaces, so a constant that is compared with one loses them too.
+pub(super) fn without_padding(mut test: Expr, schema: &DFSchema) -> Expr {
+    use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
+    let sides: Vec<&mut Expr> = match &mut test {
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom,
+            right,
+        }) => {
+            vec![left, right]
+        }
+        Expr::Between(Between { expr, low, high, negated: _ }) => vec![expr, low, high],
+        Expr::InList(InList { expr, list, negated: _ }) => list.iter_mut().chain([&mut **expr]).collect(),
+        Expr::Case(case) if case.expr.is_some() => {
+            case.when_then_expr.iter_mut().map(|(test, _)| test).chain(&mut case.expr).map(|side| &mut **side).collect()
+        }
+        _ => return test,
+    };
+    let modifier = |side: &Expr| match side {
+        Expr::Column(column) => SqlType::of(schema.field_from_column(column).ok()?).modifier,
+        Expr::OuterReferenceColumn(field, _) => SqlType::of(field).modifier,
+        other => call_of::<Convert>(other)?.0.to.modifier,
+    };
+    if sides.iter().any(|side| matches!(modifier(side), Some(Modifier::Char(_)))) {
+        for side in sides {
+            if let Expr::Literal(ScalarValue::Utf8(Some(text)), _) = side {
+                text.truncate(text.trim_end_matches(' ').len());
+            }
+        }
+    }
+    test
 }
 
 pub(super) fn exactly<const N: usize>(values: Vec<Typed>) -> Result<[Typed; N]> {

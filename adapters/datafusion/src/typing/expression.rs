@@ -9,10 +9,11 @@ use datafusion::logical_expr::{BinaryExpr, Cast, Expr, Operator, binary_expr, li
 use datafusion::scalar::ScalarValue;
 
 use super::builtin::Builtin;
+use super::comparison::without_padding;
 use super::operators::{Arithmetic, Convert};
 use super::typed::Typed;
 use super::{Origin, Typer};
-use crate::values::{Class, Conversion, Operation, SqlType, Zone, common_type, number, parsed_beside};
+use crate::values::{Class, Conversion, NUMERIC, Operation, SqlType, Zone, common_type, number, parsed_beside};
 
 impl Typer<'_> {
     pub(super) fn expression(&mut self, expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
@@ -22,6 +23,7 @@ impl Typer<'_> {
     /// The operands of `expr` are typed already.
     fn operator(&mut self, expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
         let typed = |expr: Box<Expr>| Typed::new(*expr, schema);
+        let expr = without_padding(expr, schema);
         Ok(match expr {
             Expr::Literal(..) | Expr::Placeholder(_) => self.leaf(expr)?,
             Expr::OuterReferenceColumn(field, column) => {
@@ -82,10 +84,7 @@ impl Typer<'_> {
                     (value, metadata @ Some(_)) if Class::of(&value.data_type()) != Class::Uuid => {
                         Expr::Literal(value, metadata)
                     }
-                    (ScalarValue::Utf8View(text) | ScalarValue::LargeUtf8(text), _) => lit(ScalarValue::Utf8(text)),
-                    (ScalarValue::Float32(Some(number)), _) if number.is_nan() => lit(f32::NAN),
-                    (ScalarValue::Float64(Some(number)), _) if number.is_nan() => lit(f64::NAN),
-                    (value, _) => Typed::constant(value).expr,
+                    (value, _) => Typed::parameter(value).expr,
                 }
             }
             other => other,
@@ -136,11 +135,13 @@ impl Typer<'_> {
         if values.iter().any(|value| value.class() == Class::Other) || values.iter().all(Typed::is_open) {
             return Ok(values);
         }
+        let has_real = values.iter().any(|value| value.data_type == DataType::Float32);
         let of_all = |values: &[Typed]| {
             values.iter().filter(|value| !value.is_open()).try_fold(DataType::Null, |all, value| {
                 let name = |data_type: &DataType| SqlType::from(data_type.clone());
                 let mismatch = || plan_err!("{} and {} have no type in common", name(&all), name(&value.data_type));
-                common(&all, &value.data_type).map_or_else(mismatch, Ok)
+                common(&all, if has_real && value.is_far() { &NUMERIC } else { &value.data_type })
+                    .map_or_else(mismatch, Ok)
             })
         };
         let first = of_all(&values)?;
@@ -152,6 +153,9 @@ impl Typer<'_> {
     fn negation(&self, value: Typed) -> Result<Expr> {
         let value = self.settle(value, &DataType::Int32)?;
         match value.class() {
+            _ if let Some(far) = value.as_constant().filter(|_| value.is_far()) => {
+                Ok(self.builtin(Builtin::Far, DataType::Float64, vec![Typed::constant(far.arithmetic_negate()?)]))
+            }
             Class::Decimal => Ok(Expr::Negative(Box::new(value.expr))),
             Class::Integer => {
                 let signed = common_type(&value.data_type, &DataType::Int8).unwrap_or(DataType::Int64);
@@ -180,6 +184,18 @@ impl Typer<'_> {
                     if are_bytes && !(left.is_open() && right.is_open()) { DataType::Binary } else { DataType::Utf8 };
                 let part = |side: Typed| if side.class() == Class::of(&to) { Ok(side) } else { self.cast(side, &to) };
                 Ok(binary_expr(part(left)?.expr, op, part(right)?.expr))
+            }
+            RegexMatch | RegexIMatch | RegexNotMatch | RegexNotIMatch => {
+                Ok(binary_expr(left.expr, op, self.regex(right)?.expr))
+            }
+            // PostgreSQL shifts it as an INT, and keeps the lower half.
+            BitwiseShiftLeft | BitwiseShiftRight if left.data_type == DataType::Int16 => {
+                let shifted = self.binary(self.cast(left, &DataType::Int32)?, op, right)?;
+                Ok(self.builtin(
+                    Builtin::LowerHalf,
+                    DataType::Int16,
+                    vec![Typed { expr: shifted, data_type: DataType::Int32 }],
+                ))
             }
             BitwiseShiftLeft | BitwiseShiftRight if left.class() == Class::Integer => {
                 Ok(binary_expr(left.expr, op, self.cast(right, &left.data_type)?.expr))

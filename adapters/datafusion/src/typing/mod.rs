@@ -9,18 +9,20 @@
 //! WHERE price > 9.99  AND day = DATE 2024-01-31  the columns stay bare, so indexes serve them
 //! ```
 
-mod aggregate;
+mod added;
+mod aggregates;
 mod builtin;
 mod calls;
+mod clock;
 mod comparison;
 mod expression;
-mod float_sum;
-mod formats;
+mod intervals;
 mod operators;
-mod percentile;
 mod plan;
 mod planner;
+mod series;
 mod sets;
+mod texts;
 mod typed;
 
 use std::collections::HashMap;
@@ -34,6 +36,8 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::{Expr, LogicalPlan, MaterializedCteId};
 use datafusion::optimizer::{Analyzer, AnalyzerRule};
 
+pub(crate) use added::Added;
+pub(crate) use aggregates::aggregates_within_limit;
 pub(crate) use planner::Marker;
 
 use crate::values::Zone;
@@ -75,6 +79,7 @@ impl<'a> Typer<'a> {
 pub(crate) fn install(mut state: SessionStateBuilder) -> SessionStateBuilder {
     state.expr_planners().get_or_insert_default().insert(0, Arc::new(planner::Operators));
     state.scalar_functions().get_or_insert_default().extend(planner::functions());
+    state.aggregate_functions().get_or_insert_default().extend(aggregates::pending_aggregates());
     let mut rules = Analyzer::new().rules;
     rules.insert(0, Arc::new(Typing));
     state.with_analyzer_rules(rules).with_type_planner(Arc::new(planner::TypeNames))

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan, MaterializedCtePlan, Sort, Subquery};
+use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan, MaterializedCtePlan, Sort, Subquery, lit};
 
 use super::Typer;
 use super::comparison::exactly;
+use super::series::has_series;
 use super::sets::is_set_operation;
 use super::typed::Typed;
 use crate::values::Class;
@@ -32,6 +34,7 @@ impl Typer<'_> {
             LogicalPlan::TableScan(scan) => return self.scan(scan),
             LogicalPlan::MaterializedCte(cte) => return self.materialized(cte).map(LogicalPlan::MaterializedCte),
             LogicalPlan::Join(join) => return self.join(join),
+            LogicalPlan::Unnest(unnest) if has_series(&unnest) => return self.series(unnest),
             LogicalPlan::Subquery(lateral) => {
                 let plan = self.shared(lateral.subquery.clone())?;
                 return Ok(LogicalPlan::Subquery(with_plan(lateral, plan)));
@@ -48,6 +51,15 @@ impl Typer<'_> {
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
             LogicalPlan::Window(window) => self.window(window),
             LogicalPlan::Sort(sort) => self.sort(sort),
+            LogicalPlan::Limit(mut limit) => {
+                for count in limit.skip.iter_mut().chain(&mut limit.fetch) {
+                    let wide = self.cast(Typed::new(std::mem::take(count), limit.input.schema())?, &DataType::Int64)?;
+                    // DataFusion knows a constant count only as a bare one.
+                    **count = wide.as_constant().map_or(wide.expr, lit);
+                }
+                Ok(LogicalPlan::Limit(limit))
+            }
+            LogicalPlan::Distinct(Distinct::All(input)) => self.distinct(input),
             LogicalPlan::Distinct(Distinct::On(mut distinct)) => {
                 let schema = distinct.input.schema();
                 let keys = Typed::all(distinct.on_expr.into_iter().map(Expr::unalias), schema)?;

@@ -1,27 +1,28 @@
 //! Hooks in DataFusion's SQL planner, for what it would refuse or lose before the typer could see it.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Column, DFSchema, TableReference, internal_err, plan_err};
 use datafusion::error::Result;
 use datafusion::functions::math::expr_fn::power;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawScalarExpr, TypePlanner};
-use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
-    lit,
+    ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, lit,
 };
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 
+use super::added::Added;
+use super::calls::is_datafusions;
+use super::clock::{Clock, Now};
 use super::operators::{ANY_ARGUMENTS, Arithmetic, Convert, OnFailure};
-use crate::values::{Class, Conversion, NUMERIC, Operation, SqlType, Zone, common_type, instant_type};
+use crate::values::{Class, Conversion, NUMERIC, Operation, SqlType, TIME, TIMESTAMP, Zone, common_type, instant_type};
 
 pub(super) fn functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    let markers = [Marker::Cast, Marker::TryCast, Marker::Negation, Marker::Labelled, Marker::Open, Marker::Inserted]
-        .map(ScalarUDF::from);
-    markers.into_iter().chain([Now.into()]).map(Arc::new)
+    use Marker::*;
+    let markers = [Cast, TryCast, Negation, Labelled, Open, Inserted, Far, Elements].map(ScalarUDF::from);
+    markers.into_iter().chain(Added::all()).chain([Now.into(), Clock.into()]).map(Arc::new)
 }
 
 #[derive(Debug)]
@@ -46,6 +47,10 @@ pub(crate) enum Marker {
     Open,
     /// The same, for a value in an INSERT's VALUES.
     Inserted,
+    /// Takes the text of a number that has too many digits for a decimal.
+    Far,
+    /// The one item of an IN list. Takes an array, and perhaps a NULL of its elements' type.
+    Elements,
 }
 
 impl Marker {
@@ -57,6 +62,8 @@ impl Marker {
             Self::Labelled => "overspill_labelled",
             Self::Open => "overspill_open",
             Self::Inserted => "overspill_inserted",
+            Self::Far => "overspill_far",
+            Self::Elements => "overspill_elements",
         }
     }
 }
@@ -68,7 +75,9 @@ impl ScalarUDFImpl for Marker {
 
     fn schema_name(&self, args: &[Expr]) -> Result<String> {
         Ok(match args {
-            [_, Expr::Literal(label, _)] => label.to_string(),
+            [_, Expr::Literal(label, _)] | [Expr::Literal(label, _)] if args.len() == 2 || *self == Self::Far => {
+                label.to_string()
+            }
             _ => args.first().map_or(String::new(), |value| value.schema_name().to_string()),
         })
     }
@@ -78,7 +87,11 @@ impl ScalarUDFImpl for Marker {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        Ok(types.first().filter(|_| *self == Self::Labelled).cloned().unwrap_or(DataType::Null))
+        Ok(match (self, types) {
+            (Self::Labelled, [own, ..]) => own.clone(),
+            (Self::Far, _) => DataType::Float64,
+            _ => DataType::Null,
+        })
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
@@ -86,7 +99,7 @@ impl ScalarUDFImpl for Marker {
     }
 }
 
-/// A function whose arguments have a type in common. DataFusion would refuse some that the typer takes.
+/// One of DataFusion's functions, of which it would refuse some calls that the typer takes.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Deferred(pub Arc<ScalarUDF>);
 
@@ -103,7 +116,13 @@ impl ScalarUDFImpl for Deferred {
         let wider = |all: DataType, one: &DataType| {
             common_type(&all, one).unwrap_or(if all.is_string() { one.clone() } else { all })
         };
-        Ok(types.iter().fold(DataType::Null, wider))
+        Ok(match self.name() {
+            "to_char" => DataType::Utf8,
+            "make_time" => TIME,
+            "timezone" if matches!(types, [_, DataType::Date32 | DataType::Timestamp(_, Some(_))]) => TIMESTAMP,
+            "date_trunc" | "timezone" => instant_type(),
+            _ => types.iter().fold(DataType::Null, wider),
+        })
     }
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
@@ -123,6 +142,10 @@ impl ExprPlanner for Operators {
             BinaryOperator::Divide => Operation::Divide,
             BinaryOperator::Modulo => Operation::Remainder,
             BinaryOperator::BitwiseXor => return Ok(PlannerResult::Planned(power(raw.left, raw.right))),
+            BinaryOperator::Arrow | BinaryOperator::LongArrow => {
+                let added = if raw.op == BinaryOperator::Arrow { Added::JsonPart } else { Added::JsonText };
+                return Ok(PlannerResult::Planned(ScalarUDF::from(added).call(vec![raw.left, raw.right])));
+            }
             // DataFusion tells aggregates apart by name, and would leave these brackets out of it.
             BinaryOperator::And => {
                 for side in [&mut raw.left, &mut raw.right] {
@@ -176,8 +199,24 @@ impl ExprPlanner for Operators {
         })
     }
 
+    /// A quoted constant in the place of the start is a pattern.
+    fn plan_substring(&self, args: Vec<Expr>) -> Result<PlannerResult<Vec<Expr>>> {
+        Ok(match &args[..] {
+            [_, Expr::Literal(ScalarValue::Utf8(_), _)] => {
+                PlannerResult::Planned(ScalarUDF::from(Added::Substring).call(args))
+            }
+            _ => PlannerResult::Original(args),
+        })
+    }
+
     fn plan_scalar(&self, mut raw: RawScalarExpr, _: &DFSchema) -> Result<PlannerResult<RawScalarExpr>> {
-        if matches!(raw.func.name(), "coalesce" | "nvl" | "nullif" | "greatest" | "least") {
+        let is_deferred = match raw.func.name() {
+            "coalesce" | "nvl" | "nullif" | "greatest" | "least" => true,
+            "to_char" | "make_time" | "timezone" => is_datafusions(&raw.func),
+            "date_trunc" => raw.args.len() == 3 && is_datafusions(&raw.func),
+            _ => false,
+        };
+        if is_deferred {
             return Ok(PlannerResult::Planned(ScalarUDF::from(Deferred(raw.func)).call(raw.args)));
         }
         let planned = match (raw.func.inner().downcast_ref::<Marker>(), &mut raw.args[..]) {
@@ -202,40 +241,5 @@ fn open_constants(values: &mut [&mut Expr], schema: &DFSchema) {
         for value in values.iter_mut().filter(|value| is_quoted(value)) {
             **value = ScalarUDF::from(Marker::Open).call(vec![std::mem::take(value)]);
         }
-    }
-}
-
-/// DataFusion's has nanoseconds, so it would not equal what a column kept of it.
-#[derive(Debug, PartialEq, Eq, Hash)]
-struct Now;
-
-impl ScalarUDFImpl for Now {
-    fn name(&self) -> &str {
-        "now"
-    }
-
-    fn aliases(&self) -> &[String] {
-        static ALIASES: LazyLock<[String; 2]> =
-            LazyLock::new(|| ["current_timestamp", "transaction_timestamp"].map(String::from));
-        &*ALIASES
-    }
-
-    fn signature(&self) -> &Signature {
-        static NO_ARGUMENTS: LazyLock<Signature> = LazyLock::new(|| Signature::nullary(Volatility::Stable));
-        &NO_ARGUMENTS
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(instant_type())
-    }
-
-    fn simplify(&self, args: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
-        let Some(start) = context.query_execution_start_time() else { return Ok(ExprSimplifyResult::Original(args)) };
-        let start = ScalarValue::Int64(Some(start.timestamp_micros())).cast_to(&instant_type())?;
-        Ok(ExprSimplifyResult::Simplified(lit(start)))
-    }
-
-    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        internal_err!("now() was not simplified")
     }
 }

@@ -123,9 +123,18 @@ impl Typer<'_> {
                 };
                 let column =
                     || Typed::new(Expr::Column(input.schema().qualified_field(position).into()), input.schema());
-                constant.filter(|cell| cell.is_open() && cell.as_constant().is_some()).map_or_else(column, Ok)
+                constant
+                    .filter(|cell| (cell.is_open() || cell.is_far()) && cell.as_constant().is_some())
+                    .map_or_else(column, Ok)
             });
-            let cells = self.unify(cells.collect::<Result<_>>()?, common_type)?;
+            let mut cells = self.unify(cells.collect::<Result<_>>()?, common_type)?;
+            // Below a text, a CHAR(n) is text too, and its trailing spaces count.
+            let is_plain = |input: &Arc<LogicalPlan>| SqlType::of(input.schema().field(position)).modifier.is_none();
+            for (cell, _) in cells.iter_mut().zip(&inputs).filter(|(_, input)| is_plain(&inputs[0]) && !is_plain(input))
+            {
+                *cell = self
+                    .convert(cell.clone(), Convert::new(Conversion::Cast, cell.data_type.clone().into(), self.zone))?;
+            }
             let known = cells.iter().map(|cell| cell.data_type.clone()).find(|data_type| !data_type.is_null());
             for (list, cell) in lists.iter_mut().zip(cells) {
                 list.push(if cell.data_type.is_null() {
@@ -160,8 +169,12 @@ impl Typer<'_> {
             // Two integers may have become one float.
             sides[0] = Arc::new(LogicalPlan::Distinct(Distinct::All(sides[0].clone())));
         }
-        let keys = |side: &LogicalPlan| side.schema().columns().into_iter().map(Expr::Column);
-        let on = keys(&sides[0]).zip(keys(&sides[1])).collect();
+        let keys = |side: &LogicalPlan| {
+            let columns = Typed::all(side.schema().columns().into_iter().map(Expr::Column), side.schema())?;
+            let key = |key: Typed| if key.class() == Class::Interval { self.sort_key(key) } else { key.expr };
+            Ok::<_, datafusion::error::DataFusionError>(columns.into_iter().map(key))
+        };
+        let on = keys(&sides[0])?.zip(keys(&sides[1])?).collect();
         let join = LogicalPlan::Join(Join { left: sides[0].clone(), right: sides[1].clone(), on, ..join })
             .recompute_schema()?;
         if is_distinct {
@@ -221,7 +234,9 @@ impl Typer<'_> {
 
 /// `list` has a value for each column of `input`, under whose name it goes.
 fn projected(input: Arc<LogicalPlan>, list: Vec<Typed>) -> Result<Arc<LogicalPlan>> {
-    if list.iter().zip(input.schema().fields()).all(|(cell, field)| cell.data_type == *field.data_type()) {
+    if list.iter().zip(input.schema().fields()).all(|(cell, field)| {
+        cell.data_type == *field.data_type() && (field.metadata().is_empty() || cell.expr.try_as_col().is_some())
+    }) {
         return Ok(input);
     }
     let named =

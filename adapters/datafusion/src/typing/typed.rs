@@ -6,6 +6,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable, lit};
 use datafusion::scalar::ScalarValue;
 
+use super::builtin::{Builtin, Computed};
 use super::operators::{Convert, call_of};
 use crate::values::{Class, Conversion, Zone};
 
@@ -36,12 +37,35 @@ impl Typed {
         Self { expr, data_type }
     }
 
+    /// A program's text is open, as a quoted constant is, and its NaN has no sign.
+    pub fn parameter(value: ScalarValue) -> Self {
+        Self::constant(match value {
+            ScalarValue::Utf8View(text) | ScalarValue::LargeUtf8(text) => ScalarValue::Utf8(text),
+            ScalarValue::Float32(Some(number)) if number.is_nan() => f32::NAN.into(),
+            ScalarValue::Float64(Some(number)) if number.is_nan() => f64::NAN.into(),
+            other => other,
+        })
+    }
+
     pub fn as_constant(&self) -> Option<ScalarValue> {
         match (&self.expr, call_of::<Convert>(&self.expr)) {
             (Expr::Literal(value, _), _) => Some(value.clone()),
             (_, Some((_, [Expr::Literal(ScalarValue::Int32(number), _)]))) if self.data_type == DataType::Int64 => {
                 Some(ScalarValue::Int64(number.map(i64::from)))
             }
+            _ => self.far_value(),
+        }
+    }
+
+    /// A constant such as `1e-45` has too many digits for a decimal, and so is a double. Yet beside a `REAL` it yields
+    /// as a decimal does.
+    pub fn is_far(&self) -> bool {
+        self.far_value().is_some()
+    }
+
+    fn far_value(&self) -> Option<ScalarValue> {
+        match call_of::<Computed>(&self.expr)? {
+            (call, [Expr::Literal(value, _)]) if call.builtin == Builtin::Far => Some(value.clone()),
             _ => None,
         }
     }

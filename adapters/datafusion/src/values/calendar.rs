@@ -1,6 +1,6 @@
 //! Intervals, and the parts of dates and times.
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime};
 use datafusion::arrow::datatypes::TimeUnit;
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
@@ -50,6 +50,21 @@ pub(super) fn time_of_day(time: NaiveDateTime) -> i64 {
     to_nanos(time).rem_euclid(DAY) as i64
 }
 
+/// From a year, a month and a day, and from hours, minutes and seconds. The year -1 is 1 BC.
+pub(crate) fn from_parts(date: Option<[i128; 3]>, clock: Option<(i128, i128, f64)>) -> Result<(NaiveDate, i64)> {
+    let ([year, month, day], (hours, minutes, seconds)) = (date.unwrap_or([1970, 1, 1]), clock.unwrap_or_default());
+    let date = || {
+        let counted = i32::try_from(year + i128::from(year < 0)).ok().filter(|_| year != 0)?;
+        NaiveDate::from_ymd_opt(counted, month.try_into().ok()?, day.try_into().ok()?)
+    };
+    let date = date().ok_or_else(|| exec_datafusion_err!("the date {year}-{month:02}-{day:02} is out of range"))?;
+    let nanos = || hours * HOUR + minutes * MINUTE + (seconds * 1e6).round_ties_even() as i128 * MICROSECOND;
+    match hours >= 0 && (0..60).contains(&minutes) && (0.0..=60.0).contains(&seconds) && nanos() <= DAY {
+        true => Ok((date, nanos() as i64)),
+        false => Err(exec_datafusion_err!("the time {hours}:{minutes:02}:{seconds:02} is out of range")),
+    }
+}
+
 /// An interval. Its parts stay apart, since months and days vary in length.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Span {
@@ -61,6 +76,32 @@ pub(crate) struct Span {
 impl Span {
     pub fn in_days(nanos: i128) -> Self {
         Self { months: 0, days: (nanos / DAY) as i64, nanos: nanos % DAY }
+    }
+
+    /// `age`: the years, months, days and time from `earlier` to `later`. A month that is borrowed is that of `earlier`.
+    pub fn between(later: NaiveDateTime, earlier: NaiveDateTime) -> Self {
+        if later < earlier {
+            return Self::between(earlier, later).negated();
+        }
+        let nanos = i128::from(time_of_day(later) - time_of_day(earlier));
+        let days = i64::from(later.day()) - i64::from(earlier.day()) - i64::from(nanos < 0);
+        let months = |time: NaiveDateTime| i64::from(time.year()) * 12 + i64::from(time.month());
+        Self {
+            months: months(later) - months(earlier) - i64::from(days < 0),
+            days: if days < 0 { days + i64::from(earlier.num_days_in_month()) } else { days },
+            nanos: nanos.rem_euclid(DAY),
+        }
+    }
+
+    /// Each 24 hours become a day, and the two parts get one sign.
+    pub fn with_whole_days(self) -> Self {
+        Self { months: self.months, ..Self::in_days(i128::from(self.days) * DAY + self.nanos) }
+    }
+
+    /// The same for each 30 days and a month.
+    pub fn with_whole_months(self) -> Self {
+        let days = self.months * DAYS_IN_A_MONTH + self.days;
+        Self { months: days / DAYS_IN_A_MONTH, days: days % DAYS_IN_A_MONTH, ..self }
     }
 
     /// The nanoseconds by which intervals are compared.
@@ -77,7 +118,7 @@ impl Span {
     }
 
     /// Applies `scale` to each part. A fraction of a month becomes days, and a fraction of a day becomes time.
-    pub(super) fn scaled(self, scale: impl Fn(f64) -> f64) -> Result<Self> {
+    pub fn scaled(self, scale: impl Fn(f64) -> f64) -> Result<Self> {
         let to_millionths = |x: f64| (x * 1e6).round_ties_even() / 1e6;
         let (months, days) = (scale(self.months as f64), scale(self.days as f64));
         let micros = scale((self.nanos / MICROSECOND) as f64);

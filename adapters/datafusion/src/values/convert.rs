@@ -134,6 +134,11 @@ impl Conversion {
         match (value, &to.data_type, to.modifier) {
             (value, to, None) if value.data_type() == *to => Ok(value.clone()),
             (ScalarValue::Int32(number), DataType::Int64, None) => Ok(ScalarValue::Int64(number.map(i64::from))),
+            (&ScalarValue::Decimal128(units, precision, scale @ 0..), DataType::Float64, None)
+                if u32::from(precision) <= f64::DIGITS =>
+            {
+                Ok(units.map(|units| units as i64 as f64 / 10_f64.powi(scale.into())).into())
+            }
             (ScalarValue::Utf8(text), &TEXT, None) => Ok(ScalarValue::Utf8View(text.clone())),
             _ => ScalarValue::try_from_array(&self.of_array(&value.to_array()?, to, zone)?, 0),
         }

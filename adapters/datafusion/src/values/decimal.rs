@@ -69,6 +69,14 @@ pub(crate) fn number(text: &str) -> Result<ScalarValue> {
     if let Ok(integer) = text.parse::<i64>() {
         return Ok(i32::try_from(integer).map_or(integer.into(), ScalarValue::from));
     }
+    if let Some((whole, fraction)) = text.split_once('.')
+        && fraction.len() < 18
+        && fraction.bytes().all(|byte| byte.is_ascii_digit())
+        && let Ok(units) = [whole, fraction].concat().parse::<i64>()
+    {
+        let digits = units.unsigned_abs().checked_ilog10().map_or(1, |log| log + 1) as u8;
+        return Ok(ScalarValue::Decimal128(Some(units.into()), digits.max(fraction.len() as u8), fraction.len() as i8));
+    }
     let text = text.replace('_', "");
     if let Ok(integer) = text.parse::<i64>() {
         return number(&integer.to_string());
@@ -76,7 +84,9 @@ pub(crate) fn number(text: &str) -> Result<ScalarValue> {
     let Some(value) = decimal_in(&text) else { return plan_err!("{text} is no number") };
     let digits = Digits::of_value(&value);
     let is_far = text.contains(['e', 'E']) && digits.whole.max(digits.fraction) > NUMERIC_SCALE.into();
-    if is_far || !digits.fit_a_type() {
+    // A double would lose some of so many digits.
+    let is_long = value.normalized().digits() > u64::from(f64::DIGITS) + 2;
+    if (is_far && !is_long) || !digits.fit_a_type() {
         return match float_in::<f64>(&text) {
             Some(float) if is_far || digits.fraction > 0 => Ok(float.into()),
             _ => plan_err!("the number {text} is out of range"),

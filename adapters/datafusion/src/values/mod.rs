@@ -13,20 +13,33 @@ mod arithmetic;
 mod calendar;
 mod convert;
 mod decimal;
+mod json;
+mod number_format;
 mod parse;
 mod parse_time;
 mod parts;
 mod print;
+mod series;
+mod templates;
+mod time_format;
 mod types;
 mod value;
 mod zone;
 
 pub(crate) use arithmetic::{Operation, checked_float};
-pub(crate) use calendar::Part;
+pub(crate) use calendar::{Part, Span, from_parts};
 pub(crate) use convert::{
     Conversion, as_text, assign, assign_scalar, check_assignable, comparand, is_lossless, parsed_beside,
 };
 pub(crate) use decimal::{Digits, NUMERIC, number};
-pub(crate) use types::{Class, INTERVAL, Modifier, SqlType, TEXT, TIMESTAMP, UUID, common_type, instant_type, widest};
-pub(crate) use value::{Value, map_rows};
+pub(crate) use json::{json_part, json_text};
+pub(crate) use number_format::formatted_number;
+pub(crate) use parse::elements_in;
+pub(crate) use series::Steps;
+pub(crate) use templates::{MOST_WIDTH, format, quoted_literal, quoted_name};
+pub(crate) use time_format::{formatted_time, parsed_time};
+pub(crate) use types::{
+    Class, INTERVAL, Modifier, SqlType, TEXT, TIME, TIMESTAMP, UUID, common_type, instant_type, widest,
+};
+pub(crate) use value::{Value, array_of, each_row, map_rows};
 pub(crate) use zone::Zone;

@@ -60,3 +60,29 @@ pub(super) fn uuid_in(text: &str) -> Option<Uuid> {
     let is_grouped = bare.split('-').all(|group| !group.is_empty() && group.len() % 4 == 0);
     Uuid::try_parse(&bare.replace('-', "")).ok().filter(|_| is_grouped)
 }
+
+/// The elements of an array such as `{1,NULL,"a b"}`, of one dimension.
+pub(crate) fn elements_in(text: &str) -> Option<Vec<Option<String>>> {
+    let inside = text.trim_ascii().strip_prefix('{')?.strip_suffix('}')?.trim_ascii();
+    let (mut elements, mut rest) = (Vec::new(), Some(inside).filter(|inside| !inside.is_empty()));
+    while let Some(text) = rest.map(str::trim_ascii_start) {
+        let after = if let Some(quoted) = text.strip_prefix('"') {
+            let (mut element, mut characters) = (String::new(), quoted.chars());
+            while let character = characters.next()?
+                && character != '"'
+            {
+                element.push(if character == '\\' { characters.next()? } else { character });
+            }
+            elements.push(Some(element));
+            characters.as_str().trim_ascii_start()
+        } else {
+            let (bare, after) = text.split_at(text.find(',').unwrap_or(text.len()));
+            let bare =
+                Some(bare.trim_ascii()).filter(|bare| !bare.is_empty() && !bare.contains(['{', '}', '"', '\\']))?;
+            elements.push((!bare.eq_ignore_ascii_case("null")).then(|| bare.to_owned()));
+            after
+        };
+        rest = if after.is_empty() { None } else { Some(after.strip_prefix(',')?) };
+    }
+    Some(elements)
+}

@@ -42,7 +42,7 @@ pub(super) fn timestamp_in(text: &str) -> Option<Written> {
         offset if offset.starts_with(['+', '-']) => {
             Some(local.checked_sub_signed(TimeDelta::seconds(offset_in(offset)?))?)
         }
-        name => Some(Zone::named(name).ok()?.instant(local).ok()?),
+        name => Some(Zone::in_value(name).ok()?.instant(local).ok()?),
     };
     Some(Written { date, local, instant })
 }
@@ -58,8 +58,22 @@ pub(super) fn time_in(text: &str) -> Option<i64> {
     nanos.try_into().ok()
 }
 
+/// With their hours east of Greenwich.
+#[rustfmt::skip]
+const ABBREVIATIONS: [(&str, i64); 24] = [
+    ("HST", -10), ("AKST", -9), ("AKDT", -8), ("PST", -8), ("PDT", -7), ("MST", -7), ("MDT", -6), ("CST", -6),
+    ("CDT", -5), ("EST", -5), ("EDT", -4), ("WET", 0), ("BST", 1), ("CET", 1), ("MET", 1), ("CEST", 2), ("EET", 2),
+    ("EEST", 3), ("JST", 9), ("KST", 9), ("AEST", 10), ("AEDT", 11), ("NZST", 12), ("NZDT", 13),
+];
+
 impl Zone {
-    /// As `SET TIME ZONE` and `AT TIME ZONE` read a text. By POSIX's rule, `+02` and `UTC+2` lie west of Greenwich.
+    /// In a timestamp's text, or after `AT TIME ZONE`. There `CET` is one offset all year, and no zone with a summer.
+    pub fn in_value(name: &str) -> Result<Self> {
+        let known = ABBREVIATIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        known.map_or_else(|| Self::named(name), |(_, hours)| Self::east_by(hours * 3600))
+    }
+
+    /// As `SET TIME ZONE` reads a text. By POSIX's rule, `+02` and `UTC+2` lie west of Greenwich.
     pub fn named(name: &str) -> Result<Self> {
         let is_utc = |name: &str| ["utc", "gmt", "z"].iter().any(|utc| utc.eq_ignore_ascii_case(name));
         let (prefix, offset) = name.split_at(name.find(['+', '-']).unwrap_or(name.len()));
@@ -89,7 +103,8 @@ pub(super) fn offset_in(text: &str) -> Option<i64> {
 pub(super) fn interval_in(text: &str) -> Option<Span> {
     if let Some(iso) = text.strip_prefix('P').filter(|iso| !iso.is_empty()) {
         let (days, clock) = iso.split_once('T').unwrap_or((iso, ""));
-        return interval_in(&format!("{} {clock}", days.replace('M', "mon")));
+        let has_units = ![days, clock].iter().any(|part| part.ends_with(|c: char| !c.is_ascii_alphabetic()));
+        return interval_in(&format!("{} {clock}", days.replace('M', "mon"))).filter(|_| has_units);
     }
     let past = text.strip_suffix("ago");
     let (mut cursor, mut total) = (Cursor(past.unwrap_or(text).trim_start_matches('@').trim()), None::<Span>);
@@ -156,7 +171,8 @@ impl<'a> Cursor<'a> {
 
     fn interval_part(&mut self) -> Option<Span> {
         if self.0.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(':') {
-            return Some(Span { nanos: self.clock()?, ..Span::default() });
+            // PostgreSQL reads `1:30.5` as minutes and seconds, unlike `1:30`.
+            return Some(Span { nanos: self.clock().filter(|_| !self.0.starts_with('.'))?, ..Span::default() });
         }
         let digits = Some(self.run(|c| c.is_ascii_digit() || c == '.')).filter(|digits| digits.len() < 30)?;
         let count: f64 = digits.parse().ok()?;

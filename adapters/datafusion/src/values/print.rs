@@ -66,7 +66,7 @@ fn clock(nanos: i128) -> String {
     format!("{hours:02}:{minutes:02}:{seconds:02}{}", fraction.trim_end_matches(['0', '.']))
 }
 
-fn offset(seconds: i64) -> String {
+pub(super) fn offset(seconds: i64) -> String {
     let size = clock(i128::from(seconds.abs()) * SECOND);
     format!("{}{}", if seconds < 0 { '-' } else { '+' }, size.trim_end_matches(":00"))
 }

@@ -15,7 +15,7 @@ pub(crate) const TEXT: DataType = DataType::Utf8View;
 pub(crate) const UUID: DataType = DataType::FixedSizeBinary(16);
 pub(crate) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 pub(crate) const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
-pub(super) const TIME: DataType = DataType::Time64(TimeUnit::Microsecond);
+pub(crate) const TIME: DataType = DataType::Time64(TimeUnit::Microsecond);
 pub(super) const UTC: &str = "+00:00";
 const MODIFIER_KEY: &str = "overspill.modifier";
 
@@ -102,6 +102,7 @@ impl SqlType {
                 return Ok(Some(with_fraction(*digits, |unit| DataType::Timestamp(unit, None))));
             }
             Sql::Interval { fields: None, precision: None } => INTERVAL,
+            Sql::Interval { fields: _, precision: _ } => return not_impl_err!("the type {declared}; write INTERVAL"),
             _ => return Ok(None),
         };
         Ok(Some(data_type.into()))

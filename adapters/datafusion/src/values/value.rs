@@ -49,10 +49,23 @@ pub(crate) fn map_rows(
     compute: &dyn for<'a> Fn(&mut Vec<Value<'a>>) -> Result<Option<Value<'a>>>,
 ) -> Result<ArrayRef> {
     let columns = columns.iter().map(in_read_type).collect::<Result<Vec<_>>>()?;
+    array_of(&mut computed(&columns, |row| compute(row))?, result)
+}
+
+/// The same, for results that no array is made of.
+pub(crate) fn each_row<T>(columns: &[ArrayRef], compute: impl Fn(&[Value<'_>]) -> Result<T>) -> Result<Vec<Option<T>>> {
+    let columns = columns.iter().map(in_read_type).collect::<Result<Vec<_>>>()?;
+    computed(&columns, |row| compute(row).map(Some))?.collect()
+}
+
+fn computed<'a, T>(
+    columns: &'a [(ArrayRef, &'a DataType)],
+    compute: impl Fn(&mut Vec<Value<'a>>) -> Result<Option<T>>,
+) -> Result<impl Iterator<Item = Result<Option<T>>>> {
     let readers = columns.iter().map(|(column, declared)| reader(column, declared)).collect::<Result<Vec<_>>>()?;
     let nulls = Vec::from_iter(columns.iter().filter_map(|(column, _)| column.logical_nulls()));
     let mut row = Vec::with_capacity(columns.len());
-    let mut values = (0..columns.first().map_or(0, |(column, _)| column.len())).map(|position| {
+    Ok((0..columns.first().map_or(0, |(column, _)| column.len())).map(move |position| {
         if nulls.iter().any(|nulls| nulls.is_null(position)) {
             return Ok(None);
         }
@@ -61,8 +74,7 @@ pub(crate) fn map_rows(
             row.push(read(position)?);
         }
         compute(&mut row)
-    });
-    array_of(&mut values, result)
+    }))
 }
 
 pub(super) fn arrow_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
@@ -151,7 +163,7 @@ fn reader<'a>(column: &'a dyn Array, declared: &'a DataType) -> Result<Reader<'a
 type Values<'v, 'a> = &'v mut dyn Iterator<Item = Result<Option<Value<'a>>>>;
 
 /// The values are of the class of `to`. They are rounded to it, and refused if they are out of its range.
-fn array_of(values: Values<'_, '_>, to: &DataType) -> Result<ArrayRef> {
+pub(crate) fn array_of(values: Values<'_, '_>, to: &DataType) -> Result<ArrayRef> {
     fn each<T: ArrowPrimitiveType>(
         values: Values<'_, '_>,
         to: &DataType,

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use chrono::{Months, NaiveDateTime, Offset, TimeDelta, TimeZone};
+use chrono::{Datelike, Months, NaiveDateTime, Offset, TimeDelta, TimeZone};
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{exec_datafusion_err, exec_err};
@@ -62,7 +62,7 @@ impl Zone {
 
     /// Seconds east of Greenwich.
     pub fn offset_at(&self, instant: NaiveDateTime) -> i64 {
-        self.0.map_or(0, |zone| zone.offset_from_utc_datetime(&instant).fix().local_minus_utc().into())
+        self.0.map_or(0, |zone| zone.offset_from_utc_datetime(&in_known_year(instant)).fix().local_minus_utc().into())
     }
 
     /// What clocks here show at an instant, which is in UTC.
@@ -73,12 +73,23 @@ impl Zone {
     /// A time that clocks show twice is the later one. One that they skip is read by the offset before the jump.
     pub fn instant(&self, local: NaiveDateTime) -> Result<NaiveDateTime> {
         let Some(zone) = self.0 else { return Ok(local) };
-        let offset = match zone.offset_from_local_datetime(&local).latest() {
+        let offset = match zone.offset_from_local_datetime(&in_known_year(local)).latest() {
             Some(offset) => offset.fix().local_minus_utc().into(),
             None => self.offset_at(local.checked_sub_signed(TimeDelta::days(1)).ok_or_else(out_of_range)?),
         };
         local.checked_sub_signed(TimeDelta::seconds(offset)).ok_or_else(out_of_range)
     }
+}
+
+/// The tables of zones end with 2099. Their rules go on, so a later year is read as one with the same calendar.
+fn in_known_year(time: NaiveDateTime) -> NaiveDateTime {
+    const LAST_YEAR: i32 = 2098;
+    if time.year() <= LAST_YEAR {
+        return time;
+    }
+    let is_alike = |other: &NaiveDateTime| other.weekday() == time.weekday() && other.ordinal() == time.ordinal();
+    // The calendar repeats within 28 years.
+    (LAST_YEAR - 27..=LAST_YEAR).rev().filter_map(|year| time.with_year(year)).find(is_alike).unwrap_or(time)
 }
 
 impl Span {

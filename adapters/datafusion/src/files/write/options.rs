@@ -83,7 +83,10 @@ impl CsvFormat {
         let patterns = ["date_format", "datetime_format", "timestamp_format", "timestamp_tz_format", "time_format"];
         Ok(Self {
             style,
-            has_header: options.flag("has_header")?.unwrap_or(state.config_options().catalog.has_header),
+            has_header: options
+                .flag("has_header")?
+                .or(options.flag("header")?)
+                .unwrap_or(state.config_options().catalog.has_header),
             trims_start: options.flag("ignore_leading_whitespace")?.unwrap_or(false),
             trims_end: options.flag("ignore_trailing_whitespace")?.unwrap_or(false),
             patterns: patterns.map(|key| options.text(key)),

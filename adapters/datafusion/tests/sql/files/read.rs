@@ -167,3 +167,37 @@ fn an_object_store_is_read_and_written_as_the_disk_is() {
     files.refuses(copy, "already has csv files");
     assert_eq!(files.text("SELECT * FROM 'mem://b/out'"), "007 a");
 }
+
+#[test]
+fn a_nan_with_a_sign_is_the_largest_value_wherever_it_is_in_a_file() {
+    use std::sync::Arc;
+
+    use datafusion::arrow::array::{ArrayRef, DictionaryArray, Float64Array, Int32Array, ListArray, RecordBatch};
+    use datafusion::arrow::datatypes::Float64Type;
+    use datafusion::arrow::ipc::writer::FileWriter;
+
+    let floats: ArrayRef = Arc::new(Float64Array::from(vec![-f64::NAN, 1.0]));
+    let packed = DictionaryArray::new(Int32Array::from(vec![0, 1]), floats.clone());
+    let lists = ListArray::from_iter_primitive::<Float64Type, _, _>([-f64::NAN, 1.0].map(|x| Some([Some(x)])));
+    let columns = [("plain", floats), ("packed", Arc::new(packed) as _), ("lists", Arc::new(lists) as _)];
+    let rows = RecordBatch::try_from_iter(columns).unwrap();
+    let mut writer = FileWriter::try_new(Vec::new(), &rows.schema()).unwrap();
+    writer.write(&rows).unwrap();
+    let mut files = Files::new(&[("x.arrow", &writer.into_inner().unwrap())]);
+    for value in ["plain", "packed", "unnest(lists)"] {
+        assert_eq!(
+            files.text(&format!("SELECT x > 5 FROM (SELECT {value} AS x FROM '~/x.arrow') ORDER BY x")),
+            "false, true"
+        );
+    }
+}
+
+#[test]
+fn the_parquet_file_that_spoils_a_folder_is_named() {
+    let mut files = Files::new(&[("cut/b.parquet", b"PAR1 and no more")]);
+    for (name, value) in [("cut/a", "1"), ("mixed/a", "1"), ("mixed/b", "'x'")] {
+        files.run(&format!("COPY (SELECT {value} AS n) TO '~/{name}.parquet'"));
+    }
+    files.refuses("SELECT * FROM '~/cut'", "cut/b.parquet as parquet");
+    files.refuses("SELECT * FROM '~/mixed'", "mixed/b.parquet as parquet");
+}

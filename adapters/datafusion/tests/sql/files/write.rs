@@ -58,6 +58,31 @@ fn a_second_copy_to_a_folder_does_not_double_its_rows() {
     }
 }
 
+/// The old folder is never changed: whoever has it open sees all the old rows until it is gone.
+#[cfg(target_os = "linux")]
+#[test]
+fn overwriting_puts_a_whole_folder_in_the_place_of_the_old_one() {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt};
+
+    let mut files = Files::new(&[("out/notes/read.md", b"kept"), ("out/k=a/.hidden", b"too")]);
+    let folder = files.fixture.path("out");
+    std::fs::set_permissions(&folder, std::fs::Permissions::from_mode(0o750)).unwrap();
+    let copy = |n| {
+        format!(
+            "COPY (SELECT {n} AS n, k FROM (VALUES ('a'), ('b')) v (k)) TO '~/out' STORED AS CSV PARTITIONED BY (k)"
+        )
+    };
+    files.run(&copy(1));
+    let (old, beside) = (folder.metadata().unwrap(), names(&files.fixture, ""));
+    files.run(&format!("{} OPTIONS (overwrite true)", copy(2)));
+    let new = folder.metadata().unwrap();
+    assert!(new.ino() != old.ino() && new.mode() == old.mode());
+    assert_eq!(files.text("SELECT count(*), sum(n) FROM '~/out'"), "2 4");
+    assert_eq!([files.read("out/notes/read.md"), files.read("out/k=a/.hidden")], ["kept", "too"]);
+    assert_eq!(names(&files.fixture, "out"), ["k=a", "k=b", "notes"]);
+    assert_eq!(names(&files.fixture, ""), beside);
+}
+
 #[test]
 fn a_query_without_rows_leaves_its_columns_in_folders_that_are_new() {
     let mut files = Files::new(&[]);
@@ -73,6 +98,8 @@ fn each_option_for_csv_is_obeyed() {
     let mut files = Files::new(&[]);
     for (options, csv) in [
         ("delimiter '|', has_header false", "1|\" a\"\"\"|2024-02-29\n"),
+        ("format csv, delimiter '|'", "1|\" a\"\"\"|2024-02-29\n"),
+        ("format csv, header true", "n,t,d\n1,\" a\"\"\",2024-02-29\n"),
         ("quote_style 'Always', terminator '!'", "\"n\",\"t\",\"d\"!\"1\",\" a\"\"\",\"2024-02-29\"!"),
         ("double_quote false, date_format '%d.%m.'", "n,t,d\n1,\" a\\\"\",29.02.\n"),
         ("quote '''', ignore_leading_whitespace true", "n,t,d\n1,a\",2024-02-29\n"),

@@ -2,7 +2,7 @@
 
 use datafusion::prelude::{SessionConfig, SessionContext};
 
-use crate::support::{Client, Fixture, MIB, RUNTIME, Rows, texts};
+use crate::support::{Client, Fixture, MIB, RUNTIME, Rows, assert_has, texts};
 
 /// `g` has a few large groups, `k` many small ones, and `skewed` one that is most of the table.
 const TABLE: &str = "CREATE TABLE t AS SELECT value AS id, value % 3 AS g, NULLIF(value * 7919 % 5003, 7) AS k,
@@ -74,6 +74,28 @@ fn windows() {
         both.agree(&format!("SELECT id, pad, {functions} {from} ORDER BY id"));
     }
     both.has_spilled();
+}
+
+/// In plenty of memory, these gather their values as they come.
+#[test]
+fn aggregates_that_gather_values() {
+    let (small, large) = (Fixture::with_memory(4 * MIB), Fixture::with_memory(512 * MIB));
+    let (mut frugal, mut ample) = (small.connect(), large.connect());
+    let rows = "(SELECT value AS id, value % 3 AS g, NULLIF(value * 7919 % 100003, 7) AS k,
+        repeat('x', 60) || value % 70000 AS pad FROM generate_series(1, 150000))";
+    for query in [
+        "SELECT count(DISTINCT pad), sum(DISTINCT k) FILTER (WHERE g = 1), count(*) FROM ~",
+        "SELECT g, count(DISTINCT pad), median(k), percentile_cont(0.3) WITHIN GROUP (ORDER BY k DESC) FROM ~ GROUP BY g ORDER BY g",
+        "SELECT percentile_disc(0.7) WITHIN GROUP (ORDER BY pad DESC), mode() WITHIN GROUP (ORDER BY pad) FROM ~",
+        "SELECT DISTINCT median(id) OVER (), count(DISTINCT pad) OVER () FROM ~",
+    ] {
+        let sql = query.replace('~', rows);
+        assert_eq!(frugal.rows(&sql), ample.rows(&sql), "{query}");
+    }
+    let running = format!("SELECT count(n) FROM (SELECT count(DISTINCT pad) OVER (ORDER BY id) AS n FROM {rows})");
+    assert_has(frugal.try_run(&running).unwrap_err(), "An aggregate over a window");
+    let usage = small.budget().usage();
+    assert!(usage.peak_temp_bytes() > 0 && usage.peak_memory_bytes() <= 4 * MIB, "{usage:?}");
 }
 
 #[test]

@@ -8,6 +8,7 @@
 //! | `k` | A small count | `1`, `2` | A kind that is chosen once, and one that compares with it |
 //! | `c1`, `c2` | Columns of those kinds | `q` | A constant as the column `c1` was given it |
 //! | `=` | A comparison | `[a,b]` | One of the words |
+//! | `A` | The text of an array of integers | `J` | The text of some JSON |
 
 /// These never fail.
 pub fn safe(kind: char) -> &'static [&'static str] {
@@ -24,6 +25,10 @@ pub fn safe(kind: char) -> &'static [&'static str] {
             "{c1} {[,NOT]} IN ({q}, NULL)",
             "{e} {[,NOT]} IN ({e}, {e}, {e})",
             "{c1} {[,NOT]} IN ({c2}, {q})",
+            "{c1} {[,NOT]} IN ({q}, {c2}, {q})",
+            "{e} {=} {[ANY,ALL]} (ARRAY[{e}, {e}])",
+            "{i} {[= ANY,<> ALL]} ({[{A}::BIGINT[],{A}]})",
+            "{s} {[,NOT]} {[LIKE,ILIKE]} ANY (ARRAY['a%', '_'])",
             "{1} IS {[,NOT]} DISTINCT FROM {2}",
             "{c1} IS {[,NOT]} NULL",
             "{b} IS {[TRUE,FALSE,NOT TRUE,NOT FALSE,UNKNOWN,NOT UNKNOWN]}",
@@ -34,7 +39,8 @@ pub fn safe(kind: char) -> &'static [&'static str] {
             "{[,ROW]}({i}, {c1}) {=} {[,ROW]}({i}, {c2})",
             "({c1}, {i}) {[,NOT]} IN (({q}, 1), ({q}, NULL), ({q}, 0))",
             "{s} {[,NOT]} {[LIKE,ILIKE]} {['a%','%b%','_','%\\%%','a\\\\b','','%','A_','é_','%s',' %']}",
-            "{s} {[~,!~,~*]} {['^a','b$','.','^$','a|é','^(a|B)$']}",
+            "{s} {[~,!~,~*]} {['^a','b$','.','^$','a|é','^(a|B)$','\\yb','a\\M']}",
+            "({s} || chr(10) || 'z') ~ {['^.*z$',({i}::TEXT || '|a.z')]}",
             "CASE WHEN {b} THEN {b} ELSE {b} END",
         ],
         'i' => &[
@@ -82,8 +88,9 @@ pub fn fallible(kind: char) -> &'static [&'static str] {
             "position({s} IN {s})",
             "CASE {1} WHEN {2} THEN 1 WHEN {1} THEN 2 ELSE 3 END",
             "{i} + '1'",
-            "{[x.n,x.big]} {[<<,>>]} {[0,1,5,31,33,63]}",
-            "{[gcd,lcm]}({i}, {[6::BIGINT,x.big]})",
+            "{[x.small,x.n,x.big]} {[<<,>>]} {[0,1,5,15,16,17,31,33,63,(-1)]}",
+            "{[gcd,lcm]}({i}, {[6::BIGINT,x.big,6,x.n]})",
+            "{[num_nulls,num_nonnulls]}({i}, {s}, NULL)",
             "strpos({s}, {s})",
         ],
         'd' => &[
@@ -108,7 +115,9 @@ pub fn fallible(kind: char) -> &'static [&'static str] {
             "{[round,floor,sqrt]}({i})::FLOAT8",
             "power({f}, {k})",
             "2 * {f} ^ 2",
-            "{[sign,cbrt,atan,sin,cos,radians]}({f})",
+            "{[sign,cbrt,atan,sin,cos,radians,cot,tanh]}({f})",
+            "{[acosh,atanh]}({[0.5,1,2,(-1),x.halves]}::FLOAT8)",
+            "coalesce(x.r, {[1e-45,-1e-45,3.4e38]})",
             "date_part('{[year,second,epoch]}', {m})",
             "{i} ^ {k}",
             "{[greatest,least,nullif]}({f}, {n})",
@@ -131,11 +140,20 @@ pub fn fallible(kind: char) -> &'static [&'static str] {
             "overlay({s} PLACING {s} FROM {k} FOR {k})",
             "initcap({s})",
             "to_char({[x.moment,x.instant,x.day]}, '{[YYYY-MM-DD HH24:MI:SS.US,Dy FMDD Mon YY,IYYY\"W\"IW HH12 AM]}')",
+            "to_char({[x.moment,x.instant,{D}]}, {['Month MONTH FMmonth Day FMDAY dy Q WW D ID DDD','YYYY HH:MI:SS.MS am OF',x.g::TEXT || 'MON']})",
+            "to_char({T}, 'HH24:MI FMHH12 PM')",
+            "to_char({e}, '{[,FM]}{[999,990.00,9.99,0999.9,9G990.09,9G999G999D99,$99.99,99.9%]}')",
+            "format('{[%s-%s,%2$s %s%%,%I = %L,%5s|%-5s|,%1$*2$s,%s %s %s,%d]}', {[{s},{i},{b},{m}]}, {[{k},NULL]})",
+            "quote_{[ident,literal,nullable]}({[{s},'order',x.code]})",
+            "{[regexp_substr,substring]}({s}, '{[a.,(.)b,[0-9]+,(x)?a]}')",
+            "({J}::JSON {[->,->>]} {['a','b','é',0,1,(-1),9]})::TEXT",
+            "{J}::JSON -> 'b' ->> 1 || 'x'",
+            "encode(repeat('a', {[3,19,57,58]})::BYTEA, 'base64')",
             "chr({[65,233,1]})",
             "to_hex({[x.n,x.big]})",
             "{[rtrim,ltrim]}({s})",
             "trim({[BOTH,LEADING,TRAILING]} {s} FROM {s})",
-            "regexp_replace({s}, '{[a,.,^,(a)(b)]}', '{[x,,\\1]}'{[,{g}]})",
+            "regexp_replace({s}, '{[a,.,^,(a)(b)]}', '{[x,,\\1,$1,<\\&>,\\\\1]}'{[,{g}]})",
             "encode({y}, '{[hex,base64]}')",
             "{[greatest,least]}({s}, {s})",
         ],
@@ -150,7 +168,7 @@ pub fn fallible(kind: char) -> &'static [&'static str] {
         'D' => &[
             "{D} {[+,-]} {k}",
             "{k} + {D}",
-            "make_date(2024, {k}, 29)",
+            "make_date({[2024,0,(-44)]}, {k}, 29)",
             "to_date('{[31/01/2024,29/02/1500,30/02/2024]}', 'DD/MM/YYYY')",
             "{[greatest,least]}({D}, {D})",
         ],
@@ -160,7 +178,9 @@ pub fn fallible(kind: char) -> &'static [&'static str] {
             "{D} + {T}",
             "{t} + '1 day'",
             "date_trunc('{[second,minute,hour,day,week,month,quarter,year,decade,century]}', {t})",
-            "{z} AT TIME ZONE '{[UTC,America/New_York,Asia/Kathmandu,+02,UTC-3]}'",
+            "{z} AT TIME ZONE '{[UTC,America/New_York,Asia/Kathmandu,+02,UTC-3,CET,pst]}'",
+            "{z} AT TIME ZONE (CASE WHEN x.flag THEN 'Europe/Paris' ELSE 'Asia/Tokyo' END)",
+            "make_timestamp(2024, 2, {[29,30]}, {[0,23,24]}, {k}, {[0,59.9999999,1.5,61]})",
             "{t}::TIMESTAMP({[0,1,3]})",
         ],
         'z' => &[
@@ -168,10 +188,12 @@ pub fn fallible(kind: char) -> &'static [&'static str] {
             "date_trunc('{[hour,day,week,month,year]}', {[{z},{D}]})",
             "{t} AT TIME ZONE '{[UTC,America/New_York,Europe/London]}'",
             "{[greatest,least]}({z}, {m})",
+            "date_trunc('{[hour,day,month]}', {z}, '{[Asia/Kolkata,America/New_York]}')",
+            "'{[2024,2100,2777,9999]}-{[03-20,07-01,11-05]} 12:00 {[Europe/Helsinki,Australia/Sydney,CET,EDT]}'::TIMESTAMPTZ",
             "to_timestamp({[x.n,x.price,1700000000.25,253402300799]})",
             "to_timestamp('{[2024-03-10 02:30,1500-01-01 00:00]}', 'YYYY-MM-DD HH24:MI')",
         ],
-        'T' => &["{T} {[+,-]} {v}", "{[{t},{z}]}::TIME"],
+        'T' => &["{T} {[+,-]} {v}", "{[{t},{z}]}::TIME", "make_time({k}, 59, {[0,1.25,60]})"],
         'v' => &[
             "{[{t},{z}]} - {m}",
             "{T} - {T}",
@@ -179,10 +201,19 @@ pub fn fallible(kind: char) -> &'static [&'static str] {
             "- {v}",
             "{v} {[*,/]} {[{k},1.5,0.1]}",
             "{k} * {v}",
+            "age({[{t}{,}{t},{z}{,}{m},{D}{,}{D}]})",
+            "justify_{[days,hours]}({v})",
+            "make_interval({[,{k}{,}{k}{,}]}{[days,mins]} => {k}, secs => 1.5)",
             "{[greatest,least]}({v}, {v})",
         ],
         'u' => &["coalesce({u}, '0B7E6A52-91C4-4D0F-8A3E-5F21C7D9E4AB')", "{u}::TEXT::UUID"],
-        'y' => &["{y} || {y}", "{y} || '\\x01'", "{y}::TEXT::BYTEA", "decode('00ff', 'hex')"],
+        'y' => &[
+            "{y} || {y}",
+            "{y} || '\\x01'",
+            "{y}::TEXT::BYTEA",
+            "decode('00ff', 'hex')",
+            "decode(encode({y} || repeat('a', 70)::BYTEA, 'base64'), 'base64')",
+        ],
         _ => &[],
     }
 }

@@ -163,9 +163,6 @@ impl Pair {
             DataType::Boolean => ours[..1] == *theirs,
             // We print it in UTC here.
             DataType::Timestamp(_, Some(_)) => in_postgres(&mut self.theirs, "TIMESTAMPTZ"),
-            DataType::Duration(_) | DataType::Interval(_) => {
-                sql.contains("(clock -") && in_postgres(&mut self.theirs, "INTERVAL")
-            }
             DataType::Float32 => ours.parse::<f32>().ok() == theirs.parse().ok(),
             DataType::Float64 => is_near(1e-14),
             // A quotient's last digit depends on the scales of its operands, which PostgreSQL keeps for each value.

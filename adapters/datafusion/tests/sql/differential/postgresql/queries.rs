@@ -8,6 +8,7 @@
 //! | `a` | An aggregate |
 //! | `S` | A condition with a subquery |
 //! | `V` | A subquery that gives an integer |
+//! | `C` | A small integer, in the style of the tests that SQLite publishes |
 
 /// Each ends in a sort that leaves no ties.
 pub const QUERIES: &[&str] = &[
@@ -68,6 +69,26 @@ pub const QUERIES: &[&str] = &[
     "WITH w AS {[,MATERIALIZED]} (SELECT * FROM t x WHERE {b}) SELECT x.id, (SELECT count(*) FROM w y WHERE {y1} {=} {x2}) FROM w x ORDER BY 1",
     "WITH RECURSIVE r (k, total) AS (SELECT 1, {[1,100.00,0.5::FLOAT8]} UNION {[,ALL]} SELECT k + 1, total * {[2,k]} FROM r WHERE k < 6) SELECT * FROM r ORDER BY 1",
     "WITH RECURSIVE r AS (SELECT id, s, free FROM t WHERE id = 1 UNION ALL SELECT t.id, r.s || t.s, r.free * 1.05 FROM r JOIN t ON t.id = r.id + 1 WHERE t.id < 5) SELECT * FROM r ORDER BY 1",
+    "SELECT {[,ALL,DISTINCT]} {C} {[,AS col1]}, {C} {[,col1]} FROM t x {[,WHERE NOT {C} {=} {C},WHERE NULL IS NULL]} ORDER BY 1, 2",
+    "SELECT - {[SUM,MIN,COUNT]}({[,ALL,DISTINCT]} {C}) * + COUNT(*), + 7 FROM t x {[,GROUP BY g{,}x.g]} {[,HAVING NOT NULL IS NOT NULL]} ORDER BY 1",
+    "SELECT id FROM t x ORDER BY {x1} {o}, id LIMIT {[(SELECT count(*) FROM u WHERE flag),'2',2.5,NULL,(SELECT max(g) FROM u) + 1]} {[,OFFSET (SELECT min(id) FROM u)]}",
+    "SELECT x.id, (SELECT sum(id) FROM (SELECT id FROM u ORDER BY id LIMIT {[x.g,(SELECT x.g + 1)]}) v) FROM t x ORDER BY 1",
+    "SELECT id, generate_series({[1,g,0.5]}, {[g,3,{V} % 4]}{[,{,}2,{,}-1]}), {[0,generate_series(g{,}2)]} FROM t x ORDER BY 1, 2, 3",
+    "SELECT g, generate_series(1, count(*)) * 2 FROM t GROUP BY g ORDER BY 1, 2",
+    "SELECT x.id, k FROM t x {[,LEFT]} JOIN {[,LATERAL]} generate_series(x.g, 2) k ON {[true,k <> x.id]} ORDER BY 1, 2",
+    "SELECT id, (SELECT sum(k) FROM generate_series(1, x.g) k) FROM t x ORDER BY 1",
+    "SELECT generate_series FROM generate_series({[DATE,TIMESTAMP,TIMESTAMPTZ]} '2024-01-31', '2024-04-08', '{[1 month,13 days,200 hours]}') ORDER BY 1",
+    "SELECT {[x.*,x.id{,}{x1},{x1}{,}x.n + 0.5]}, count(y.id) FROM t x LEFT JOIN u y ON {x1} = {y2} GROUP BY x.id {[,HAVING x.flag]} ORDER BY {x2}, x.id",
+    "SELECT y.id AS k, {y1}, count(*) FROM t x LEFT JOIN u y ON y.id = x.g GROUP BY {[1,k,y.id]} ORDER BY 1",
+    "SELECT count(*) FROM t x {[,WHERE {b}]} {[,GROUP BY (),GROUP BY ROLLUP (g)]} HAVING {[(SELECT flag FROM u WHERE id = 1),now() < '2000-01-01',(SELECT false)]} ORDER BY 1",
+    "SELECT id, (SELECT count(*) FROM u HAVING x.flag) FROM t x ORDER BY 1",
+    "SELECT x.id, y.id FROM t x {[,LEFT,RIGHT]} JOIN u y ON {x1} IS NOT DISTINCT FROM {y2} {[,WHERE x.g = y.g,JOIN t z ON z.g = y.g,CROSS JOIN t z WHERE z.g = x.g]} ORDER BY 1, 2",
+    "SELECT x.id, z.id FROM t x JOIN u y ON x.g = y.g JOIN t z ON {z1} IS NOT DISTINCT FROM {y1} ORDER BY 1, 2",
+    "SELECT x.id, v.id FROM t x LEFT JOIN u v ON v.id = (SELECT min(y.id) FROM u y WHERE y.g = x.g AND y.id {=} v.id) ORDER BY 1, 2",
+    "SELECT DISTINCT ON (1) {x1}, id FROM t x ORDER BY 1 {o}, id",
+    "SELECT count(*) FROM (SELECT {[DISTINCT k FROM,k FROM]} (SELECT g * INTERVAL '1 day' + id % 3 * INTERVAL '24 hours' AS k FROM t) v {[,GROUP BY k,GROUP BY ROLLUP (k)]}) w",
+    "SELECT count(*) FROM (SELECT g * INTERVAL '1 day' FROM t {[UNION,INTERSECT,EXCEPT]} {[,ALL]} SELECT g * INTERVAL '24 hours' FROM u) v",
+    "SELECT id, string_agg(s, '-') OVER w, bit_or(g) OVER w FROM t WINDOW w AS (ORDER BY id ROWS BETWEEN {[2 PRECEDING,1 FOLLOWING]} AND 2 FOLLOWING) ORDER BY id",
     "SELECT * FROM (VALUES ({-}{1}, 1), ({2}, 2), (NULL, 3)) v (a, b) ORDER BY b",
 ];
 
@@ -82,9 +103,14 @@ pub const AGGREGATES: &[&str] = &[
     "{[min,max]}(g * INTERVAL '20 days' + id % 2 * INTERVAL '1 month')::TEXT",
     "{[bit_and,bit_or]}({i})",
     "string_agg({s}, ',' ORDER BY {c1} {o}, id)",
-    "{[stddev,var_pop,variance]}({[g,small]}::FLOAT8)",
+    "string_agg(s, code ORDER BY {c1} {o}, id)",
+    "string_agg(DISTINCT code, '')",
+    "{[stddev,var_pop,variance,stddev_pop]}({[,DISTINCT]} {[g,small,halves]}::FLOAT8)",
+    "{[regr_avgx,regr_sxx,regr_syy,regr_count]}(g, {[small,halves]})",
+    "percentile_disc({[0,0.25,0.5,1]}) WITHIN GROUP (ORDER BY {c1} {o})",
+    "mode() WITHIN GROUP (ORDER BY {c1} {o}) {[,FILTER (WHERE {b})]}",
     "percentile_cont(0.3) WITHIN GROUP (ORDER BY {[g,small,price]})",
-    "{[sum,min,max]}(clock - TIME '06:00')",
+    "{[sum,avg,min,max]}({[clock - TIME '06:00',moment - TIMESTAMP '2024-01-01 07:00',g * INTERVAL '1 month 1 day 0.1 s']})",
 ];
 
 pub const WINDOWED: &[&str] = &[
@@ -92,6 +118,8 @@ pub const WINDOWED: &[&str] = &[
     "{[sum,avg]}({[g,n,big,price,wide,free,halves]})",
     "{[min,max]}({[{n},{f},{s},{m}]})",
     "bool_or(flag)",
+    "{[sum,avg]}(clock - TIME '06:00')",
+    "{[stddev,variance,var_pop]}(halves)",
 ];
 
 /// `y` and `z` are their own aliases.
@@ -108,6 +136,8 @@ pub const CONDITIONS: &[&str] = &[
     "(x.g, {x1}) {[,NOT]} IN (SELECT y.g, {y2} FROM u y {[,WHERE y.id <> x.id]})",
     "{x1} {=} {[ANY,ALL]} (SELECT {y2} FROM u y {[,WHERE y.g = x.g,WHERE y.id > 99,WHERE y.id < 3]})",
     "{V} {=} {i}",
+    "{[,NOT]} EXISTS (SELECT 1 FROM u y WHERE {y1} IS NOT DISTINCT FROM {x2} {[,AND (y.n = x.n OR false)]})",
+    "{[x.g IN (VALUES (1){,}(NULL)),(x.g{,}x.id) NOT IN (VALUES (1{,}2){,}(2{,}3))]}",
 ];
 
 pub const VALUES: &[&str] = &[
@@ -119,6 +149,17 @@ pub const VALUES: &[&str] = &[
     "(SELECT max(k) FROM (SELECT y.id AS k FROM u y WHERE y.g = x.g UNION ALL SELECT x.g) v)",
     "(SELECT count(*) FROM u y WHERE y.id < (SELECT max(z.id) FROM t z WHERE z.g = {[x,y]}.g))",
     "(SELECT x.g + 1)",
+];
+
+pub const CORPUS_STYLE: &[&str] = &[
+    "{C} {[+,-,*]} {C}",
+    "({C})",
+    "CAST({C} AS {[INTEGER,DECIMAL]})",
+    "{[NULLIF,COALESCE]}({C}, {C})",
+    "CASE {C} WHEN {C} THEN {C} {[,ELSE NULL,ELSE {C}]} END",
+    "CASE WHEN {[,NOT]} {C} {[,NOT]} {[BETWEEN {C} AND NULL,IN ({C}),IN (NULL{,}{C})]} THEN {C} END",
+    "(SELECT count(*) FROM u y WHERE y.g < x.g)",
+    "CASE WHEN x.g > (SELECT avg(g) FROM t) THEN x.id * 2 ELSE abs(x.id - 9) END",
 ];
 
 /// These never fail.

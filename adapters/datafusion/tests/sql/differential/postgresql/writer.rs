@@ -4,7 +4,7 @@ use super::ROWS;
 use super::columns::{COLUMNS, Column, ODD_CONSTANTS, OTHER_TYPES, constants};
 use super::expressions::{fallible, safe};
 use super::pair::Errors;
-use super::queries::{AGGREGATES, CHANGES, CONDITIONS, QUERIES, VALUES, WINDOWED};
+use super::queries::{AGGREGATES, CHANGES, CONDITIONS, CORPUS_STYLE, QUERIES, VALUES, WINDOWED};
 
 pub struct Writer {
     pub random: fastrand::Rng,
@@ -171,6 +171,12 @@ impl Writer {
             }
             [','] => ", ".to_owned(),
             ['g'] => ", 'g'".to_owned(),
+            ['A'] => self.one_of(r#"'{1,2}'|'{}'|'{ 0 , NULL}'|'{"7"}'|NULL"#).to_owned(),
+            ['J'] => self
+                .one_of(
+                    r#"'{"a": 1.50, "b": [null, "x\"y"], "a": { "c" : 1 }}'|' [1, [2] ,null]'|'{"\u00e9":"\n"}'|'7'"#,
+                )
+                .to_owned(),
             ['='] => self.one_of("=|=|<>|<|<=|>|>=").to_owned(),
             ['o'] => self.one_of("|DESC|NULLS FIRST|DESC NULLS LAST").to_owned(),
             ['k'] => self.one_of("0|1|2|3|5|(-1)|(-2)").to_owned(),
@@ -193,6 +199,7 @@ impl Writer {
                     |alias| format!("{alias}.{}", column.name),
                 )
             }
+            ['C'] => self.in_corpus_style(),
             ['a'] => in_brackets(self, AGGREGATES),
             ['S'] => in_brackets(self, CONDITIONS),
             ['V'] => in_brackets(self, VALUES),
@@ -208,6 +215,18 @@ impl Writer {
             [kind] => self.expression(kind),
             _ => panic!("there is no hole {hole}"),
         }
+    }
+
+    fn in_corpus_style(&mut self) -> String {
+        let sign = self.one_of("|||+ |- |- - |+ - ");
+        if self.depth == 0 || self.random.u8(..4) == 0 {
+            return sign.to_owned() + &self.fill("{[x.g,x.id,g,7,42,CAST(NULL AS INTEGER)]}");
+        }
+        self.depth -= 1;
+        let template = self.pick(CORPUS_STYLE);
+        let expression = sign.to_owned() + &self.fill(template);
+        self.depth += 1;
+        expression
     }
 
     fn expression(&mut self, kind: char) -> String {

@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, Float64Array};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
-use datafusion::common::plan_datafusion_err;
+use datafusion::common::exec_err;
 use datafusion::common::utils::SingleRowListArrayBuilder;
 use datafusion::error::Result;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{Accumulator, AggregateUDFImpl, Signature};
-use datafusion::physical_plan::expressions::Literal;
 use datafusion::scalar::ScalarValue;
 
-use super::operators::ANY_ARGUMENTS;
+use crate::typing::operators::ANY_ARGUMENTS;
 
 /// Takes doubles, and the fraction of them that lies below the result.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -34,42 +33,54 @@ impl AggregateUDFImpl for Percentile {
     fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {
         let values =
             Field::new_list(format!("{}[values]", call.name), Field::new_list_field(DataType::Float64, true), true);
-        Ok(vec![Arc::new(values)])
+        Ok(vec![Arc::new(values), Arc::new(Field::new(format!("{}[fraction]", call.name), DataType::Float64, true))])
     }
 
-    fn accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        match call.exprs.get(1).and_then(|fraction| fraction.downcast_ref::<Literal>()).map(Literal::value) {
-            Some(&ScalarValue::Float64(Some(fraction @ 0.0..=1.0))) => {
-                Ok(Box::new(Values { fraction, all: Vec::new() }))
-            }
-            _ => Err(plan_datafusion_err!("a percentile is a constant from 0 to 1")),
-        }
+    fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        Ok(Box::new(Values::default()))
     }
 }
 
-#[derive(Debug)]
+/// The fraction that all of a group's rows give, which was `known` from its earlier rows.
+pub(super) fn one_fraction(known: Option<f64>, fractions: &ArrayRef) -> Result<Option<f64>> {
+    fractions.as_primitive::<Float64Type>().iter().flatten().try_fold(known, |known, fraction| match known {
+        _ if !(0.0..=1.0).contains(&fraction) => exec_err!("the percentile {fraction} is not between 0 and 1"),
+        Some(other) if other != fraction => exec_err!("the rows of one group ask for different percentiles"),
+        _ => Ok(Some(fraction)),
+    })
+}
+
+#[derive(Debug, Default)]
 struct Values {
-    fraction: f64,
+    fraction: Option<f64>,
     all: Vec<f64>,
 }
 
 impl Accumulator for Values {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.fraction = one_fraction(self.fraction, &values[1])?;
         self.all.extend(values[0].as_primitive::<Float64Type>().iter().flatten());
         Ok(())
     }
 
-    fn merge_batch(&mut self, lists: &[ArrayRef]) -> Result<()> {
-        lists[0].as_list::<i32>().iter().flatten().try_for_each(|values| self.update_batch(&[values]))
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.fraction = one_fraction(self.fraction, &states[1])?;
+        for values in states[0].as_list::<i32>().iter().flatten() {
+            self.all.extend(values.as_primitive::<Float64Type>().values());
+        }
+        Ok(())
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        Ok(vec![SingleRowListArrayBuilder::new(Arc::new(Float64Array::from(self.all.clone()))).build_list_scalar()])
+        let all = SingleRowListArrayBuilder::new(Arc::new(Float64Array::from(self.all.clone())));
+        Ok(vec![all.build_list_scalar(), self.fraction.into()])
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        let Some(last) = self.all.len().checked_sub(1) else { return Ok(ScalarValue::Float64(None)) };
-        let place = self.fraction * last as f64;
+        let Some((last, fraction)) = self.all.len().checked_sub(1).zip(self.fraction) else {
+            return Ok(ScalarValue::Float64(None));
+        };
+        let place = fraction * last as f64;
         let [low, high] =
             [place.floor(), place.ceil()].map(|at| *self.all.select_nth_unstable_by(at as usize, f64::total_cmp).1);
         let between = if place.fract() == 0.0 { low } else { low + place.fract() * (high - low) };

@@ -1,0 +1,144 @@
+//! PostgreSQL's functions that DataFusion lacks, or whose arguments it would refuse. Typing replaces each call.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{not_impl_err, plan_err};
+use datafusion::error::Result;
+use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, lit};
+
+use super::Typer;
+use super::builtin::Builtin;
+use super::operators::ANY_ARGUMENTS;
+use super::series::series_type;
+use super::texts::Texts;
+use super::typed::Typed;
+use crate::values::{Class, INTERVAL, SqlType, TEXT, TIME, TIMESTAMP, instant_type};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Added {
+    Age,
+    JustifyDays,
+    JustifyHours,
+    MakeTimestamp,
+    MakeTimestampWithZone,
+    Format,
+    QuoteIdent,
+    QuoteLiteral,
+    QuoteNullable,
+    RegexpSubstr,
+    /// `substring(text FROM pattern)`.
+    Substring,
+    /// `->`.
+    JsonPart,
+    /// `->>`.
+    JsonText,
+    /// Claims to give a list of the values.
+    Series,
+}
+
+const NAMES: [(Added, &str); 14] = [
+    (Added::Age, "age"),
+    (Added::JustifyDays, "justify_days"),
+    (Added::JustifyHours, "justify_hours"),
+    (Added::MakeTimestamp, "make_timestamp"),
+    (Added::MakeTimestampWithZone, "make_timestamptz"),
+    (Added::Format, "format"),
+    (Added::QuoteIdent, "quote_ident"),
+    (Added::QuoteLiteral, "quote_literal"),
+    (Added::QuoteNullable, "quote_nullable"),
+    (Added::RegexpSubstr, "regexp_substr"),
+    (Added::Substring, "overspill_substring"),
+    (Added::JsonPart, "->"),
+    (Added::JsonText, "->>"),
+    (Added::Series, "overspill_series"),
+];
+
+impl Added {
+    pub fn function_name(self) -> &'static str {
+        NAMES.iter().find(|(added, _)| *added == self).map_or("", |(_, name)| name)
+    }
+
+    pub(super) fn all() -> impl Iterator<Item = ScalarUDF> {
+        NAMES.into_iter().map(|(added, _)| added.into())
+    }
+}
+
+impl ScalarUDFImpl for Added {
+    fn name(&self) -> &str {
+        self.function_name()
+    }
+
+    fn signature(&self) -> &Signature {
+        &ANY_ARGUMENTS
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        Ok(match self {
+            Self::Age | Self::JustifyDays | Self::JustifyHours => INTERVAL,
+            Self::MakeTimestamp => TIMESTAMP,
+            Self::MakeTimestampWithZone => instant_type(),
+            Self::Format | Self::QuoteIdent | Self::QuoteLiteral | Self::QuoteNullable => TEXT,
+            Self::RegexpSubstr | Self::Substring | Self::JsonPart | Self::JsonText => TEXT,
+            Self::Series => DataType::new_list(series_type(types)?, true),
+        })
+    }
+
+    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        not_impl_err!("{} in this place", self.name())
+    }
+}
+
+impl Typer<'_> {
+    pub(super) fn added(&self, added: Added, args: Vec<Typed>) -> Result<Expr> {
+        let text = |text: &str| Typed { expr: lit(text), data_type: DataType::Utf8 };
+        let of_interval =
+            |builtin, span: &Typed| Ok(self.builtin(builtin, INTERVAL, vec![self.cast(span.clone(), &INTERVAL)?]));
+        match (added, &args[..]) {
+            (Added::Series, _) => Ok(ScalarUDF::from(added).call(args.into_iter().map(|arg| arg.expr).collect())),
+            (Added::Age, [later, earlier]) => {
+                let has_zone = args.iter().any(|arg| matches!(arg.data_type, DataType::Timestamp(_, Some(_))));
+                let to = if has_zone { instant_type() } else { TIMESTAMP };
+                Ok(self.builtin(
+                    Builtin::Age,
+                    INTERVAL,
+                    vec![self.cast(later.clone(), &to)?, self.cast(earlier.clone(), &to)?],
+                ))
+            }
+            (Added::JustifyDays, [span]) => of_interval(Builtin::JustifyDays, span),
+            (Added::JustifyHours, [span]) => of_interval(Builtin::JustifyHours, span),
+            (Added::MakeTimestamp, [_, _, _, _, _, _]) => Ok(self.made(TIMESTAMP, &args)?.expr),
+            (Added::MakeTimestampWithZone, [_, _, _, _, _, _]) => {
+                Ok(self.cast(self.made(TIMESTAMP, &args)?, &instant_type())?.expr)
+            }
+            (Added::Format, _) => {
+                self.of_texts(Texts::Format, args.into_iter().map(|arg| self.as_printed(arg)).collect::<Result<_>>()?)
+            }
+            (Added::QuoteNullable, [value]) => self.of_texts(Texts::Format, vec![text("%L"), value.clone()]),
+            (Added::QuoteLiteral, [_]) => self.of_texts(Texts::Literal, args),
+            (Added::QuoteIdent, [_]) => self.of_texts(Texts::Name, args),
+            (Added::RegexpSubstr, [_, _]) => self.of_texts(Texts::Match, args),
+            (Added::Substring, [_, _]) => self.of_texts(Texts::FirstGroup, args),
+            (Added::JsonPart | Added::JsonText, [json, key]) if matches!(json.class(), Class::Text | Class::Null) => {
+                let key =
+                    self.cast(key.clone(), if key.class() == Class::Integer { &DataType::Int64 } else { &TEXT })?;
+                let builtin = if added == Added::JsonPart { Builtin::JsonPart } else { Builtin::JsonText };
+                Ok(self.builtin(builtin, TEXT, vec![self.cast(json.clone(), &TEXT)?, key]))
+            }
+            _ => {
+                let types = Vec::from_iter(args.iter().map(|arg| SqlType::from(arg.data_type.clone()).to_string()));
+                plan_err!("{} does not take ({})", added.function_name(), types.join(", "))
+            }
+        }
+    }
+
+    /// A date, a time or a timestamp from its parts, of which only the seconds have a fraction.
+    pub(super) fn made(&self, result: DataType, parts: &[Typed]) -> Result<Typed> {
+        let seconds_at = [TIME, TIMESTAMP].contains(&result).then(|| parts.len() - 1);
+        let parts = parts.iter().enumerate().map(|(at, part)| {
+            self.cast(part.clone(), if Some(at) == seconds_at { &DataType::Float64 } else { &DataType::Int32 })
+        });
+        Ok(Typed {
+            expr: self.builtin(Builtin::FromParts, result.clone(), parts.collect::<Result<_>>()?),
+            data_type: result,
+        })
+    }
+}
