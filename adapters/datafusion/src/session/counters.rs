@@ -2,8 +2,11 @@
 //!
 //! Values are reserved a stretch at a time, by a commit of its own that moves the stored position past them. They are
 //! then handed out from memory. A crash skips the rest of the stretch, and closing the engine gives it back.
+//!
+//! Closing also removes the positions that no sequence needs any more. Until then a rollback may bring a dropped
+//! sequence back, and an older snapshot may draw on it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
@@ -11,7 +14,7 @@ use overspill::{Database, ErrorKind, Transaction};
 use parking_lot::Mutex;
 
 use crate::error::{OrSqlError, error_kind, if_found, refusal};
-use crate::format::{CounterId, Position, Sequence};
+use crate::format::{CounterId, Position, Relation, Sequence, is_definition};
 use crate::table::Store;
 
 const KEYSPACE: &str = "overspill_sql_sequences";
@@ -23,6 +26,9 @@ const LONGEST_STRETCH: u64 = 1024;
 pub(crate) struct Counters {
     database: Database,
     counters: Mutex<HashMap<CounterId, Counter>>,
+    /// Those that this engine's statements have made or given up, whether or not they committed. Any other that no
+    /// committed sequence has may belong to an open transaction of another engine.
+    doubtful: Mutex<HashSet<CounterId>>,
 }
 
 #[derive(Debug)]
@@ -38,7 +44,11 @@ struct Counter {
 
 impl Counters {
     pub fn new(database: Database) -> Self {
-        Self { database, counters: Mutex::default() }
+        Self { database, counters: Mutex::default(), doubtful: Mutex::default() }
+    }
+
+    pub fn doubt(&self, counters: impl IntoIterator<Item = CounterId>) {
+        self.doubtful.lock().extend(counters);
     }
 
     pub fn next_values(&self, store: Store, name: &str, sequence: &Sequence, count: usize) -> Result<Vec<i64>> {
@@ -126,17 +136,34 @@ fn write(transaction: &mut Transaction, counter: CounterId, position: Position) 
     transaction.put(keyspace.or_sql_error()?, counter.to_key(), position.to_bytes()).or_sql_error()
 }
 
+/// Removes the positions of those `counters` that no sequence has.
+fn sweep(transaction: &mut Transaction, mut counters: HashSet<CounterId>) -> Result<()> {
+    let keyspace = if_found(transaction.keyspace(KEYSPACE))?;
+    let Some(keyspace) = keyspace.filter(|_| !counters.is_empty()) else { return Ok(()) };
+    for name in transaction.table_names().or_sql_error()? {
+        let metadata = transaction.table(&name).and_then(|table| table.metadata(transaction)).or_sql_error()?;
+        if is_definition(&metadata)
+            && let Relation::Sequence(sequence) = Relation::from_metadata(&name, &metadata)?
+        {
+            counters.remove(&sequence.counter);
+        }
+    }
+    counters.iter().try_for_each(|counter| transaction.delete(keyspace, counter.to_key()).map(drop)).or_sql_error()
+}
+
 impl Drop for Counters {
     fn drop(&mut self) {
         let mut unfinished = std::mem::take(self.counters.get_mut());
         unfinished.retain(|_, counter| counter.spare_values > 0);
-        if !unfinished.is_empty() {
-            // A failure only leaves a gap.
+        let doubtful = std::mem::take(self.doubtful.get_mut());
+        if !(unfinished.is_empty() && doubtful.is_empty()) {
+            // A failure only leaves a gap, or a few bytes.
             let _ = self.update(|transaction| {
-                unfinished.iter().try_for_each(|(&id, counter)| {
+                for (&id, counter) in &unfinished {
                     let position = counter.resume_from(read(transaction, id)?);
-                    write(transaction, id, position)
-                })
+                    write(transaction, id, position)?;
+                }
+                sweep(transaction, doubtful.clone())
             });
         }
     }

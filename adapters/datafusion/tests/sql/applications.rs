@@ -2,7 +2,7 @@
 
 use datafusion::scalar::ScalarValue;
 use datafusion_overspill::{Constraint, Engine, error_kind, violation};
-use overspill::{Database, ErrorKind};
+use overspill::{Database, ErrorKind, Scan};
 
 use crate::support::{Answer, Client, Fixture, MIB, RUNTIME, texts};
 
@@ -79,6 +79,25 @@ fn an_identity_goes_on_after_closing_and_never_repeats_after_a_crash() {
 }
 
 #[test]
+fn closing_removes_the_positions_of_sequences_that_are_gone() {
+    let fixture = Fixture::new();
+    let other = Engine::new(fixture.database().clone()).unwrap();
+    let mut bystander = Client::of(&other);
+    bystander.run_all("BEGIN; CREATE SEQUENCE uncommitted; SELECT nextval('uncommitted')");
+    Client::of(&Engine::new(fixture.database().clone()).unwrap()).run_all(
+        "CREATE TABLE kept (id SERIAL); INSERT INTO kept DEFAULT VALUES; TRUNCATE kept RESTART IDENTITY;
+         INSERT INTO kept DEFAULT VALUES; BEGIN; DROP TABLE kept; ROLLBACK;
+         CREATE TABLE dropped (id SERIAL); INSERT INTO dropped VALUES (DEFAULT), (DEFAULT); DROP TABLE dropped;
+         BEGIN; CREATE SEQUENCE undone; SELECT nextval('undone'); ROLLBACK",
+    );
+    bystander.run("COMMIT");
+    let transaction = fixture.database().begin().unwrap();
+    let positions = transaction.scan(transaction.keyspace("overspill_sql_sequences").unwrap(), Scan::all());
+    assert_eq!(positions.map(|page| page.unwrap().len()).sum::<usize>(), 2);
+    assert_eq!(fixture.connect().text("SELECT nextval('kept_id_seq'), nextval('uncommitted')"), "2 2");
+}
+
+#[test]
 fn an_error_tells_which_constraint_it_is_about() {
     let fixture = Fixture::new();
     let mut client = fixture.connect();
@@ -147,6 +166,8 @@ fn a_small_statement_does_what_the_planner_would() {
     ];
     let mut rng = fastrand::Rng::with_seed(1);
     for declared in ["INT", "DECIMAL(5, 1)", "REAL", "TEXT", "CHAR(3)", "VARCHAR(2)", "DATE", "TIMESTAMP(0)", "BOOLEAN"]
+        .into_iter()
+        .chain(["SMALLINT", "BIGINT", "DOUBLE PRECISION", "JSON"])
     {
         let fixtures = [Fixture::new(), Fixture::new()];
         let mut clients = fixtures.each_ref().map(Fixture::connect);

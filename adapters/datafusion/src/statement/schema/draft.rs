@@ -1,12 +1,12 @@
 //! The definitions of one store, while a statement changes them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use datafusion::common::{plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::Expr;
 
-use crate::format::{Definition, Relation, Sequence, ViewDefinition};
+use crate::format::{CounterId, Definition, Relation, Sequence, ViewDefinition};
 use crate::session::{Stored, TARGET};
 use crate::statement::context::Context;
 use crate::table::Store;
@@ -19,6 +19,8 @@ pub(super) struct Draft {
     pub entries: BTreeMap<String, Entry>,
     /// The stored names of what has been dropped.
     pub dropped: Vec<String>,
+    /// Those that its sequences had when it was loaded.
+    pub stored_counters: HashSet<CounterId>,
 }
 
 pub(super) struct Entry {
@@ -56,7 +58,14 @@ impl Draft {
             let relation = relation_of(&stored)?;
             Some((name.clone(), Entry { relation, origin: Some((name, stored)), chores: Chores::default() }))
         });
-        Ok(Self { store, entries: entries.collect(), dropped: Vec::new() })
+        let mut draft =
+            Self { store, entries: entries.collect(), dropped: Vec::new(), stored_counters: HashSet::new() };
+        draft.stored_counters = draft.counters();
+        Ok(draft)
+    }
+
+    pub fn counters(&mut self) -> HashSet<CounterId> {
+        self.sequences().map(|(_, sequence)| sequence.counter).collect()
     }
 
     /// The draft of the store that has `name`.

@@ -13,7 +13,7 @@ use crate::format::{Definition, IndexDefinition, IndexRole, KeyPart, Relation};
 use crate::session::{Stored, Turn};
 use crate::statement::context::Context;
 use crate::statement::output::Output;
-use crate::table::StoredTable;
+use crate::table::{Store, StoredTable};
 
 impl Draft {
     /// `context` is the one that the draft was loaded in.
@@ -27,7 +27,10 @@ impl Draft {
             let has_chores = *is_relied_on || rewrite.is_some() || *checks_rows || !foreign_keys_to_check.is_empty();
             has_chores || !entry.origin.as_ref().is_some_and(is_same)
         };
-        let Self { store, entries, dropped } = self;
+        if self.store == Store::Durable {
+            context.host.sequences.counters.doubt(&self.counters() ^ &self.stored_counters);
+        }
+        let Self { store, entries, dropped, stored_counters: _ } = self;
         let changed = Vec::from_iter(entries.into_iter().filter(is_changed));
         if changed.is_empty() && dropped.is_empty() {
             return Ok(Output::Done);
