@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""small_statements.py OVERSPILL_SQL [ROWS]: CPU time of small statements and index plans, beside the sqlite3 shell.
+"""small_statements.py OVERSPILL_SQL [ROWS]: CPU time of small statements, index plans and whole-table statements, beside the sqlite3 shell.
 
 Each script runs through each command, in turns, on a fresh copy of a database whose table has ROWS rows. The time of
 an empty script is taken off, and the median of the rounds is printed."""
@@ -32,6 +32,10 @@ SCRIPTS = {
     "100 one-row UPDATE ... FROM": "BEGIN;\n" + many("UPDATE t SET n = v FROM few WHERE id = k AND v = 3", 100) + "COMMIT;",
     "GROUP BY": "SELECT city, count(*), sum(n) FROM t GROUP BY city;",
     "CREATE INDEX": "CREATE INDEX by_n ON t (n);",
+    "INSERT ... SELECT of all rows": "CREATE TABLE u (id INTEGER PRIMARY KEY, city TEXT, n INTEGER, price DOUBLE); INSERT INTO u SELECT * FROM t;",
+    "UPDATE of all rows": "UPDATE t SET n = n + 1;",
+    "DELETE of half the rows": "DELETE FROM t WHERE n % 2 = 0;",
+    "upsert of as many, half of them new": "INSERT INTO t SELECT id * 2, 'x', 1, 1.5 FROM t WHERE true ON CONFLICT (id) DO UPDATE SET n = t.n + excluded.n;",
 }
 
 
@@ -46,7 +50,7 @@ with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)
     for name in COMMANDS:
         cpu_seconds(name, name, SETUP)
-    print(f"{STATEMENTS} statements unless named, {rows} rows\n{'':34}{'ours':>8}{'sqlite':>8}{'ratio':>8}")
+    print(f"{STATEMENTS} statements unless named, {rows} rows\n{'':38}{'ours':>8}{'sqlite':>8}{'ratio':>8}")
     for title, scripts in SCRIPTS.items():
         times = {name: [] for name in COMMANDS}
         for _ in range(ROUNDS):
@@ -56,4 +60,4 @@ with tempfile.TemporaryDirectory() as folder:
                 times[name].append(cpu_seconds(name, "copy", script) - idle)
                 os.remove("copy")
         ours, sqlite = (max(statistics.median(times[name]), 1e-4) for name in COMMANDS)
-        print(f"{title:34}{ours:8.3f}{sqlite:8.3f}{ours / sqlite:8.1f}")
+        print(f"{title:38}{ours:8.3f}{sqlite:8.3f}{ours / sqlite:8.1f}")

@@ -34,7 +34,7 @@ impl Connection {
     /// Runs one statement, with values for its `$1`, `$2` and so on, such as a `Vec<ScalarValue>`.
     pub async fn execute_with(&mut self, sql: &str, parameters: impl Into<ParamValues>) -> Result<Output> {
         if let Some(bulk) = Bulk::of(sql)? {
-            return in_session_zone(&self.0, bulk.run(&self.0, parameters.into(), None).await?);
+            return in_session_zone(&self.0, Box::pin(bulk.run(&self.0, parameters.into(), None)).await?);
         }
         check_length(&self.0, sql)?;
         in_session_zone(&self.0, self.1.get_mut().execute(&self.0, sql, parameters.into()).await?)

@@ -217,7 +217,7 @@ impl Reader for CollectionReader {
         Ok(Some(PageSize { rows: page.len(), bytes }))
     }
 
-    fn finish(&mut self) -> Vec<ArrayRef> {
-        self.builders.iter_mut().map(|(_, builder)| builder.finish()).collect()
+    fn finish(&mut self) -> Result<Vec<ArrayRef>> {
+        Ok(self.builders.iter_mut().map(|(_, builder)| builder.finish()).collect())
     }
 }

@@ -8,8 +8,10 @@
 //! ```
 //!
 //! Booleans, integers, decimals and times are little-endian two's complement in the fewest bytes, so zero has none.
-//! Floats are their 4 or 8 bytes, little-endian. Text and binary are their bytes.
+//! Floats are their 4 or 8 bytes, little-endian. Text and binary are their bytes. An interval is its months, days and
+//! nanoseconds, as `i32le i32le i64le`.
 
+use datafusion::arrow::datatypes::IntervalMonthDayNano;
 use datafusion::error::{DataFusionError, Result};
 use overspill::ErrorKind;
 
@@ -118,4 +120,25 @@ pub(crate) fn integer(number: &[u8]) -> Option<i128> {
     }
     let sign = -i64::from(is_negative(number));
     Some(number.iter().rfold(sign, |high, &byte| high << 8 | i64::from(byte)).into())
+}
+
+#[inline]
+pub(super) fn append_integer(number: i128, row: &mut Vec<u8>) {
+    let magnitude_bits = i128::BITS - (number ^ (number >> (i128::BITS - 1))).leading_zeros();
+    let len = if number == 0 { 0 } else { magnitude_bits as usize / 8 + 1 };
+    // Copying all the bytes and cutting the rest off is faster than a copy of unknown length.
+    let end = row.len() + 1 + len;
+    row.push(len as u8 + 1);
+    row.extend_from_slice(&number.to_le_bytes());
+    row.truncate(end);
+}
+
+pub(super) fn append_interval(span: IntervalMonthDayNano, row: &mut Vec<u8>) {
+    let parts = [&span.months.to_le_bytes()[..], &span.days.to_le_bytes(), &span.nanoseconds.to_le_bytes()];
+    append_cell(Some(&parts.concat()), row);
+}
+
+pub(super) fn interval(cell: &[u8]) -> Option<IntervalMonthDayNano> {
+    let bits = u128::from_le_bytes(cell.try_into().ok()?);
+    Some(IntervalMonthDayNano::new(bits as i32, (bits >> 32) as i32, (bits >> 64) as i64))
 }

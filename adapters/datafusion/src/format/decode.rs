@@ -3,20 +3,21 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    ArrayBuilder, ArrayRef, BinaryBuilder, BinaryViewBuilder, BooleanBuilder, FixedSizeBinaryBuilder,
-    LargeBinaryBuilder, LargeStringBuilder, PrimitiveBuilder, StringBuilder, StringViewBuilder, downcast_integer,
-    downcast_temporal,
+    Array, ArrayBuilder, ArrayRef, BinaryBuilder, BinaryViewBuilder, BooleanBuilder, FixedSizeBinaryBuilder,
+    LargeBinaryBuilder, LargeStringArray, LargeStringBuilder, PrimitiveBuilder, StringBuilder, StringViewArray,
+    downcast_integer, downcast_temporal,
 };
 use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type,
     DurationMicrosecondType, DurationMillisecondType, DurationNanosecondType, DurationSecondType, FieldRef,
-    Float32Type, Float64Type, TimeUnit, i256,
+    Float32Type, Float64Type, IntervalMonthDayNanoType, TimeUnit, i256,
 };
 use datafusion::common::internal_err;
 use datafusion::error::Result;
 
-use super::cell::{Cell, damaged_row, integer, widened};
+use super::cell::{Cell, damaged_row, integer, interval, widened};
 use super::layout::Layout;
+use crate::values::INTERVAL;
 
 /// For the text of views. A builder's own blocks grow to 2 MiB, and stay that large for every later batch.
 pub(crate) const BLOCK_BYTES: u32 = 8 << 10;
@@ -46,8 +47,8 @@ impl RowDecoder {
         Ok(())
     }
 
-    pub fn finish(&mut self) -> Vec<ArrayRef> {
-        self.columns.iter_mut().map(|(_, decoder)| decoder.finish()).collect()
+    pub fn finish(&mut self) -> Result<Vec<ArrayRef>> {
+        self.columns.iter_mut().map(|(_, decoder)| decoder.finish().ok_or_else(damaged_row)).collect()
     }
 }
 
@@ -55,7 +56,8 @@ trait ColumnDecoder: Send {
     /// Takes the first cell and each `stride`th after it. `None` if one is not of the column's type.
     fn extend(&mut self, cells: &[Cell<'_>], stride: usize) -> Option<()>;
 
-    fn finish(&mut self) -> ArrayRef;
+    /// `None` for the same reason.
+    fn finish(&mut self) -> Option<ArrayRef>;
 }
 
 struct Decoder<B, F> {
@@ -68,8 +70,24 @@ impl<B: ArrayBuilder, F: Fn(&mut B, Cell<'_>) -> Option<()> + Send> ColumnDecode
         cells.iter().step_by(stride).try_for_each(|cell| (self.append)(&mut self.builder, *cell))
     }
 
-    fn finish(&mut self) -> ArrayRef {
-        self.builder.finish()
+    fn finish(&mut self) -> Option<ArrayRef> {
+        Some(self.builder.finish())
+    }
+}
+
+/// Gathers the bytes end to end, so that one pass checks all of a batch for UTF-8.
+struct TextViews(LargeBinaryBuilder);
+
+impl ColumnDecoder for TextViews {
+    fn extend(&mut self, cells: &[Cell<'_>], stride: usize) -> Option<()> {
+        self.0.extend(cells.iter().step_by(stride).copied());
+        Some(())
+    }
+
+    fn finish(&mut self) -> Option<ArrayRef> {
+        let mut views = StringViewArray::from(&LargeStringArray::try_from_binary(self.0.finish()).ok()?);
+        views.shrink_to_fit();
+        Some(Arc::new(views))
     }
 }
 
@@ -127,7 +145,7 @@ fn column_decoder(data_type: &DataType) -> Result<Box<dyn ColumnDecoder>> {
         DataType::Float64 => primitives::<Float64Type>(data_type, |b| b.try_into().ok().map(f64::from_le_bytes)),
         DataType::Utf8 => texts(StringBuilder::new()),
         DataType::LargeUtf8 => texts(LargeStringBuilder::new()),
-        DataType::Utf8View => texts(StringViewBuilder::with_capacity(0).with_fixed_block_size(BLOCK_BYTES)),
+        DataType::Utf8View => Box::new(TextViews(LargeBinaryBuilder::with_capacity(1, 0))),
         DataType::Binary => binaries(BinaryBuilder::new()),
         DataType::LargeBinary => binaries(LargeBinaryBuilder::new()),
         DataType::BinaryView => binaries(BinaryViewBuilder::new().with_fixed_block_size(BLOCK_BYTES)),
@@ -140,6 +158,7 @@ fn column_decoder(data_type: &DataType) -> Result<Box<dyn ColumnDecoder>> {
                 }
             })
         }
+        &INTERVAL => primitives::<IntervalMonthDayNanoType>(data_type, interval),
         DataType::Duration(TimeUnit::Second) => integers_of!(DurationSecondType),
         DataType::Duration(TimeUnit::Millisecond) => integers_of!(DurationMillisecondType),
         DataType::Duration(TimeUnit::Microsecond) => integers_of!(DurationMicrosecondType),

@@ -8,12 +8,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use datafusion::arrow::datatypes::{DataType, Field, Fields, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Fields, TimeUnit};
 use overspill::{Index, Uniqueness};
 use serde::{Deserialize, Serialize};
 
 use super::json::{is_default, type_name};
-use crate::values::{Modifier, SqlType, UUID};
+use crate::values::{INTERVAL, Modifier, SqlType, UUID};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Definition {
@@ -150,6 +150,9 @@ pub(crate) struct ForeignKey {
     pub parent: String,
     pub parent_columns: Vec<String>,
     pub on_delete: Reaction,
+    /// The columns that `ON DELETE SET NULL` or `SET DEFAULT` sets, if it lists them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reset_columns: Vec<String>,
     pub on_update: Reaction,
     pub matching: Matching,
     pub timing: Timing,
@@ -194,6 +197,7 @@ pub(crate) fn storable_type(data_type: &DataType) -> Option<DataType> {
         Float16 => Some(Float32),
         &UUID => Some(UUID),
         FixedSizeBinary(_) => Some(Binary),
+        Interval(_) => Some(INTERVAL),
         Dictionary(_, values) => storable_type(values),
         Boolean | Utf8 | LargeUtf8 | Utf8View | Binary | LargeBinary | BinaryView => Some(data_type.clone()),
         Date32 | Date64 | Timestamp(..) | Duration(_) => Some(data_type.clone()),
@@ -275,7 +279,12 @@ impl Definition {
     }
 
     pub fn fields(&self) -> Fields {
-        self.columns.iter().map(|column| Field::new(&column.name, column.data_type.clone(), column.nullable)).collect()
+        let field = |column: &Column| {
+            // Typing must know a CHAR(n), to compare it without trailing spaces.
+            let modifier = column.modifier.filter(|modifier| matches!(modifier, Modifier::Char(_)));
+            SqlType { modifier, ..column.sql_type() }.field(&column.name, column.nullable)
+        };
+        self.columns.iter().map(field).collect()
     }
 
     pub fn position(&self, column: &str) -> Option<usize> {

@@ -4,12 +4,15 @@ use datafusion::arrow::array::{Array, ArrayAccessor, ArrayRef, AsArray};
 use datafusion::arrow::array::{downcast_integer_array, downcast_temporal_array};
 use datafusion::arrow::datatypes::{
     ArrowPrimitiveType, DataType, Decimal32Type, Decimal64Type, Decimal128Type, Decimal256Type, Float32Type,
-    Float64Type,
+    Float64Type, IntervalMonthDayNanoType,
 };
 use datafusion::common::internal_err;
 use datafusion::error::Result;
+use datafusion::scalar::ScalarValue;
 
-use super::cell::{ROW_VERSION, append_cell, shortest};
+use super::cell::{ROW_VERSION, append_cell, append_integer, append_interval, shortest};
+use super::definition::Column;
+use crate::values::{INTERVAL, Modifier};
 
 /// Appends the cell of the value at a position, which is not NULL.
 type CellWriter<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
@@ -22,6 +25,14 @@ pub(crate) struct EncodedRows {
 }
 
 impl EncodedRows {
+    /// Adds a row, whose cells `write` appends.
+    pub(super) fn push(&mut self, write: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<()> {
+        // Most rows fit, and then a statement with one row allocates once.
+        self.bytes.reserve(256);
+        self.bytes.push(ROW_VERSION);
+        write(&mut self.bytes).map(|()| self.ends.push(self.bytes.len()))
+    }
+
     pub fn get(&self, position: usize) -> &[u8] {
         let start = position.checked_sub(1).map_or(0, |before| self.ends[before]);
         &self.bytes[start..self.ends[position]]
@@ -36,16 +47,53 @@ pub(crate) fn encode_rows(columns: &[ArrayRef]) -> Result<EncodedRows> {
     let writers = columns.iter().map(|column| Ok((column.nulls(), cell_writer(column)?)));
     let (writers, mut rows) = (writers.collect::<Result<Vec<_>>>()?, EncodedRows::default());
     for position in 0..columns.first().map_or(0, |column| column.len()) {
-        rows.bytes.push(ROW_VERSION);
-        for (nulls, write) in &writers {
-            match nulls.is_some_and(|nulls| nulls.is_null(position)) {
-                true => append_cell(None, &mut rows.bytes),
-                false => write(position, &mut rows.bytes),
+        rows.push(|row| {
+            for (nulls, write) in &writers {
+                match nulls.is_some_and(|nulls| nulls.is_null(position)) {
+                    true => append_cell(None, row),
+                    false => write(position, row),
+                }
             }
-        }
-        rows.ends.push(rows.bytes.len());
+            Ok(())
+        })?;
     }
     Ok(rows)
+}
+
+/// Appends the cell of `value`, if that needs no conversion to be one of `column`. It knows only the usual types.
+///
+/// For those it spares a statement of one row the cost of an array for each value.
+#[must_use]
+pub(crate) fn append_unconverted(value: &ScalarValue, column: &Column, row: &mut Vec<u8>) -> bool {
+    use {DataType as Type, ScalarValue as Scalar};
+    let fits = |number: i64| match column.data_type {
+        Type::Int16 => i16::try_from(number).is_ok(),
+        Type::Int32 => i32::try_from(number).is_ok(),
+        ref other => *other == Type::Int64,
+    };
+    match (value, &column.data_type, column.modifier) {
+        (Scalar::Null, ..) => append_cell(None, row),
+        (&Scalar::Int32(Some(number)), ..) if fits(number.into()) => append_integer(number.into(), row),
+        (&Scalar::Int64(Some(number)), ..) if fits(number) => append_integer(number.into(), row),
+        (&Scalar::Boolean(Some(truth)), Type::Boolean, _) => append_integer(truth.into(), row),
+        (Scalar::Float64(Some(x)), Type::Float64, _) if !x.is_nan() => append_cell(Some(&x.to_le_bytes()), row),
+        (Scalar::Utf8(Some(text)) | Scalar::Utf8View(Some(text)), Type::Utf8View, limit)
+            if limit.is_none_or(|limit| matches!(limit, Modifier::Varchar(most) if text.len() <= most as usize)) =>
+        {
+            append_cell(Some(text.as_bytes()), row);
+        }
+        _ => return false,
+    }
+    true
+}
+
+/// Appends the cell of a value that has its column's type.
+pub(crate) fn append_converted(value: &ScalarValue, row: &mut Vec<u8>) -> Result<()> {
+    match value {
+        _ if value.is_null() => append_cell(None, row),
+        _ => cell_writer(&value.to_array()?)?(0, row),
+    }
+    Ok(())
 }
 
 fn cell_writer(column: &dyn Array) -> Result<CellWriter<'_>> {
@@ -68,6 +116,10 @@ fn cell_writer(column: &dyn Array) -> Result<CellWriter<'_>> {
         DataType::LargeBinary => bytes(column.as_binary::<i64>()),
         DataType::BinaryView => bytes(column.as_binary_view()),
         DataType::FixedSizeBinary(_) => bytes(column.as_fixed_size_binary()),
+        &INTERVAL => {
+            let values = column.as_primitive::<IntervalMonthDayNanoType>();
+            Box::new(|at, row| append_interval(values.value(at), row))
+        }
         DataType::Duration(_) => {
             let values = column.to_data();
             Box::new(move |at, row| append_cell(Some(shortest(&values.buffer::<i64>(0)[at].to_le_bytes())), row))
@@ -78,12 +130,7 @@ fn cell_writer(column: &dyn Array) -> Result<CellWriter<'_>> {
 }
 
 fn integers<'a>(values: impl ArrayAccessor<Item: Into<i128>> + 'a) -> CellWriter<'a> {
-    Box::new(move |at, row| {
-        let number: i128 = values.value(at).into();
-        let magnitude_bits = i128::BITS - (number ^ (number >> (i128::BITS - 1))).leading_zeros();
-        let len = if number == 0 { 0 } else { magnitude_bits / 8 + 1 };
-        append_cell(Some(&number.to_le_bytes()[..len as usize]), row);
-    })
+    Box::new(move |at, row| append_integer(values.value(at).into(), row))
 }
 
 fn floats<T: ArrowPrimitiveType, const BYTES: usize>(

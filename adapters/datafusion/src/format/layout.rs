@@ -12,7 +12,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, BooleanArray};
 use datafusion::error::Result;
 
-use super::cell::{Cell, damaged_row, row_cells, take_cell};
+use super::cell::{Cell, append_cell, damaged_row, row_cells, take_cell};
 use super::definition::{Definition, Fill};
 use super::encode::{EncodedRows, encode_rows};
 
@@ -67,6 +67,24 @@ impl Layout {
     pub fn cells<'a>(&'a self, row: &'a [u8]) -> Result<Vec<Cell<'a>>> {
         let mut cells = Vec::with_capacity(self.places.len());
         self.split(row, self.places.len(), &mut cells).map(|()| cells)
+    }
+
+    /// Adds a row to `rows`. `write` appends the cell of each column in turn.
+    pub fn push_row(
+        &self,
+        rows: &mut EncodedRows,
+        mut write: impl FnMut(usize, &mut Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
+        rows.push(|row| {
+            let mut unwritten = self.width;
+            for (column, place) in self.places.iter().enumerate() {
+                (0..place.gap).for_each(|_| append_cell(None, row));
+                write(column, row)?;
+                unwritten -= place.gap + 1;
+            }
+            (0..unwritten).for_each(|_| append_cell(None, row));
+            Ok(())
+        })
     }
 
     pub fn encode(&self, columns: &[ArrayRef]) -> Result<EncodedRows> {

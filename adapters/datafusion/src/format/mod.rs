@@ -26,7 +26,7 @@ pub(crate) use definition::{
     Check, Column, Definition, Fill, ForeignKey, Identity, IndexDefinition, IndexRole, KeyPart, Matching, OnCommit,
     Reaction, Timing, Validity, storable_type,
 };
-pub(crate) use encode::{EncodedRows, encode_rows};
+pub(crate) use encode::{EncodedRows, append_converted, append_unconverted, encode_rows};
 pub(crate) use key::{KeyKind, append_cell_key};
 pub(crate) use layout::Layout;
 pub(crate) use metadata::{Relation, is_definition};

@@ -190,6 +190,8 @@ impl Choice {
 }
 
 /// About how many of `total` rows pass filters that no index knows of, judged by rows at evenly spread IDs.
+///
+/// The engine estimates only ranges of keys. A fixed guess would hide that `email = 'a@x'` makes a join's side small.
 fn rows_passing(source: &dyn Source, selection: &Selection, total: u64) -> Result<u64> {
     let (mut reader, mut rows) = (source.reader(&selection.read_columns)?, 0);
     if let Some(span) = source.row_id_span(Scan::all())? {
@@ -203,7 +205,7 @@ fn rows_passing(source: &dyn Source, selection: &Selection, total: u64) -> Resul
         }
     }
     // A filter that fails on a sampled row may never meet it in the query.
-    let passing = selection.apply(reader.finish(), rows).map_or(rows, |batch| batch.num_rows());
+    let passing = selection.apply(reader.finish()?, rows).map_or(rows, |batch| batch.num_rows());
     // What was never seen may still be there.
     Ok((total as f64 * (passing as f64).max(0.5) / rows.max(1) as f64) as u64)
 }

@@ -5,13 +5,17 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::error::Result;
 use datafusion::physical_plan::metrics::{BaselineMetrics, Count};
-use futures::{Stream, stream};
+use futures::{Stream, TryStreamExt, stream};
 use overspill::{CancelToken, ErrorKind, Scan};
 
 use super::filter::Selection;
 use super::source::{Path, Reader};
 use crate::blocking::{self, CancelOnDrop};
 use crate::error::refusal;
+
+/// A trip to a blocking thread costs as much as reading a few hundred rows. So a scan that is asked again and again
+/// reads twice as many batches on each trip, up to these, or until they hold half the bytes that one batch may.
+const MOST_READS_A_TRIP: usize = 16;
 
 pub(super) struct Batches {
     pub reader: Box<dyn Reader>,
@@ -27,33 +31,48 @@ pub(super) struct Batches {
 }
 
 impl Batches {
-    /// Each batch is read when it is asked for, so an idle stream holds no thread.
+    /// Batches are read when they are asked for, so an idle stream holds no thread.
     pub fn into_stream(self) -> impl Stream<Item = Result<RecordBatch>> {
         let guard = CancelOnDrop::default();
-        stream::try_unfold(self, move |mut batches| {
+        let trips = stream::try_unfold((self, 1), move |(mut batches, reads)| {
             let cancel = guard.token();
-            blocking::spawn(move || Ok(batches.next_batch(&cancel)?.map(|batch| (batch, batches))))
-        })
+            blocking::spawn(move || {
+                let kept = batches.next_batches(reads, &cancel);
+                Ok((!kept.is_empty()).then(|| (stream::iter(kept), (batches, MOST_READS_A_TRIP.min(reads * 2)))))
+            })
+        });
+        trips.try_flatten()
+    }
+
+    /// Gives none only at the end. An error waits behind the rows before it, which may be all that a limit wants.
+    fn next_batches(&mut self, mut reads: usize, cancel: &CancelToken) -> Vec<Result<RecordBatch>> {
+        let compute = self.metrics.elapsed_compute().clone();
+        let (_timer, mut kept, mut bytes) = (compute.timer(), Vec::new(), 0);
+        while self.wanted_rows > 0 && (kept.is_empty() || (reads > 0 && bytes < self.batch_bytes / 2)) {
+            reads = reads.saturating_sub(1);
+            match self.next_batch(cancel) {
+                Ok(Some(batch)) if batch.num_rows() == 0 => {}
+                Ok(Some(batch)) => {
+                    bytes += batch.get_array_memory_size();
+                    kept.push(Ok(batch));
+                }
+                end => {
+                    kept.extend(end.transpose());
+                    self.wanted_rows = 0;
+                }
+            }
+        }
+        kept
     }
 
     fn next_batch(&mut self, cancel: &CancelToken) -> Result<Option<RecordBatch>> {
-        let compute = self.metrics.elapsed_compute().clone();
-        let _timer = compute.timer();
-        while self.wanted_rows > 0 {
-            let rows = self.read(cancel)?;
-            if rows == 0 {
-                break;
-            }
-            self.rows_read.add(rows);
-            let batch = self.selection.apply(self.reader.finish(), rows)?;
-            let kept_rows = batch.num_rows().min(self.wanted_rows);
-            if kept_rows > 0 {
-                self.wanted_rows -= kept_rows;
-                self.metrics.record_output(kept_rows);
-                return Ok(Some(batch.slice(0, kept_rows)));
-            }
-        }
-        Ok(None)
+        let rows @ 1.. = self.read(cancel)? else { return Ok(None) };
+        self.rows_read.add(rows);
+        let batch = self.selection.apply(self.reader.finish()?, rows)?;
+        let kept_rows = batch.num_rows().min(self.wanted_rows);
+        self.wanted_rows -= kept_rows;
+        self.metrics.record_output(kept_rows);
+        Ok(Some(batch.slice(0, kept_rows)))
     }
 
     /// Says how many rows it read, which is none only at the end.

@@ -81,5 +81,5 @@ pub(crate) trait Reader: Send {
     fn read_page(&mut self) -> Result<Option<PageSize>>;
 
     /// Takes what has been read.
-    fn finish(&mut self) -> Vec<ArrayRef>;
+    fn finish(&mut self) -> Result<Vec<ArrayRef>>;
 }

@@ -103,6 +103,8 @@ impl Control {
                 line.set_cancel_token(cancel);
                 line.commit()
             }
+            // A COMMIT that failed has rolled back already, and its caller's handler will say ROLLBACK all the same.
+            Self::Rollback if !line.is_open() => Ok(()),
             Self::Commit | Self::Rollback => line.rollback(),
             Self::Savepoint(name) => line.savepoint(name),
             Self::RollbackTo(name) => line.rollback_to(&name),

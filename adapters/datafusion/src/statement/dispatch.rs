@@ -59,6 +59,9 @@ async fn execute_own(context: &Context<'_>, turn: &Turn, statement: OwnStatement
         OwnStatement::AlterIdentity { table, if_exists, column, change } => {
             schema::alter_identity(context, turn, &table, if_exists, &column, change).await
         }
+        OwnStatement::AlterConstraint { table, if_exists, name, timing } => {
+            schema::alter_constraint(context, turn, &table, if_exists, &name, timing).await
+        }
         OwnStatement::SetConstraints { names, timing } => set_constraints(context, turn, &names, timing).await,
     }
 }

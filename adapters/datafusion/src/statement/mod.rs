@@ -9,6 +9,7 @@
 //! ```
 
 mod bulk;
+mod call;
 mod change;
 mod context;
 mod control;

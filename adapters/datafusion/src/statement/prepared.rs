@@ -11,12 +11,13 @@ use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, Expr, Ident, ValueWithSpan, VisitMut, VisitorMut};
 
+use super::call::{Call, parts_of};
 use super::change::is_change;
 use super::context::{Context, Host};
 use super::dispatch;
 use super::output::Output;
 use super::parse::{Parsed, Syntax, parse};
-use super::small::{Plans, lift_literals, parameter_in, parameter_of};
+use super::small::{Plans, lift_literals, parameter_in};
 use super::template::{Prepared, tree_of};
 use crate::values::{SqlType, Zone, assign_scalar};
 use crate::write::{empty_row, evaluate};
@@ -32,11 +33,22 @@ struct Named {
     parameters: usize,
 }
 
+/// What a text is, apart from its literals.
+#[derive(Clone)]
+enum Shape {
+    Small(Prepared),
+    Call(Arc<Call>),
+    /// It must be parsed with its literals.
+    Other,
+}
+
 /// What a connection keeps of the statements that it has run.
 #[derive(Default)]
 pub(crate) struct Statements {
-    /// By their texts with parameters for their literals. `None` is a text that only DataFusion can run.
-    by_text: HashMap<String, Option<Prepared>>,
+    /// By their texts with parameters for their literals.
+    by_text: HashMap<String, Shape>,
+    /// That of the statement in hand.
+    text: String,
     by_name: HashMap<String, Arc<Named>>,
     plans: Plans,
 }
@@ -57,36 +69,39 @@ impl Statements {
     }
 
     pub async fn execute(&mut self, host: &Host, sql: &str, parameters: ParamValues) -> Result<Output> {
-        if let Some((text, values)) = plain_values(&parameters).and_then(|given| lift_literals(sql, given))
-            && let Some(template) = self.template(host, text)
-        {
-            match tree_of(&template.0.parsed) {
-                Some(execute @ ast::Statement::Execute { .. }) => {
-                    return self.execute_named(host, execute, parameters_of(values)).await;
+        if let Some(values) = plain_values(&parameters).and_then(|given| lift_literals(sql, given, &mut self.text)) {
+            match self.shape(host) {
+                Shape::Small(template) => {
+                    if let Some(output) = self.plans.run(host, &template, Arc::new(values)).await? {
+                        return Ok(output);
+                    }
                 }
-                _ if let Some(output) = self.plans.run(host, &template, values).await? => return Ok(output),
-                _ => {}
+                Shape::Call(call) => {
+                    if let Some(values) = call.values(values) {
+                        return self.execute_named(host, &call.name, values).await;
+                    }
+                }
+                Shape::Other => {}
             }
         }
-        self.execute_parsed(host, parse(host, sql)?, parameters).await
+        Box::pin(self.execute_parsed(host, parse(host, sql)?, parameters)).await
     }
 
-    fn template(&mut self, host: &Host, text: String) -> Option<Prepared> {
-        if let Some(known) = self.by_text.get(&text) {
+    fn shape(&mut self, host: &Host) -> Shape {
+        if let Some(known) = self.by_text.get(&self.text) {
             return known.clone();
         }
         if self.by_text.len() == MOST_TEXTS {
             self.by_text.clear();
         }
-        let is_of_use = |template: &Prepared| match tree_of(&template.0.parsed) {
-            Some(ast::Statement::Execute { parameters, .. }) => {
-                parameters.iter().all(|value| parameter_of(value).is_some())
+        let shape = Prepared::parse(host, &self.text).ok().and_then(|template| match tree_of(&template.0.parsed)? {
+            execute @ ast::Statement::Execute { .. } => {
+                let (name, arguments) = parts_of(host, execute).ok()?;
+                Call::new(name, arguments).map(Arc::new).map(Shape::Call)
             }
-            _ => template.0.is_small,
-        };
-        let template = Prepared::parse(host, &text).ok().filter(is_of_use);
-        self.by_text.insert(text, template.clone());
-        template
+            _ => template.0.is_small.then(|| Shape::Small(template.clone())),
+        });
+        self.by_text.entry(self.text.clone()).or_insert(shape.unwrap_or(Shape::Other)).clone()
     }
 
     pub async fn execute_prepared(
@@ -96,11 +111,11 @@ impl Statements {
         parameters: ParamValues,
     ) -> Result<Output> {
         if let Some(values) = plain_values(&parameters).filter(|_| statement.0.is_small)
-            && let Some(output) = self.plans.run(host, statement, values).await?
+            && let Some(output) = self.plans.run(host, statement, Arc::new(values)).await?
         {
             return Ok(output);
         }
-        self.execute_parsed(host, statement.0.parsed.clone(), parameters).await
+        Box::pin(self.execute_parsed(host, statement.0.parsed.clone(), parameters)).await
     }
 
     pub async fn execute_parsed(&mut self, host: &Host, parsed: Parsed, parameters: ParamValues) -> Result<Output> {
@@ -112,7 +127,16 @@ impl Statements {
                 };
                 self.prepare(host, name, data_types, inner).map(|()| Output::Done)
             }
-            Some(execute @ ast::Statement::Execute { .. }) => self.execute_named(host, execute, parameters).await,
+            Some(execute @ ast::Statement::Execute { .. }) => {
+                let (name, arguments) = parts_of(host, execute)?;
+                self.named(&name, arguments.len())?;
+                let ready = Call::new(name.clone(), arguments).zip(plain_values(&parameters));
+                let values = match ready.and_then(|(call, given)| call.values(given)) {
+                    Some(values) => values,
+                    None => compute(host, arguments, parameters).await?,
+                };
+                self.execute_named(host, &name, values).await
+            }
             Some(ast::Statement::Deallocate { name, prepare: _ })
                 if name.quote_style.is_none() && name.value.eq_ignore_ascii_case("all") =>
             {
@@ -158,53 +182,30 @@ impl Statements {
         Ok(())
     }
 
-    async fn execute_named(&mut self, host: &Host, execute: &ast::Statement, given: ParamValues) -> Result<Output> {
-        let (name, arguments) = match execute {
-            ast::Statement::Execute {
-                name: Some(name),
-                parameters,
-                has_parentheses: _,
-                immediate: false,
-                into,
-                using,
-                output: false,
-                default: false,
-            } if into.is_empty()
-                && using.is_empty()
-                && let [part] = &name.0[..]
-                && let Some(name) = part.as_ident() =>
-            {
-                (host.name(name), parameters)
+    /// `given` counts the values that it is to run with.
+    fn named(&self, name: &str, given: usize) -> Result<&Arc<Named>> {
+        match self.by_name.get(name).ok_or_else(|| unknown(name))? {
+            named if named.parameters == given => Ok(named),
+            named => plan_err!("the prepared statement {name:?} takes {} value(s), and not {given}", named.parameters),
+        }
+    }
+
+    async fn execute_named(&mut self, host: &Host, name: &str, mut values: Vec<ScalarValue>) -> Result<Output> {
+        let named = self.named(name, values.len())?.clone();
+        if !named.types.is_empty() {
+            let zone = Zone::of(host.session.state_ref().read().config_options())?;
+            for (value, declared) in values.iter_mut().zip(&named.types) {
+                // As in PostgreSQL, a parameter has a type but no length.
+                *value = assign_scalar(value, &declared.data_type.clone().into(), &zone)?;
             }
-            other => return not_impl_err!("the options in {other}"),
-        };
-        let named = self.by_name.get(&name).ok_or_else(|| unknown(&name))?.clone();
-        if arguments.len() != named.parameters {
-            return plan_err!(
-                "the prepared statement {name:?} takes {} value(s), and not {}",
-                named.parameters,
-                arguments.len()
-            );
         }
-        let ready = plain_values(&given)
-            .and_then(|values| arguments.iter().map(|argument| values.get(parameter_of(argument)?).cloned()).collect());
-        let mut values = match ready {
-            Some(values) => values,
-            None => Box::pin(compute(host, arguments, given)).await?,
-        };
-        let zone = Zone::of(host.session.state_ref().read().config_options())?;
-        for (value, declared) in values.iter_mut().zip(&named.types) {
-            // As in PostgreSQL, a parameter has a type but no length.
-            *value = assign_scalar(value, &declared.data_type.clone().into(), &zone)?;
-        }
-        if let Some(output) = if named.statement.0.is_small {
-            self.plans.run(host, &named.statement, values.clone()).await?
-        } else {
-            None
-        } {
+        let values = Arc::new(values);
+        if named.statement.0.is_small
+            && let Some(output) = self.plans.run(host, &named.statement, values.clone()).await?
+        {
             return Ok(output);
         }
-        Box::pin(dispatch::execute(host, named.statement.0.parsed.clone(), parameters_of(values))).await
+        Box::pin(dispatch::execute(host, named.statement.0.parsed.clone(), parameters_of(values.to_vec()))).await
     }
 }
 

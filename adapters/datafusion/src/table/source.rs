@@ -76,6 +76,8 @@ impl Source for TableSource {
             // DataFusion tells NaNs apart by their bits, and only one of them is ever stored.
             _ if matches!(value, ScalarValue::Float32(Some(x)) if x.is_nan()) => return None,
             _ if matches!(value, ScalarValue::Float64(Some(x)) if x.is_nan()) => return None,
+            // It orders intervals by their parts, and the keys go by their length.
+            _ if KeyKind::of(values.data_type()) == KeyKind::Span => return None,
             (Path::RowIds, None) => key.extend(ABOVE_ROW_IDS),
             (Path::RowIds, cell) => key.extend(self.table.row_id(column, cell).ok()?.as_ref()),
             (Path::Index(_), cell) => append_cell_key(KeyKind::of(values.data_type()), cell, &mut key),
@@ -171,9 +173,9 @@ impl Reader for TableReader {
         size.transpose()
     }
 
-    fn finish(&mut self) -> Vec<ArrayRef> {
-        let mut columns = self.decoder.finish();
+    fn finish(&mut self) -> Result<Vec<ArrayRef>> {
+        let mut columns = self.decoder.finish()?;
         columns.extend(self.row_ids.as_mut().map(|ids| Arc::new(ids.finish()) as ArrayRef));
-        columns
+        Ok(columns)
     }
 }

@@ -136,14 +136,14 @@ impl StoredTable {
         append_cell_key(self.kinds[position], cell, key);
     }
 
-    /// Equal floats can have different cells, so it compares as an index does.
+    /// Equal values can have different cells, so it compares as an index does.
     pub fn are_equal(&self, column: usize, one: Cell<'_>, other: Cell<'_>) -> bool {
         let key = |cell: Cell<'_>| {
             let mut key = Vec::new();
             self.append_key(column, cell, &mut key);
             key
         };
-        one == other || (self.kinds[column] == KeyKind::Float && key(one) == key(other))
+        one == other || (!self.kinds[column].has_one_cell_a_value() && key(one) == key(other))
     }
 
     /// The key in `index`, whose handle is `handle`, of the row that has `cells`. A partial index may leave it out.
@@ -164,7 +164,7 @@ impl StoredTable {
 
     pub fn decode<'a>(&self, columns: &[usize], rows: impl Iterator<Item = &'a [u8]>) -> Result<Vec<ArrayRef>> {
         let mut decoder = RowDecoder::new(self.layout.clone(), &self.fields, columns)?;
-        decoder.extend(rows).map(|()| decoder.finish())
+        decoder.extend(rows).and_then(|()| decoder.finish())
     }
 
     pub fn decode_all<'a>(&self, rows: impl Iterator<Item = &'a [u8]>) -> Result<RecordBatch> {
@@ -180,7 +180,7 @@ impl StoredTable {
         let fields = Vec::from_iter(positions.iter().map(|&position| self.cell_field(position).clone()));
         let all = Vec::from_iter(0..fields.len());
         let mut decoder = RowDecoder::new(Arc::new(Layout::plain(fields.len())), &fields, &all)?;
-        decoder.extend(keys).map(|()| decoder.finish())
+        decoder.extend(keys).and_then(|()| decoder.finish())
     }
 
     /// The rows within `scan`, a page at a time.

@@ -9,7 +9,7 @@ use overspill::{RowId, Transaction};
 use super::revision::{Meeting, Revision};
 use super::table_writer::{Collision, TableWriter, Writer};
 use super::tally::Tally;
-use super::target::RowMaker;
+use super::target::{RowMaker, Rows};
 use crate::table::StoredTable;
 
 #[derive(Debug, Default)]
@@ -38,8 +38,6 @@ impl OnConflict {
 }
 
 impl InsertRules {
-    /// An update that leaves the unique keys alone cannot change what a later row meets. Those wait for the end of the
-    /// batch, and are computed together: first each row's first update, then each row's second, and so on.
     pub(super) fn apply(
         &self,
         writer: &mut Writer,
@@ -47,14 +45,34 @@ impl InsertRules {
         batch: &RecordBatch,
         tally: &mut Tally,
     ) -> Result<()> {
-        let (InsertRules { maker, on_conflict }, rules) = (self, writer.rules.clone());
-        let target = rules.target();
-        let proposed = maker.columns(target, batch)?;
+        let target = writer.rules.target();
+        let proposed = self.maker.columns(target, batch)?;
         let rows = target.rows(&proposed)?;
+        self.insert(writer, transaction, &rows, Some(proposed), tally)
+    }
+
+    /// `columns` are those of `rows`, if the caller has them.
+    ///
+    /// An update that leaves the unique keys alone cannot change what a later row meets. Those wait for the end of the
+    /// batch, and are computed together: first each row's first update, then each row's second, and so on.
+    pub(super) fn insert(
+        &self,
+        writer: &mut Writer,
+        transaction: &mut Transaction,
+        rows: &Rows,
+        mut columns: Option<RecordBatch>,
+        tally: &mut Tally,
+    ) -> Result<()> {
+        let (on_conflict, rules) = (&self.on_conflict, writer.rules.clone());
+        let target = rules.target();
+        let mut proposed = || match &columns {
+            Some(columns) => Result::<_>::Ok(columns.clone()),
+            None => Ok(columns.insert(target.table.decode_all((0..rows.len()).map(|at| rows.get(at)))?).clone()),
+        };
         let (mut rounds, mut meetings_of) = (Vec::<Vec<Meeting>>::new(), HashMap::<RowId, usize>::new());
         let mut table_writer = writer.table(0, transaction);
         for (position, at) in (0..).zip(0..rows.len()) {
-            let Some(collision) = table_writer.take(target, &rows, at)?.insert()? else {
+            let Some(collision) = table_writer.take(target, rows, at)?.insert()? else {
                 tally.add(position, rows.get(at));
                 continue;
             };
@@ -62,7 +80,7 @@ impl InsertRules {
             match &on_conflict.revision {
                 None => {}
                 Some(revision) if revision.sets_unique_keys => {
-                    revision.apply(writer, transaction, &[meeting], &proposed, tally)?;
+                    revision.apply(writer, transaction, &[meeting], &proposed()?, tally)?;
                     table_writer = writer.table(0, transaction);
                 }
                 Some(_) => {
@@ -75,6 +93,6 @@ impl InsertRules {
         }
         let Some(revision) = &on_conflict.revision else { return Ok(()) };
         let mut groups = rounds.iter().flat_map(|round| round.chunks(overspill::Page::MAX_RECORDS));
-        groups.try_for_each(|meetings| revision.apply(writer, transaction, meetings, &proposed, tally))
+        groups.try_for_each(|meetings| revision.apply(writer, transaction, meetings, &proposed()?, tally))
     }
 }

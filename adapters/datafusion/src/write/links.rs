@@ -11,13 +11,13 @@
 use datafusion::arrow::array::{ArrayRef, new_null_array};
 use datafusion::common::{exec_err, internal_datafusion_err};
 use datafusion::error::Result;
-use overspill::{RowId, Transaction};
+use overspill::{RowId, Transaction, TransactionSnapshot};
 
 use super::rules::{Cascade, LinkRule};
 use super::table_writer::Writer;
 use super::target::evaluate;
 use crate::error::OrSqlError;
-use crate::format::{Reaction, split_row, write_row};
+use crate::format::{ForeignKey, Reaction, split_row, write_row};
 use crate::session::Work;
 use crate::table::{Link, Spool};
 
@@ -26,6 +26,19 @@ const UPDATED_ROWS: usize = 128;
 
 /// Up to here, nobody asks whether a cascade will end. Keys that are swapped within a circle of tables never rest.
 const FEW_ROUNDS: u64 = 1024;
+
+/// How a parent has lost its key.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Loss {
+    Deletion,
+    Update,
+}
+
+impl Loss {
+    fn reaction(self, key: &ForeignKey) -> Reaction {
+        if self == Self::Deletion { key.on_delete } else { key.on_update }
+    }
+}
 
 /// A child whose key is to change.
 struct Update {
@@ -39,6 +52,7 @@ impl Writer {
     pub(super) fn finish(mut self, work: &mut Work<'_>) -> Result<()> {
         self.settle(0, work.transaction)?;
         let (rules, mut rounds, mut most_rounds) = (self.rules.clone(), 0, FEW_ROUNDS);
+        let mut snapshot = None;
         // RESTRICT looks last, so that a child which a cascade removes anyway is no obstacle.
         let is_restricting = |at: &usize| rules.links[*at].cascade.is_none();
         while let Some(at) =
@@ -58,8 +72,9 @@ impl Writer {
                 );
             }
             let lost = std::mem::take(&mut self.pending[at].lost);
-            self.react(&rules.links[at], lost, work.transaction)?;
+            snapshot = self.react(&rules.links[at], lost, snapshot, work.transaction)?;
         }
+        drop(snapshot);
         if self.pending.iter().all(|pending| pending.unchecked.is_empty()) {
             return Ok(());
         }
@@ -80,44 +95,56 @@ impl Writer {
     }
 
     /// The children are found in a snapshot, so that one which moves from 1 to 2 does not then follow 2 to 3.
-    fn react(&mut self, rule: &LinkRule, mut lost: Spool, transaction: &mut Transaction) -> Result<()> {
-        let (link, snapshot) = (&rule.link, self.rules.snapshot(transaction)?);
+    ///
+    /// A round that only deletes gives its snapshot back, as the `earlier` one of the next. That has every child which
+    /// is left, and to find one that has gone does no harm but to RESTRICT. So a long chain needs only one.
+    fn react(
+        &mut self,
+        rule: &LinkRule,
+        mut lost: Spool,
+        earlier: Option<TransactionSnapshot>,
+        transaction: &mut Transaction,
+    ) -> Result<Option<TransactionSnapshot>> {
+        let (link, mut has_updated) = (&rule.link, false);
+        let earlier = earlier.filter(|_| ![link.key.on_delete, link.key.on_update].contains(&Reaction::Restrict));
+        let snapshot = earlier.map_or_else(|| self.rules.snapshot(transaction), Ok)?;
         let cascade = || rule.cascade.as_ref().ok_or_else(|| internal_datafusion_err!("a cascade was not planned"));
         let (mut deletions_left, mut updates) = (Vec::new(), Vec::new());
         lost.for_each(|row| {
             let mut cells = Vec::new();
             split_row(row, &mut cells)?;
             let (old, new) = cells.split_at(link.key.columns.len());
-            let (reaction, waiting) = match new {
-                [] => (link.key.on_delete, &mut deletions_left),
-                _ => (link.key.on_update, &mut updates),
+            let (loss, waiting) = match new {
+                [] => (Loss::Deletion, &mut deletions_left),
+                _ => (Loss::Update, &mut updates),
             };
-            link.children.for_each(&snapshot, old, u64::MAX, |id| match reaction {
+            link.children.for_each(&snapshot, old, u64::MAX, |id| match loss.reaction(&link.key) {
                 Reaction::Restrict | Reaction::NoAction => Err(link.violation(old, "RESTRICT keeps its parent")),
                 Reaction::Cascade if new.is_empty() => self.table(cascade()?.target, transaction).delete(id),
                 Reaction::Cascade | Reaction::SetNull | Reaction::SetDefault => {
                     let mut new_key = Vec::new();
                     write_row(new.iter().copied(), &mut new_key);
                     waiting.push(Update { id, new_key });
+                    has_updated = true;
                     if waiting.len() < UPDATED_ROWS {
                         Ok(())
                     } else {
-                        self.update(link, cascade()?, reaction, waiting, transaction)
+                        self.update(link, cascade()?, loss, waiting, transaction)
                     }
                 }
             })
         })?;
-        let Some(cascade) = &rule.cascade else { return Ok(()) };
-        self.update(link, cascade, link.key.on_delete, &mut deletions_left, transaction)?;
-        self.update(link, cascade, link.key.on_update, &mut updates, transaction)?;
-        self.settle(cascade.target, transaction)
+        let Some(cascade) = rule.cascade.as_ref().filter(|_| has_updated) else { return Ok(Some(snapshot)) };
+        self.update(link, cascade, Loss::Deletion, &mut deletions_left, transaction)?;
+        self.update(link, cascade, Loss::Update, &mut updates, transaction)?;
+        self.settle(cascade.target, transaction).map(|()| None)
     }
 
     fn update(
         &mut self,
         link: &Link,
         cascade: &Cascade,
-        reaction: Reaction,
+        loss: Loss,
         waiting: &mut Vec<Update>,
         transaction: &mut Transaction,
     ) -> Result<()> {
@@ -135,7 +162,7 @@ impl Writer {
         let old = target.table.decode_all(stored.iter().map(|row| row.data()))?;
 
         let key_columns = &link.children.columns;
-        let new_keys: Vec<ArrayRef> = match reaction {
+        let new_keys: Vec<ArrayRef> = match loss.reaction(&link.key) {
             Reaction::SetDefault => {
                 cascade.defaults.iter().map(|value| evaluate(value, &old)).collect::<Result<_>>()?
             }
@@ -148,8 +175,11 @@ impl Writer {
                 .decode_keys(&link.parents.columns, updates.iter().map(|update| &update.new_key[..]))?,
         };
         let mut columns = old.columns().to_vec();
-        for (&column, values) in key_columns.iter().zip(&new_keys) {
-            columns[column] = target.assign(column, values)?;
+        let listed = if loss == Loss::Deletion { &link.key.reset_columns[..] } else { &[] };
+        for ((&column, values), name) in key_columns.iter().zip(&new_keys).zip(&link.key.columns) {
+            if listed.is_empty() || listed.contains(name) {
+                columns[column] = target.assign(column, values)?;
+            }
         }
         let rows = target.rows(&target.generate(columns)?)?;
         let mut writer = self.table(cascade.target, transaction);

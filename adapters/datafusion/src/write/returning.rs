@@ -43,12 +43,12 @@ pub(crate) struct Returned {
 }
 
 impl Returning {
-    pub(super) fn rows(&self, table: &StoredTable, batch: &RecordBatch, mut affected: Affected) -> Result<RecordBatch> {
+    pub(super) fn rows(&self, table: &StoredTable, given: &[ArrayRef], mut affected: Affected) -> Result<RecordBatch> {
         affected.sort_by_key(|(position, _)| *position);
         let mut columns = table.decode_all(affected.iter().map(|(_, row)| &row[..]))?.columns().to_vec();
         if !self.joined.is_empty() {
             let positions = UInt64Array::from_iter_values(affected.iter().map(|(position, _)| *position));
-            columns.extend(take_arrays(&batch.columns()[self.joined.clone()], &positions, None)?);
+            columns.extend(take_arrays(&given[self.joined.clone()], &positions, None)?);
         }
         self.of(columns)
     }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::Schema;
+use datafusion::common::internal_err;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
-use futures::TryStreamExt;
-use futures::future::try_join;
+use futures::future::{poll_immediate, try_join};
+use futures::stream::Fuse;
+use futures::{StreamExt, TryStreamExt};
 use overspill::Transaction;
 
 use super::changes::{Action, ChangeRules, Changes};
@@ -16,6 +18,8 @@ use super::returning::{Returned, Returning};
 use super::rules::Rules;
 use super::table_writer::Writer;
 use super::tally::Tally;
+use super::target::Rows;
+use crate::memory::batch_bytes;
 use crate::session::{Turn, Work};
 use crate::table::Store;
 use crate::values::check_assignable;
@@ -89,17 +93,35 @@ impl Sink {
     }
 
     pub fn write(&mut self, transaction: &mut Transaction, batch: &RecordBatch) -> Result<()> {
-        let mut tally = Tally { rows: 0, affected: self.returning.as_ref().map(|_| Vec::new()) };
+        let mut tally = self.tally();
         match &mut self.kind {
             Kind::Inserts(rules) => rules.apply(&mut self.writer, transaction, batch, &mut tally)?,
             Kind::Changes(changes) => changes.apply(&mut self.writer, transaction, batch, &mut tally)?,
         }
+        self.record(tally, batch.columns())
+    }
+
+    /// For an INSERT whose rows come from [`Target::rows_of_values`](super::Target::rows_of_values).
+    pub fn insert(&mut self, transaction: &mut Transaction, rows: &Rows) -> Result<()> {
+        let (mut tally, Kind::Inserts(rules)) = (self.tally(), &self.kind) else {
+            return internal_err!("the sink is no INSERT's");
+        };
+        rules.insert(&mut self.writer, transaction, rows, None, &mut tally)?;
+        self.record(tally, &[])
+    }
+
+    fn tally(&self) -> Tally {
+        Tally { rows: 0, affected: self.returning.as_ref().map(|_| Vec::new()) }
+    }
+
+    /// `given` has the columns of the statement's query.
+    fn record(&mut self, tally: Tally, given: &[ArrayRef]) -> Result<()> {
         self.rows += tally.rows;
         let Some(((returning, returned), affected)) = self.returning.as_mut().zip(tally.affected) else {
             return Ok(());
         };
         let rules = &self.writer.rules;
-        returned.push(returning.rows(&rules.target().table, batch, affected)?, &rules.budget)
+        returned.push(returning.rows(&rules.target().table, given, affected)?, &rules.budget)
     }
 
     pub fn finish(self, work: &mut Work<'_>) -> Result<Written> {
@@ -111,11 +133,29 @@ impl Sink {
     }
 }
 
-pub(crate) async fn drain(turn: &Turn, mut batches: SendableRecordBatchStream, mut sink: Sink) -> Result<Written> {
-    let (mut next, store) = (batches.try_next().await?, sink.store());
-    while let Some(batch) = next {
-        let writing = turn.write(store, move |work| sink.write(work.transaction, &batch).map(|()| sink));
-        (sink, next) = try_join(writing, batches.try_next()).await?;
+/// The query goes on while its earlier rows are written.
+pub(crate) async fn drain(turn: &Turn, batches: SendableRecordBatchStream, mut sink: Sink) -> Result<Written> {
+    let (mut batches, store, most_bytes) = (batches.fuse(), sink.store(), batch_bytes(&sink.writer.rules.budget) / 2);
+    let mut next = ready_batches(&mut batches, most_bytes).await?;
+    while !next.is_empty() {
+        let writing = turn.write(store, move |work| {
+            next.iter().try_for_each(|batch| sink.write(work.transaction, batch)).map(|()| sink)
+        });
+        (sink, next) = try_join(writing, ready_batches(&mut batches, most_bytes)).await?;
     }
     turn.write(store, move |work| sink.finish(work)).await
+}
+
+/// The next batch and those that are ready behind it, which then share one trip to a blocking thread.
+async fn ready_batches(batches: &mut Fuse<SendableRecordBatchStream>, most_bytes: usize) -> Result<Vec<RecordBatch>> {
+    const MOST_BATCHES: usize = 16;
+    let (mut ready, mut bytes, mut next) = (Vec::new(), 0, batches.try_next().await?);
+    while let Some(batch) = next.take() {
+        bytes += batch.get_array_memory_size();
+        ready.push(batch);
+        if bytes < most_bytes && ready.len() < MOST_BATCHES {
+            next = poll_immediate(batches.try_next()).await.transpose()?.flatten();
+        }
+    }
+    Ok(ready)
 }

@@ -125,10 +125,10 @@ impl<'w, 'r> TableWriter<'w, 'r> {
     fn put_new(&mut self) -> Result<Option<Collision<'w>>> {
         let (handle, row) = (self.table.handle, Row::new(self.row).with_keys(&self.keys));
         let written = match self.own_id {
-            Some((id, index)) if handle.get(self.transaction, id).or_sql_error()?.is_found() => {
-                return Ok(Some(Collision { index, holder: id }));
-            }
-            Some((id, _)) => handle.put(self.transaction, id, row),
+            Some((id, index)) => match handle.insert(self.transaction, id, row) {
+                Ok(false) => return Ok(Some(Collision { index, holder: id })),
+                written => written.map(drop),
+            },
             None => handle.append(self.transaction, row).map(drop),
         };
         self.collision(written)

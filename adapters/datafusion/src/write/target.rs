@@ -1,17 +1,19 @@
 //! From a query's batch to rows that keep their table's rules.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::exec_datafusion_err;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::physical_plan::PhysicalExpr;
+use datafusion::scalar::ScalarValue;
 
-use crate::format::{Cell, EncodedRows, encode_rows, split_row};
+use crate::format::{Cell, Column, EncodedRows, append_converted, append_unconverted, encode_rows, split_row};
 use crate::table::{Constraint, StoredTable, Violation};
-use crate::values::{Zone, assign};
+use crate::values::{Zone, assign, assign_scalar};
 
 pub(crate) fn evaluate(value: &Arc<dyn PhysicalExpr>, batch: &RecordBatch) -> Result<ArrayRef> {
     value.evaluate(batch)?.into_array(batch.num_rows())
@@ -76,10 +78,38 @@ impl Target {
     /// `values` in the type of `column`.
     pub fn assign(&self, column: usize, values: &ArrayRef) -> Result<ArrayRef> {
         let column = &self.table.definition.columns[column];
-        assign(values, &column.sql_type(), &self.zone).map_err(|error| {
-            let cause = error.message();
-            exec_datafusion_err!("a value does not fit the column {:?} of {:?}: {cause}", column.name, self.table.name)
-        })
+        assign(values, &column.sql_type(), &self.zone).map_err(|error| self.misfit(column, &error))
+    }
+
+    fn misfit(&self, column: &Column, error: &DataFusionError) -> DataFusionError {
+        let cause = error.message();
+        exec_datafusion_err!("a value does not fit the column {:?} of {:?}: {cause}", column.name, self.table.name)
+    }
+
+    /// For a few rows, where `value` gives what a row has in a column. It makes arrays only for rules that need them.
+    pub fn rows_of_values<'v>(
+        &self,
+        count: usize,
+        value: impl Fn(usize, usize) -> Result<Cow<'v, ScalarValue>>,
+    ) -> Result<Rows> {
+        let (table, mut stored) = (&self.table, EncodedRows::default());
+        let mut needs_arrays = !(self.generated.is_empty() && self.checks.is_empty() && self.derived.is_empty());
+        for position in 0..count {
+            table.layout.push_row(&mut stored, |at, row| {
+                let (column, value) = (&table.definition.columns[at], value(position, at)?);
+                needs_arrays |= !column.nullable && value.is_null();
+                if append_unconverted(&value, column, row) {
+                    return Ok(());
+                }
+                let converted = assign_scalar(&value, &column.sql_type(), &self.zone);
+                let converted = converted.map_err(|error| self.misfit(column, &error))?;
+                if append_unconverted(&converted, column, row) { Ok(()) } else { append_converted(&converted, row) }
+            })?;
+        }
+        match needs_arrays {
+            true => self.rows(&self.generate(table.decode_all(stored.iter())?.columns().to_vec())?),
+            false => Ok(Rows { stored, derived: None }),
+        }
     }
 
     /// Computes the generated ones among `columns`, which have their types.

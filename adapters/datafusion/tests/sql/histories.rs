@@ -54,7 +54,7 @@ impl Generator {
         let (cascade, value, late) = (self.pick(&["", "", "CASCADE"]), self.value(), self.pick(&["y", "z", "x"]));
         self.names += 1;
         let (name, earlier) = (self.names, self.rng.u32(self.names.saturating_sub(12)..self.names));
-        let action = match self.rng.u8(..27) {
+        let action = match self.rng.u8(..31) {
             0 | 1 => return self.create(table),
             2 => return format!("{} {table} {cascade}", self.pick(&["DROP TABLE", "TRUNCATE"])),
             3 => return format!("CREATE VIEW {view} AS SELECT * FROM {}", self.pick(&["a", "b", "v"])),
@@ -88,6 +88,17 @@ impl Generator {
             22 => format!("ADD CONSTRAINT k{name} FOREIGN KEY ({late}) {}", self.references("(id)")),
             23 => format!("ADD CONSTRAINT k{name} FOREIGN KEY (x, p) {}", self.references("(x, p)")),
             24 => format!("DROP CONSTRAINT {table}_{} {cascade}", self.pick(&["pkey", "p_fkey", "x_check", "id_key"])),
+            25 => {
+                return format!(
+                    "CREATE TABLE {} (LIKE {table} INCLUDING DEFAULTS INCLUDING CONSTRAINTS)",
+                    self.pick(&TABLES)
+                );
+            }
+            26 => return format!("ALTER VIEW {view} RENAME COLUMN {column} TO {late}"),
+            27 => {
+                format!("ADD CONSTRAINT k{name} FOREIGN KEY (x, p) REFERENCES a (x, p) ON DELETE SET NULL ({column})")
+            }
+            28 => format!("ALTER CONSTRAINT {table}_p_fkey {}", self.pick(&["NOT DEFERRABLE", "INITIALLY DEFERRED"])),
             _ => format!("DROP CONSTRAINT k{earlier} {cascade}"),
         };
         format!("ALTER TABLE {table} {action}")
@@ -221,6 +232,19 @@ fn random_histories_agree_with_postgresql() {
     let (mut theirs, seeds) = (server.connect(), crate::differential::seeds(0..6));
     let successes = seeds.clone().map(|seed| run_history(seed, &mut theirs)).sum::<u32>();
     assert!(successes as usize > seeds.count() * 40, "{successes}");
+}
+
+/// Each line is a statement. One that ends in `-- fails` must do so, and all others succeed.
+#[test]
+fn what_migrations_usually_say_agrees_with_postgresql() {
+    let (server, fixture) = (Server::start(), Fixture::new());
+    let mut theirs = server.connect();
+    let mut pair = Pair { ours: fixture.connect(), theirs: &mut theirs, is_in_transaction: false, history: Vec::new() };
+    for line in include_str!("migrations.sql").lines().filter(|line| !line.is_empty()) {
+        let sql = line.trim_end_matches(" -- fails");
+        assert_eq!(pair.run(sql), sql == line, "{line}");
+    }
+    restore_schema(&mut fixture.connect(), &mut theirs);
 }
 
 #[test]

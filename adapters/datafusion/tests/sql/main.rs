@@ -14,6 +14,7 @@ mod memory;
 mod plans;
 mod postgres;
 mod released;
+mod schedules;
 mod scripts;
 mod support;
 mod tpch;

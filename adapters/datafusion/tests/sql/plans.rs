@@ -179,6 +179,14 @@ fn a_join_with_a_small_side_looks_its_rows_up() {
     }
 }
 
+/// The engine can estimate only ranges of keys, so a sample of rows tells that this filter leaves few.
+#[test]
+fn a_filter_that_no_index_covers_can_make_a_side_small() {
+    let (_fixture, mut client) = loaded();
+    client.run("CREATE TABLE people AS SELECT value AS k, 'p' || value AS email FROM generate_series(1, 120000)");
+    assert_eq!(rows_read_of(&mut client, "t", "SELECT city FROM t JOIN people ON id = k WHERE email = 'p7'"), 1);
+}
+
 #[test]
 fn min_max_and_count_read_no_table() {
     let (_fixture, mut client) = loaded();

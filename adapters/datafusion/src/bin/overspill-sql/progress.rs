@@ -31,6 +31,10 @@ impl Spinner {
         Self { state: Arc::new(Mutex::new(State::Stopped)), rows: io::stderr().is_terminal().then(Arc::default) }
     }
 
+    pub fn is_watched(&self) -> bool {
+        self.rows.is_some()
+    }
+
     pub async fn during<T>(&self, work: impl Future<Output = T>) -> T {
         let Some(rows) = &self.rows else { return work.await };
         let (before, _stop) = (rows.get(), StopOnDrop(self));

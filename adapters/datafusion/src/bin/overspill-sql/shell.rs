@@ -1,6 +1,6 @@
 //! Running a script on one connection.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::pin::pin;
 use std::time::Instant;
 
@@ -19,7 +19,7 @@ use crate::failure::{Failure, OrFailure, Result, counted_from, report};
 use crate::feed;
 use crate::output::Printer;
 use crate::progress::Spinner;
-use crate::script::{Action, Script, Step};
+use crate::script::{Action, Place, Script, Step};
 
 const TABLES: &str = "SELECT table_name AS name, CASE table_type WHEN 'VIEW' THEN 'view' ELSE 'table' END AS type
     FROM information_schema.tables WHERE table_schema <> 'information_schema' ORDER BY 1";
@@ -144,27 +144,28 @@ impl Shell {
     }
 
     async fn take(&mut self, step: &Step, script: &mut Script) -> Result<()> {
-        let (started, spinner) = (Instant::now(), self.spinner.clone());
+        let (started, spinner) = (self.is_timed.then(Instant::now), self.spinner.clone());
         let sql = match &step.action {
             Action::Statement(sql) => sql,
-            Action::Command(line) => return spinner.during(self.obey(Command::parse(line)?)).await,
+            Action::Command(line) => return Box::pin(spinner.during(self.obey(Command::parse(line)?))).await,
         };
-        self.has_stale_names |= !keeps_names(sql);
+        self.has_stale_names = self.has_stale_names || !keeps_names(sql);
+        let reads_input = reads_input(sql);
         let outcome = spinner.during(async {
             // The user is typing the rows.
-            if script.is_interactive() && reads_input(sql) {
+            if script.is_interactive() && reads_input {
                 spinner.stop();
                 say("Type the rows, and then a line with \\. alone.");
             }
-            let output = match reads_input(sql) {
-                true => feed::copy_from(&mut self.connection, sql, script).await?,
+            let output = match reads_input {
+                true => Box::pin(feed::copy_from(&mut self.connection, sql, script)).await?,
                 false => self.connection.execute(sql).await.or_failure()?,
             };
             // What a dump's `setval` gives is of no interest.
             if script.is_in_dump() { output.collect().await.map(drop).or_failure() } else { self.show(output).await }
         });
         outcome.await?;
-        if self.is_timed {
+        if let Some(started) = started {
             say(format_args!("{:.3} s", started.elapsed().as_secs_f64()));
         }
         Ok(())
@@ -172,8 +173,8 @@ impl Shell {
 
     async fn show(&mut self, output: Output) -> Result<()> {
         match output {
-            Output::Rows(batches) => _ = self.printer.print(batches, &self.spinner).await?,
-            Output::Changed(rows) if io::stderr().is_terminal() => self.spinner.say(&counted(rows, "row")),
+            Output::Rows(batches) => _ = Box::pin(self.printer.print(batches, &self.spinner)).await?,
+            Output::Changed(rows) if self.spinner.is_watched() => self.spinner.say(&counted(rows, "row")),
             Output::Changed(_) | Output::Done => {}
         }
         Ok(())
@@ -227,8 +228,9 @@ fn keeps_names(sql: &str) -> bool {
 
 fn placed(failure: Failure, step: &Step) -> Failure {
     let failure = counted_from(failure, step.line);
-    match &step.place {
-        Some(place) => failure.at(place),
-        None => failure,
+    match step.place {
+        Place::ByLine => failure.at(format_args!("line {}", step.line)),
+        Place::ByNumber(number) => failure.at(format_args!("statement {number}")),
+        Place::Unnamed => failure,
     }
 }

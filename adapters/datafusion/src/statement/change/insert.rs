@@ -85,7 +85,7 @@ impl Insertion {
             ("several tables", has_several_tables),
         ];
         refuse_clauses("INSERT", &clauses)?;
-        let Extras { alias, overriding, arbiter, identities: _ } = extras;
+        let Extras { alias, overriding, arbiter, identities: _, resets: _, like: _ } = extras;
         let TableObject::TableName(name) = &table else { return not_impl_err!("INSERT INTO {table}") };
         let table = context.target(name).await?;
         let alias = alias.or(table_alias.map(|TableAliasWithoutColumns { explicit: _, alias }| alias));

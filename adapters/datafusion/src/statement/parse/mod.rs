@@ -2,11 +2,12 @@
 //!
 //! DataFusion's parser lacks some of PostgreSQL's grammar. A few whole statements, such as `ALTER SEQUENCE`, are parsed
 //! here. A few clauses, such as `OVERRIDING SYSTEM VALUE`, are taken out of the tokens before it sees them, and travel
-//! beside its tree as [`Extras`].
+//! beside its tree as [`Extras`]. Others are only another spelling of what it knows, and are respelled.
 
 mod extras;
 mod own;
 mod sequence_options;
+mod spellings;
 mod words;
 
 use datafusion::common::{not_impl_err, plan_datafusion_err};
@@ -16,7 +17,7 @@ use datafusion::sql::sqlparser::dialect::{PostgreSqlDialect, dialect_from_str};
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::Tokenizer;
 
-pub(crate) use extras::{Arbiter, Extras, Overriding};
+pub(crate) use extras::{Arbiter, Extras, Like, LikePart, Overriding, Resets};
 pub(crate) use own::{IdentityChange, OwnStatement, RenamedKind};
 pub(crate) use sequence_options::{SequenceOption, options_of_tree};
 
@@ -46,7 +47,8 @@ pub(crate) fn parse(host: &Host, sql: &str) -> Result<Parsed> {
     let options = host.session.state_ref().read().config_options().sql_parser.clone();
     let dialect = dialect_from_str(options.dialect);
     let dialect = dialect.ok_or_else(|| plan_datafusion_err!("there is no SQL dialect {}", options.dialect))?;
-    let mut words = Words::new(Tokenizer::new(&*dialect, sql).tokenize_with_location().map_err(ParserError::from)?);
+    let tokens = Tokenizer::new(&*dialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let mut words = spellings::respell(Words::new(tokens));
     // The usual dialect lacks these two.
     let needs_postgresql = words.are(0, &["ALTER", "TABLE"])
         && (words.find(0, &["USING"]).is_some() || words.find(0, &["RENAME", "CONSTRAINT"]).is_some());

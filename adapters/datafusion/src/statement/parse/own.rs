@@ -1,6 +1,6 @@
 //! The statements that DataFusion's parser does not know.
 
-use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
+use datafusion::sql::sqlparser::ast::{ConstraintCharacteristics, Ident, ObjectName};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
@@ -33,6 +33,12 @@ pub(crate) enum OwnStatement {
         if_exists: bool,
         column: Ident,
         change: IdentityChange,
+    },
+    AlterConstraint {
+        table: ObjectName,
+        if_exists: bool,
+        name: Ident,
+        timing: Option<ConstraintCharacteristics>,
     },
     /// No names stand for `ALL`.
     SetConstraints {
@@ -90,10 +96,10 @@ impl OwnStatement {
     pub(super) fn starts(words: &Words) -> bool {
         let past = |at: usize, optional: &[&str]| if words.are(at, optional) { at + optional.len() } else { at };
         let action = words.after_name(past(past(2, &["IF", "EXISTS"]), &["ONLY"]));
-        let changes_identity = words.are(0, &["ALTER", "TABLE"])
-            && words.are(action, &["ALTER"])
-            && COLUMN_CHANGES.iter().any(|change| words.are(past(action + 1, &["COLUMN"]) + 1, change));
-        changes_identity || STARTS.iter().any(|start| words.are(0, start))
+        let changes_identity = COLUMN_CHANGES.iter().any(|change| words.are(past(action + 1, &["COLUMN"]) + 1, change));
+        let alters = words.are(0, &["ALTER", "TABLE"]) && words.are(action, &["ALTER"]);
+        (alters && (changes_identity || words.are(action + 1, &["CONSTRAINT"])))
+            || STARTS.iter().any(|start| words.are(0, start))
     }
 
     pub(super) fn parse(parser: &mut Parser<'_>) -> Result<Self, ParserError> {
@@ -120,12 +126,13 @@ impl OwnStatement {
             accept(parser, &["ONLY"]);
             let table = parser.parse_object_name(false)?;
             expect(parser, &["ALTER"])?;
-            accept(parser, &["COLUMN"]);
-            Self::AlterIdentity {
-                table,
-                if_exists,
-                column: parser.parse_identifier()?,
-                change: identity_change(parser)?,
+            if accept(parser, &["CONSTRAINT"]) {
+                let name = parser.parse_identifier()?;
+                Self::AlterConstraint { table, if_exists, name, timing: parser.parse_constraint_characteristics()? }
+            } else {
+                accept(parser, &["COLUMN"]);
+                let column = parser.parse_identifier()?;
+                Self::AlterIdentity { table, if_exists, column, change: identity_change(parser)? }
             }
         } else {
             let kinds =

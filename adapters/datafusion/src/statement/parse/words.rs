@@ -69,6 +69,29 @@ impl Words {
         taken.collect()
     }
 
+    /// How many brackets are open around the token at `at`.
+    pub fn depth(&self, at: usize) -> isize {
+        self.places[at].1
+    }
+
+    /// The name at `at`, as it is in quotes, or else in lower case.
+    pub fn name(&self, at: usize) -> Option<String> {
+        let Token::Word(word) = self.token(at) else { return None };
+        Some(if word.quote_style.is_some() { word.value.clone() } else { word.value.to_lowercase() })
+    }
+
+    pub fn replace(&mut self, at: usize, token: Token) {
+        self.tokens[self.places[at].0].token = token;
+    }
+
+    /// Moves the later tokens on by one. `token` is no bracket.
+    pub fn insert(&mut self, at: usize, token: Token) {
+        let (place, depth) = self.places[at];
+        self.tokens.insert(place, TokenWithSpan::new(token, self.tokens[place].span));
+        self.places[at..].iter_mut().for_each(|(later, _)| *later += 1);
+        self.places.insert(at, (place, depth));
+    }
+
     pub fn into_tokens(self) -> Vec<TokenWithSpan> {
         self.tokens
     }

@@ -14,7 +14,7 @@ use crate::error::OrSqlError;
 use crate::format::{Column, Fill, IndexRole, KeyPart, Validity, encode_rows, split_row};
 use crate::statement::change::value_for;
 use crate::statement::context::Context;
-use crate::statement::parse::IdentityChange;
+use crate::statement::parse::{IdentityChange, Resets};
 use crate::statement::stored_sql::parse_expr;
 use crate::values::{Modifier, SqlType, check_assignable};
 
@@ -38,6 +38,7 @@ impl Draft {
         declared: ColumnDef,
         if_not_exists: bool,
         identities: &mut Identities,
+        resets: &Resets,
     ) -> Result<()> {
         let (name, at) = (context.host.name(&declared.name), self.table(table)?.columns.len());
         if self.table(table)?.position(&name).is_some() {
@@ -51,7 +52,7 @@ impl Draft {
             return if if_not_exists { Ok(()) } else { plan_err!("the table {table:?} already has a column {name:?}") };
         }
         let constraints = self.add_columns(context, table, vec![declared], identities)?;
-        self.add_constraints(context, table, constraints)?;
+        self.add_constraints(context, table, constraints, resets)?;
         let column = self.table(table)?.columns[at].clone();
         let is_own_sequence = |draft: &mut Self| {
             draft.sequences().any(|(_, sequence)| {

@@ -2,9 +2,12 @@
 
 use datafusion::common::{not_impl_err, plan_err};
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{AlterTable, AlterTableOperation, Ident, ObjectName, RenameTableNameKind};
+use datafusion::sql::sqlparser::ast::{
+    AlterTable, AlterTableOperation, ConstraintCharacteristics, Ident, ObjectName, RenameTableNameKind,
+};
 
 use super::columns::Identities;
+use super::constraints::timing;
 use super::dependents::Dependents;
 use super::draft::Draft;
 use crate::error::refuse_clauses;
@@ -12,7 +15,7 @@ use crate::format::Validity;
 use crate::session::{Line, Stored, Turn};
 use crate::statement::context::Context;
 use crate::statement::output::Output;
-use crate::statement::parse::{Extras, IdentityChange};
+use crate::statement::parse::{Extras, IdentityChange, Resets};
 
 pub(crate) async fn alter_table(
     context: &Context<'_>,
@@ -24,14 +27,18 @@ pub(crate) async fn alter_table(
     let AlterTable { name, if_exists, only: _, mut operations, location, on_cluster, table_type, end_token: _ } = alter;
     refuse_clauses("ALTER TABLE", &[("options", location.is_some() || on_cluster.is_some() || table_type.is_some())])?;
     let name = context.object_name(&name)?;
-    if let [AlterTableOperation::RenameTable { table_name: _ }] = &operations[..] {
-        // PostgreSQL renames views and sequences by this statement too.
-        if matches!(context.find(&name).await?, Some(Stored::View(..) | Stored::Sequence(..))) {
-            return apply(context, turn, &name, operations.remove(0), &mut Identities(extras.identities)).await;
+    let (mut identities, resets) = (Identities(extras.identities), &extras.resets);
+    let is_rename = |operation: &_| matches!(operation, AlterTableOperation::RenameTable { table_name: _ });
+    match (&operations[..], context.find(&name).await?) {
+        // PostgreSQL renames views, their columns and sequences by this statement too.
+        ([AlterTableOperation::RenameTable { table_name: _ }], Some(Stored::View(..) | Stored::Sequence(..)))
+        | ([AlterTableOperation::RenameColumn { old_column_name: _, new_column_name: _ }], Some(Stored::View(..))) => {
+            return apply(context, turn, &name, operations.remove(0), &mut identities, resets).await;
         }
-    } else if operations.iter().any(|operation| matches!(operation, AlterTableOperation::RenameTable { table_name: _ }))
-    {
-        return plan_err!("RENAME TO must be the only operation of its ALTER TABLE");
+        ([_, _, ..], _) if operations.iter().any(is_rename) => {
+            return plan_err!("RENAME TO must be the only operation of its ALTER TABLE");
+        }
+        _ => {}
     }
     if !exists(context, &name, if_exists).await? {
         return Ok(Output::Done);
@@ -39,9 +46,8 @@ pub(crate) async fn alter_table(
     // What is deferred is noted by names and by cells, which are about to change.
     let checked = name.clone();
     turn.with_line(move |line: &mut Line| line.check_deferred(&checked)).await?;
-    let mut identities = Identities(extras.identities);
     for operation in operations {
-        apply(&context.refreshed(turn).await?, turn, &name, operation, &mut identities).await?;
+        apply(&context.refreshed(turn).await?, turn, &name, operation, &mut identities, resets).await?;
     }
     Ok(Output::Done)
 }
@@ -59,11 +65,12 @@ async fn apply(
     table: &str,
     operation: AlterTableOperation,
     identities: &mut Identities,
+    resets: &Resets,
 ) -> Result<Output> {
     let (mut draft, name_of) = (Draft::around(context, table).await?, |ident: &Ident| context.host.name(ident));
     match operation {
         AlterTableOperation::AddColumn { column_keyword: _, if_not_exists, column_def, column_position: None } => {
-            draft.add_column(context, table, column_def, if_not_exists, identities).await?;
+            draft.add_column(context, table, column_def, if_not_exists, identities, resets).await?;
         }
         AlterTableOperation::DropColumn { has_column_keyword: _, column_names, if_exists, drop_behavior } => {
             for column in column_names.iter().map(name_of) {
@@ -91,6 +98,7 @@ async fn apply(
                 table,
                 constraint,
                 if not_valid { Validity::NotValid } else { Validity::Valid },
+                resets,
             )?;
         }
         AlterTableOperation::DropConstraint { if_exists, name, drop_behavior } => {
@@ -132,6 +140,27 @@ impl Draft {
         self.rely_on(&parent);
         self.chores(table_name).map(|chores| chores.foreign_keys_to_check.extend([name.to_owned()]))
     }
+}
+
+pub(crate) async fn alter_constraint(
+    context: &Context<'_>,
+    turn: &Turn,
+    table: &ObjectName,
+    if_exists: bool,
+    name: &Ident,
+    characteristics: Option<ConstraintCharacteristics>,
+) -> Result<Output> {
+    let (table, name) = (context.object_name(table)?, context.host.name(name));
+    if !exists(context, &table, if_exists).await? {
+        return Ok(Output::Done);
+    }
+    let mut draft = Draft::around(context, &table).await?;
+    let Some(key) = draft.table(&table)?.foreign_keys.iter_mut().find(|key| key.name == name) else {
+        return plan_err!("the table {table:?} has no foreign key {name:?}");
+    };
+    key.timing = timing(characteristics)?;
+    turn.with_line(move |line: &mut Line| line.check_deferred(&table)).await?;
+    draft.save(context, turn).await
 }
 
 pub(crate) async fn alter_identity(

@@ -4,8 +4,9 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{not_impl_err, plan_datafusion_err, plan_err};
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    CheckConstraint, ConstraintCharacteristics, ConstraintReferenceMatchKind, DeferrableInitial, ForeignKeyConstraint,
-    Ident, IndexType, NullsDistinctOption, PrimaryKeyConstraint, ReferentialAction, TableConstraint, UniqueConstraint,
+    CheckConstraint, ConstraintCharacteristics, ConstraintReferenceMatchKind, ConstraintUsingIndex, DeferrableInitial,
+    ForeignKeyConstraint, Ident, IndexType, NullsDistinctOption, PrimaryKeyConstraint, ReferentialAction,
+    TableConstraint, UniqueConstraint,
 };
 use overspill::Uniqueness;
 
@@ -13,12 +14,15 @@ use super::draft::{Draft, has_constraint_or_index};
 use super::expressions::RowExpression;
 use super::keys::{Key, key_parts};
 use crate::error::refuse_clauses;
-use crate::format::{Check, Column, ForeignKey, IndexRole, Matching, OnCommit, Reaction, Timing, Validity};
+use crate::format::{
+    Check, Column, ForeignKey, IndexDefinition, IndexRole, Matching, OnCommit, Reaction, Timing, Validity,
+};
 use crate::statement::context::Context;
+use crate::statement::parse::Resets;
 use crate::statement::stored_sql::columns_in;
 use crate::table::Store;
 
-fn timing(characteristics: Option<ConstraintCharacteristics>) -> Result<Timing> {
+pub(super) fn timing(characteristics: Option<ConstraintCharacteristics>) -> Result<Timing> {
     let Some(ConstraintCharacteristics { deferrable, initially, enforced }) = characteristics else {
         return Ok(Timing::NotDeferrable);
     };
@@ -31,6 +35,13 @@ fn timing(characteristics: Option<ConstraintCharacteristics>) -> Result<Timing> 
         (Some(true), _) => Ok(Timing::Immediate),
         (None | Some(false), _) => Ok(Timing::NotDeferrable),
     }
+}
+
+fn refuse_deferrable(key: Option<ConstraintCharacteristics>) -> Result<()> {
+    refuse_clauses(
+        "A key",
+        &[("DEFERRABLE; it is judged when each statement ends", timing(key)? != Timing::NotDeferrable)],
+    )
 }
 
 fn reaction(action: Option<ReferentialAction>) -> Reaction {
@@ -65,11 +76,12 @@ impl Draft {
         context: &Context<'_>,
         table: &str,
         mut constraints: Vec<TableConstraint>,
+        resets: &Resets,
     ) -> Result<()> {
         constraints.sort_by_key(|constraint| matches!(constraint, TableConstraint::ForeignKey(_)));
         constraints
             .into_iter()
-            .try_for_each(|constraint| self.add_constraint(context, table, constraint, Validity::Valid))
+            .try_for_each(|constraint| self.add_constraint(context, table, constraint, Validity::Valid, resets))
     }
 
     pub fn add_constraint(
@@ -78,6 +90,7 @@ impl Draft {
         table: &str,
         constraint: TableConstraint,
         validity: Validity,
+        resets: &Resets,
     ) -> Result<()> {
         let (role, uniqueness) = match &constraint {
             TableConstraint::Unique(key) if key.nulls_distinct == NullsDistinctOption::NotDistinct => {
@@ -109,19 +122,48 @@ impl Draft {
         else {
             return match constraint {
                 TableConstraint::Check(check) => self.add_check(context, table, check, validity),
-                TableConstraint::ForeignKey(key) => self.add_foreign_key(context, table, key, validity),
+                TableConstraint::ForeignKey(key) => self.add_foreign_key(context, table, key, validity, resets),
+                TableConstraint::PrimaryKeyUsingIndex(key) => self.promote(context, table, key, IndexRole::PrimaryKey),
+                TableConstraint::UniqueUsingIndex(key) => {
+                    self.promote(context, table, key, IndexRole::UniqueConstraint)
+                }
                 other => not_impl_err!("{other}"),
             };
         };
         let refused = [
-            ("DEFERRABLE; it is judged when each statement ends", timing(characteristics)? != Timing::NotDeferrable),
             ("NOT VALID", validity == Validity::NotValid),
-            ("INCLUDE", !include.is_empty()),
             ("options", !index_options.is_empty() || !matches!(index_type, None | Some(IndexType::BTree))),
         ];
         refuse_clauses("A key", &refused)?;
+        refuse_deferrable(characteristics)?;
+        self.check_included(context, table, &include)?;
         let name = name.or(index_name).map(|name| context.host.name(&name));
         self.add_key(context, table, Key { name, parts: key_parts(columns)?, predicate: None, role, uniqueness })
+    }
+
+    /// Puts a constraint in the place of a unique index.
+    fn promote(
+        &mut self,
+        context: &Context<'_>,
+        table: &str,
+        key: ConstraintUsingIndex,
+        role: IndexRole,
+    ) -> Result<()> {
+        let ConstraintUsingIndex { name, index_name, characteristics } = key;
+        refuse_deferrable(characteristics)?;
+        let (definition, index_name) = (self.table(table)?, context.host.name(&index_name));
+        let suits = |index: &mut IndexDefinition| {
+            index.name == index_name
+                && index.role == IndexRole::Index
+                && index.is_unique()
+                && index.plain_columns().is_some()
+        };
+        let Some(index) = definition.indexes.extract_if(.., suits).next() else {
+            return plan_err!("{table:?} has no index {index_name:?} that is unique, on plain columns and of all rows");
+        };
+        let name = Some(name.map_or(index_name, |name| context.host.name(&name)));
+        let key = Key { name, role, ..Key::like(definition, &index)? };
+        self.add_key(context, table, key)
     }
 
     fn constraint_name(
@@ -166,6 +208,7 @@ impl Draft {
         table: &str,
         key: ForeignKeyConstraint,
         validity: Validity,
+        resets: &Resets,
     ) -> Result<()> {
         let ForeignKeyConstraint {
             name,
@@ -193,7 +236,12 @@ impl Draft {
         if parent != table && parent_table.on_commit != OnCommit::PreserveRows {
             return not_impl_err!("a foreign key to {parent:?}, which is emptied or dropped at each commit");
         }
+        let reset_columns = names(resets.of(&foreign_table));
+        if let Some(other) = reset_columns.iter().find(|column| !columns.contains(column)) {
+            return plan_err!("ON DELETE can set only columns of its foreign key, and {other:?} is none");
+        }
         let key = ForeignKey {
+            reset_columns,
             name: self.constraint_name(context, table, name.or(index_name), &columns, "fkey")?,
             columns,
             parent,

@@ -31,9 +31,12 @@ pub(crate) async fn create_index(context: &Context<'_>, turn: &Turn, create: Cre
         alter_options,
     } = create;
     let refused = [
-        ("INCLUDE", !include.is_empty()),
         ("CONCURRENTLY", concurrently || r#async),
-        ("a method other than BTREE", !matches!(using, None | Some(IndexType::BTree))),
+        // A tree serves every search that those two do.
+        (
+            "a method other than BTREE, HASH or BRIN",
+            !matches!(using, None | Some(IndexType::BTree | IndexType::Hash | IndexType::BRIN)),
+        ),
         ("options", !(with.is_empty() && index_options.is_empty() && alter_options.is_empty())),
     ];
     refuse_clauses("CREATE INDEX", &refused)?;
@@ -42,6 +45,7 @@ pub(crate) async fn create_index(context: &Context<'_>, turn: &Turn, create: Cre
     if let Some(name) = name.as_ref().filter(|name| !draft.owners_of_index(name).is_empty()) {
         return if if_not_exists { Ok(Output::Done) } else { plan_err!("there is already an index {name:?}") };
     }
+    draft.check_included(context, &table.name, &include)?;
     let uniqueness = match (unique, nulls_distinct) {
         (false, _) => Uniqueness::Plain,
         (true, Some(false)) => Uniqueness::UniqueNullsNotDistinct,

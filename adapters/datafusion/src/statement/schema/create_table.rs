@@ -2,11 +2,14 @@
 
 use datafusion::common::{not_impl_err, plan_err};
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{self, CreateTable, CreateTableOptions, HiveDistributionStyle, Statement};
+use datafusion::sql::sqlparser::ast::{
+    self, CreateTable, CreateTableOptions, HiveDistributionStyle, Statement, WithData,
+};
 
 use super::columns::Identities;
 use super::dependents::Dependents;
 use super::draft::Draft;
+use crate::error::refuse_clauses;
 use crate::format::{Definition, OnCommit, Relation};
 use crate::session::{Line, Turn};
 use crate::statement::change::{Change, insert_sink};
@@ -33,6 +36,7 @@ pub(crate) async fn create_table(
         constraints,
         query,
         on_commit,
+        with_data: with_data @ (None | Some(WithData { data: _, statistics: None })),
         // GLOBAL and LOCAL mean nothing in PostgreSQL either.
         global: _,
         hive_distribution: HiveDistributionStyle::NONE,
@@ -88,7 +92,6 @@ pub(crate) async fn create_table(
         backup: None,
         multiset: None,
         fallback: None,
-        with_data: None,
         hive_formats: None,
     } = create
     else {
@@ -111,6 +114,10 @@ pub(crate) async fn create_table(
         _ => {}
     }
     draft.add(&name, Relation::Table(Definition { on_commit, ..Definition::default() }))?;
+    if let Some(like) = &extras.like {
+        refuse_clauses("CREATE TABLE", &[("both LIKE and AS", query.is_some())])?;
+        draft.copy_columns(context, &name, like).await?;
+    }
     let query = match query {
         Some(query) => Some(context.plan_sql(Statement::Query(query)).await?),
         None => None,
@@ -131,7 +138,7 @@ pub(crate) async fn create_table(
         }
         _ => {}
     }
-    draft.add_constraints(context, &name, [on_columns, constraints].concat())?;
+    draft.add_constraints(context, &name, [on_columns, constraints].concat(), &extras.resets)?;
     draft.save(context, turn).await?;
     if on_commit != OnCommit::PreserveRows {
         turn.with_line(|line: &mut Line| {
@@ -140,7 +147,7 @@ pub(crate) async fn create_table(
         })
         .await?;
     }
-    let Some(query) = query else { return Ok(Output::Done) };
+    let Some(query) = query.filter(|_| with_data.is_none_or(|with| with.data)) else { return Ok(Output::Done) };
     let now = context.refreshed(turn).await?;
     let sink =
         insert_sink(&now, now.table_in(store, &name).await?, &Vec::from_iter(0..width), OnConflict::default()).await?;

@@ -2,14 +2,14 @@
 
 use datafusion::common::{not_impl_datafusion_err, not_impl_err, plan_err};
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{Expr, IndexColumn, OrderByExpr, OrderByOptions, OrderBySort};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, IndexColumn, OrderByExpr, OrderByOptions, OrderBySort};
 use overspill::Uniqueness;
 
 use super::draft::{Draft, has_constraint_or_index};
 use super::expressions::RowExpression;
 use crate::format::{Definition, IndexDefinition, IndexRole, KeyPart, storable_type};
 use crate::statement::context::Context;
-use crate::statement::stored_sql::ident;
+use crate::statement::stored_sql::{ident, parse_expr};
 
 pub(super) struct Key {
     pub name: Option<String>,
@@ -17,6 +17,23 @@ pub(super) struct Key {
     pub predicate: Option<Expr>,
     pub role: IndexRole,
     pub uniqueness: Uniqueness,
+}
+
+impl Key {
+    /// One that is as `index` of `table`, but for its name.
+    pub fn like(table: &Definition, index: &IndexDefinition) -> Result<Self> {
+        let parts = index.parts.iter().map(|part| match part {
+            KeyPart::Column(_) => Ok(Expr::Identifier(ident(table.part_name(part)))),
+            KeyPart::Expression { sql, data_type: _ } => parse_expr(sql),
+        });
+        Ok(Self {
+            name: None,
+            parts: parts.collect::<Result<_>>()?,
+            predicate: index.predicate.as_deref().map(parse_expr).transpose()?,
+            role: if index.role.is_primary() { IndexRole::PrimaryKey } else { index.role },
+            uniqueness: index.uniqueness,
+        })
+    }
 }
 
 /// ASC, DESC and the place of NULL change no answer, and an index is read both ways.
@@ -52,6 +69,11 @@ pub(super) fn primary_role(table: &Definition, parts: &[KeyPart]) -> IndexRole {
 }
 
 impl Draft {
+    /// `INCLUDE` changes no answer and no rule, and a scan by an index always reads the rows, so it is not kept.
+    pub fn check_included(&mut self, context: &Context<'_>, table: &str, columns: &[Ident]) -> Result<()> {
+        columns.iter().try_for_each(|column| self.column(table, &context.host.name(column)).map(drop))
+    }
+
     pub fn add_key(&mut self, context: &Context<'_>, table_name: &str, key: Key) -> Result<()> {
         let (mut parts, mut labels) = (Vec::new(), Vec::new());
         for mut expr in key.parts {

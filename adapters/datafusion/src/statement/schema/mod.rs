@@ -17,6 +17,7 @@ mod draft;
 mod drop;
 mod expressions;
 mod keys;
+mod like;
 mod rename;
 mod rows;
 mod save;
@@ -24,7 +25,7 @@ mod script;
 mod sequences;
 mod show;
 
-pub(super) use alter_table::{alter_identity, alter_table};
+pub(super) use alter_table::{alter_constraint, alter_identity, alter_table};
 pub(super) use create_index::create_index;
 pub(super) use create_table::create_table;
 pub(super) use create_view::create_view;

@@ -41,13 +41,33 @@ impl Draft {
         Ok(())
     }
 
-    pub fn rename_column(&mut self, table_name: &str, old: &str, new: &str) -> Result<()> {
+    /// Of a table or a view.
+    pub fn rename_column(&mut self, relation: &str, old: &str, new: &str) -> Result<()> {
+        match self.entries.get_mut(relation).map(|entry| &mut entry.relation) {
+            Some(Relation::View(view)) if view.columns.iter().any(|column| column == new) => {
+                return plan_err!("the view {relation:?} already has a column {new:?}");
+            }
+            Some(Relation::View(view)) => match view.columns.iter_mut().find(|column| *column == old) {
+                Some(column) => new.clone_into(column),
+                None => return plan_err!("the view {relation:?} has no column {old:?}"),
+            },
+            _ => self.rename_within_table(relation, old, new)?,
+        }
+        self.rename_in_dependents(relation, old, new);
+        Ok(())
+    }
+
+    fn rename_within_table(&mut self, table_name: &str, old: &str, new: &str) -> Result<()> {
         let (at, table) = (self.column(table_name, old)?, self.table(table_name)?);
         if table.position(new).is_some() || new == ROW_ID_COLUMN {
             return plan_err!("the table {table_name:?} already has a column {new:?}");
         }
         new.clone_into(&mut table.columns[at].name);
-        replace(table.foreign_keys.iter_mut().flat_map(|key| &mut key.columns), old, new);
+        replace(
+            table.foreign_keys.iter_mut().flat_map(|key| key.columns.iter_mut().chain(&mut key.reset_columns)),
+            old,
+            new,
+        );
         let mut texts = Vec::from_iter(table.columns.iter_mut().filter_map(|column| column.generated.as_mut()));
         texts.extend(table.checks.iter_mut().map(|check| &mut check.condition));
         for index in &mut table.indexes {
@@ -59,7 +79,10 @@ impl Draft {
                     .filter_map(|part| if let KeyPart::Expression { sql, .. } = part { Some(sql) } else { None }),
             );
         }
-        texts.into_iter().try_for_each(|text| rename_column(text, old, new))?;
+        texts.into_iter().try_for_each(|text| rename_column(text, old, new))
+    }
+
+    fn rename_in_dependents(&mut self, table_name: &str, old: &str, new: &str) {
         for entry in self.entries.values_mut() {
             match &mut entry.relation {
                 Relation::Table(child) => {
@@ -83,7 +106,6 @@ impl Draft {
                 }
             }
         }
-        Ok(())
     }
 
     /// Or an index.

@@ -45,7 +45,7 @@ fn sequence_options(Sequence { start, increment, min, max, cycles, .. }: &Sequen
 }
 
 /// The name and the definition of the sequence of `column`, if that is an identity. It blocks.
-fn identity_sequence(tables: &Tables, store: Store, column: &Column) -> Result<Option<(String, Stored)>> {
+pub(super) fn identity_sequence(tables: &Tables, store: Store, column: &Column) -> Result<Option<(String, Stored)>> {
     let default = column.default.as_deref().filter(|_| column.identity.is_some());
     let Some(name) = default.map(sequences_in).transpose()?.and_then(|mut names| names.pop()) else { return Ok(None) };
     Ok(tables.relations.find_in(store, &name)?.map(|stored| (name, stored)))
@@ -102,6 +102,9 @@ fn foreign_key_sql(key: &ForeignKey) -> String {
             Reaction::SetDefault => "SET DEFAULT",
         };
         sql.extend([" ON ", event, " ", action]);
+    }
+    if !key.reset_columns.is_empty() {
+        sql.extend([" (", &list(&key.reset_columns), ")"]);
     }
     sql + match key.timing {
         Timing::NotDeferrable => "",

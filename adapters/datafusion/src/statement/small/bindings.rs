@@ -18,6 +18,9 @@ use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::{self, Value};
 use parking_lot::Mutex;
 
+/// Those of `$1`, `$2` and so on, in one run.
+pub(crate) type Values = Arc<Vec<ScalarValue>>;
+
 /// The position of `$1`, `$2` and so on, from 0.
 pub(crate) fn parameter_in(value: &Value) -> Option<usize> {
     let Value::Placeholder(name) = value else { return None };
@@ -34,12 +37,12 @@ pub(crate) struct Bindings(Mutex<Option<Run>>);
 
 #[derive(Debug)]
 struct Run {
-    values: Arc<[ScalarValue]>,
+    values: Values,
     began: SystemTime,
 }
 
 impl Bindings {
-    pub(super) fn during<T>(&self, values: Arc<[ScalarValue]>, began: SystemTime, work: impl FnOnce() -> T) -> T {
+    pub(super) fn during<T>(&self, values: Values, began: SystemTime, work: impl FnOnce() -> T) -> T {
         *self.0.lock() = Some(Run { values, began });
         let outcome = work();
         *self.0.lock() = None;

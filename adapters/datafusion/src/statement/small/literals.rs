@@ -1,6 +1,6 @@
 //! Turning a statement's literals into parameters, without parsing it.
 
-use std::fmt::Write;
+use std::sync::LazyLock;
 
 use datafusion::scalar::ScalarValue;
 
@@ -10,6 +10,9 @@ use crate::values::number;
 const MOST_BYTES: usize = 16 << 10;
 const MOST_LITERALS: usize = 512;
 const FIRST_WORDS: [&str; 5] = ["INSERT", "SELECT", "UPDATE", "DELETE", "EXECUTE"];
+/// Formatting these each time would take longer than the rest of the pass.
+static PARAMETERS: LazyLock<Vec<String>> =
+    LazyLock::new(|| (1..=MOST_LITERALS).map(|number| format!("${number}")).collect());
 
 fn is_in_word(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
@@ -28,10 +31,10 @@ fn number_len(rest: &[u8]) -> usize {
     1 + rest[1..].iter().take_while(|byte| byte.is_ascii_digit() || **byte == b'.').count()
 }
 
-/// The text with `$1`, `$2` and so on, and their values. A text that has parameters keeps its literals, and `given`.
+/// Makes `text` the statement with `$1`, `$2` and so on, and gives their values. A text that has parameters keeps its literals, and `given`.
 ///
 /// `None` if the statement is of another kind, or has anything that this does not know for certain how to read.
-pub(crate) fn lift_literals(sql: &str, given: Vec<ScalarValue>) -> Option<(String, Vec<ScalarValue>)> {
+pub(crate) fn lift_literals(sql: &str, given: Vec<ScalarValue>, text: &mut String) -> Option<Vec<ScalarValue>> {
     let mut sql = sql.trim_ascii();
     while sql.starts_with("--") {
         sql = sql.split_once('\n')?.1.trim_ascii_start();
@@ -40,16 +43,23 @@ pub(crate) fn lift_literals(sql: &str, given: Vec<ScalarValue>) -> Option<(Strin
     if sql.len() > MOST_BYTES || !FIRST_WORDS.iter().any(starts_with) {
         return None;
     }
+    text.clear();
     if !given.is_empty() {
-        return Some((sql.to_owned(), given));
+        text.push_str(sql);
+        return Some(given);
     }
-    let (bytes, mut text, mut values) = (sql.as_bytes(), String::with_capacity(sql.len()), given);
+    let (bytes, mut values) = (sql.as_bytes(), Vec::with_capacity(8));
     let (mut at, mut copied) = (0, 0);
     while let rest @ [first, ..] = &bytes[at..] {
         let (len, value) = match rest {
             [b'\'', ..] => {
                 let len = quoted_len(rest)?;
-                (len, Some(ScalarValue::Utf8(Some(sql[at + 1..at + len - 1].replace("''", "'")))))
+                let inner = &sql[at + 1..at + len - 1];
+                let has_quotes = inner.bytes().any(|byte| byte == b'\'');
+                (
+                    len,
+                    Some(ScalarValue::Utf8(Some(if has_quotes { inner.replace("''", "'") } else { inner.to_owned() }))),
+                )
             }
             [b'"', ..] => (quoted_len(rest)?, None),
             [b'-', b'-', ..] | [b'/', b'*', ..] | [b'$' | b'?' | b'`' | b'@' | b'#' | b'&' | b'[', ..] => return None,
@@ -72,12 +82,14 @@ pub(crate) fn lift_literals(sql: &str, given: Vec<ScalarValue>) -> Option<(Strin
         };
         if let Some(value) = value {
             values.push(value);
-            write!(text, "{}${}", &sql[copied..at], values.len()).ok().filter(|()| values.len() <= MOST_LITERALS)?;
+            text.push_str(&sql[copied..at]);
+            text.push_str(PARAMETERS.get(values.len() - 1)?);
             copied = at + len;
         }
         at += len;
     }
-    Some((text + &sql[copied..], values))
+    text.push_str(&sql[copied..]);
+    Some(values)
 }
 
 /// Whether a minus and its digits, between `before` and `after`, are a negative number that no operator shares.

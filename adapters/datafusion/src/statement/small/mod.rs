@@ -19,7 +19,7 @@ mod plan;
 mod plans;
 mod run;
 
-pub(super) use bindings::{Bindings, parameter_in, parameter_of};
+pub(super) use bindings::{Bindings, parameter_in};
 pub(super) use literals::lift_literals;
 pub(super) use plan::is_small;
 pub(super) use plans::Plans;

@@ -9,6 +9,7 @@ use datafusion::common::{DFSchema, TableReference};
 use datafusion::error::Result;
 use datafusion::execution::FunctionRegistry;
 use datafusion::physical_plan::PhysicalExpr;
+use datafusion::physical_plan::expressions::Column;
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
@@ -24,13 +25,13 @@ use crate::statement::parse::{Parsed, Syntax};
 use crate::statement::stored_sql::{for_each_expr, parse_expr};
 use crate::table::{KeyLookup, StoredTable};
 use crate::values::Zone;
-use crate::write::{Returning, SinkPlan};
+use crate::write::{Returning, SinkKind, SinkPlan};
 
 #[derive(Debug)]
 pub(super) enum Plan {
     Insert {
+        /// Each has a value for every column of the table.
         rows: Vec<Vec<Operand>>,
-        columns: Vec<usize>,
         sink: SinkPlan,
     },
     /// The items are what the sink takes for each row that is found.
@@ -46,7 +47,7 @@ pub(super) enum Plan {
     },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Operand {
     /// Of any type.
     Parameter(usize),
@@ -209,8 +210,17 @@ impl Planner<'_, '_> {
                 let rows = rows
                     .into_iter()
                     .map(|row| row.into_iter().map(|cell| self.operand(cell, &DFSchema::empty())).collect());
-                let (rows, columns) = (rows.collect::<Result<_>>()?, insertion.columns.clone());
-                Ok(Some(Plan::Insert { rows, columns, sink: insertion.into_sink(self.context).await?.0 }))
+                let rows: Vec<Vec<_>> = rows.collect::<Result<_>>()?;
+                let (sink, _) = insertion.into_sink(self.context).await?;
+                let SinkKind::Inserts(rules) = &sink.kind else { return Ok(None) };
+                // The sink takes each column from the statement's row, or else computes its default.
+                let operand = |given: &[Operand], value: &Arc<dyn PhysicalExpr>| match value.downcast_ref::<Column>() {
+                    Some(listed) => given[listed.index()].clone(),
+                    None => Operand::Computed(value.clone()),
+                };
+                let rows =
+                    rows.iter().map(|given| rules.maker.values.iter().map(|value| operand(given, value)).collect());
+                Ok(Some(Plan::Insert { rows: rows.collect(), sink }))
             }
             ast::Statement::Query(query) => self.plan_select(&query).await,
             mut change => {

@@ -10,7 +10,7 @@ use datafusion::scalar::ScalarValue;
 use overspill::{CancelToken, Database};
 use tokio::sync::OwnedMutexGuard;
 
-use super::bindings::Bindings;
+use super::bindings::{Bindings, Values};
 use super::plan::{Assumption, Plan, Planner};
 use crate::blocking::{self, CancelOnDrop};
 use crate::session::{Access, Hold, Line, Premises};
@@ -46,8 +46,8 @@ enum Outcome {
 
 impl Plans {
     /// `None` if nothing was done, and the planner must run the statement.
-    pub async fn run(&mut self, host: &Host, statement: &Prepared, values: Vec<ScalarValue>) -> Result<Option<Output>> {
-        let (values, address) = (Arc::<[_]>::from(values), Arc::as_ptr(&statement.0).addr());
+    pub async fn run(&mut self, host: &Host, statement: &Prepared, values: Values) -> Result<Option<Output>> {
+        let address = Arc::as_ptr(&statement.0).addr();
         if self.0.len() == MOST_STATEMENTS && !self.0.contains_key(&address) {
             self.0.clear();
         }
@@ -100,7 +100,7 @@ impl Variant {
         })
     }
 
-    async fn start(self: Arc<Self>, host: &Host, values: Arc<[ScalarValue]>) -> Result<Outcome> {
+    async fn start(self: Arc<Self>, host: &Host, values: Values) -> Result<Outcome> {
         let (line, cancel) = (host.slot.clone().lock_owned().await, CancelOnDrop::default());
         let (database, token) = (host.database.clone(), cancel.token());
         let is_brief = match &self.plan {
@@ -116,7 +116,7 @@ impl Variant {
         line: OwnedMutexGuard<Line>,
         database: Database,
         cancel: CancelToken,
-        values: Arc<[ScalarValue]>,
+        values: Values,
     ) -> Result<Outcome> {
         let mut hold = Hold::take(line, database, cancel)?;
         if self.checked_in.load(Relaxed) != hold.line.epoch() {

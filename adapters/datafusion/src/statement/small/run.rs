@@ -1,13 +1,15 @@
 //! Running a small statement. These calls block.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt64Array};
-use datafusion::arrow::compute::{concat, filter_record_batch};
+use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::datatypes::{Field, Fields, Schema};
 use datafusion::common::cast::as_boolean_array;
 use datafusion::common::plan_datafusion_err;
 use datafusion::error::Result;
+use datafusion::physical_plan::expressions::Literal;
 use datafusion::scalar::ScalarValue;
 use overspill::Transaction;
 
@@ -16,8 +18,8 @@ use crate::error::OrSqlError;
 use crate::format::{damaged_row, encode_rows, split_row};
 use crate::session::Hold;
 use crate::statement::output::Output;
-use crate::values::comparand;
-use crate::write::{SinkPlan, condition, empty_row, evaluate};
+use crate::values::{Modifier, comparand};
+use crate::write::{Sink, SinkPlan, condition, empty_row, evaluate};
 
 /// A search that finds more, or more than one row and this many bytes, is left to the planner and its budget.
 const MOST_ROWS: usize = 128;
@@ -25,11 +27,14 @@ const MOST_BYTES: usize = 256 << 10;
 
 impl Operand {
     /// For one that reads no column.
-    fn scalar(&self, values: &[ScalarValue]) -> Result<ScalarValue> {
-        match self {
-            Self::Parameter(position) => parameter(values, *position).cloned(),
-            Self::Computed(value) => ScalarValue::try_from_array(&evaluate(value, &empty_row()?)?, 0),
-        }
+    fn scalar<'a>(&'a self, values: &'a [ScalarValue]) -> Result<Cow<'a, ScalarValue>> {
+        Ok(match self {
+            Self::Parameter(position) => Cow::Borrowed(parameter(values, *position)?),
+            Self::Computed(value) if let Some(constant) = value.downcast_ref::<Literal>() => {
+                Cow::Borrowed(constant.value())
+            }
+            Self::Computed(value) => Cow::Owned(ScalarValue::try_from_array(&evaluate(value, &empty_row()?)?, 0)?),
+        })
     }
 
     fn array(&self, values: &[ScalarValue], batch: &RecordBatch) -> Result<ArrayRef> {
@@ -65,9 +70,9 @@ impl Plan {
 
     /// `None` if it has done nothing, and the planner must run the statement.
     pub fn run(&self, hold: &mut Hold, values: &[ScalarValue]) -> Result<Option<Output>> {
-        let (batch, sink) = match self {
+        match self {
             Self::Select { search, list, limit } => {
-                let limit = match limit.as_ref().map(|limit| limit.scalar(values)).transpose()? {
+                let limit = match limit.as_ref().map(|limit| limit.scalar(values)).transpose()?.map(Cow::into_owned) {
                     None => usize::MAX,
                     Some(ScalarValue::Int32(Some(rows @ 0..))) => rows as usize,
                     Some(ScalarValue::Int64(Some(rows))) if let Ok(rows) = usize::try_from(rows) => rows,
@@ -78,7 +83,7 @@ impl Plan {
                 };
                 let found = if limit < found.num_rows() { found.slice(0, limit) } else { found };
                 let columns = found.columns()[..search.lookup.table.fields.len()].to_vec();
-                return list.of(columns).map(|batch| Some(Output::of_batch(batch)));
+                list.of(columns).map(|batch| Some(Output::of_batch(batch)))
             }
             Self::Change { search, items, sink } => {
                 let Some(found) = search.rows(hold.line.readable(search.lookup.table.store)?, values)? else {
@@ -86,27 +91,26 @@ impl Plan {
                 };
                 let columns = items.iter().map(|item| item.array(values, &found)).collect::<Result<_>>()?;
                 let batch = batch_of(columns, found.num_rows())?;
-                sink.check_types(batch.schema_ref()).map(|()| (batch, sink))?
+                sink.check_types(batch.schema_ref())?;
+                write(hold, sink, |sink, transaction| sink.write(transaction, &batch))
             }
-            Self::Insert { rows, columns, sink } => {
-                let (target, nothing) = (sink.rules.target(), empty_row()?);
-                // Each cell becomes its column's type by itself, and not first that of the cells below it.
-                let columns = columns.iter().enumerate().map(|(at, &column)| {
-                    let cell = |row: &Vec<Operand>| target.assign(column, &row[at].array(values, &nothing)?);
-                    if let [only] = &rows[..] {
-                        return cell(only);
-                    }
-                    let cells = rows.iter().map(cell).collect::<Result<Vec<_>>>()?;
-                    Ok(concat(&Vec::from_iter(cells.iter().map(|cell| &**cell)))?)
-                });
-                (batch_of(columns.collect::<Result<_>>()?, rows.len())?, sink)
+            Self::Insert { rows, sink } => {
+                let rows = sink.rules.target().rows_of_values(rows.len(), |row, at| rows[row][at].scalar(values))?;
+                write(hold, sink, |sink, transaction| sink.insert(transaction, &rows))
             }
-        };
-        let mut sink = sink.sink();
-        let mut work = hold.work(sink.store())?;
-        sink.write(work.transaction, &batch)?;
-        sink.finish(&mut work).map(|written| Some(written.into()))
+        }
     }
+}
+
+fn write(
+    hold: &mut Hold,
+    plan: &SinkPlan,
+    feed: impl FnOnce(&mut Sink, &mut Transaction) -> Result<()>,
+) -> Result<Option<Output>> {
+    let mut sink = plan.sink();
+    let mut work = hold.work(sink.store())?;
+    feed(&mut sink, work.transaction)?;
+    sink.finish(&mut work).map(|written| Some(written.into()))
 }
 
 impl Search {
@@ -115,7 +119,12 @@ impl Search {
         let (table, mut wanted) = (&self.lookup.table, Vec::with_capacity(self.equalities.len()));
         for (column, operand) in &self.equalities {
             let data_type = table.fields[*column].data_type();
-            let Ok(Some(fitted)) = comparand(&operand.scalar(values)?, data_type, &self.zone) else { return Ok(None) };
+            let Ok(Some(fitted)) = comparand(&*operand.scalar(values)?, data_type, &self.zone) else { return Ok(None) };
+            // Beside a CHAR, padding does not count. The planner knows that.
+            let is_padded = fitted.try_as_str().flatten().is_some_and(|text| text.ends_with(' '));
+            if is_padded && matches!(table.definition.columns[*column].modifier, Some(Modifier::Char(_))) {
+                return Ok(None);
+            }
             wanted.push(fitted.to_array()?);
         }
         let (wanted, mut cells, mut ids) = (encode_rows(&wanted)?, Vec::new(), Vec::new());

@@ -70,6 +70,7 @@ fn what_pg_dump_writes_loads_as_it_is() {
         &["--inserts"],
         &["--column-inserts", "--no-owner", "--clean", "--if-exists"],
         &["--inserts", "--rows-per-insert=2"],
+        &["--quote-all-identifiers", "--use-set-session-authorization"],
     ];
     let dumps = forms.map(|flags| output(server.program("pg_dump").args(flags)));
     let expected = psql(&server, &scratch, &PROBES.join(";\n"));
@@ -80,6 +81,39 @@ fn what_pg_dump_writes_loads_as_it_is() {
     }
     let cut = &dumps[0][..dumps[0].find("\n\\.\n").unwrap() + 1];
     Folder::new().piped(cut, &[]).fails("the dump is cut short");
+}
+
+#[test]
+fn a_tuned_schema_goes_from_postgresql_to_us_and_back() {
+    let probes = [
+        r#"INSERT INTO "Users" (email) VALUES ('c@z') RETURNING concat_ws('|', id, status, code::TEXT, doc, rank, trial::TEXT) AS line"#,
+        r#"INSERT INTO "order" (price, count) VALUES (2.25, 2) RETURNING concat_ws('|', id, k, total::TEXT) AS line"#,
+        r#"SELECT concat_ws('|', id, "x.y", "é ü", text, date::TEXT, "a""b", "a'b") AS line FROM "a.b""#,
+        "SELECT concat_ws('|', id, n, sum::TEXT, string_agg) AS line FROM totals ORDER BY id",
+        r#"SELECT concat_ws('|', state, recent::TEXT, "substring", "position", "left", row_number, max) AS line FROM shown ORDER BY id"#,
+        "SELECT n::TEXT AS line FROM counted ORDER BY n",
+        "SELECT concat_ws('|', id, state, a, g) AS line FROM joined ORDER BY id",
+    ];
+    let refused =
+        ["email) VALUES ('A@X'", "email, code) VALUES ('d@z', 'a'", r#"email, "Full Name") VALUES ('d@z', 'xy'"#];
+    let (server, scratch) = (Server::start(), Folder::new());
+    psql(&server, &scratch, include_str!("tuned.sql"));
+    let forms = [&[][..], &["--quote-all-identifiers", "--inserts", "--clean", "--if-exists"]];
+    let dumps = forms.map(|flags| output(server.program("pg_dump").args(flags)));
+    let expected = psql(&server, &scratch, &probes.join(";\n"));
+    for dump in &dumps {
+        let folder = Folder::new();
+        folder.piped(dump, &[]).prints("");
+        let ours = output(&mut folder.command(&["-c", ".dump"]));
+        assert_eq!(output(&mut folder.command(&["-c", &probes.join(";")])).replace("line\n", ""), expected);
+        for row in refused {
+            folder.sql(&format!(r#"INSERT INTO "Users" ({row})"#)).fails("against");
+        }
+        folder.sql(r#"DROP SEQUENCE "Odd ""Seq""#).fails("depends on");
+        let back = format!("DROP SCHEMA public CASCADE; CREATE SCHEMA public;\n{ours}");
+        psql(&server, &scratch, &back);
+        assert_eq!(psql(&server, &scratch, &probes.join(";\n")), expected);
+    }
 }
 
 #[test]
@@ -122,6 +156,21 @@ fn a_dump_of_sqlite_is_refused_whole() {
         (Folder::new(), "PRAGMA foreign_keys=OFF;\nBEGIN TRANSACTION;\nCREATE TABLE t (n INT);\nCOMMIT;\n");
     folder.piped(dump, &["--keep-going"]).fails("this is a dump of SQLite's");
     assert!(!folder.path("test.db").exists());
+}
+
+#[test]
+fn copy_takes_the_options_of_postgresql_both_ways() {
+    let folder = Folder::new();
+    folder.sql("CREATE TABLE t AS SELECT 1 AS a, 'x;y' AS b").prints("");
+    for (options, text) in
+        [("WITH (FORMAT csv, HEADER, DELIMITER ';')", "a;b\n1;\"x;y\"\n"), ("(FORMAT csv)", "1,\"x;y\"\n")]
+    {
+        folder
+            .sql(&format!("COPY (SELECT DISTINCT * FROM t) TO 'out.txt' {options}; COPY t FROM 'out.txt' {options}"))
+            .prints("");
+        assert_eq!(std::fs::read_to_string(folder.path("out.txt")).unwrap(), text);
+    }
+    folder.sql("SELECT * FROM t").prints(&format!("a,b\n{}", "1,\"x;y\"\n".repeat(3)));
 }
 
 #[test]

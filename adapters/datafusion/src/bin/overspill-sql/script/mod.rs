@@ -13,7 +13,7 @@ use datafusion_overspill::command::pieces;
 use self::editor::Editor;
 use self::piped::Piped;
 use self::splitter::Splitter;
-pub use self::splitter::{Action, Step};
+pub use self::splitter::{Action, Place, Step};
 use crate::failure::{Failure, Result};
 
 pub struct Script {
@@ -49,7 +49,7 @@ impl Script {
         }
         let has_several = ready.len() > 1;
         for (step, number) in ready.iter_mut().zip(1..) {
-            step.place = has_several.then(|| format!("statement {number}"));
+            step.place = if has_several { Place::ByNumber(number) } else { Place::Unnamed };
         }
         Ok(Self { lines: Lines::Commands, splitter: Splitter::default(), ready })
     }

@@ -10,9 +10,17 @@ use crate::failure::{Failure, Result};
 pub struct Step {
     /// Where it starts.
     pub line: u64,
-    /// For messages, such as `line 3`.
-    pub place: Option<String>,
+    pub place: Place,
     pub action: Action,
+}
+
+/// How a message names a step.
+pub enum Place {
+    ByLine,
+    /// Among those of the flags, from 1.
+    ByNumber(u64),
+    /// It is the only one.
+    Unnamed,
 }
 
 pub enum Action {
@@ -102,7 +110,7 @@ impl Splitter {
 }
 
 fn step(line: u64, action: Action) -> Step {
-    Step { line, place: Some(format!("line {line}")), action }
+    Step { line, place: Place::ByLine, action }
 }
 
 fn starts_sqlite_dump(sql: &str) -> bool {
