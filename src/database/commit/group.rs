@@ -74,15 +74,15 @@ impl Group<'_> {
         self.engine.file().check_is_sound().and_then(|()| work.admit(&self.state))?;
         let last_items = work.last_items(&self.state, !self.journal.has_committed && self.items.is_empty())?;
         let parts = work.changes.items.iter().chain([&last_items]).map(|items| &items.bytes[..]);
-        let mut layers = self.state.layers.clone();
         // Nothing may refuse it once the tail has its items.
-        work.note_cuts(&mut layers)?;
+        let recent_cuts = work.recent_cuts_over(&self.state.layers)?;
         for part in parts.clone() {
             let Ok(count) = apply(part, &mut self.journal.tail) else { return Ok(false) };
             self.journal.tail_items += count;
         }
         parts.for_each(|part| self.items.extend_from_slice(part));
-        (self.state.commit, self.state.layers) = (self.state.commit + 1, self.journal.tail.over(&layers));
+        (self.state.commit, self.state.layers) = (self.state.commit + 1, self.journal.tail.over(&self.state.layers));
+        self.state.layers.recent_cuts = recent_cuts;
         self.has_dead_spaces |= work.changes.has_dead_spaces();
         if work.durability == Durability::Immediate {
             self.durability = Durability::Immediate;

@@ -53,7 +53,7 @@ fn write_and_publish(work: &mut Work, report: &mut dyn FnMut(Progress)) -> Resul
         })?;
     }
     drop(before);
-    work.note_cuts(&mut state.layers)?;
+    state.layers.recent_cuts = work.recent_cuts_over(&state.layers)?;
     let added = layer.iter().chain(&last).filter_map(|layer| layer.at(state.layers.moment, engine.budget())).collect();
     let (commit, stored) = (state.commit, engine.checkpoint(&mut journal, &mut state, added, NextLog::AsNeeded));
     stored.map_err(|failure| SharedFailure::from(failure).for_commit(&database, commit))?;

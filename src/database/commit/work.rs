@@ -16,7 +16,7 @@ use crate::database::options::Durability;
 use crate::database::receipt::{CommitToken, Receipt, opening_key};
 use crate::database::shared::Shared;
 use crate::error::{Error, Result};
-use crate::records::{CommittedLayers, Deletions, Scan, Space};
+use crate::records::{CommittedLayers, Deletions, RecentCuts, Scan, Space};
 use crate::registry::{self, SegmentChanges};
 use crate::table::Row;
 
@@ -58,15 +58,17 @@ impl Work {
         Ok(Receipt(self.changes.snapshot.version.commit))
     }
 
-    /// Adds its cuts to the `layers` that it follows, for the transactions that are open to be validated against.
-    pub(super) fn note_cuts(&self, layers: &mut CommittedLayers) -> Result<()> {
+    /// The cuts of the `layers` that it follows and its own, for the transactions that are open to be validated against.
+    pub(super) fn recent_cuts_over(&self, layers: &CommittedLayers) -> Result<RecentCuts> {
+        let mut cuts = layers.recent_cuts.clone();
         if self.changes.has_cuts() {
-            layers.recent_cuts.forget_before(self.database().engine.versions.pins()[0]);
+            cuts.forget_before(self.database().engine.versions.pins()[0]);
         }
         self.changes.for_each_cut(|cut| {
-            layers.recent_cuts.add(layers.moment, cut.space, cut.range);
+            cuts.add(layers.moment, cut.space, cut.range);
             Ok(())
-        })
+        })?;
+        Ok(cuts)
     }
 
     /// Validates it with no lock held, until so little is new that the rest can be done with the journal held.

@@ -31,6 +31,7 @@ mod writing;
 pub(crate) use self::layers::CommittedLayers;
 pub(crate) use self::listing::{decode_layers, encode_layers};
 pub(crate) use self::plan::{layers_due, layers_worth_merging_for_reads};
+pub(crate) use self::recent_cuts::RecentCuts;
 pub(crate) use self::since::Since;
 pub(crate) use self::slice::{Merged, Rewrite, Slice};
 pub(crate) use self::stored::StoredLayer;

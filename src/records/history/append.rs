@@ -150,9 +150,11 @@ impl History {
     ) -> Result<()> {
         self.state.write().close_top(self.budget());
         self.budget().expect_more_from_host();
-        self.prepare_gate(writer, cancel);
-        self.see_to_closed_layers(cancel)?;
         let (start, forecast) = (self.state.read().stack.moment(), writer.forecast.take());
+        if start > 0 {
+            self.prepare_gate(writer, cancel);
+            self.see_to_closed_layers(cancel)?;
+        }
         let mut buffer = Box::new(Buffer::new(self.budget(), start, self.full_bytes(forecast), forecast));
         let lacking = buffer.write(writes.clone(), 0).expect_err("a new buffer has no memory");
         buffer.deposit(self.reserve_step(lacking, cancel)?);

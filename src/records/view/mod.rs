@@ -172,15 +172,23 @@ impl View {
 
     /// A frozen view of the layers alone.
     pub(crate) fn freeze_without_base(&self) -> Result<Self> {
-        let view = self.freeze()?;
-        // What is missing with the database may not be without it, so the store's gaps do not hold here.
-        let Frozen { stack, standpoint, .. } = &*view.frozen();
-        let frozen = Frozen { stack: stack.clone(), standpoint: *standpoint, origin: None, gaps: Mutex::default() };
+        let _charge = Some(self.budget().reserve_for(Purpose::Reader, VIEW_BYTES, &self.cancel)?);
+        let (stack, standpoint) = match &self.source {
+            Source::Frozen(frozen) => (frozen.stack.clone(), frozen.standpoint),
+            Source::Live(history) => {
+                let state = history.state.read();
+                (state.stack.clone(), state.standpoint())
+            }
+        };
         Ok(Self {
-            source: Source::Frozen(Arc::new(frozen)),
-            surroundings: self.surroundings_with(None),
+            // What is missing with the database may not be without it, so the store's gaps do not hold here.
+            source: Source::Frozen(Arc::new(Frozen { stack, standpoint, origin: None, gaps: Mutex::default() })),
+            ceilings: Ceilings::UNKNOWN,
             memos: Arc::default(),
-            ..view
+            writing_memos: Vec::new(),
+            cancel: self.cancel.clone(),
+            _charge,
+            surroundings: self.surroundings_with(None),
         })
     }
 
