@@ -49,7 +49,7 @@ pub(crate) fn stage(
 ) -> Result<DocumentId> {
     Error::check_size("ID size", external_id.len(), MAX_KEY_BYTES)?;
     let id = state.take_document_id(&collection.name)?;
-    set.push_bytes(forward(collection), Action::Put, external_id.as_bytes(), id.as_ref());
+    set.push_bytes(forward(collection), Action::Insert, external_id.as_bytes(), id.as_ref());
     set.push_bytes(backward(collection), Action::Put, id.as_ref(), external_id.as_bytes());
     set.add(total(collection), &[], 1);
     Ok(id)

@@ -17,6 +17,9 @@ const SAMPLE_BYTES: usize = 16 << 10;
 /// After a table that did not pay, so many samples' worth of values pass before the next try. It doubles each time.
 const FIRST_REST_SAMPLES: usize = 64;
 
+/// A table is taken over from a run that gives so many values in a row, and so is likely to give most.
+const VALUES_TO_TAKE_OVER: u64 = 4;
+
 /// Where an entry goes.
 pub(crate) struct Destination<'a, S> {
     pub builder: &'a mut RunBuilder,
@@ -46,6 +49,8 @@ pub(crate) struct Packer {
     saved_bytes: usize,
     resting_bytes: usize,
     rests: u32,
+    /// The last run whose values had another table, and how many of them came in a row.
+    streak: (u64, u64),
     packed: Vec<u8>,
     ends: Vec<u64>,
 }
@@ -127,9 +132,14 @@ impl Packer {
     #[inline]
     pub(crate) fn copy(&mut self, to: Destination<'_, impl Sink>, source: &Run, packed: &[u8]) -> Result<()> {
         if !self.has_table_of(source)? {
-            if to.builder.has_symbols() {
+            self.streak = (source.id(), if self.streak.0 == source.id() { self.streak.1 + 1 } else { 1 });
+            if to.builder.has_symbols() || self.streak.1 < VALUES_TO_TAKE_OVER {
                 let mut value = Vec::new();
-                return source.unpack(packed, &mut value).and_then(|()| self.add(to, &value));
+                source.unpack(packed, &mut value)?;
+                return match to.builder.has_symbols() {
+                    true => self.add(to, &value),
+                    false => to.builder.add(to.out, to.key, to.lifetime, Some(&value)),
+                };
             }
             let symbols = source.with_symbols(|symbols| Ok(symbols.clone()))?;
             let compressor = (self.sample_bytes > 0).then(|| compressor_for(&symbols)).flatten();

@@ -85,6 +85,7 @@ impl Collection {
         let records = transaction.records()?;
         let (collection, state) = self.segment().open(records.view())?;
         Error::check_size("ID size", external_id.len(), crate::MAX_KEY_BYTES)?;
+        records.prepare_lookup(mapping::forward(&collection), external_id.as_bytes());
         let data = StoredDocument::encode(records.view(), &state, external_id, document)?;
         records.admit_record(size_of::<RowId>() + data.len())?;
         records.write_set(&data, |view, set| {

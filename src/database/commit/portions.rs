@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use super::changes::{Changes, Coverage, Tally, Written};
-use crate::budget::{CancelToken, Stop};
+use crate::budget::CancelToken;
 use crate::database::file::records::{LogItems, items_in};
 use crate::error::Result;
-use crate::records::{Density, KeyRange, LayerWriter, OldDeletions, StoredLayer, Watcher, Writing};
+use crate::records::{Density, KeyRange, LayerWriter, OldDeletions, Sources, StoredLayer, Watcher, Writing};
 
 /// A portion has at least so many records.
 const PORTION_RECORDS: u64 = 20_000;
@@ -69,11 +69,14 @@ struct Part {
 }
 
 pub(super) fn write_staged(changes: &Changes, report: &mut dyn FnMut(Progress)) -> Result<Staged> {
-    let has_helper = changes.staged.budget().settings().background_threads > 0;
+    let (sources, may_share) = (changes.staged.sources(), changes.records() >= 2 * PORTION_RECORDS);
+    let has_thread = changes.staged.budget().settings().background_threads > 0;
+    // Cursors get their memory before anything optional does.
+    let helpers_sources = (has_thread && may_share).then(|| changes.staged.sources()).filter(Sources::has_room);
+    let portions = portions_of(changes, helpers_sources.as_ref())?;
     let (done_records, has_failed) = Default::default();
-    let (portions, taken) = (portions_of(changes, has_helper)?, AtomicUsize::new(1));
-    let job = Job { changes, portions, taken, done_records, has_failed };
-    let mut parts = job.write_all(has_helper && job.portions.len() > 1, report)?;
+    let job = Job { changes, portions, taken: AtomicUsize::new(1), done_records, has_failed };
+    let mut parts = job.write_all(sources, helpers_sources.filter(|_| job.portions.len() > 1), report)?;
     parts.sort_unstable_by_key(|part| part.place);
     let (mut layers, mut covered, mut lower_half) = (Vec::new(), Vec::new(), None);
     for part in parts {
@@ -83,7 +86,10 @@ pub(super) fn write_staged(changes: &Changes, report: &mut dyn FnMut(Progress)) 
             (Some(lower), Some(upper)) => {
                 let (tally, mut items) = (upper.add(lower), LogItems::default());
                 tally.count_change().inspect(|(count, change)| items.push(*count, &[], Some(change)));
-                layers.extend(write_items(&items, &job.writing(&|| changes.staged.cancel.check()))?);
+                layers.extend(write_items(
+                    &items,
+                    &changes.snapshot.database.engine.rewriting(Density::Plain, &|| Ok(())),
+                )?);
                 covered.extend(job.coverage(&tally)?);
             }
             (_, half) => lower_half = half,
@@ -103,8 +109,8 @@ pub(super) fn write_items(items: &LogItems, writing: &Writing<'_>) -> Result<Opt
     writer.finish()
 }
 
-/// Largest first.
-fn portions_of(changes: &Changes, has_helper: bool) -> Result<Vec<Portion<'_>>> {
+/// Largest first. A large space is halved only if there is a helper, who has `helpers_sources`.
+fn portions_of<'a>(changes: &'a Changes, helpers_sources: Option<&Sources>) -> Result<Vec<Portion<'a>>> {
     let (least, mut so_far, mut portions) = (PORTION_RECORDS.max(changes.records() / 32), 0, Vec::new());
     let groups = changes.spaces.chunk_by(|one, next| {
         so_far += one.records;
@@ -113,8 +119,8 @@ fn portions_of(changes: &Changes, has_helper: bool) -> Result<Vec<Portion<'_>>> 
         goes_on
     });
     for (number, spaces) in groups.enumerate() {
-        let middle = match spaces {
-            [only] if has_helper && only.records >= 4 * least => changes.staged.sources().middle_key(only.space)?,
+        let middle = match (spaces, helpers_sources) {
+            ([only], Some(sources)) if only.records >= 4 * least => sources.middle_key(only.space)?,
             _ => None,
         };
         let halves = middle.map_or(vec![None], |middle| {
@@ -137,13 +143,14 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    fn write_all(&self, is_helped: bool, report: &mut dyn FnMut(Progress)) -> Result<Vec<Part>> {
+    fn write_all(&self, own: Sources, helpers: Option<Sources>, report: &mut dyn FnMut(Progress)) -> Result<Vec<Part>> {
         let total = Progress::at_end_of(self.changes).total;
         thread::scope(|scope| {
-            let help = || self.write_from(self.taken.fetch_add(1, Relaxed), &mut |_| {});
-            let helper =
-                is_helped.then(|| thread::Builder::new().name("overspill-commit".into()).spawn_scoped(scope, help));
-            let own = self.write_from(0, &mut |done| report(Progress { done: done.min(total - 1), total }));
+            let helper = helpers.map(|sources| {
+                let help = move || self.write_from(self.taken.fetch_add(1, Relaxed), sources, &mut |_| {});
+                thread::Builder::new().name("overspill-commit".into()).spawn_scoped(scope, help)
+            });
+            let own = self.write_from(0, own, &mut |done| report(Progress { done: done.min(total - 1), total }));
             let helped = helper
                 .and_then(Result::ok)
                 .map_or(Ok(Vec::new()), |helper| helper.join().unwrap_or_else(|panic| resume_unwind(panic)));
@@ -155,24 +162,18 @@ impl Job<'_> {
         })
     }
 
-    fn writing<'s>(&'s self, stop: Stop<'s>) -> Writing<'s> {
-        let engine = &self.changes.snapshot.database.engine;
-        let bytes = self.changes.staged.size_bytes();
-        let shelf = engine.shelf(bytes, Density::of_layer(bytes, engine.budget()));
-        Writing { budget: engine.budget(), shelf, pins: Vec::new(), stop }
-    }
-
     fn coverage(&self, tally: &Tally) -> Result<Option<Coverage>> {
         let Some(coverage) = tally.coverage(&self.changes.staged)? else { return Ok(None) };
         Ok(coverage.hides_all_of(&self.changes.snapshot.version.layers())?.then_some(coverage))
     }
 
     /// Writes the portion `first`, and then each that no other thread has taken.
-    fn write_from(&self, first: usize, report: &mut dyn FnMut(u64)) -> Result<Vec<Part>> {
-        let staged = &self.changes.staged;
+    fn write_from(&self, first: usize, sources: Sources, report: &mut dyn FnMut(u64)) -> Result<Vec<Part>> {
+        let (staged, engine) = (&self.changes.staged, &self.changes.snapshot.database.engine);
         let stop = || if self.has_failed.load(Relaxed) { Err(CancelToken::error()) } else { staged.cancel.check() };
-        let writing = self.writing(&stop);
-        let (sources, mut parts, failing) = (staged.sources(), Vec::new(), SetOnDrop(&self.has_failed));
+        let shelf = engine.shelf(staged.size_bytes(), Density::of_layer(staged.size_bytes(), engine.budget()));
+        let writing = Writing { budget: engine.budget(), shelf, pins: Vec::new(), stop: &stop };
+        let (mut parts, failing) = (Vec::new(), SetOnDrop(&self.has_failed));
         let positions = std::iter::once(first).chain(std::iter::repeat_with(|| self.taken.fetch_add(1, Relaxed)));
         for portion in positions.map_while(|position| self.portions.get(position)) {
             let (mut writer, mut half, mut whole) = (LayerWriter::new(&writing, 0)?, None, Vec::new());

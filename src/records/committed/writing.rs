@@ -63,6 +63,11 @@ impl Sources {
         Self::new(layers.origins().collect(), layers.moment, budget)
     }
 
+    /// Whether all layers are read at once, which is many times as fast.
+    pub(crate) fn has_room(&self) -> bool {
+        self.room.is_some()
+    }
+
     /// A key of `space` with about as much below it as above, if that has spilled.
     pub(crate) fn middle_key(&self, space: Space) -> Result<Option<Vec<u8>>> {
         let [start, end] = space.flat_bounds(&KeyRange::default());

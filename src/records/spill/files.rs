@@ -55,7 +55,7 @@ impl Shelf {
         budget: &Budget,
     ) -> Self {
         let reserve = || budget.reserve_for(Purpose::Optional, Packer::LEARNING_BYTES, &CancelToken::new()).ok();
-        let is_roomy = budget.capacity_bytes() >= 3 * Packer::LEARNING_BYTES;
+        let is_roomy = budget.capacity_bytes() >= 6 * Packer::LEARNING_BYTES;
         let _learning_room = (density == Density::Packed && is_roomy).then(reserve).flatten();
         let density = if density == Density::Packed && _learning_room.is_none() { Density::Plain } else { density };
         Self { begin_run, filter_key, run_bytes, density, _learning_room }

@@ -106,6 +106,13 @@ impl WriteSet {
 }
 
 impl Records {
+    /// Starts loading what a lookup of the key will need, so that other work can be done meanwhile.
+    #[inline]
+    pub(crate) fn prepare_lookup(&self, space: Space, key: &[u8]) {
+        self.writer.table.prefetch(table_hash(space, key));
+        self.writer.gate.inspect(|gate| gate.prefetch(KeyHash::of(space.0, key)));
+    }
+
     /// Lets `build` read the store and push records, then writes them all, or none.
     #[inline]
     pub(crate) fn write_set<T>(
