@@ -7,7 +7,7 @@ use super::changes::Changes;
 use super::group::write_group;
 use super::large::commit_large;
 use super::portions::Progress;
-use super::queue::{Call, Queue, Verdict};
+use super::queue::{Call, Queue, Ticket, Verdict};
 use super::validate::Validation;
 use super::work::Work;
 use crate::database::committed::Committed;
@@ -104,7 +104,7 @@ impl Committer {
         self.queue.pass_lead_on();
         let mut decided = works.into_iter().zip(verdicts);
         let own = decided.next().expect("the leader is first in its group");
-        tickets.into_iter().zip(decided).for_each(|(ticket, (work, verdict))| ticket.call(Call::Return(work, verdict)));
+        Ticket::call_all(&tickets, decided.map(|(work, verdict)| Call::Return(work, verdict)));
         own
     }
 

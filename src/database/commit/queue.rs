@@ -2,9 +2,9 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Condvar, PoisonError};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use super::work::Work;
 use crate::budget::CancelToken;
@@ -26,16 +26,35 @@ pub(super) enum Call {
     Return(Box<Work>, Verdict),
 }
 
+/// Those who are likely to be in one group wait for one bell, since a system call for each would take longer than their
+/// sync. The standard library's condition variable wakes them all with one.
 #[derive(Default)]
+struct Bell {
+    lock: std::sync::Mutex<()>,
+    rung: Condvar,
+}
+
 pub(super) struct Ticket {
     call: Mutex<Option<Call>>,
-    called: Condvar,
+    bell: Arc<Bell>,
 }
 
 impl Ticket {
-    pub(super) fn call(&self, call: Call) {
-        *self.call.lock() = Some(call);
-        self.called.notify_one();
+    /// Gives each ticket its call, and wakes their threads.
+    pub(super) fn call_all(tickets: &[Arc<Self>], calls: impl IntoIterator<Item = Call>) {
+        tickets.iter().zip(calls).for_each(|(ticket, call)| *ticket.call.lock() = Some(call));
+        for together in tickets.chunk_by(|one, next| Arc::ptr_eq(&one.bell, &next.bell)) {
+            // Whoever has just found no call is asleep once the lock is free.
+            drop(together[0].bell.lock.lock());
+            together[0].bell.rung.notify_all();
+        }
+    }
+
+    /// `None` after a short while with no call.
+    fn wait(&self) -> Option<Call> {
+        let held = self.bell.lock.lock().unwrap_or_else(PoisonError::into_inner);
+        drop(self.bell.rung.wait_timeout_while(held, CancelToken::POLL, |()| self.call.lock().is_none()));
+        self.call.lock().take()
     }
 }
 
@@ -54,16 +73,15 @@ impl Queue {
         if !std::mem::replace(&mut line.has_leader, true) {
             return Call::Lead(work);
         }
-        let (ticket, cancel) = (Arc::<Ticket>::default(), work.changes.staged.cancel.clone());
+        // The first in line will lead, and so is woken alone.
+        let bell = line.waiting.get(1).map_or_else(Arc::default, |(second, _)| second.bell.clone());
+        let (ticket, cancel) = (Arc::new(Ticket { call: Mutex::default(), bell }), work.changes.staged.cancel.clone());
         line.waiting.push_back((ticket.clone(), work));
         drop(line);
         loop {
-            let mut call = ticket.call.lock();
-            ticket.called.wait_while_for(&mut call, |call| call.is_none(), CancelToken::POLL);
-            if let Some(call) = call.take() {
+            if let Some(call) = ticket.wait() {
                 return call;
             }
-            drop(call);
             if let Some(work) = cancel.is_cancelled().then(|| self.leave(&ticket)).flatten() {
                 return Call::Return(work, Verdict::Decided(Err(CancelToken::error())));
             }
@@ -97,7 +115,7 @@ impl Queue {
         let next = line.waiting.pop_front();
         line.has_leader = next.is_some();
         drop(line);
-        next.into_iter().for_each(|(ticket, work)| ticket.call(Call::Lead(work)));
+        next.into_iter().for_each(|(ticket, work)| Ticket::call_all(&[ticket], [Call::Lead(work)]));
     }
 
     #[cfg(test)]
