@@ -43,6 +43,11 @@ impl BlockCursor {
             return self.descend(run, Target::Key { key, age: 0 }, block);
         };
         (self.position, self.outlined_steps) = (NOWHERE, OUTLINED_STEPS);
+        // A database has few layers, so even a short scan is likely to go on into the next block.
+        if run.file.is_mapped_database() && number + 1 < run.layout().data_blocks {
+            run.file.prefetch(address);
+            run.outlined(|outline| Some(outline.block(number + 1))).inspect(|&next| run.file.prefetch(next));
+        }
         self.begin(run, number, address, block)
     }
 

@@ -241,6 +241,11 @@ impl FrameReader {
         self.is_read_by_calls
     }
 
+    #[inline]
+    pub(super) fn is_mapped_database(&self) -> bool {
+        !self.is_read_by_calls && self.source.cache().is_some()
+    }
+
     /// Replaces the contents of `plain`.
     pub(super) fn read(&self, address: FrameAddress, plain: &mut Vec<u8>, window: Option<&mut Window>) -> Result<()> {
         if address.plain_len() > MOST_PLAIN_BYTES {
