@@ -205,6 +205,7 @@ impl BudgetBuilder {
             unread_layers: 512,
             own_file_bytes: 256 << 10,
             packed_layer_bytes: 16 << 20,
+            portion_records: 20_000,
             spills_without_pressure: false,
             temp_limit_bytes: self.temp_limit_bytes,
             temp_dir: temp_dir.unwrap_or_else(default_temp_dir),
@@ -258,6 +259,8 @@ pub(crate) struct Settings {
     pub own_file_bytes: u64,
     /// The size from which the values of a database's layer are packed.
     pub packed_layer_bytes: u64,
+    /// The least that one of a large commit's two threads takes on at a time.
+    pub portion_records: u64,
     /// Whether a full buffer spills even if no reservation was ever refused. Only tests want that.
     pub spills_without_pressure: bool,
     pub temp_limit_bytes: Option<u64>,

@@ -117,7 +117,7 @@ impl Index {
             let mut root = Block::default();
             root.load(|bytes| file.read(self.root, bytes, None)).map(|()| root)
         };
-        self.kept_root.get_or_load((self.root.plain_len(), budget), load, read)
+        self.kept_root.get_or_load((self.root.plain_len(), budget), (load, drop), read)
     }
 }
 

@@ -18,12 +18,12 @@ impl<T> Kept<T> {
         self.0.read().as_ref().map(|kept| read(&kept.0))
     }
 
-    /// `load` makes it anew, and it takes about `bytes`.
+    /// `load` makes it anew, and it takes about `bytes`. If there is no room for that, `put_aside` gets it.
     #[inline]
     pub(super) fn get_or_load<R>(
         &self,
         (bytes, budget): (usize, &Budget),
-        load: impl FnOnce() -> Result<T>,
+        (load, put_aside): (impl FnOnce() -> Result<T>, impl FnOnce(T)),
         read: impl FnOnce(&T) -> Result<R>,
     ) -> Result<R> {
         if let Some(kept) = &*self.0.read() {
@@ -31,8 +31,9 @@ impl<T> Kept<T> {
         }
         let loaded = load()?;
         let answer = read(&loaded);
-        if let Some(charge) = budget.try_reserve_within(bytes + 128, Share::Roots) {
-            self.set(loaded, charge);
+        match budget.try_reserve_within(bytes + 128, Share::Roots) {
+            Some(charge) => self.set(loaded, charge),
+            None => put_aside(loaded),
         }
         answer
     }

@@ -31,7 +31,7 @@ pub(crate) struct Run {
     pub(super) index: Index,
     /// Leads to the parts of the filter, if it has several.
     pub(super) filter_index: Option<Box<Index>>,
-    symbols: Kept<Symbols>,
+    symbols: Kept<Box<Symbols>>,
     outline: Kept<Outline>,
     /// How often the index was searched since an outline was last tried.
     searches: AtomicU64,
@@ -130,11 +130,15 @@ impl Run {
     #[inline]
     pub(super) fn with_symbols<T>(&self, read: impl FnOnce(&Symbols) -> Result<T>) -> Result<T> {
         let address = self.layout.symbols.ok_or_else(|| Error::corrupt("a run has a packed value, but no symbols"))?;
-        let load = || {
-            let mut bytes = Vec::new();
-            self.file.read(address, &mut bytes, None).map(|()| Symbols::new(&bytes))
+        let load = || match Symbols::take_spare(self.id()) {
+            Some(symbols) => Ok(symbols),
+            None => {
+                let mut bytes = Vec::new();
+                self.file.read(address, &mut bytes, None).map(|()| Box::new(Symbols::new(&bytes)))
+            }
         };
-        self.symbols.get_or_load((size_of::<Symbols>(), &self.budget), load, read)
+        let put_aside = |symbols: Box<Symbols>| symbols.keep_as_spare(self.id());
+        self.symbols.get_or_load((size_of::<Symbols>(), &self.budget), (load, put_aside), |symbols| read(symbols))
     }
 
     /// Appends the value of an entry that is packed.

@@ -8,6 +8,8 @@
 //! With the symbols `order/` and `10`, the value `order/107` is packed as `0 1 255 '7'`. Unlike a compressed block, a
 //! packed value is read without its neighbours, in a few dozen nanoseconds.
 
+use std::cell::RefCell;
+
 use crate::error::{Error, Result};
 
 const ESCAPE: u8 = u8::MAX;
@@ -23,7 +25,28 @@ pub(super) struct Symbols {
     count: usize,
 }
 
+/// Enough for a scan of as many layers.
+const SPARE_TABLES: usize = 8;
+
+thread_local! {
+    /// The last tables for which the budget had no room, by their runs' IDs. Each value would otherwise load its own.
+    static SPARE: RefCell<Vec<(u64, Box<Symbols>)>> = const { RefCell::new(Vec::new()) };
+}
+
 impl Symbols {
+    pub(super) fn take_spare(run: u64) -> Option<Box<Self>> {
+        let take = |spare: &mut Vec<(u64, _)>| spare.iter().position(|(id, _)| *id == run).map(|at| spare.remove(at).1);
+        SPARE.try_with(|spare| take(&mut spare.borrow_mut())).ok()?
+    }
+
+    pub(super) fn keep_as_spare(self: Box<Self>, run: u64) {
+        let _ = SPARE.try_with(|spare| {
+            let mut spare = spare.borrow_mut();
+            spare.truncate(SPARE_TABLES - 1);
+            spare.insert(0, (run, self));
+        });
+    }
+
     /// From a table as it is stored.
     pub(super) fn new(stored: &[u8]) -> Self {
         let mut symbols = Self { bytes: [[0; SYMBOL_BYTES]; 256], lens: [0; 256], count: 0 };

@@ -43,6 +43,7 @@ pub fn churning_budget(builder: BudgetBuilder, buffer_bytes: usize, merge_width:
         (settings.merge_width, settings.unread_layers) = (merge_width, merge_width);
         settings.own_file_bytes = buffer_bytes as u64 / 16;
         settings.packed_layer_bytes = buffer_bytes as u64 / 4;
+        settings.portion_records = buffer_bytes as u64 / 1024 + 2;
         settings.spills_without_pressure = true;
     });
     built.expect("valid settings")

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::purpose::ALL_QUARTERS;
+use super::purpose::ALL_EIGHTHS;
 use crate::budget::sync::{AtomicIsize, AtomicU64, AtomicUsize};
 use crate::budget::{Budget, Purpose, Reservation, Share};
 
@@ -53,15 +53,15 @@ impl Ledger {
 }
 
 impl Budget {
-    /// Reserves `bytes` if that leaves so many quarters of every headroom. Otherwise names the budget that is short.
+    /// Reserves `bytes` if that leaves so many eighths of every headroom. Otherwise names the budget that is short.
     #[inline]
     pub(in crate::budget) fn take(
         &self,
         bytes: usize,
         purpose: Purpose,
-        quarters: usize,
+        eighths: usize,
     ) -> Result<Reservation, &Budget> {
-        let refuses = |budget: &&Budget| !budget.0.ledger.take_free(bytes, budget.headroom_bytes(quarters));
+        let refuses = |budget: &&Budget| !budget.0.ledger.take_free(bytes, budget.headroom_bytes(eighths));
         if let Some(short) = self.lineage().find(refuses) {
             for budget in self.lineage().take_while(|budget| !budget.is(short)) {
                 budget.0.ledger.free_bytes.fetch_add(bytes as isize, Relaxed);
@@ -94,15 +94,15 @@ impl Budget {
     }
 
     #[inline]
-    pub(in crate::budget) fn headroom_bytes(&self, quarters: usize) -> usize {
-        self.settings().headroom_bytes / ALL_QUARTERS * quarters
+    pub(in crate::budget) fn headroom_bytes(&self, eighths: usize) -> usize {
+        self.settings().headroom_bytes / ALL_EIGHTHS * eighths
     }
 
     /// Reserves `bytes` if the share has room. It neither waits nor asks a host's pool, so any lock may be held.
     pub(crate) fn try_reserve_within(&self, bytes: usize, share: Share) -> Option<Reservation> {
         let purpose = Purpose::Within(share);
         let fits = share == Share::Runs || bytes <= self.room_in(share);
-        fits.then(|| self.take(bytes, purpose, purpose.quarters_left()).ok()).flatten()
+        fits.then(|| self.take(bytes, purpose, purpose.eighths_left()).ok()).flatten()
     }
 
     /// The limit, or what a host's pool has lately been willing to give if that is less.

@@ -1,13 +1,12 @@
 //! What memory is wanted for, which decides who may take the last of it.
 //!
 //! ```text
-//! | reservations ...................... | headroom                                 | workspaces |
-//!                         large buffers ^  caches ^  handles and ^  readers ^  runs ^
-//!                                                   small writes
+//! | reservations ... | headroom                                             | workspaces |
+//!      large buffers ^  caches ^  small writes ^  handles ^  readers ^  runs ^
 //! ```
 
 /// The whole headroom.
-pub(in crate::budget) const ALL_QUARTERS: usize = 4;
+pub(in crate::budget) const ALL_EIGHTHS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -49,12 +48,13 @@ impl Purpose {
         !matches!(self, Self::Handle | Self::Reader | Self::Within(Share::Notes | Share::Runs | Share::Uploads))
     }
 
-    /// How many quarters of the headroom it must leave, once nothing can be reclaimed.
-    pub(in crate::budget) fn quarters_left(self) -> usize {
+    /// How many eighths of the headroom it must leave, once nothing can be reclaimed.
+    pub(in crate::budget) fn eighths_left(self) -> usize {
         match self {
-            Self::Buffer | Self::Passing | Self::Optional | Self::Within(Share::Uploads) => ALL_QUARTERS,
-            Self::Within(Share::Gates | Share::Roots | Share::Notes) => 3,
-            Self::Handle | Self::SmallBuffer => 2,
+            Self::Buffer | Self::Passing | Self::Optional | Self::Within(Share::Uploads) => ALL_EIGHTHS,
+            Self::Within(Share::Gates | Share::Roots | Share::Notes) => 6,
+            Self::SmallBuffer => 4,
+            Self::Handle => 3,
             Self::Reader => 1,
             Self::Within(Share::Runs) => 0,
         }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::ledger::Ledger;
-use super::purpose::ALL_QUARTERS;
+use super::purpose::ALL_EIGHTHS;
 use crate::budget::sync::{Mutex, sleep};
 use crate::budget::{Budget, CancelToken, Purpose, Reservation, Stop, TempUse};
 use crate::error::{Error, ErrorKind, Result};
@@ -116,7 +116,7 @@ impl Budget {
         if self.faults().strikes(crate::budget::faults::Operation::Reserve) {
             return Err(self.out_of_memory(bytes, None));
         }
-        self.take(bytes, purpose, ALL_QUARTERS).or_else(|_| self.make_room(purpose, bytes, cancel))
+        self.take(bytes, purpose, ALL_EIGHTHS).or_else(|_| self.make_room(purpose, bytes, cancel))
     }
 
     /// Reserves `bytes` that will soon be released, if that takes no spill. The caller holds no lock.
@@ -127,7 +127,7 @@ impl Budget {
     /// As [`Budget::reserve_for`], if that takes no spill.
     pub(crate) fn try_reserve_for(&self, purpose: Purpose, bytes: usize) -> Option<Reservation> {
         loop {
-            match self.take(bytes, purpose, ALL_QUARTERS) {
+            match self.take(bytes, purpose, ALL_EIGHTHS) {
                 Ok(reservation) => return Some(reservation),
                 Err(short) if self.shed_chunk() || short.borrow_from_host(bytes) => {}
                 Err(_) => return None,
@@ -145,7 +145,7 @@ impl Budget {
         let mut spares_disk = matches!(purpose, Purpose::Reader | Purpose::Optional);
         loop {
             let host_mark = self.host_mark();
-            let short = match self.take(bytes, purpose, ALL_QUARTERS) {
+            let short = match self.take(bytes, purpose, ALL_EIGHTHS) {
                 Ok(reservation) => return Ok(reservation),
                 Err(short) => short,
             };
@@ -157,7 +157,7 @@ impl Budget {
             {
                 continue;
             }
-            let short = match self.take(bytes, purpose, purpose.quarters_left()) {
+            let short = match self.take(bytes, purpose, purpose.eighths_left()) {
                 Ok(reservation) => return Ok(reservation),
                 Err(short) => short,
             };
@@ -166,7 +166,7 @@ impl Budget {
             }
             let Ledger { free_bytes, loose_bytes, releases, .. } = &short.0.ledger;
             let coming_bytes = loose_bytes.load(Relaxed).saturating_sub(stuck.bytes);
-            let needed_bytes = bytes + short.headroom_bytes(purpose.quarters_left());
+            let needed_bytes = bytes + short.headroom_bytes(purpose.eighths_left());
             let will_fit = coming_bytes.saturating_add_signed(free_bytes.load(Relaxed)) >= needed_bytes;
             // What another thread was borrowing or repaying meanwhile may be there at the next try.
             let may_fit = will_fit || short.has_shared_host_since(host_mark);

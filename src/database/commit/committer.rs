@@ -58,7 +58,8 @@ impl Committer {
         let has_reads = !snapshot.reads.spaces().is_empty();
         let is_long =
             item_bytes.is_none() || has_reads || !work.changes.redefined.is_empty() || work.changes.has_cuts();
-        let _hold = is_long.then(|| engine.hold_deletions(snapshot.version.moment));
+        let hold_deletions = || engine.hold_deletions(snapshot.version.moment);
+        let hold = is_long.then(hold_deletions);
         // They are copied twice more on their way to the log.
         let charge = |bytes| work.changes.staged.budget().try_reserve(3 * bytes).map(Some);
         if let Some(_charge) =
@@ -73,10 +74,13 @@ impl Committer {
             match verdict {
                 Verdict::Decided(receipt) => return Ok((receipt?, due)),
                 Verdict::Panicked(panic) => resume_unwind(panic),
-                Verdict::NoRoom => return Ok((commit_large(&mut work, &mut |_| {})?, due.with_layer())),
+                Verdict::NoRoom => {
+                    let hold = hold.unwrap_or_else(hold_deletions);
+                    return Ok((commit_large(&mut work, &hold, &mut |_| {})?, due.with_layer()));
+                }
             }
         }
-        Ok((commit_large(&mut work, report)?, due.with_layer()))
+        Ok((commit_large(&mut work, &hold.unwrap_or_else(hold_deletions), report)?, due.with_layer()))
     }
 
     fn commit_small(&self, work: Box<Work>, due: &mut UpkeepDue) -> (Box<Work>, Verdict) {

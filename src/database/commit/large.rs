@@ -2,17 +2,17 @@
 
 use super::portions::{Progress, Staged, write_items, write_staged};
 use super::work::{SharedFailure, Work, counters_of};
-use crate::database::engine::NextLog;
 use crate::database::engine::versions::WrittenKeys;
+use crate::database::engine::{Hold, NextLog};
 use crate::database::receipt::Receipt;
 use crate::error::Result;
 use crate::records::{Density, KeyRange};
 
-pub(super) fn commit_large(work: &mut Work, report: &mut dyn FnMut(Progress)) -> Result<Receipt> {
-    write_and_publish(work, report).inspect_err(|_| work.database().engine.give_back_free_end())
+pub(super) fn commit_large(work: &mut Work, hold: &Hold<'_>, report: &mut dyn FnMut(Progress)) -> Result<Receipt> {
+    write_and_publish(work, hold, report).inspect_err(|_| work.database().engine.give_back_free_end())
 }
 
-fn write_and_publish(work: &mut Work, report: &mut dyn FnMut(Progress)) -> Result<Receipt> {
+fn write_and_publish(work: &mut Work, hold: &Hold<'_>, report: &mut dyn FnMut(Progress)) -> Result<Receipt> {
     let database = work.database().clone();
     let engine = &*database.engine;
     engine.file().check_is_sound().and_then(|()| work.validate_ahead())?;
@@ -40,8 +40,10 @@ fn write_and_publish(work: &mut Work, report: &mut dyn FnMut(Progress)) -> Resul
     state.layers.moment += 1;
     if turn.is_some() {
         state.layers = state.layers.with_tail_stored(engine.store_tail(&state.layers)?);
+        // Without the deletions, another long commit would have to validate all its keys while others wait.
+        let is_held = engine.others_hold_deletions(hold, before.moment);
         for coverage in covered {
-            if coverage.hides_all_of(&before)? {
+            if !is_held && coverage.hides_all_of(&before)? {
                 state.layers.cut_out(coverage.space, &KeyRange::default(), engine.budget())?;
                 // Earlier deletions there go too.
                 state.layers.forgotten = before.moment;

@@ -11,9 +11,6 @@ use crate::database::file::records::{LogItems, items_in};
 use crate::error::Result;
 use crate::records::{Density, KeyRange, LayerWriter, OldDeletions, Sources, StoredLayer, Watcher, Writing};
 
-/// A portion has at least so many records.
-const PORTION_RECORDS: u64 = 20_000;
-
 /// How far a commit has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Progress {
@@ -69,10 +66,10 @@ struct Part {
 }
 
 pub(super) fn write_staged(changes: &Changes, report: &mut dyn FnMut(Progress)) -> Result<Staged> {
-    let (sources, may_share) = (changes.staged.sources(), changes.records() >= 2 * PORTION_RECORDS);
-    let has_thread = changes.staged.budget().settings().background_threads > 0;
+    let (sources, settings) = (changes.staged.sources(), changes.staged.budget().settings());
+    let may_share = settings.background_threads > 0 && changes.records() >= 2 * settings.portion_records;
     // Cursors get their memory before anything optional does.
-    let helpers_sources = (has_thread && may_share).then(|| changes.staged.sources()).filter(Sources::has_room);
+    let helpers_sources = may_share.then(|| changes.staged.sources()).filter(Sources::has_room);
     let portions = portions_of(changes, helpers_sources.as_ref())?;
     let (done_records, has_failed) = Default::default();
     let job = Job { changes, portions, taken: AtomicUsize::new(1), done_records, has_failed };
@@ -111,7 +108,8 @@ pub(super) fn write_items(items: &LogItems, writing: &Writing<'_>) -> Result<Opt
 
 /// Largest first. A large space is halved only if there is a helper, who has `helpers_sources`.
 fn portions_of<'a>(changes: &'a Changes, helpers_sources: Option<&Sources>) -> Result<Vec<Portion<'a>>> {
-    let (least, mut so_far, mut portions) = (PORTION_RECORDS.max(changes.records() / 32), 0, Vec::new());
+    let least = changes.staged.budget().settings().portion_records.max(changes.records() / 32);
+    let (mut so_far, mut portions) = (0, Vec::new());
     let groups = changes.spaces.chunk_by(|one, next| {
         so_far += one.records;
         let goes_on = so_far < least && next.records < least;
@@ -189,7 +187,8 @@ impl Job<'_> {
                     let change = watch.tally.count_change();
                     change.map(|(count, change)| writer.add(count, &[], Some(&change))).transpose()?;
                     // Few records are left to the merges.
-                    whole.extend((written.records >= PORTION_RECORDS).then_some(watch.tally));
+                    let is_large = written.records >= staged.budget().settings().portion_records;
+                    whole.extend(is_large.then_some(watch.tally));
                 }
             }
             let layer = writer.finish()?;

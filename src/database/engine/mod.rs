@@ -28,4 +28,4 @@ pub(super) mod versions;
 
 pub(super) use self::checkpoint::{Failure, NextLog};
 pub(super) use self::state::Engine;
-pub(super) use self::upkeep::UpkeepDue;
+pub(super) use self::upkeep::{Hold, UpkeepDue};

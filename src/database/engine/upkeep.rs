@@ -59,6 +59,11 @@ impl Engine {
         Hold(self, after)
     }
 
+    /// Whether another than `own` needs the deletions up to `moment`.
+    pub(crate) fn others_hold_deletions(&self, own: &Hold<'_>, moment: Moment) -> bool {
+        self.upkeep.holds.lock().iter().filter(|&&held| held < moment).count() > usize::from(own.1 < moment)
+    }
+
     pub(crate) fn backlog_bytes(&self) -> u64 {
         self.upkeep.added_bytes.load(Relaxed)
     }

@@ -56,6 +56,22 @@ fn a_commit_that_writes_every_key_again_frees_the_old_runs_with_no_merge() {
 }
 
 #[test]
+fn such_a_commit_keeps_the_deletions_that_another_long_one_validates_by() {
+    let (database, keyspace) = loaded(0);
+    let (engine, other) = (&database.shared.engine, database.transact(|it| it.create_keyspace("other")).unwrap());
+    let (forgotten, mut rewrite) = (|| engine.versions.latest().layers().forgotten, Some(0..KEYS));
+    let (long, before) = (writing(&database, other, 0..KEYS, 3), forgotten());
+    let beside = |_| {
+        let Some(numbers) = rewrite.take() else { return };
+        writing(&database, keyspace, 0..1, 2).commit().unwrap();
+        writing(&database, keyspace, numbers, 2).commit().unwrap();
+        assert_eq!(forgotten(), before);
+    };
+    long.commit_with_progress(beside).unwrap();
+    assert!(rewrite.is_none());
+}
+
+#[test]
 fn what_others_commit_beside_such_a_commit_stays_and_still_conflicts() {
     let (database, keyspace) = loaded(0);
     let whole = writing(&database, keyspace, 0..KEYS, 2);

@@ -55,3 +55,16 @@ fn a_scan_with_no_room_for_its_cursors_reads_everything() {
     let _all_memory: Vec<_> = std::iter::from_fn(|| budget.reserve(1 << 10).ok()).collect();
     assert!(starved.map(read_all) == expected);
 }
+
+#[test]
+fn small_writes_at_the_quota_leave_room_for_snapshots() {
+    for budget in with_and_without_threads(Some(MIB)) {
+        let mut stores: Vec<_> = (0..200).map(|_| Records::new(&budget).unwrap()).collect();
+        let accepted = fill_quota(|number| stores[0].put(scattered(number), noise(number, 500)));
+        for store in &mut stores[1..] {
+            (0..).map_while(|number| store.put(scattered(number), noise(number, 10)).ok()).for_each(drop);
+        }
+        let snapshots: Vec<_> = (0..12).map(|_| stores[0].snapshot().unwrap()).collect();
+        assert_eq!(total(snapshots[11].scan(Scan::all())), accepted);
+    }
+}
