@@ -169,11 +169,16 @@ impl Job<'_> {
     fn write_from(&self, first: usize, sources: Sources, report: &mut dyn FnMut(u64)) -> Result<Vec<Part>> {
         let (staged, engine) = (&self.changes.staged, &self.changes.snapshot.database.engine);
         let stop = || if self.has_failed.load(Relaxed) { Err(CancelToken::error()) } else { staged.cancel.check() };
-        let shelf = engine.shelf(staged.size_bytes(), Density::of_layer(staged.size_bytes(), engine.budget()));
-        let writing = Writing { budget: engine.budget(), shelf, pins: Vec::new(), stop: &stop };
         let (mut parts, failing) = (Vec::new(), SetOnDrop(&self.has_failed));
         let positions = std::iter::once(first).chain(std::iter::repeat_with(|| self.taken.fetch_add(1, Relaxed)));
         for portion in positions.map_while(|position| self.portions.get(position)) {
+            // Rows in order need only be copied, and packing them would more than double the commit's time.
+            let density = match portion.spaces.iter().any(|written| sources.spilled_in_order(written.space)) {
+                true => Density::Plain,
+                false => Density::of_layer(staged.size_bytes(), engine.budget()),
+            };
+            let shelf = engine.shelf(staged.size_bytes(), density);
+            let writing = Writing { budget: engine.budget(), shelf, pins: Vec::new(), stop: &stop };
             let (mut writer, mut half, mut whole) = (LayerWriter::new(&writing, 0)?, None, Vec::new());
             for written in portion.spaces {
                 let mut watch =

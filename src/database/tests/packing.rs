@@ -101,3 +101,19 @@ fn a_large_commit_packs_what_pays_and_merges_keep_it_so() {
         );
     }
 }
+
+#[test]
+fn a_commit_only_copies_what_spilled_in_order() {
+    const KEYS: u64 = 20_000;
+    for (factor, percents) in [(1, 100..112), (0x9e37_79b9_7f4a_7c15, 0..55)] {
+        let budget = Budget::builder().memory(16 << 20).build_with(|settings| settings.packed_layer_bytes = 1 << 20);
+        let (database, random) = (Database::temporary(&budget.unwrap()).unwrap(), &mut fastrand::Rng::with_seed(1));
+        let (keyspace, mut transaction) = (keyspace_of(&database), database.begin().unwrap());
+        let pairs =
+            (0..KEYS).map(|key| (key.wrapping_mul(factor).to_be_bytes(), Some(value(Style::Words(1), 120, random))));
+        transaction.batch(keyspace, pairs).and_then(|()| transaction.spill()).unwrap();
+        transaction.commit().unwrap();
+        let percent = 100 * stored_bytes(&database) / (KEYS * 128);
+        assert!(percents.contains(&percent), "{percent}%");
+    }
+}

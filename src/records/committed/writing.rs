@@ -11,7 +11,7 @@ use crate::records::layers::Stack;
 use crate::records::merge::{Merging, OldDeletions, Outcome, Rules};
 use crate::records::range::KeyRange;
 use crate::records::space::{Moment, Space};
-use crate::records::spill::{Pieces, RunFiles, Shelf, Sieve, Value};
+use crate::records::spill::{LayerRun, Pieces, RunFiles, RunKind, Shelf, Sieve, Value};
 use crate::run::{Block, Direction, ValueKind};
 
 /// What any writing of committed runs needs.
@@ -68,12 +68,22 @@ impl Sources {
         self.room.is_some()
     }
 
-    /// A key of `space` with about as much below it as above, if that has spilled.
-    pub(crate) fn middle_key(&self, space: Space) -> Result<Option<Vec<u8>>> {
+    fn runs_with(&self, space: Space) -> Vec<&Arc<LayerRun>> {
         let [start, end] = space.flat_bounds(&KeyRange::default());
         let sets = self.origins.iter().filter_map(|origin| origin.slot()?.runs());
         let runs = sets.flat_map(|runs| &runs.all()[runs.overlapping(&start, &end)]);
-        let runs: Vec<_> = runs.filter(|run| run.spaces.may_hold(space)).collect();
+        runs.filter(|run| run.spaces.may_hold(space)).collect()
+    }
+
+    /// Whether most spills of `space` had its keys in order.
+    pub(crate) fn spilled_in_order(&self, space: Space) -> bool {
+        let runs = self.runs_with(space);
+        2 * runs.iter().filter(|run| run.kind == RunKind::Rising).count() > runs.len()
+    }
+
+    /// A key of `space` with about as much below it as above, if that has spilled.
+    pub(crate) fn middle_key(&self, space: Space) -> Result<Option<Vec<u8>>> {
+        let ([start, end], runs) = (space.flat_bounds(&KeyRange::default()), self.runs_with(space));
         // That is the middle of the space both if its keys came in order and if each run has some of all.
         let Some(run) = runs.get(runs.len() / 2).map(|middle| &middle.run) else { return Ok(None) };
         let (middle, mut block, mut key) =
