@@ -142,15 +142,18 @@ fn build_index(transaction: &mut Transaction, target: &Target, position: usize) 
     let (declared, index) = (&table.definition.indexes[position], &table.indexes[position]);
     let mut ahead = ReadAhead { target, snapshot: transaction.snapshot().or_sql_error()?, page: None };
     let reach = declared.plain_columns().and_then(|columns| columns.into_iter().max()).map(|last| last + 1);
+    let mut spare = Vec::new();
     let built = table.handle.build_index(transaction, &declared.name, declared.uniqueness, |handle, id, row| {
-        let cells = reach.map_or_else(
-            || ahead.cells(id),
-            |count| {
-                let mut cells = Vec::with_capacity(count);
-                table.layout.split(row.data(), count, &mut cells).map(|()| cells)
-            },
-        );
-        Ok(table.index_key(handle, index, &cells.map_err(Failure::Row)?))
+        let Some(count) = reach else {
+            return Ok(table.index_key(handle, index, &ahead.cells(id).map_err(Failure::Row)?));
+        };
+        let mut cells = std::mem::take(&mut spare);
+        table.layout.split(row.data(), count, &mut cells).map_err(Failure::Row)?;
+        let key = table.index_key(handle, index, &cells);
+        // Collecting in place keeps the allocation, and ends its borrow of this row.
+        cells.clear();
+        spare = cells.into_iter().map(|_| None).collect();
+        Ok(key)
     });
     match built {
         Ok(_) => Ok(()),
