@@ -110,13 +110,11 @@ impl Dialect<'_> {
                 }
             }
             Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, is_some: _ }
-                if let Some(list) = elements(right).or_else(|| given_elements(right)) =>
+                if let Some(list) = array_as_list(right) =>
             {
                 *expr = Expr::InList { expr: Box::new(take(left)), list, negated: false };
             }
-            Expr::AllOp { left, compare_op: BinaryOperator::NotEq, right }
-                if let Some(list) = elements(right).or_else(|| given_elements(right)) =>
-            {
+            Expr::AllOp { left, compare_op: BinaryOperator::NotEq, right } if let Some(list) = array_as_list(right) => {
                 *expr = Expr::InList { expr: Box::new(take(left)), list, negated: true };
             }
             Expr::AnyOp { left, compare_op, right, is_some: _ } | Expr::AllOp { left, compare_op, right }
@@ -209,10 +207,13 @@ fn elements(array: &Expr) -> Option<Vec<Expr>> {
     }
 }
 
-/// A list of one marker, for `$1` or `'{1,2}'`, perhaps with a cast. Typing puts the elements in its place.
-fn given_elements(array: &Expr) -> Option<Vec<Expr>> {
+/// The list starts with a marker. Typing puts the elements of `$1` or `'{1,2}'`, which may have a cast, in its place.
+fn array_as_list(array: &Expr) -> Option<Vec<Expr>> {
+    if let Some(written) = elements(array) {
+        return Some([vec![call(Marker::Elements.function_name(), [text("{}".to_owned())])], written].concat());
+    }
     let (array, null) = match array {
-        Expr::Nested(array) => return given_elements(array),
+        Expr::Nested(array) => return array_as_list(array),
         Expr::Cast { kind: _, expr, data_type: DataType::Array(SquareBracket(data_type, _)), format: None } => {
             let null = Box::new(Expr::value(Value::Null));
             (

@@ -124,13 +124,17 @@ impl Typer<'_> {
 
     pub(super) fn in_list(&self, InList { expr, list, negated }: InList, schema: &DFSchema) -> Result<Expr> {
         let (value, mut list) = (Typed::new(*expr, schema)?, Typed::all(list, schema)?);
-        if let [only] = &list[..]
-            && let Some((Marker::Elements, args)) = call_of(&only.expr)
-        {
-            list = self.elements(Typed::all(args.to_vec(), schema)?)?;
-            if list.is_empty() {
-                return Ok(lit(negated));
-            }
+        let array = list
+            .first()
+            .and_then(|first| call_of::<Marker>(&first.expr))
+            .filter(|(marker, _)| **marker == Marker::Elements);
+        let is_array = array.is_some();
+        if let Some((_, args)) = array {
+            let elements = self.elements(Typed::all(args.to_vec(), schema)?)?;
+            list.splice(..1, elements);
+        }
+        if list.is_empty() {
+            return Ok(lit(negated));
         }
         if list.len() == 1 && value.class() != Class::Other {
             let equal = self.compare(value, Operator::Eq, list.remove(0))?;
@@ -153,9 +157,11 @@ impl Typer<'_> {
         if let Some(constants) = fitted.filter(|constants| !constants.is_empty()) {
             return Ok(value.expr.in_list(constants, negated));
         }
-        // In a list, unlike beside `=`, PostgreSQL narrows constants to a REAL.
+        // In a list, unlike beside `=` or in an array, PostgreSQL narrows constants to a REAL.
         let is_constant = |item: &Typed| !item.expr.any_column_refs();
-        let is_real = value.data_type == DataType::Float32 && list.iter().filter(|item| is_constant(item)).count() > 1;
+        let is_real = value.data_type == DataType::Float32
+            && !is_array
+            && list.iter().filter(|item| is_constant(item)).count() > 1;
         if is_real && !list.iter().all(is_constant) && !value.expr.is_volatile() {
             let (constants, others): (Vec<_>, Vec<_>) = list.into_iter().partition(is_constant);
             let [one, other] = [constants, others].map(|part| {

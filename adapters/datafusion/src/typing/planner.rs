@@ -49,7 +49,7 @@ pub(crate) enum Marker {
     Inserted,
     /// Takes the text of a number that has too many digits for a decimal.
     Far,
-    /// The one item of an IN list. Takes an array, and perhaps a NULL of its elements' type.
+    /// Starts an IN list that was an array. Takes an array, and perhaps a NULL of its elements' type.
     Elements,
 }
 

@@ -99,6 +99,8 @@ impl Pair {
         let fault = match (ours, theirs) {
             (Ok(ours), Ok(theirs)) => self.difference(sql, ours, theirs),
             (Err(ours), _) if ours.to_string().contains("Internal error") => Some(ours.to_string()),
+            // It has no answer to compare with.
+            (Ok(_), Err(theirs)) if theirs.message.starts_with("FULL JOIN is only supported") => None,
             (_, Err(Failure { code, message }))
                 if errors == Errors::Never || (errors == Errors::MayBeSkipped && !code.starts_with("22")) =>
             {
