@@ -152,7 +152,6 @@ impl Dialect<'_> {
                 return joined(ones.collect(), BinaryOperator::Plus);
             }
             ("ceiling", _) => "ceil",
-            ("sign", _) => "signum",
             ("every", _) => "bool_and",
             ("variance", _) => "var_samp",
             _ => return None,

@@ -20,6 +20,7 @@ pub(crate) enum Added {
     JustifyHours,
     MakeTimestamp,
     MakeTimestampWithZone,
+    Sign,
     Format,
     QuoteIdent,
     QuoteLiteral,
@@ -35,12 +36,13 @@ pub(crate) enum Added {
     Series,
 }
 
-const NAMES: [(Added, &str); 14] = [
+const NAMES: [(Added, &str); 15] = [
     (Added::Age, "age"),
     (Added::JustifyDays, "justify_days"),
     (Added::JustifyHours, "justify_hours"),
     (Added::MakeTimestamp, "make_timestamp"),
     (Added::MakeTimestampWithZone, "make_timestamptz"),
+    (Added::Sign, "sign"),
     (Added::Format, "format"),
     (Added::QuoteIdent, "quote_ident"),
     (Added::QuoteLiteral, "quote_literal"),
@@ -74,6 +76,8 @@ impl ScalarUDFImpl for Added {
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
         Ok(match self {
             Self::Age | Self::JustifyDays | Self::JustifyHours => INTERVAL,
+            Self::Sign if types.iter().any(DataType::is_decimal) => DataType::Decimal128(1, 0),
+            Self::Sign => DataType::Float64,
             Self::MakeTimestamp => TIMESTAMP,
             Self::MakeTimestampWithZone => instant_type(),
             Self::Format | Self::QuoteIdent | Self::QuoteLiteral | Self::QuoteNullable => TEXT,
@@ -102,6 +106,11 @@ impl Typer<'_> {
                     INTERVAL,
                     vec![self.cast(later.clone(), &to)?, self.cast(earlier.clone(), &to)?],
                 ))
+            }
+            (Added::Sign, [number]) => {
+                let result = added.return_type(std::slice::from_ref(&number.data_type))?;
+                let number = if result.is_decimal() { number.clone() } else { self.cast(number.clone(), &result)? };
+                Ok(self.builtin(Builtin::Sign, result, vec![number]))
             }
             (Added::JustifyDays, [span]) => of_interval(Builtin::JustifyDays, span),
             (Added::JustifyHours, [span]) => of_interval(Builtin::JustifyHours, span),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive};
+use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive};
 use chrono::{DateTime, NaiveTime, TimeDelta};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{exec_datafusion_err, exec_err, internal_err};
@@ -23,6 +23,7 @@ use crate::values::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Builtin {
     Negation,
+    Sign,
     /// A float with one zero and one NaN.
     SortKey,
     /// Of an interval, or since 1970.
@@ -156,6 +157,9 @@ impl Builtin {
             (Self::Negation, [Real(number)]) => Real(-number),
             (Self::Negation, [Double(number)]) => Double(-number),
             (Self::Negation, [Interval(span)]) => Interval(span.negated()),
+            (Self::Sign, [Decimal(number)]) => Decimal(number.signum()),
+            // As in PostgreSQL, that of NaN is zero.
+            (Self::Sign, [Double(number)]) => Double(f64::from(i8::from(*number > 0.0) - i8::from(*number < 0.0))),
             (Self::SortKey, [Real(number)]) => Real(number + 0.0),
             (Self::SortKey, [Double(number)]) => Double(number + 0.0),
             (Self::Nanoseconds, [Interval(span)]) => Decimal(span.length().into()),
@@ -247,7 +251,7 @@ impl Math {
             Self::Sin => x.sin(),
             Self::Cos => x.cos(),
             Self::Tan => x.tan(),
-            Self::Cot if x == 0.0 => return Ok(1.0 / x),
+            Self::Cot if x.is_finite() => return Ok(1.0 / x.tan()),
             Self::Cot => 1.0 / x.tan(),
             Self::Acosh => x.acosh(),
             Self::Atanh if x.abs() == 1.0 => return Ok(x * f64::INFINITY),

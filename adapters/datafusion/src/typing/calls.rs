@@ -102,6 +102,12 @@ impl Typer<'_> {
                 }
                 args
             }
+            // DataFusion would refuse this position even for a NULL text.
+            "split_part" if args.len() == 3 && args[2].as_constant() == Some(0.into()) => {
+                let has_texts = args[0].expr.clone().is_not_null().and(args[1].expr.clone().is_not_null());
+                args[2].expr = when(has_texts, lit(0)).end()?;
+                self.arguments(args, &*func)?
+            }
             "regexp_like" | "regexp_match" | "regexp_count" | "regexp_instr" if args.len() == 2 => {
                 args[1] = self.regex(args[1].clone())?;
                 self.arguments(args, &*func)?

@@ -18,13 +18,23 @@ fn stands_for_equals(key: &Expr) -> bool {
 
 impl Typer<'_> {
     /// What to group by in the place of `key`, under its name, if it is an interval. `input` then gets a column.
-    pub(super) fn one_for_equals(&self, key: &Expr, input: &mut Arc<LogicalPlan>) -> Result<Option<Expr>> {
+    ///
+    /// It is the value of some row that has the same `keys`, so a group shows one of its own.
+    pub(super) fn one_for_equals(
+        &self,
+        key: &Expr,
+        keys: &[&Expr],
+        input: &mut Arc<LogicalPlan>,
+    ) -> Result<Option<Expr>> {
         let value = Typed::new(key.clone().unalias(), input.schema())?;
         if !matches!(value.data_type, DataType::Interval(_)) || stands_for_equals(key) {
             return Ok(None);
         }
         let (column, (table, name)) = (format!("{PREFIX}{}", input.schema().fields().len()), key.qualified_name());
-        let first = first_value(value.expr.clone()).partition_by(vec![self.sort_key(value)]).build()?;
+        let others = keys.iter().filter(|other| **other != key && !other.is_volatile());
+        let keys = Typed::all(others.map(|other| Expr::clone(other).unalias()), input.schema())?;
+        let keys = keys.into_iter().chain([value.clone()]).map(|key| self.sort_key(key));
+        let first = first_value(value.expr).partition_by(keys.collect()).build()?;
         *input = Arc::new(LogicalPlan::Window(Window::try_new(vec![first.alias(&column)], input.clone())?));
         Ok(Some(col(column).alias_qualified(table, name)))
     }
@@ -32,8 +42,10 @@ impl Typer<'_> {
     pub(super) fn distinct(&self, input: Arc<LogicalPlan>) -> Result<LogicalPlan> {
         let is_ready = matches!(&*input, LogicalPlan::Projection(list) if list.expr.iter().any(stands_for_equals));
         let (mut rows, mut list) = (input.clone(), Vec::new());
-        for column in input.schema().columns().into_iter().map(Expr::Column).filter(|_| !is_ready) {
-            list.push(self.one_for_equals(&column, &mut rows)?.unwrap_or(column));
+        let columns = Vec::from_iter(input.schema().columns().into_iter().map(Expr::Column));
+        let keys = Vec::from_iter(&columns);
+        for column in columns.iter().filter(|_| !is_ready) {
+            list.push(self.one_for_equals(column, &keys, &mut rows)?.unwrap_or_else(|| column.clone()));
         }
         if !Arc::ptr_eq(&rows, &input) {
             rows = Arc::new(LogicalPlan::Projection(Projection::try_new(list, rows)?));

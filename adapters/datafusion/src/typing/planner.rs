@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::{Column, DFSchema, TableReference, internal_err, plan_err};
 use datafusion::error::Result;
 use datafusion::functions::math::expr_fn::power;
@@ -17,7 +17,9 @@ use super::added::Added;
 use super::calls::is_datafusions;
 use super::clock::{Clock, Now};
 use super::operators::{ANY_ARGUMENTS, Arithmetic, Convert, OnFailure};
-use crate::values::{Class, Conversion, NUMERIC, Operation, SqlType, TIME, TIMESTAMP, Zone, common_type, instant_type};
+use crate::values::{
+    Class, Conversion, NUMERIC, Operation, Part, SqlType, TIME, TIMESTAMP, Zone, common_type, instant_type,
+};
 
 pub(super) fn functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
     use Marker::*;
@@ -218,6 +220,16 @@ impl ExprPlanner for Operators {
         };
         if is_deferred {
             return Ok(PlannerResult::Planned(ScalarUDF::from(Deferred(raw.func)).call(raw.args)));
+        }
+        // Unlike `extract`, it gives seconds as a double.
+        if let ("date_part", [Expr::Literal(ScalarValue::Utf8(Some(unit)), _), _]) = (raw.func.name(), &raw.args[..])
+            && Part::named(unit).is_some_and(|part| part.digits(TimeUnit::Microsecond).fraction > 0)
+            && is_datafusions(&raw.func)
+        {
+            let exact = raw.func.call(raw.args);
+            let label = lit(exact.schema_name().to_string());
+            let double = Convert::new(Conversion::Cast, DataType::Float64.into(), Zone::default()).call(exact);
+            return Ok(PlannerResult::Planned(ScalarUDF::from(Marker::Labelled).call(vec![double, label])));
         }
         let planned = match (raw.func.inner().downcast_ref::<Marker>(), &mut raw.args[..]) {
             (Some(marker @ (Marker::Cast | Marker::TryCast)), [value, Expr::Cast(null)]) => {

@@ -30,7 +30,7 @@ use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{
-    Aggregate, AggregateUDF, Expr, LogicalPlan, Projection, Window, WindowFunctionDefinition,
+    Aggregate, AggregateUDF, Expr, GroupingSet, LogicalPlan, Projection, Window, WindowFunctionDefinition,
 };
 
 use self::choice::usual_name;
@@ -45,9 +45,14 @@ impl Typer<'_> {
         &self,
         Aggregate { mut input, group_expr, aggr_expr, .. }: Aggregate,
     ) -> Result<LogicalPlan> {
-        let mut keys = Vec::new();
-        for key in grouping_set_to_exprlist(&group_expr)? {
-            keys.push((key.clone().unalias(), self.one_for_equals(key, &mut input)?, key.clone()));
+        let in_every_group = |key: &&Expr| match &group_expr[..] {
+            [Expr::GroupingSet(GroupingSet::GroupingSets(sets))] => sets.iter().all(|set| set.contains(key)),
+            all => all.contains(key),
+        };
+        let (all, mut keys) = (grouping_set_to_exprlist(&group_expr)?, Vec::new());
+        let shared = Vec::from_iter(all.iter().copied().filter(in_every_group));
+        for key in all {
+            keys.push((key.clone().unalias(), self.one_for_equals(key, &shared, &mut input)?, key.clone()));
         }
         let final_key = |key: Expr| {
             let found = keys.iter().find(|(_, _, own)| *own == key);

@@ -18,7 +18,7 @@ const MOMENTS: &str = "'2024-02-29 23:59:59.999999'|'2024-01-31 12:00:00'|'1969-
 const INSTANTS: &str = "'2024-02-29 23:59:59.999999+05:30'|'2024-01-31 12:00:00'|'1969-12-31 23:59:59.5Z'|'1500-01-01'\
     |'9999-12-31 00:00:00'|'2024-03-10 02:30'|'2024-11-03 01:30'|'2024-11-03 05:30+00'|'2024-03-09 12:00 Europe/Paris'|'2024-01-31'";
 
-pub const COLUMNS: [Column; 19] = [
+pub const COLUMNS: [Column; 20] = [
     column("g", "INT", 'i', "0|1|2|3"),
     column("small", "SMALLINT", 'i', "0|1|-1|2|7|32767|-32768"),
     column("n", "INT", 'i', "0|1|-1|2|3|-7|100|16777217|2147483647|-2147483648"),
@@ -57,6 +57,12 @@ pub const COLUMNS: [Column; 19] = [
     column("moment", "TIMESTAMP", 't', MOMENTS),
     column("instant", "TIMESTAMPTZ", 'z', INSTANTS),
     column("clock", "TIME", 'T', "'00:00'|'12:00:00'|'23:59:59.999999'|'01:02:03.5'|'9:30 PM'"),
+    column(
+        "span",
+        "INTERVAL",
+        'v',
+        "'0'|'1 day'|'24 hours'|'1 month'|'30 days'|'40 days'|'-1 day 02:00'|'1 year 0.5 s'|'-00:00:00.000001'",
+    ),
     column(
         "tag",
         "UUID",

@@ -27,8 +27,29 @@ const LIMITS: [&str; 5] = [
     "more decimal places than the 36",
     "is out of range for NUMERIC$",
 ];
+/// These give any one of some equal values, or equal values in any order.
+const CHOICES: [&str; 9] = [
+    "GROUP BY",
+    "DISTINCT",
+    "UNION",
+    "INTERSECT",
+    "EXCEPT",
+    "WITHIN GROUP",
+    "NATURAL",
+    "SELECT x.span FROM",
+    "SELECT span FROM",
+];
 /// What a part that PostgreSQL skipped may fail with.
-const DATA_ERRORS: [&str; 5] = ["out of range", "Divide by zero", "is no valid", "is too long", "negative"];
+const DATA_ERRORS: [&str; 8] = [
+    "out of range",
+    "Divide by zero",
+    "is no valid",
+    "is too long",
+    "negative",
+    "must be at least 1",
+    "must not be zero",
+    "the format \"",
+];
 
 pub struct Pair {
     ours: Client,
@@ -165,6 +186,10 @@ impl Pair {
             DataType::Boolean => ours[..1] == *theirs,
             // We print it in UTC here.
             DataType::Timestamp(_, Some(_)) => in_postgres(&mut self.theirs, "TIMESTAMPTZ"),
+            // Which of `1 day` and `24 hours` stands for both is left open.
+            DataType::Interval(_) if sql.contains("span") && CHOICES.iter().any(|word| sql.contains(word)) => {
+                in_postgres(&mut self.theirs, "INTERVAL")
+            }
             DataType::Float32 => ours.parse::<f32>().ok() == theirs.parse().ok(),
             DataType::Float64 => is_near(1e-14),
             // A quotient's last digit depends on the scales of its operands, which PostgreSQL keeps for each value.
@@ -204,9 +229,9 @@ impl Pair {
 
 /// PostgreSQL drops the other operands of a constant NULL, and those after one that decides.
 fn may_skip(sql: &str) -> bool {
-    ["NULL", " AND ", " OR ", " IN (", "BETWEEN", "CASE", "coalesce", "nullif", ") = (", ", x."]
-        .iter()
-        .any(|word| sql.contains(word))
+    let may_give_null = ["NULL", "nullif", "::JSON ->", "regexp_substr(", "substring("];
+    let may_decide = [" AND ", " OR ", " IN (", " ANY (", " ALL (", "BETWEEN", "CASE", "coalesce", ") = (", ", x."];
+    may_give_null.iter().chain(&may_decide).any(|word| sql.contains(word))
 }
 
 fn shown(rows: &[Vec<Cell>]) -> String {
