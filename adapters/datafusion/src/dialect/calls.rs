@@ -14,9 +14,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::Dialect;
-use super::nodes::{binary, call, cast, nested, take};
+use super::nodes::{SERIES, binary, call, cast, nested, take};
 use super::operators::joined;
-use super::series;
 use crate::error::refuse_clauses;
 use crate::typing::{Added, Marker};
 
@@ -72,7 +71,7 @@ impl Dialect<'_> {
             Some(WindowType::NamedWindow(_)) | None => {}
         }
         let is_window = over.is_some() && self.state.window_functions().contains_key(&name);
-        let is_scalar = self.state.scalar_functions().contains_key(&name) || matches!(&*name, "unnest" | series::NAME);
+        let is_scalar = self.state.scalar_functions().contains_key(&name) || matches!(&*name, "unnest" | SERIES);
         let is_aggregate = !is_window
             && !is_scalar
             && (self.state.aggregate_functions().contains_key(&name) || matches!(&*name, "every" | "variance"));
@@ -143,7 +142,7 @@ impl Dialect<'_> {
             }
             ("localtime", []) => return Some(cast(call("now", []), DataType::Time(None, TimezoneInfo::None))),
             ("date", [value]) => return Some(cast(Expr::clone(value), DataType::Date)),
-            (series::NAME, [_, ..]) => {
+            (SERIES, [_, ..]) => {
                 return Some(call("unnest", [call(Added::Series.function_name(), args.into_iter().cloned())]));
             }
             ("num_nulls" | "num_nonnulls", _) => {

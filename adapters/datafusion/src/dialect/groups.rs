@@ -5,8 +5,7 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{Expr, GroupByExpr, OrderBy, Select, SelectItem, Visit, Visitor};
 
 use super::Dialect;
-use super::names::{Names, bare, is_star};
-use super::sorts::position_in;
+use super::names::{Names, bare, is_star, position_in};
 
 /// A column, as a query names it.
 pub(super) struct Mention {

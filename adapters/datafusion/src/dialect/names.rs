@@ -9,8 +9,7 @@ use datafusion::sql::sqlparser::ast::{
     visit_expressions_mut,
 };
 
-use super::nodes::{call, take};
-use super::series;
+use super::nodes::{SERIES, call, take};
 
 /// What an item of a select list is known by.
 struct Label {
@@ -84,8 +83,7 @@ impl Names {
     }
 
     fn series_name(&self, item: &Expr) -> Option<Ident> {
-        matches!(bare(item), Expr::Function(call) if self.of_function(call) == series::NAME)
-            .then(|| Ident::new(series::NAME))
+        matches!(bare(item), Expr::Function(call) if self.of_function(call) == SERIES).then(|| Ident::new(SERIES))
     }
 
     fn label(&self, item: &SelectItem) -> Option<Label> {
@@ -160,4 +158,9 @@ fn cast_column(expr: &Expr) -> Option<&Ident> {
         Expr::CompoundIdentifier(path) => path.last(),
         other => cast_column(other),
     }
+}
+
+pub(super) fn position_in(key: &Expr) -> Option<usize> {
+    let Expr::Value(ValueWithSpan { value: Value::Number(digits, _), span: _ }) = key else { return None };
+    digits.parse::<usize>().ok()?.checked_sub(1)
 }

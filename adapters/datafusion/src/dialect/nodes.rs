@@ -7,6 +7,8 @@ use datafusion::sql::sqlparser::ast::{
 
 use crate::typing::Marker;
 
+pub(super) const SERIES: &str = "generate_series";
+
 pub(super) fn call(name: &str, args: impl IntoIterator<Item = Expr>) -> Expr {
     let args = args.into_iter().map(|arg| FunctionArg::Unnamed(FunctionArgExpr::Expr(arg))).collect();
     Expr::Function(Function {

@@ -9,8 +9,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::Dialect;
+use super::names::position_in;
 use super::nodes::{binary, call, nested, take};
-use super::sorts::position_in;
 use crate::typing::Marker;
 
 impl Dialect<'_> {

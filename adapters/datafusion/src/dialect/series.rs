@@ -15,16 +15,15 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::Dialect;
-use super::nodes::call;
+use super::nodes::{SERIES, call};
 use super::scope::all_from;
 
-pub(super) const NAME: &str = "generate_series";
 /// What DataFusion calls the column.
 const COLUMN: &str = "value";
 
 /// The arguments and the alias, if `table` is a series. [`super::clauses`] refuses the other fields.
 fn as_series(table: &mut TableFactor) -> Option<(&[FunctionArg], &mut Option<TableAlias>)> {
-    let is_series = |name: &ObjectName| name.to_string().eq_ignore_ascii_case(NAME);
+    let is_series = |name: &ObjectName| name.to_string().eq_ignore_ascii_case(SERIES);
     match table {
         TableFactor::Table {
             name,
@@ -71,7 +70,7 @@ pub(super) fn respell_table(table: &mut TableFactor, follows_others: bool) -> Re
     });
     let mut subquery = all_from(Vec::new())?;
     if let SetExpr::Select(select) = &mut *subquery.body {
-        select.projection = vec![SelectItem::ExprWithAlias { expr: call(NAME, bounds), alias: Ident::new(COLUMN) }];
+        select.projection = vec![SelectItem::ExprWithAlias { expr: call(SERIES, bounds), alias: Ident::new(COLUMN) }];
     }
     let lateral = follows_others && names_columns.is_break();
     *table = TableFactor::Derived { lateral, subquery, alias: alias.take(), sample: None };
@@ -99,7 +98,7 @@ impl Dialect<'_> {
             ControlFlow::Continue(())
         });
         for (_, alias) in tables(select).filter_map(as_series).filter(|_| !used.contains(COLUMN)) {
-            let name = alias.as_ref().map_or(Ident::new(NAME), |alias| alias.name.clone());
+            let name = alias.as_ref().map_or(Ident::new(SERIES), |alias| alias.name.clone());
             if used.contains(&self.names.of(&name)) && alias.as_ref().is_none_or(|alias| alias.columns.is_empty()) {
                 let columns = vec![TableAliasColumnDef { name: name.clone(), data_type: None }];
                 *alias = Some(TableAlias { explicit: true, name, columns, at: None });

@@ -1,17 +1,12 @@
 //! Sorting by an item of the select list. DataFusion loses track of a computed one under DISTINCT or GROUP BY.
 
 use datafusion::error::Result;
-use datafusion::sql::sqlparser::ast::{Distinct, Expr, GroupByExpr, Query, SelectItem, SetExpr, Value, ValueWithSpan};
+use datafusion::sql::sqlparser::ast::{Distinct, Expr, GroupByExpr, Query, SelectItem, SetExpr, Value};
 
 use super::Dialect;
-use super::names::{bare, is_star};
+use super::names::{bare, is_star, position_in};
 use super::nodes::nested;
 use super::scope::{all_from, in_brackets, sort_keys};
-
-pub(super) fn position_in(key: &Expr) -> Option<usize> {
-    let Expr::Value(ValueWithSpan { value: Value::Number(digits, _), span: _ }) = key else { return None };
-    digits.parse::<usize>().ok()?.checked_sub(1)
-}
 
 fn is_column(expr: &Expr) -> bool {
     matches!(bare(expr), Expr::Identifier(_) | Expr::CompoundIdentifier(_))

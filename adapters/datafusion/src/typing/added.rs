@@ -8,10 +8,9 @@ use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUD
 use super::Typer;
 use super::builtin::Builtin;
 use super::operators::ANY_ARGUMENTS;
-use super::series::series_type;
 use super::texts::Texts;
 use super::typed::Typed;
-use crate::values::{Class, INTERVAL, SqlType, TEXT, TIME, TIMESTAMP, instant_type};
+use crate::values::{Class, Digits, INTERVAL, SqlType, TEXT, TIME, TIMESTAMP, common_type, instant_type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Added {
@@ -150,4 +149,19 @@ impl Typer<'_> {
             data_type: result,
         })
     }
+}
+
+/// Of the values of a series, given the types of the start, the end and perhaps the step.
+pub(super) fn series_type(bounds: &[DataType]) -> Result<DataType> {
+    let known = Vec::from_iter(bounds.iter().filter(|bound| !matches!(Class::of(bound), Class::Null | Class::Text)));
+    let has = |class| known.iter().any(|bound| Class::of(bound) == class);
+    Ok(if has(Class::Instant) || (has(Class::Date) && !has(Class::Timestamp)) {
+        instant_type()
+    } else if has(Class::Timestamp) {
+        TIMESTAMP
+    } else if let Some(other) = known.iter().find(|bound| Digits::of(bound).is_none()) {
+        return plan_err!("generate_series takes exact numbers or times, and not {}", SqlType::from((*other).clone()));
+    } else {
+        known.into_iter().fold(DataType::Int64, |all, bound| common_type(&all, bound).unwrap_or(all))
+    })
 }

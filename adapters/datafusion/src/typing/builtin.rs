@@ -7,17 +7,12 @@ use chrono::{DateTime, NaiveTime, TimeDelta};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{exec_datafusion_err, exec_err, internal_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
-};
+use datafusion::logical_expr::{ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature};
 
-use super::Typer;
 use super::operators::{ANY_ARGUMENTS, invoke, strict_field};
-use super::texts::for_datafusion;
-use super::typed::Typed;
 use crate::values::{
     MOST_WIDTH, Part, Span, Value, Zone, checked_float, formatted_number, formatted_time, from_parts, json_part,
-    json_text, map_rows, parsed_time,
+    json_text, map_rows, parsed_time, regex_for_datafusion,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -61,7 +56,7 @@ pub(super) enum Builtin {
     JsonText,
     /// The last 16 bits of an integer.
     LowerHalf,
-    /// Gives its constant, and marks that as [`Typed::is_far`].
+    /// Gives its constant, and marks that as one whose exponent made it a double.
     Far,
 }
 
@@ -97,18 +92,9 @@ pub(super) enum Math {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Computed {
     pub builtin: Builtin,
-    name: String,
-    result: DataType,
-    zone: Zone,
-}
-
-impl Typer<'_> {
-    pub(super) fn builtin(&self, builtin: Builtin, result: DataType, args: Vec<Typed>) -> Expr {
-        let names_zone = matches!((builtin, args.len()), (Builtin::AtTimeZone | Builtin::Truncate(_), 2));
-        let zone = self.zone_for(args.iter().filter(|_| !names_zone).map(|arg| &arg.data_type));
-        let name = format!("{builtin:?}");
-        ScalarUDF::from(Computed { builtin, name, result, zone }).call(args.into_iter().map(|arg| arg.expr).collect())
-    }
+    pub name: String,
+    pub result: DataType,
+    pub zone: Zone,
 }
 
 impl ScalarUDFImpl for Computed {
@@ -185,7 +171,7 @@ impl Builtin {
             (Self::Format, [Decimal(number), Text(format)]) => Text(formatted_number(number, format)?.into()),
             (Self::Format, [time, Text(format)]) => Text(formatted_time(time, format, zone)?.into()),
             (Self::Parse, [Text(text), Text(format)]) => Timestamp(parsed_time(text, format)?),
-            (Self::Regex, [Text(pattern)]) => Text(for_datafusion(pattern).into()),
+            (Self::Regex, [Text(pattern)]) => Text(regex_for_datafusion(pattern).into()),
             (Self::Base64Lines, [Text(line)]) => Text(in_lines(line).into()),
             (Self::LowerHalf, [Integer(number)]) => Integer((*number as i16).into()),
             (Self::Far, [Double(number)]) => Double(*number),

@@ -1,38 +1,28 @@
 //! Typing the call of a function, and choosing ours where DataFusion's would answer otherwise than PostgreSQL's.
 
-use std::any::{Any, TypeId};
-use std::collections::HashSet;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, TimeUnit};
 use datafusion::common::{DFSchema, plan_datafusion_err, plan_err};
 use datafusion::error::Result;
-use datafusion::functions::all_default_functions;
 use datafusion::functions::expr_fn::{encode, to_hex, translate};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::type_coercion::functions::{UDFCoercionExt, fields_with_udf};
-use datafusion::logical_expr::{Expr, Operator, ScalarUDF, case, lit, when};
+use datafusion::logical_expr::{Expr, Operator, case, lit, when};
 use datafusion::scalar::ScalarValue;
 
 use super::added::Added;
 use super::builtin::{Builtin, Computed, Math, Rounding};
 use super::comparison::exactly;
-use super::operators::{Arithmetic, Convert, call_of};
+use super::operators::{Arithmetic, Convert, call_of, is_datafusions};
 use super::planner::Deferred;
-use super::texts::{Texts, for_datafusion};
+use super::texts::Texts;
 use super::typed::Typed;
 use super::{Marker, Typer};
-use crate::values::{Class, Conversion, Digits, Part, TEXT, TIME, TIMESTAMP, Zone, common_type, instant_type, widest};
-
-/// A function that a program registers under one of these names is left alone.
-pub(super) fn is_datafusions(function: &ScalarUDF) -> bool {
-    fn kind(function: &ScalarUDF) -> TypeId {
-        (function.inner().as_ref() as &dyn Any).type_id()
-    }
-    static KINDS: LazyLock<HashSet<TypeId>> =
-        LazyLock::new(|| all_default_functions().iter().map(|f| kind(f)).collect());
-    KINDS.contains(&kind(function))
-}
+use crate::values::{
+    Class, Conversion, Digits, Part, TEXT, TIME, TIMESTAMP, Zone, common_type, instant_type, regex_for_datafusion,
+    widest,
+};
 
 impl Typer<'_> {
     pub(super) fn call(&self, ScalarFunction { func, args }: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
@@ -152,7 +142,7 @@ impl Typer<'_> {
     /// A regular expression of PostgreSQL's, for DataFusion to match.
     pub(super) fn regex(&self, pattern: Typed) -> Result<Typed> {
         if let Some(ScalarValue::Utf8(Some(written))) = pattern.as_constant() {
-            return Ok(Typed::constant(for_datafusion(&written).into()));
+            return Ok(Typed::constant(regex_for_datafusion(&written).into()));
         } else if call_of::<Computed>(&pattern.expr).is_some_and(|(call, _)| call.builtin == Builtin::Regex) {
             return Ok(pattern);
         }

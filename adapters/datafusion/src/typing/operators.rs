@@ -1,5 +1,7 @@
 //! Arithmetic and conversions, as functions in a plan.
 
+use std::any::{Any, TypeId};
+use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{ArrayRef, new_null_array};
@@ -7,6 +9,7 @@ use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::internal_err;
 use datafusion::error::Result;
+use datafusion::functions::all_default_functions;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, cast,
@@ -22,6 +25,16 @@ pub(super) static ANY_ARGUMENTS: LazyLock<Signature> = LazyLock::new(|| Signatur
 pub(super) fn call_of<F: ScalarUDFImpl>(expr: &Expr) -> Option<(&F, &[Expr])> {
     let Expr::ScalarFunction(call) = expr else { return None };
     Some((call.func.inner().downcast_ref()?, &call.args))
+}
+
+/// A function that a program registers under one of these names is left alone.
+pub(super) fn is_datafusions(function: &ScalarUDF) -> bool {
+    fn kind(function: &ScalarUDF) -> TypeId {
+        (function.inner().as_ref() as &dyn Any).type_id()
+    }
+    static KINDS: LazyLock<HashSet<TypeId>> =
+        LazyLock::new(|| all_default_functions().iter().map(|f| kind(f)).collect());
+    KINDS.contains(&kind(function))
 }
 
 /// Gives a scalar if all the arguments are, and then computes one row only.

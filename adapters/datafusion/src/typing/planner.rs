@@ -14,9 +14,8 @@ use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
 
 use super::added::Added;
-use super::calls::is_datafusions;
 use super::clock::{Clock, Now};
-use super::operators::{ANY_ARGUMENTS, Arithmetic, Convert, OnFailure};
+use super::operators::{ANY_ARGUMENTS, Arithmetic, Convert, OnFailure, is_datafusions};
 use crate::values::{
     Class, Conversion, NUMERIC, Operation, Part, SqlType, TIME, TIMESTAMP, Zone, common_type, instant_type,
 };

@@ -9,26 +9,11 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Unnest, col, lit};
 
 use super::Typer;
-use super::added::Added;
+use super::added::{Added, series_type};
 use super::operators::call_of;
 use super::typed::Typed;
 use crate::series::Series;
-use crate::values::{Class, Digits, INTERVAL, SqlType, TIMESTAMP, common_type, instant_type};
-
-/// Of the values, given the types of the start, the end and perhaps the step.
-pub(super) fn series_type(bounds: &[DataType]) -> Result<DataType> {
-    let known = Vec::from_iter(bounds.iter().filter(|bound| !matches!(Class::of(bound), Class::Null | Class::Text)));
-    let has = |class| known.iter().any(|bound| Class::of(bound) == class);
-    Ok(if has(Class::Instant) || (has(Class::Date) && !has(Class::Timestamp)) {
-        instant_type()
-    } else if has(Class::Timestamp) {
-        TIMESTAMP
-    } else if let Some(other) = known.iter().find(|bound| Digits::of(bound).is_none()) {
-        return plan_err!("generate_series takes exact numbers or times, and not {}", SqlType::from((*other).clone()));
-    } else {
-        known.into_iter().fold(DataType::Int64, |all, bound| common_type(&all, bound).unwrap_or(all))
-    })
-}
+use crate::values::INTERVAL;
 
 fn bounds_in(item: &Expr) -> Option<&[Expr]> {
     let call = if let Expr::Alias(alias) = item { &alias.expr } else { item };

@@ -13,7 +13,7 @@ use regex::{Captures, Regex, RegexBuilder};
 use super::Typer;
 use super::operators::{ANY_ARGUMENTS, invoke};
 use super::typed::Typed;
-use crate::values::{TEXT, format, quoted_literal, quoted_name};
+use crate::values::{TEXT, format, quoted_literal, quoted_name, with_usual_escapes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Texts {
@@ -122,30 +122,6 @@ fn compiled(pattern: &str, flags: &str) -> Result<Regex> {
         };
     }
     builder.build().map_err(|error| exec_datafusion_err!("{pattern:?} is no regular expression: {error}"))
-}
-
-/// PostgreSQL's escapes for the ends of words and texts, as the `regex` crate spells them.
-fn with_usual_escapes(pattern: &str) -> String {
-    let (mut translated, mut characters) = (String::new(), pattern.chars());
-    while let Some(character) = characters.next() {
-        translated.push(character);
-        match characters.clone().next().filter(|_| character == '\\').and_then(|_| characters.next()) {
-            Some('y') => translated.push('b'),
-            Some('Y') => translated.push('B'),
-            Some('m') => translated.push('<'),
-            Some('M') => translated.push('>'),
-            Some('Z') => translated.push('z'),
-            other => translated.extend(other),
-        }
-    }
-    translated
-}
-
-/// For DataFusion's operators and functions. In PostgreSQL a dot matches the end of a line too.
-pub(super) fn for_datafusion(pattern: &str) -> String {
-    const DOT_MATCHES_ALL: &str = "(?s)";
-    let lacks_flag = pattern.contains('.') && !pattern.starts_with(DOT_MATCHES_ALL);
-    format!("{}{}", if lacks_flag { DOT_MATCHES_ALL } else { "" }, with_usual_escapes(pattern))
 }
 
 /// `\1` is a group, `\&` the whole match and `\\` a backslash. All else, such as `$1`, is itself.

@@ -3,9 +3,10 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, ExprSchemable, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF, lit};
 use datafusion::scalar::ScalarValue;
 
+use super::Typer;
 use super::builtin::{Builtin, Computed};
 use super::operators::{Convert, call_of};
 use crate::values::{Class, Conversion, Zone};
@@ -77,5 +78,14 @@ impl Typed {
     /// NULL and a quoted constant take their type from what they meet.
     pub fn is_open(&self) -> bool {
         matches!(self.expr, Expr::Literal(ScalarValue::Utf8(_), _)) || self.data_type == DataType::Null
+    }
+}
+
+impl Typer<'_> {
+    pub(super) fn builtin(&self, builtin: Builtin, result: DataType, args: Vec<Typed>) -> Expr {
+        let names_zone = matches!((builtin, args.len()), (Builtin::AtTimeZone | Builtin::Truncate(_), 2));
+        let zone = self.zone_for(args.iter().filter(|_| !names_zone).map(|arg| &arg.data_type));
+        let name = format!("{builtin:?}");
+        ScalarUDF::from(Computed { builtin, name, result, zone }).call(args.into_iter().map(|arg| arg.expr).collect())
     }
 }
