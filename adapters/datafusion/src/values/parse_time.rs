@@ -172,7 +172,11 @@ impl<'a> Cursor<'a> {
     fn interval_part(&mut self) -> Option<Span> {
         if self.0.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(':') {
             // PostgreSQL reads `1:30.5` as minutes and seconds, unlike `1:30`.
-            return Some(Span { nanos: self.clock().filter(|_| !self.0.starts_with('.'))?, ..Span::default() });
+            let nanos = BigDecimal::from(self.clock().filter(|_| !self.0.starts_with('.'))?);
+            return Some(Span {
+                nanos: nanos.with_scale_round(-3, RoundingMode::HalfEven).to_i128()?,
+                ..Span::default()
+            });
         }
         let digits = Some(self.run(|c| c.is_ascii_digit() || c == '.')).filter(|digits| digits.len() < 30)?;
         let count: f64 = digits.parse().ok()?;
