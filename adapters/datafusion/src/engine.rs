@@ -18,6 +18,7 @@ use crate::session::{Counters, ExtremesByIndex, SequenceUse, keys_of};
 use crate::statement::{Host, stored_sql_planner};
 use crate::subquery::{BareCorrelations, Planner};
 use crate::typing;
+use crate::union_order::with_union_order;
 
 /// SQL over one [`Database`]. All of its connections, and DataFusion's operators in them, share the database's budget.
 #[derive(Clone, Debug)]
@@ -49,7 +50,7 @@ impl Engine {
             .with_relation_planners(vec![Arc::new(Scopes { keys_of })])
             .with_optimizer_rules(logical_rules())
             .with_optimizer_rule(Arc::new(ExtremesByIndex))
-            .with_physical_optimizer_rules(physical_rules())
+            .with_physical_optimizer_rules(with_union_order(physical_rules()))
             .with_query_planner(Arc::new(Planner));
         let session = with_files(state.build());
         let (database, columns) = (self.database.clone(), self.columns.clone());

@@ -32,6 +32,7 @@ mod session;
 mod subquery;
 
 mod optimizer;
+mod union_order;
 
 mod write;
 
