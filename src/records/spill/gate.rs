@@ -4,6 +4,9 @@
 //! line and one bit in each of seven words there, and the column moves those bits up by its number. So turning each word
 //! back by the key's bit, and keeping what all seven have, leaves the columns of the spills that may hold the key.
 //!
+//! That is the kind of a store's first gate. Its further ones give each word to a seventh of the columns. They cannot
+//! name a spill, but admit an absent key far more rarely, and the mistakes of many gates add up.
+//!
 //! When a gate is full the store takes another, and the old one moves to a file if its memory is needed. There the
 //! eighth word checks the line, as in a run's filter.
 //!
@@ -29,6 +32,8 @@ const COLUMNS: usize = u64::BITS as usize;
 const WANTED_KEYS_PER_LINE: u64 = 28;
 /// At this load a column admits about one absent key in 250.
 const MOST_KEYS_PER_LINE: u64 = 36;
+/// At this load a word of a coarse gate admits about one absent key in thirty.
+const MOST_COARSE_KEYS_PER_LINE: u64 = 56;
 /// A gate that fewer spills would fill is no better than their own filters.
 const LEAST_SPILLS: u64 = 5;
 const MOST_BYTES: usize = 64 << 20;
@@ -49,7 +54,25 @@ struct Lines {
     charge: Reservation,
 }
 
+/// How closely a gate says where a key is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::records) enum Grain {
+    /// In which column.
+    Fine,
+    /// In the columns of which word.
+    Coarse,
+}
+
+/// Those whose number is a multiple of [`WORDS`]. The next word has the columns one above.
+const COLUMNS_OF_FIRST_WORD: u64 = 0x8102_0408_1020_4081;
+
+#[inline]
+fn coarse_bits(hash: KeyHash) -> u64 {
+    (0..5).fold(0, |bits, at| bits | 1 << hash.bit_number(at))
+}
+
 pub(in crate::records) struct Gate {
+    grain: Grain,
     lines: RwLock<Option<Arc<Lines>>>,
     /// Once it has these, it has no others.
     stored: OnceLock<StoredLines>,
@@ -120,7 +143,7 @@ impl Gate {
     ///
     /// `reserve` is asked for its memory.
     pub(in crate::records) fn new(
-        keys: u64,
+        (keys, grain): (u64, Grain),
         budget: &Budget,
         reserve: impl FnOnce(usize) -> Option<Reservation>,
     ) -> Option<Arc<Self>> {
@@ -135,6 +158,7 @@ impl Gate {
         let slab = Slab::<Line>::populated(lines as usize);
         let hint = GateHint { address: slab.as_ptr().addr(), lines: lines as u32 };
         let gate = Arc::new(Self {
+            grain,
             lines: RwLock::new(Some(Arc::new(Lines { lines: slab, turn: Default::default(), charge }))),
             stored: OnceLock::new(),
             hint,
@@ -152,7 +176,14 @@ impl Gate {
             None => self.lines.read().as_ref().map(|own| std::array::from_fn(|at| own.lines[number][at].load(Relaxed))),
         };
         let Some(words) = words else { return Columns::ALL };
-        Columns((0..WORDS).fold(u64::MAX, |columns, at| columns & words[at].rotate_right(hash.bit_number(at))))
+        Columns(match self.grain {
+            Grain::Fine => (0..WORDS).fold(u64::MAX, |all, at| all & words[at].rotate_right(hash.bit_number(at))),
+            Grain::Coarse => {
+                let bits = coarse_bits(hash);
+                let admitting = words.iter().rev().fold(0, |some, word| some << 1 | u64::from(bits & !word == 0));
+                admitting.wrapping_mul(COLUMNS_OF_FIRST_WORD)
+            }
+        })
     }
 
     #[inline]
@@ -256,9 +287,12 @@ impl GateWriter {
 
     fn set_waiting(&mut self) {
         let (_turn, column) = (self.lines.turn.lock(), self.column.alone().0);
+        let add = |word: &AtomicU64, bits| word.store(word.load(Relaxed) | bits, Relaxed);
         for hash in self.waiting.drain(..) {
-            for (at, word) in self.lines.lines[hash.line(self.hint.lines)][..WORDS].iter().enumerate() {
-                word.store(word.load(Relaxed) | column.rotate_left(hash.bit_number(at)), Relaxed);
+            let words = &self.lines.lines[hash.line(self.hint.lines)];
+            match self.column.gate.grain {
+                Grain::Fine => (0..WORDS).for_each(|at| add(&words[at], column.rotate_left(hash.bit_number(at)))),
+                Grain::Coarse => add(&words[self.column.number % WORDS], coarse_bits(hash)),
             }
         }
     }
@@ -280,7 +314,10 @@ pub(in crate::records) struct Gatekeeper {
 
 impl Gatekeeper {
     pub(in crate::records) fn new(gate: Option<Arc<Gate>>, budget: &Budget) -> Self {
-        let keys_left = gate.as_ref().map_or(0, |gate| u64::from(gate.hint.lines) * MOST_KEYS_PER_LINE);
+        let keys_left = gate.as_ref().map_or(0, |gate| match gate.grain {
+            Grain::Fine => u64::from(gate.hint.lines) * MOST_KEYS_PER_LINE,
+            Grain::Coarse => u64::from(gate.hint.lines) * MOST_COARSE_KEYS_PER_LINE,
+        });
         Self { gate, spills_left: budget.settings().merge_width, keys_left }
     }
 
@@ -305,7 +342,7 @@ mod tests {
     #[test]
     fn a_gate_in_a_file_answers_as_it_did_in_memory() {
         let budget = Budget::default();
-        let gate = Gate::new(1000, &budget, |bytes| budget.try_reserve(bytes)).unwrap();
+        let gate = Gate::new((1000, Grain::Fine), &budget, |bytes| budget.try_reserve(bytes)).unwrap();
         let hashes: Vec<_> = (0..3000_u32).map(|key| KeyHash::of(0, &key.to_le_bytes())).collect();
         let mut writer = Gatekeeper::new(Some(gate.clone()), &budget).column_for(1000).unwrap().into_writer().unwrap();
         hashes[..1000].iter().for_each(|&hash| writer.add(hash));
@@ -321,9 +358,14 @@ mod tests {
 
     #[test]
     fn a_key_is_admitted_by_its_own_column_and_seldom_by_another() {
+        check_admissions(Grain::Fine, 120);
+        check_admissions(Grain::Coarse, 1100);
+    }
+
+    fn check_admissions(grain: Grain, columns_for_100_keys: u64) {
         const KEYS: u64 = 1000;
         let budget = Budget::default();
-        let mut keeper = Gatekeeper::new(Gate::new(KEYS, &budget, |bytes| budget.try_reserve(bytes)), &budget);
+        let mut keeper = Gatekeeper::new(Gate::new((KEYS, grain), &budget, |bytes| budget.try_reserve(bytes)), &budget);
         let spill = |number: u64| {
             let hashes: Vec<_> = (0..KEYS).map(|key| KeyHash::of(0, &(number * KEYS + key).to_le_bytes())).collect();
             let mut writer = keeper.column_for(KEYS)?.into_writer()?;
@@ -335,7 +377,7 @@ mod tests {
         for (column, hashes) in &spills {
             assert!(hashes.iter().all(|&hash| column.gate.admitting(hash).meet(column.alone())));
             let admitting: u32 = hashes.iter().map(|&hash| column.gate.admitting(hash).0.count_ones()).sum();
-            assert!(u64::from(admitting) < KEYS * 12 / 10, "{admitting} columns for {KEYS} keys");
+            assert!(u64::from(admitting) < KEYS * columns_for_100_keys / 100, "{admitting} columns for {KEYS} keys");
         }
         let (column, _) = &spills[0];
         column.gate.clone().reclaim(&CancelToken::new()).unwrap();
