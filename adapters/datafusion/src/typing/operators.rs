@@ -69,6 +69,21 @@ impl Arithmetic {
     }
 }
 
+/// That of its weakest operator outside brackets. Only the name can tell: the optimizer puts a column of the same name
+/// in the place of a repeated operand, and the whole must then be named as before.
+fn precedence_of_name(name: &str) -> u8 {
+    let (mut depth, mut weakest) = (0_i32, u8::MAX);
+    for (position, byte) in name.bytes().enumerate() {
+        depth += i32::from(byte == b'(') - i32::from(byte == b')');
+        match name.as_bytes()[position..] {
+            [b' ', b'+' | b'-', b' ', ..] if depth == 0 => weakest = 1,
+            [b' ', b'*' | b'/' | b'%', b' ', ..] if depth == 0 => weakest = weakest.min(2),
+            _ => {}
+        }
+    }
+    weakest
+}
+
 impl ScalarUDFImpl for Arithmetic {
     fn name(&self) -> &str {
         self.operation.symbol()
@@ -76,9 +91,9 @@ impl ScalarUDFImpl for Arithmetic {
 
     fn schema_name(&self, args: &[Expr]) -> Result<String> {
         let [left, right] = args else { return internal_err!("{} takes two operands", self.name()) };
-        let name = |operand: &Expr, least_precedence| match call_of::<Self>(operand) {
-            Some((inner, _)) if inner.precedence() < least_precedence => format!("({})", operand.schema_name()),
-            _ => operand.schema_name().to_string(),
+        let name = |operand: &Expr, least_precedence| match operand.schema_name().to_string() {
+            name if precedence_of_name(&name) < least_precedence => format!("({name})"),
+            name => name,
         };
         Ok(format!("{} {} {}", name(left, self.precedence()), self.operation, name(right, self.precedence() + 1)))
     }
