@@ -172,7 +172,7 @@ impl Job<'_> {
         let (mut parts, failing) = (Vec::new(), SetOnDrop(&self.has_failed));
         let positions = std::iter::once(first).chain(std::iter::repeat_with(|| self.taken.fetch_add(1, Relaxed)));
         for portion in positions.map_while(|position| self.portions.get(position)) {
-            // Rows in order need only be copied, and packing them would more than double the commit's time.
+            // Rows in order need only be copied, and packing them would take most of that time again.
             let density = match portion.spaces.iter().any(|written| sources.spilled_in_order(written.space)) {
                 true => Density::Plain,
                 false => Density::of_layer(staged.size_bytes(), engine.budget()),
