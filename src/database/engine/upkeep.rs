@@ -18,8 +18,8 @@ use crate::records::{
     layers_worth_merging_for_reads,
 };
 
-/// For each byte that it adds, a writer that must pay merges up to so many.
-const WORK_FOR_A_BYTE: u64 = 12;
+/// A byte is written about three times on its way through each layer. A writer that must pay does more, to catch up.
+const WORK_FOR_A_BYTE_AND_LAYER: u64 = 4;
 const LEAST_STEP_BYTES: u64 = 512 << 10;
 /// Background threads may be behind by this much, or by a quarter of the database.
 const LEAST_BACKLOG_BYTES: u64 = 12 << 20;
@@ -124,7 +124,8 @@ impl Engine {
     }
 
     pub(super) fn pay_for(&self, added_bytes: u64, stop: Stop<'_>) {
-        self.work_for((WORK_FOR_A_BYTE * added_bytes).max(LEAST_STEP_BYTES), stop);
+        let layers = self.versions.latest().layers().stored.len().max(3) as u64;
+        self.work_for((WORK_FOR_A_BYTE_AND_LAYER * layers * added_bytes).max(LEAST_STEP_BYTES), stop);
     }
 
     fn work_for(&self, mut bytes: u64, stop: Stop<'_>) {

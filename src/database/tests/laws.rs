@@ -242,11 +242,17 @@ fn law_12_on_a_full_disk_reads_go_on_and_a_drop_makes_room() {
 #[test]
 fn law_13_layers_stay_few_after_many_commits_and_after_many_short_openings() {
     Place::each(|place| {
+        // The worst case: the thread never gets to a merge before the database closes.
+        let (release, released) = std::sync::mpsc::channel::<()>();
+        if place.budget.settings().background_threads > 0 {
+            place.budget.submit_unawaited(move || _ = released.recv());
+        }
         for opening in 0..120 {
             let (database, keyspace) = place.open();
             put(&database, keyspace, opening * 700..(opening + 1) * 700);
             assert!(database.shared.engine.versions.latest().layers().stored.len() <= 8, "opening {opening}");
         }
+        drop(release);
         let (database, keyspace) = place.open();
         for commit in 0..40 {
             put(&database, keyspace, commit * 3000..(commit + 1) * 3000);
