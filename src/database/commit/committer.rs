@@ -59,7 +59,8 @@ impl Committer {
         let is_long =
             item_bytes.is_none() || has_reads || !work.changes.redefined.is_empty() || work.changes.has_cuts();
         let hold_deletions = || engine.hold_deletions(snapshot.version.moment);
-        let hold = is_long.then(hold_deletions);
+        let (hold, mut report) = (is_long.then(hold_deletions), report);
+        let mut report_nothing = |_| {};
         // They are copied twice more on their way to the log.
         let charge = |bytes| work.changes.staged.budget().try_reserve(3 * bytes).map(Some);
         if let Some(_charge) =
@@ -74,10 +75,8 @@ impl Committer {
             match verdict {
                 Verdict::Decided(receipt) => return Ok((receipt?, due)),
                 Verdict::Panicked(panic) => resume_unwind(panic),
-                Verdict::NoRoom => {
-                    let hold = hold.unwrap_or_else(hold_deletions);
-                    return Ok((commit_large(&mut work, &hold, &mut |_| {})?, due.with_layer()));
-                }
+                // Its progress has reached the end already.
+                Verdict::NoRoom => report = &mut report_nothing,
             }
         }
         Ok((commit_large(&mut work, &hold.unwrap_or_else(hold_deletions), report)?, due.with_layer()))

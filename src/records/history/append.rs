@@ -10,7 +10,7 @@ use crate::records::buffer::{Buffer, Forecast, TableHint};
 use crate::records::change::Writes;
 use crate::records::layers::{Layer, Slot};
 use crate::records::space::Space;
-use crate::records::spill::{Gate, GateHint, Gatekeeper, Grain, gated_keys};
+use crate::records::spill::{Gate, GateHint, Gatekeeper, gated_keys};
 
 /// The least that a buffer reserves at a time. It takes more as it grows, up to a chunk.
 const LEAST_STEP_BYTES: usize = 512;
@@ -195,8 +195,7 @@ impl History {
                 true => budget.reserve_for(Purpose::Optional, bytes, cancel).ok(),
                 false => budget.try_reserve(bytes),
             };
-            let grain = if self.gates_in_use().is_empty() { Grain::Fine } else { Grain::Coarse };
-            let keeper = Gatekeeper::new(Gate::new((writer.gated_keys, grain), budget, reserve), budget);
+            let keeper = Gatekeeper::new(Gate::new(writer.gated_keys, budget, reserve), budget);
             *self.gates.lock() = keeper;
         }
         writer.gate = self.gates.lock().hint().or(writer.gate);

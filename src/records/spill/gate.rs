@@ -1,11 +1,11 @@
 //! One small filter in front of many runs, so that a lookup costs one cache line and not one for each run.
 //!
-//! A gate is a Bloom filter of pairs: a key, and the *column* that its spill was given, from 0 to 63. The key chooses a
+//! A gate is a Bloom filter of pairs: a key, and the *column* that its spill was given, from 0 to 61. The key chooses a
 //! line and one bit in each of seven words there, and the column moves those bits up by its number. So turning each word
 //! back by the key's bit, and keeping what all seven have, leaves the columns of the spills that may hold the key.
 //!
-//! That is the kind of a store's first gate. Its further ones give each word to a seventh of the columns. They cannot
-//! name a spill, but admit an absent key far more rarely, and the mistakes of many gates add up.
+//! A key that came with every spill would set all the bits of its line, which would then admit any key anywhere. So one
+//! that has come often is put in columns 62 and 63 instead, which together stand for all.
 //!
 //! When a gate is full the store takes another, and the old one moves to a file if its memory is needed. There the
 //! eighth word checks the line, as in a run's filter.
@@ -28,12 +28,14 @@ use crate::error::Result;
 use crate::io::{Sink, Source, TempWriter};
 use crate::run::{Cipher, KeyHash, WORDS, checked_line, intact_words};
 
-const COLUMNS: usize = u64::BITS as usize;
+/// Those that spills are given.
+const COLUMNS: usize = 62;
+/// The other two.
+const EVERYWHERE: u64 = u64::MAX << COLUMNS;
+const MOST_COLUMNS_FOR_A_KEY: u32 = 8;
 const WANTED_KEYS_PER_LINE: u64 = 28;
 /// At this load a column admits about one absent key in 250.
 const MOST_KEYS_PER_LINE: u64 = 36;
-/// At this load a word of a coarse gate admits about one absent key in thirty.
-const MOST_COARSE_KEYS_PER_LINE: u64 = 56;
 /// A gate that fewer spills would fill is no better than their own filters.
 const LEAST_SPILLS: u64 = 5;
 const MOST_BYTES: usize = 64 << 20;
@@ -54,25 +56,17 @@ struct Lines {
     charge: Reservation,
 }
 
-/// How closely a gate says where a key is.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::records) enum Grain {
-    /// In which column.
-    Fine,
-    /// In the columns of which word.
-    Coarse,
+#[inline]
+fn columns_in(words: [u64; WORDS], hash: KeyHash) -> u64 {
+    (0..WORDS).fold(u64::MAX, |all, at| all & words[at].rotate_right(hash.bit_number(at)))
 }
 
-/// Those whose number is a multiple of [`WORDS`]. The next word has the columns one above.
-const COLUMNS_OF_FIRST_WORD: u64 = 0x8102_0408_1020_4081;
-
 #[inline]
-fn coarse_bits(hash: KeyHash) -> u64 {
-    (0..5).fold(0, |bits, at| bits | 1 << hash.bit_number(at))
+fn words_of(line: &Line) -> [u64; WORDS] {
+    std::array::from_fn(|at| line[at].load(Relaxed))
 }
 
 pub(in crate::records) struct Gate {
-    grain: Grain,
     lines: RwLock<Option<Arc<Lines>>>,
     /// Once it has these, it has no others.
     stored: OnceLock<StoredLines>,
@@ -129,8 +123,12 @@ impl Columns {
     }
 }
 
+fn most_spills(budget: &Budget) -> usize {
+    budget.settings().merge_width.min(COLUMNS)
+}
+
 fn wanted_lines(keys: u64, budget: &Budget) -> u64 {
-    (keys * budget.settings().merge_width as u64).div_ceil(WANTED_KEYS_PER_LINE)
+    (keys * most_spills(budget) as u64).div_ceil(WANTED_KEYS_PER_LINE)
 }
 
 impl Gate {
@@ -139,11 +137,11 @@ impl Gate {
         wanted_lines(keys, budget).min((MOST_BYTES / size_of::<Line>()) as u64) as usize * size_of::<Line>()
     }
 
-    /// A gate for the next `merge_width` spills of about `keys` keys each, if it is worth having and there is room.
+    /// A gate for the next spills, of about `keys` keys each, if it is worth having and there is room.
     ///
     /// `reserve` is asked for its memory.
     pub(in crate::records) fn new(
-        (keys, grain): (u64, Grain),
+        keys: u64,
         budget: &Budget,
         reserve: impl FnOnce(usize) -> Option<Reservation>,
     ) -> Option<Arc<Self>> {
@@ -158,7 +156,6 @@ impl Gate {
         let slab = Slab::<Line>::populated(lines as usize);
         let hint = GateHint { address: slab.as_ptr().addr(), lines: lines as u32 };
         let gate = Arc::new(Self {
-            grain,
             lines: RwLock::new(Some(Arc::new(Lines { lines: slab, turn: Default::default(), charge }))),
             stored: OnceLock::new(),
             hint,
@@ -173,17 +170,10 @@ impl Gate {
         let number = hash.line(self.hint.lines);
         let words = match self.stored.get() {
             Some(stored) => stored.words(number),
-            None => self.lines.read().as_ref().map(|own| std::array::from_fn(|at| own.lines[number][at].load(Relaxed))),
+            None => self.lines.read().as_ref().map(|own| words_of(&own.lines[number])),
         };
-        let Some(words) = words else { return Columns::ALL };
-        Columns(match self.grain {
-            Grain::Fine => (0..WORDS).fold(u64::MAX, |all, at| all & words[at].rotate_right(hash.bit_number(at))),
-            Grain::Coarse => {
-                let bits = coarse_bits(hash);
-                let admitting = words.iter().rev().fold(0, |some, word| some << 1 | u64::from(bits & !word == 0));
-                admitting.wrapping_mul(COLUMNS_OF_FIRST_WORD)
-            }
-        })
+        let columns = words.map(|words| columns_in(words, hash));
+        columns.filter(|columns| columns & EVERYWHERE != EVERYWHERE).map_or(Columns::ALL, Columns)
     }
 
     #[inline]
@@ -219,7 +209,7 @@ impl StoredLines {
         let (mut piece, mut offset) = (Slab::<u8>::populated(room.as_ref().map_or(PIECE_BYTES, |_| most_bytes)), 0);
         for lines in lines.chunks(piece.len() / size_of::<Line>()) {
             for (line, out) in lines.iter().zip(piece.as_chunks_mut().0) {
-                *out = checked_line(std::array::from_fn(|at| line[at].load(Relaxed)), &cipher, offset);
+                *out = checked_line(words_of(line), &cipher, offset);
                 offset += size_of::<Line>() as u64;
             }
             file.append(&piece[..size_of_val(lines)])?;
@@ -286,14 +276,12 @@ impl GateWriter {
     }
 
     fn set_waiting(&mut self) {
-        let (_turn, column) = (self.lines.turn.lock(), self.column.alone().0);
-        let add = |word: &AtomicU64, bits| word.store(word.load(Relaxed) | bits, Relaxed);
+        let (_turn, own) = (self.lines.turn.lock(), self.column.alone().0);
         for hash in self.waiting.drain(..) {
-            let words = &self.lines.lines[hash.line(self.hint.lines)];
-            match self.column.gate.grain {
-                Grain::Fine => (0..WORDS).for_each(|at| add(&words[at], column.rotate_left(hash.bit_number(at)))),
-                Grain::Coarse => add(&words[self.column.number % WORDS], coarse_bits(hash)),
-            }
+            let line = &self.lines.lines[hash.line(self.hint.lines)];
+            let words = words_of(line);
+            let columns = if columns_in(words, hash).count_ones() < MOST_COLUMNS_FOR_A_KEY { own } else { EVERYWHERE };
+            (0..WORDS).for_each(|at| line[at].store(words[at] | columns.rotate_left(hash.bit_number(at)), Relaxed));
         }
     }
 
@@ -314,11 +302,8 @@ pub(in crate::records) struct Gatekeeper {
 
 impl Gatekeeper {
     pub(in crate::records) fn new(gate: Option<Arc<Gate>>, budget: &Budget) -> Self {
-        let keys_left = gate.as_ref().map_or(0, |gate| match gate.grain {
-            Grain::Fine => u64::from(gate.hint.lines) * MOST_KEYS_PER_LINE,
-            Grain::Coarse => u64::from(gate.hint.lines) * MOST_COARSE_KEYS_PER_LINE,
-        });
-        Self { gate, spills_left: budget.settings().merge_width, keys_left }
+        let keys_left = gate.as_ref().map_or(0, |gate| u64::from(gate.hint.lines) * MOST_KEYS_PER_LINE);
+        Self { gate, spills_left: most_spills(budget), keys_left }
     }
 
     /// The gate that the next spill will get, if there is one.
@@ -331,7 +316,7 @@ impl Gatekeeper {
         (self.spills_left, self.keys_left) = (self.spills_left - 1, self.keys_left.saturating_sub(keys));
         // From now on the gate lives only as long as its layers.
         self.gate.take_if(|_| self.spills_left == 0 || self.keys_left == 0);
-        Some(GateColumn { gate, number: self.spills_left % COLUMNS })
+        Some(GateColumn { gate, number: self.spills_left })
     }
 }
 
@@ -342,7 +327,7 @@ mod tests {
     #[test]
     fn a_gate_in_a_file_answers_as_it_did_in_memory() {
         let budget = Budget::default();
-        let gate = Gate::new((1000, Grain::Fine), &budget, |bytes| budget.try_reserve(bytes)).unwrap();
+        let gate = Gate::new(1000, &budget, |bytes| budget.try_reserve(bytes)).unwrap();
         let hashes: Vec<_> = (0..3000_u32).map(|key| KeyHash::of(0, &key.to_le_bytes())).collect();
         let mut writer = Gatekeeper::new(Some(gate.clone()), &budget).column_for(1000).unwrap().into_writer().unwrap();
         hashes[..1000].iter().for_each(|&hash| writer.add(hash));
@@ -357,28 +342,26 @@ mod tests {
     }
 
     #[test]
-    fn a_key_is_admitted_by_its_own_column_and_seldom_by_another() {
-        check_admissions(Grain::Fine, 120);
-        check_admissions(Grain::Coarse, 1100);
-    }
-
-    fn check_admissions(grain: Grain, columns_for_100_keys: u64) {
+    fn a_key_is_admitted_by_its_own_column_and_seldom_by_another_even_if_some_keys_come_with_every_spill() {
         const KEYS: u64 = 1000;
-        let budget = Budget::default();
-        let mut keeper = Gatekeeper::new(Gate::new((KEYS, grain), &budget, |bytes| budget.try_reserve(bytes)), &budget);
+        let (budget, hash_of) = (Budget::default(), |key: u64| KeyHash::of(0, &key.to_le_bytes()));
+        let mut keeper = Gatekeeper::new(Gate::new(KEYS, &budget, |bytes| budget.try_reserve(bytes)), &budget);
+        let repeated: Vec<_> = (0..KEYS / 5).map(hash_of).collect();
         let spill = |number: u64| {
-            let hashes: Vec<_> = (0..KEYS).map(|key| KeyHash::of(0, &(number * KEYS + key).to_le_bytes())).collect();
+            let hashes: Vec<_> = (KEYS / 5..KEYS).map(|key| hash_of(number * KEYS + key)).collect();
             let mut writer = keeper.column_for(KEYS)?.into_writer()?;
-            hashes.iter().for_each(|&hash| writer.add(hash));
+            hashes.iter().chain(&repeated).for_each(|&hash| writer.add(hash));
             Some((writer.finish(), hashes))
         };
         let spills: Vec<_> = (0..).map_while(spill).collect();
-        assert_eq!(spills.len(), budget.settings().merge_width);
+        assert_eq!(spills.len(), COLUMNS);
+        let (mut keys, mut admitting) = (0, 0);
         for (column, hashes) in &spills {
-            assert!(hashes.iter().all(|&hash| column.gate.admitting(hash).meet(column.alone())));
-            let admitting: u32 = hashes.iter().map(|&hash| column.gate.admitting(hash).0.count_ones()).sum();
-            assert!(u64::from(admitting) < KEYS * columns_for_100_keys / 100, "{admitting} columns for {KEYS} keys");
+            assert!(hashes.iter().chain(&repeated).all(|&hash| column.gate.admitting(hash).meet(column.alone())));
+            admitting += hashes.iter().map(|&hash| column.gate.admitting(hash).0.count_ones()).sum::<u32>();
+            keys += hashes.len() as u32;
         }
+        assert!(admitting < keys * 120 / 100, "{admitting} columns for {keys} keys");
         let (column, _) = &spills[0];
         column.gate.clone().reclaim(&CancelToken::new()).unwrap();
         assert_eq!(

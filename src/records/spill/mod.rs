@@ -22,7 +22,7 @@ mod sieve;
 
 pub(crate) use self::files::{Density, Shelf};
 pub(super) use self::files::{Expected, Pieces, RunFiles, Value};
-pub(super) use self::gate::{Columns, Gate, GateColumn, GateHint, Gatekeeper, Grain};
+pub(super) use self::gate::{Columns, Gate, GateColumn, GateHint, Gatekeeper};
 pub(super) use self::runs::{Fence, LayerRun, RUN_BYTES, RunKind, RunSet, SpaceSet};
 pub(super) use self::sieve::Sieve;
 use super::buffer::{Buffer, Lane};
