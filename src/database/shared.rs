@@ -39,7 +39,8 @@ pub(super) struct Shared {
     _cleanup: Cleanup,
 }
 
-/// Frees what the budget keeps for its tenants. A database is none itself, so that its last transaction does so too.
+/// Has the budget free its spare memory when the database closes, as it does when its last tenant goes. The database
+/// holds no [`Tenancy`] while it is open, so that this happens after its last transaction too.
 struct Cleanup(Budget);
 
 impl Drop for Cleanup {

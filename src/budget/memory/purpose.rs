@@ -31,7 +31,7 @@ pub(crate) enum Purpose {
 pub(crate) enum Share {
     /// Any thread can evict them.
     Gates,
-    /// The roots of block indexes. Any thread can evict them.
+    /// The roots of block indexes, and the outlines and symbols of runs. Any thread can evict them.
     Roots,
     /// What a store remembers to save work, and keeps for as long as it lives.
     Notes,

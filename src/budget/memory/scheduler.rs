@@ -223,8 +223,8 @@ impl Budget {
     }
 
     /// Spills every buffer under this budget, drops cached filters and block indexes and idle field dictionaries, and
-    /// gives the memory back to the system and to the host's pool. A database keeps its page cache. Any thread can call
-    /// it, while stores are in use.
+    /// gives the memory back to the system and to the host's pool. A database keeps its block cache. Any thread can
+    /// call it, while stores are in use.
     ///
     /// If a buffer cannot spill, the rest is still given back, and the error is that buffer's.
     pub fn trim(&self) -> Result<()> {

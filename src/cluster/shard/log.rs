@@ -32,7 +32,7 @@ pub(crate) struct Storage {
     pub(crate) store: ObjectStore,
     pub(crate) anchor: Anchor,
     pub(crate) budget: Budget,
-    /// The page cache of each shard's database.
+    /// The block cache of each shard's database.
     pub(super) cache_bytes: u64,
     free_transfers: Mutex<u64>,
     transfer_ended: Condvar,

@@ -6,8 +6,9 @@
 //! ```
 //!
 //! `check` is a CRC-32 of the log's salt, the record's offset and the rest of the head. `previous` is the check of the
-//! record before, and the nonce is random. So no stale record parses, whether from an earlier use of the extent or from
-//! behind one that was torn. The trailer is a CRC-32 of head and body, or the GCM tag of an encrypted body.
+//! record before, and the nonce counts up from a random start. So no stale record parses, whether from an earlier use
+//! of the extent or from behind one that was torn. The trailer is a CRC-32 of head and body, or the GCM tag of an
+//! encrypted body.
 //!
 //! `synced` is how much of the log was durable before the record was written. If a record fails its check, and a later
 //! one says that it had been synced, it is damaged. Otherwise a crash tore it, and the log ends there. Closing adds a
@@ -57,7 +58,7 @@ pub(crate) enum Scrutiny {
 pub(crate) struct Log {
     pub place: Place,
     key: Option<Box<LessSafeKey>>,
-    /// These two are from the log's start.
+    /// Where the records end, and how far they are durable. Both count from the log's start.
     end: u64,
     synced: u64,
     previous: u32,

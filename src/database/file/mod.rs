@@ -9,6 +9,10 @@
 //! when a header names that catalog. Each such state of the file is an *edition*. Nothing that the last edition uses is
 //! ever written over, except the log past its last record.
 //!
+//! So a crash needs no repair of the layers. The next opening takes the newest header that passes its check, reads its
+//! catalog, and replays the log up to a torn record. What was written for an edition that no header names is free room.
+//! `Engine::recover` does that for a writer, and `Engine::follow` for a handle that only reads.
+//!
 //! Other processes learn from [locks] whether there is a writer, which of its commits are synced, and which editions
 //! are being read.
 

@@ -189,7 +189,7 @@ impl Buffer {
         (0..).zip(&self.lanes).filter(|(_, lane)| lane.keys > 0)
     }
 
-    /// Whether its moments understate its size.
+    /// Whether any value lies outside the arena's chunks. The span of its moments then understates its size.
     pub(super) fn has_long_values(&self) -> bool {
         self.arena.has_long_values()
     }

@@ -4,8 +4,9 @@
 //! record = value_len:u16  key_len:u16  lane:u29 flags:u3  [previous:u32  jump:u32  depth:u32]  key  value
 //! ```
 //!
-//! Two lengths stand for a deletion, and for a value that is too long for a chunk: that lives in a slab of its own,
-//! and the record holds the slab's number. Only a key's later versions have [`Links`].
+//! Two values of `value_len` are no lengths. One marks a deletion. The other marks a value that is too long for a
+//! chunk: that lives in a slab of its own, and the record holds the slab's number. Only a key's later versions have
+//! [`Links`].
 
 use std::ops::Range;
 

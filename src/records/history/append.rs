@@ -151,6 +151,7 @@ impl History {
         self.state.write().close_top(self.budget());
         self.budget().expect_more_from_host();
         let (start, forecast) = (self.state.read().stack.moment(), writer.forecast.take());
+        // An empty store has no closed layer to spill, merge or put behind a gate.
         if start > 0 {
             self.prepare_gate(writer, cancel);
             self.see_to_closed_layers(cancel)?;

@@ -10,6 +10,9 @@
 //!
 //! The second slot still holds what came from 520 to 700. Readers pass over it, and a merge drops it.
 //!
+//! That is right because the version of each key that was visible at 520 still exists. A buffer overwrites in place
+//! only what came after the newest savepoint and pin, and a spill or a merge keeps what each open savepoint sees.
+//!
 //! Locks are taken in this order: the turn to merge, a slot's turn to spill, a workspace, the [`State`], a slot's
 //! buffer and then older ones, its order, and then pins, gates and roots. No memory is reserved under any but from a
 //! [`Share`](crate::budget::Share), which never waits.

@@ -19,8 +19,10 @@ pub(in crate::records) trait SlotWriter: Send + Sync {
     /// The moments in `slot` that it can read at without a pin: its savepoints, and the present.
     fn moments_in(&self, slot: &Slot) -> Vec<Moment>;
 
+    /// Where in the store's gate a spill of so many keys goes, if there is a gate.
     fn gate_column(&self, keys: u64) -> Option<GateColumn>;
 
+    /// Says that one of its buffers has been replaced by runs.
     fn note_spill(self: Arc<Self>);
 }
 

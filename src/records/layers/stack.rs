@@ -100,7 +100,7 @@ impl Span {
 pub(in crate::records) struct Closed {
     /// Oldest first.
     pub layers: Vec<Layer>,
-    /// For each layer, where its gate has its keys. None, if all of them are in runs of rising keys.
+    /// For each layer, where its gate has its keys. `Columns::NONE` if all of them are in runs of rising keys.
     pub columns: Box<[Columns]>,
     /// Newest first.
     pub rising: Box<[Span]>,

@@ -111,7 +111,7 @@ impl Records {
         })
     }
 
-    /// Looks a key up. A miss is nearly always settled by filters, and a spilled hit reads two or three small blocks.
+    /// Looks a key up. A miss is nearly always settled by filters, and a spilled hit reads one to three small blocks.
     #[inline]
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Lookup> {
         self.view.value(Space::BARE, key.as_ref())
