@@ -42,8 +42,9 @@ fn a_worker_from_a_file_serves_put_get_scan_and_status() {
     });
     assert_eq!((&status["worker"], &status["pid"]), (&"node-0".into(), &pid.into()));
     assert!(fleet.end(pid, "TERM"));
-    let (status, text) = fleet.run("cluster get a --timeout 300ms");
-    assert!(status == 1 && text.contains("no worker of the cluster"), "{text}");
+    // On a busy machine even connecting may take longer than this.
+    let is_named = |(status, text): (_, String)| status == 1 && text.contains("no worker of the cluster");
+    until("it says that no worker answers", || is_named(fleet.run("cluster get a --timeout 300ms")));
 }
 
 #[test]

@@ -174,7 +174,7 @@ fn a_busy_degraded_owner_yields_when_its_successor_asks() {
     site.server.request("$KV.overspill-assignment.assignment", "junk");
     until("the owner is degraded", || busy.status().state == State::Degraded);
     // Before each of the successor's fences the owner commits, for as long as it will.
-    let impatient = Client::connect(&site.server.nats(), "overspill", Duration::from_secs(2)).unwrap();
+    let impatient = client.with_timeout(Duration::from_secs(2)).unwrap();
     proxy.set_rule(move |request| {
         if request.starts_with("PUT") && request.contains("/log/") {
             while !busy.status().shards.is_empty() && impatient.put("k", "busy").is_err() {}

@@ -141,13 +141,15 @@ fn a_serializable_reader_of_a_deleted_key_conflicts() {
 #[test]
 fn the_disk_comes_back_by_itself() {
     let place = Place::new();
-    let database = place.open();
-    let keyspace = commit(&database, |transaction| {
+    // On one thread, so that where the catalog and the log come to lie does not depend on the schedule.
+    let alone = overspill::Budget::builder().memory(16 << 20).background_threads(0).build().unwrap();
+    commit(&overspill::Database::open(place.path(), &alone).unwrap(), |transaction| {
         let (keyspace, random) = (transaction.create_keyspace("k")?, &mut fastrand::Rng::with_seed(1));
         let mut value = || Some(std::array::from_fn::<_, 100, _>(|_| random.u8(..)));
-        transaction.batch(keyspace, (0..600_000).step_by(2).map(|number| (key(number), value())))?;
-        Ok(keyspace)
+        transaction.batch(keyspace, (0..600_000).step_by(2).map(|number| (key(number), value())))
     });
+    let database = place.open();
+    let keyspace = database.begin().unwrap().keyspace("k").unwrap();
     let file_bytes = || (place.budget.wait_for_background(), place.path().metadata().unwrap().len()).1;
     assert!(file_bytes() > 30_000_000);
     commit(&database, |transaction| transaction.delete_range(keyspace, range(10..599_990)));

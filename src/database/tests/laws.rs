@@ -119,7 +119,7 @@ fn law_8_small_commits_go_on_at_every_step_of_a_large_one_which_writes_little_in
     Place::each(|place| {
         let ((database, keyspace), mut small_commits) = (place.open(), 0);
         let mut transaction = database.begin().unwrap();
-        stage(&mut transaction, keyspace, 0..150_000).unwrap();
+        stage(&mut transaction, keyspace, 0..200_000).unwrap();
         let mut stored_bytes = 0;
         let beside = |_| {
             small_commits += 1;
@@ -128,7 +128,7 @@ fn law_8_small_commits_go_on_at_every_step_of_a_large_one_which_writes_little_in
         };
         assert_eq!(transaction.commit_with_progress(beside).unwrap().commit_number(), small_commits + 2);
         // All its runs were there at the last report, which comes before it takes the journal.
-        assert!(small_commits >= 4 && stored_bytes > 150_000 * RECORD_BYTES);
+        assert!(small_commits >= 4 && stored_bytes > 200_000 * RECORD_BYTES);
     });
 }
 
