@@ -25,6 +25,7 @@ mod usage;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use background::backoff::Backoff;
 pub(crate) use background::tenancy::Tenancy;
 pub(crate) use background::workspace::Workspace;
 use background::{tenancy, workers, workspace};

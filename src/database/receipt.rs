@@ -61,12 +61,13 @@ impl CommitToken {
 
     /// A handle makes no commit after an unsettled one, so that number is ours exactly if the opening is.
     pub(super) fn settle(self, version: &Version) -> Result<bool> {
-        let (openings, mut is_ours) =
-            (KeyRange { start: opening_key(0), end: KeyRange::prefix(&opening_key(self.commit)).end }, false);
-        version.layers().for_each(Space::HISTORY, &openings, |_, opening| {
-            is_ours = opening == Some(&self.opening);
+        let openings = KeyRange { start: opening_key(0), end: KeyRange::prefix(&opening_key(self.commit)).end };
+        let (layers, mut last) = (version.layers(), Vec::new());
+        layers.for_each_key(Space::HISTORY, &openings, |key| {
+            key.clone_into(&mut last);
             Ok(ControlFlow::<()>::Continue(()))
         })?;
+        let is_ours = layers.value(Space::HISTORY, &last)?.is_some_and(|opening| opening == self.opening);
         Ok(is_ours && self.commit <= version.commit)
     }
 

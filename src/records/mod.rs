@@ -31,8 +31,8 @@ mod view;
 pub use change::Lookup;
 pub(crate) use change::{Change, Parts};
 pub(crate) use committed::{
-    CommittedLayers, DeadRecords, LayerWriter, Merged, RecentCuts, Rewrite, Since, Slice, Sources, StoredLayer, Tail,
-    Watcher, Writing, decode_layers, encode_layers, layers_due, layers_worth_merging_for_reads,
+    CommittedLayers, DeadRecords, LayerWriter, Merged, Presence, RecentCuts, Rewrite, Since, Slice, Sources,
+    StoredLayer, Tail, Watcher, Writing, decode_layers, encode_layers, layers_due, layers_worth_merging_for_reads,
 };
 pub(crate) use history::{Gap, Gaps, Standpoint};
 pub(crate) use merge::OldDeletions;

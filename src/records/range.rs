@@ -45,6 +45,11 @@ impl KeyRange {
         Self { start: key.to_vec(), end: Some(successor(key)) }
     }
 
+    /// The key of a range that [`KeyRange::only`] could have made.
+    pub(crate) fn only_key(&self) -> Option<&[u8]> {
+        self.end.as_ref()?.strip_suffix(&[0]).filter(|key| **key == self.start)
+    }
+
     pub(crate) fn is_all(&self) -> bool {
         self.start.is_empty() && self.end.is_none()
     }

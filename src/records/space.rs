@@ -23,7 +23,7 @@ impl OwnerId {
 pub(crate) enum SpaceKind {
     /// Looked up by key, so its keys go in filters.
     Values,
-    /// Only scanned, so its keys do not.
+    /// Only scanned. Filters get each key's [stem](stem_of), which the space of counts beside it has one key for.
     Entries,
     /// Each layer holds a change to a number, as eight bytes, and a read adds them up.
     Counts,
@@ -109,6 +109,17 @@ impl Space {
             _ => SpaceKind::Counts,
         }
     }
+
+    /// The one with the same owner and serial.
+    pub(super) fn counts(self) -> Self {
+        Self(self.0 & !3 | SpaceKind::Counts as u64)
+    }
+}
+
+/// A flat key of a [`SpaceKind::Entries`] space, without the row ID that it ends in.
+#[inline]
+pub(super) fn stem_of(flat_key: &[u8]) -> &[u8] {
+    &flat_key[..(flat_key.len() - size_of::<u64>()).max(Space::BYTES)]
 }
 
 /// Reads a value of a [`SpaceKind::Counts`] space.

@@ -73,10 +73,10 @@ impl SegmentState {
         self.stored_next_document.fetch_max(next_document, Relaxed);
         let mut next = self.dictionary.read().first_unstored_id();
         if next < field_count {
-            stored.for_each(self.properties, &fields_from(FieldId::new(next as u16)), |key, path| {
-                let long = if path.is_none() { stored.value(self.properties, key)? } else { None };
+            stored.for_each_key(self.properties, &fields_from(FieldId::new(next as u16)), |key| {
+                let path = stored.value(self.properties, key)?;
                 let id = u16::try_from(next).ok().map(FieldId::new).filter(|&id| key == field_key(id));
-                let path = path.or(long.as_deref()).and_then(|path| str::from_utf8(path).ok());
+                let path = path.as_deref().and_then(|path| str::from_utf8(path).ok());
                 let (id, path) = id.zip(path).ok_or_else(invalid_entry)?;
                 next += 1;
                 if !path.starts_with(PLACEHOLDER_PREFIX) || path != placeholder(id) {

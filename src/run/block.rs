@@ -14,7 +14,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use super::{Direction, common_prefix_len, key_prefix};
+use super::{Direction, common_prefix_len, is_same_key, key_prefix};
 use crate::budget::note_steps;
 use crate::codec::{Reader, put_varint};
 use crate::error::{Error, Result};
@@ -272,10 +272,9 @@ impl Block {
     /// The entry at `position`, if there is one and it has `key`.
     #[inline]
     pub(super) fn entry_with(&self, position: usize, key: &[u8]) -> Result<Option<Entry>> {
-        let is_same = |one: &[u8], other: &[u8]| one.len() == other.len() && common_prefix_len(one, other) == one.len();
         let has_key = |entry: &Entry| {
             key.split_at_checked(entry.shared.into()).is_some_and(|(shared, suffix)| {
-                is_same(suffix, self.suffix(entry)) && is_same(shared, &self.first_key()[..shared.len()])
+                is_same_key(suffix, self.suffix(entry)) && is_same_key(shared, &self.first_key()[..shared.len()])
             })
         };
         Ok((position < self.count).then(|| self.entry(position)).transpose()?.filter(has_key))

@@ -84,6 +84,12 @@ pub(crate) fn compare_keys(left: &[u8], right: &[u8]) -> std::cmp::Ordering {
     key_prefix(left).cmp(&key_prefix(right)).then_with(|| left.cmp(right))
 }
 
+/// Equality, with no call to `memcmp`.
+#[inline]
+pub(crate) fn is_same_key(left: &[u8], right: &[u8]) -> bool {
+    left.len() == right.len() && common_prefix_len(left, right) == left.len()
+}
+
 /// How many bytes the two begin with alike.
 #[inline]
 fn common_prefix_len(left: &[u8], right: &[u8]) -> usize {

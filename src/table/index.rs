@@ -55,7 +55,7 @@ impl Index {
         let open = || {
             let definition = self.table.definition(view)?;
             let (index, rows) = (definition.index(self)?, scan.remaining_range());
-            let (holders, escaped) = (index.probe(view, key.as_ref())?, escaped.clone());
+            let (holders, stem, escaped) = (index.probe(view, key.as_ref())?, escaped.clone(), escaped.clone());
             let entries_of = move |rows: &KeyRange| match holders {
                 Holders::Unique(holder) if rows.contains(holder.as_ref()) => KeyRange::only(&escaped),
                 Holders::Unique(_) | Holders::Nobody => KeyRange::EMPTY,
@@ -65,7 +65,10 @@ impl Index {
                 },
             };
             let scan = Scan { range: entries_of(&rows), after: None, ..scan };
-            Ok(view.pager(index.entries(), scan, Deletions::Hidden, Values::Copied)?.translating(entries_of))
+            Ok(view
+                .pager(index.entries(), scan, Deletions::Hidden, Values::Copied)?
+                .translating(entries_of)
+                .of_stem(stem))
         };
         let (pager, key_len) = (open(), escaped.len());
         Pages::new(pager, move |page| {
@@ -121,8 +124,11 @@ impl IndexDefinition {
 
     /// The bounds of `scan` are index keys, and its `after` is an entry's key.
     pub(crate) fn pager(&self, view: &View, scan: Scan, values: Values) -> Result<Pager> {
+        let mut stem = Vec::new();
+        scan.range.only_key().inspect(|key| entry::escape(key, &mut stem));
         let scan = Scan { range: entry::entry_range(&scan.range), ..scan };
-        Ok(view.pager(self.entries(), scan, Deletions::Hidden, values)?.translating(entry::entry_range))
+        let pager = view.pager(self.entries(), scan, Deletions::Hidden, values)?.translating(entry::entry_range);
+        Ok(if stem.is_empty() { pager } else { pager.of_stem(stem) })
     }
 
     /// The number of entries whose keys are in `range`, up to `limit`, in time that follows the number of those keys.

@@ -6,7 +6,10 @@
 use std::fs;
 use std::path::Path;
 
-use overspill::{Budget, Database, Document, ErrorKind, OpenMode, Result, Scan, SecretKey, Transaction, Uniqueness};
+use overspill::{
+    Budget, Database, Document, ErrorKind, IndexKey, OpenMode, Result, Row, RowId, Scan, SecretKey, Transaction,
+    Uniqueness,
+};
 
 use crate::stores::{self, Contents, contents_of, key};
 
@@ -33,6 +36,13 @@ fn write(database: &Database) {
         let (numbers, dropped) = (transaction.create_keyspace("numbers")?, transaction.create_keyspace("dropped")?);
         transaction.put(dropped, "gone", "")?;
         transaction.batch(numbers, (0..NUMBERS).map(|number| (key(number), Some("first"))))
+    });
+    commit(|transaction| {
+        let digits = transaction.create_table("digits")?;
+        let last = digits.add_index(transaction, "last", Uniqueness::Plain)?;
+        (0..30).try_for_each(|id: u8| {
+            digits.put(transaction, RowId::new(id.into()), Row::new("").with_keys(&[IndexKey::new(last, &[id % 10])]))
+        })
     });
     database.compact().unwrap();
 
@@ -74,8 +84,13 @@ fn assert_is_whole(database: &Database, last_round: u32) {
     assert_eq!(transaction.keyspace_names().unwrap(), ["committers", "numbers", "values"]);
     assert_eq!(logged.count_matches(transaction, logged.index(transaction, "field").unwrap(), &[7.into()]).unwrap(), 1);
 
+    // Only a run's filter says that it has entries of this key.
+    let last = transaction.table("digits").unwrap().index(transaction, "last").unwrap();
+    let page = last.entries(transaction, [7], Scan::all()).next().unwrap().unwrap();
+    assert!(page.iter().map(|entry| entry.row_id().get()).eq([7, 17, 27]));
+
     let (report, (records, entries)) = (database.check().unwrap(), stores::database::compare(database, last_round));
-    assert_eq!((report.records(), report.index_entries()), (records + expected.len() as u64 + 1, entries + 1));
+    assert_eq!((report.records(), report.index_entries()), (records + expected.len() as u64 + 31, entries + 31));
 }
 
 fn sentences() -> Contents {

@@ -7,6 +7,7 @@
 //! worker                        takes a workspace, sees that nobody wants the runs, and lets go
 //! ```
 
+pub(super) mod backoff;
 pub(super) mod tenancy;
 pub(super) mod workers;
 pub(super) mod workspace;

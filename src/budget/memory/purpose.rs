@@ -33,7 +33,7 @@ pub(crate) enum Share {
     Gates,
     /// The roots of block indexes, and the outlines and symbols of runs. Any thread can evict them.
     Roots,
-    /// What a store remembers to save work, and keeps for as long as it lives.
+    /// What only saves work, and yet cannot be taken from its holder.
     Notes,
     /// The descriptions of runs. These may pass their share, which then makes merges more eager.
     Runs,

@@ -145,9 +145,11 @@ impl Collection {
             let (collection, state) = self.segment().open(view)?;
             let definition = collection.index(index)?;
             let key = key_of_values(&definition.info, values)?;
-            let is_miss = values.len() == definition.info.fields.len()
-                && matches!(definition.probe(view, &key)?, Holders::Nobody);
-            let range = if is_miss { KeyRange::EMPTY } else { scan.range.within(KeyRange::prefix(&key)) };
+            let range = scan.range.within(match values.len() == definition.info.fields.len() {
+                true if matches!(definition.probe(view, &key)?, Holders::Nobody) => KeyRange::EMPTY,
+                true => KeyRange::only(&key),
+                false => KeyRange::prefix(&key),
+            });
             let pager = definition.pager(view, Scan { range, ..scan }, join_rows(&collection));
             Ok(Pages::new(pager, move |page| {
                 DocumentPage::decode(page, &collection, &state.fields(), |_, joined| {

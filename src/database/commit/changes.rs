@@ -8,7 +8,7 @@ use crate::database::committed::Committed;
 use crate::database::engine::liveness::stored_definition;
 use crate::database::file::records::{LogItems, items_in};
 use crate::error::{ErrorKind, Result};
-use crate::records::{CommittedLayers, Cut, Deletions, OwnerId, Pages, Scan, Space, SpaceKind, Values, View};
+use crate::records::{CommittedLayers, Cut, Deletions, OwnerId, Pages, Presence, Scan, Space, SpaceKind, Values, View};
 use crate::registry::directory::decode_owner;
 use crate::table::{Definition, Handle, Kind};
 
@@ -68,7 +68,7 @@ pub(super) struct Tally {
     role: Role,
     space: Space,
     /// `None` if the space has no committed keys.
-    committed: Option<Arc<CommittedLayers>>,
+    committed: Option<Presence>,
     added_keys: i64,
     values: i64,
 }
@@ -92,7 +92,7 @@ impl Coverage {
 impl Tally {
     #[inline]
     pub(super) fn wants(&mut self, key: &[u8], has_value: bool) -> Result<bool> {
-        let was_there = || self.committed.as_ref().map_or(Ok(false), |layers| layers.holds(self.space, key));
+        let mut was_there = || self.committed.as_mut().map_or(Ok(false), |committed| committed.holds(key));
         self.values += i64::from(has_value);
         match self.role {
             Role::Keyspace { .. } => self.added_keys += i64::from(has_value) - i64::from(was_there()?),
@@ -100,6 +100,11 @@ impl Tally {
             Role::UniqueKeys | Role::Rows { .. } | Role::Other => {}
         }
         Ok(true)
+    }
+
+    /// Lets go of its cursors, once it has seen its last key.
+    pub(super) fn ended(self) -> Self {
+        Self { committed: None, ..self }
     }
 
     /// Takes in the tally of another range of the same space.
@@ -238,7 +243,8 @@ impl Changes {
         let committed = match written.role {
             Role::Rows { .. } | Role::Other => None,
             Role::Keyspace { .. } | Role::UniqueKeys => {
-                Some(self.snapshot.version.layers()).filter(|layers| layers.may_hold(written.space))
+                let layers = Some(self.snapshot.version.layers()).filter(|layers| layers.may_hold(written.space));
+                layers.map(|layers| Presence::new(layers, written.space, written.records, self.staged.budget()))
             }
         };
         Tally { role: written.role, space: written.space, committed, added_keys: 0, values: 0 }

@@ -187,13 +187,13 @@ impl Job<'_> {
                 writer.copy_watched(&sources, keys, OldDeletions::Kept, &mut watch)?;
                 self.done_records.fetch_add(watch.unreported, Relaxed);
                 if portion.half.is_some() {
-                    half = Some(watch.tally);
+                    half = Some(watch.tally.ended());
                 } else {
                     let change = watch.tally.count_change();
                     change.map(|(count, change)| writer.add(count, &[], Some(&change))).transpose()?;
                     // Few records are left to the merges.
                     let is_large = written.records >= staged.budget().settings().portion_records;
-                    whole.extend(is_large.then_some(watch.tally));
+                    whole.extend(is_large.then(|| watch.tally.ended()));
                 }
             }
             let layer = writer.finish()?;

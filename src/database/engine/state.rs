@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::journal::Journal;
 use super::versions::Versions;
-use crate::budget::{Budget, Stop};
+use crate::budget::{Backoff, Budget, Stop};
 use crate::database::file::area::Storage;
 use crate::database::file::opened::{Naming, OpenFile};
 use crate::error::{Error, ErrorKind, Result};
@@ -28,8 +28,8 @@ pub(crate) struct Engine {
 /// What merges have been asked for, by whom.
 #[derive(Default)]
 pub(crate) struct Upkeep {
-    /// The sole right to change the stored layers, other than by adding one on top. It guards the failures.
-    pub turn: Mutex<Failures>,
+    /// The sole right to change the stored layers, other than by adding one on top.
+    pub turn: Mutex<Backoff>,
     pub(super) job: Arc<UpkeepJob>,
     pub(super) is_closed: AtomicBool,
     pub(super) has_dead_spaces: AtomicBool,
@@ -48,12 +48,6 @@ pub(super) struct UpkeepJob {
     pub is_queued: AtomicBool,
     /// The job has this locked for as long as it holds the engine, so once it is set, no job does.
     pub is_dismissed: Mutex<bool>,
-}
-
-#[derive(Default)]
-pub(crate) struct Failures {
-    pub(super) in_a_row: u32,
-    pub chances_to_skip: u64,
 }
 
 impl Engine {

@@ -10,7 +10,7 @@ use parking_lot::MutexGuard;
 
 use super::checkpoint::NextLog;
 use super::liveness::Liveness;
-use super::state::{Engine, Failures, UpkeepJob};
+use super::state::{Engine, UpkeepJob};
 use crate::budget::{Event, Stop};
 use crate::error::{ErrorKind, Result};
 use crate::records::{
@@ -80,7 +80,7 @@ impl Engine {
         if due.has_dead_spaces && !matches!(self.without_dead_runs(), Ok(None)) {
             // At once, since the caller may have dropped something to make room.
             upkeep.has_dead_spaces.store(true, Relaxed);
-            upkeep.turn.lock().chances_to_skip = 0;
+            upkeep.turn.lock().reset();
             self.work_for(1, stop);
         }
         let layers = self.versions.latest().layers();
@@ -134,20 +134,21 @@ impl Engine {
         }
     }
 
-    /// How much work a step did, or `None` if there was none or it failed. Each failure doubles the wait.
+    /// How much work a step did, or `None` if there was none or it failed.
     fn try_step(&self, most_bytes: u64, stop: Stop<'_>) -> Option<u64> {
-        let Failures { in_a_row, chances_to_skip } = &mut *self.upkeep.turn.lock();
-        if self.upkeep.is_closed.load(Relaxed)
-            || chances_to_skip.checked_sub(1).map(|rest| *chances_to_skip = rest).is_some()
-        {
+        let backoff = &mut *self.upkeep.turn.lock();
+        if self.upkeep.is_closed.load(Relaxed) || backoff.skips_a_chance() {
             return None;
         }
         match self.file().check_is_sound().and_then(|()| self.step(most_bytes.max(LEAST_STEP_BYTES), stop)) {
-            Ok(done_bytes) => (*in_a_row = 0, done_bytes).1,
+            Ok(done_bytes) => {
+                backoff.reset();
+                done_bytes
+            }
             Err(error) if error.kind() == ErrorKind::Cancelled => None,
             Err(_) => {
                 self.budget().count(Event::FailedMerge, 1);
-                (*chances_to_skip, *in_a_row) = ((1 << (*in_a_row).min(10)) - 1, *in_a_row + 1);
+                backoff.note_failure();
                 None
             }
         }

@@ -123,7 +123,7 @@ impl Versions {
             let range =
                 KeyRange { start: gap.start[Space::BYTES..].to_vec(), end: Some(gap.end[Space::BYTES..].to_vec()) };
             let first =
-                latest.layers().for_each(Space::of(&gap.start), &range, |_, _| Ok(std::ops::ControlFlow::Break(())));
+                latest.layers().for_each_key(Space::of(&gap.start), &range, |_| Ok(std::ops::ControlFlow::Break(())));
             matches!(first, Ok(None))
         };
         if latest.moment == reader.moment || stays_empty() {

@@ -1,7 +1,6 @@
 //! Commits that write most of a large space: in two halves, and in place of all that it held.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
+use crate::budget::Backoff;
 use crate::testing::churning_budget;
 use crate::{Budget, Database, ErrorKind, Keyspace, Scan, Transaction};
 
@@ -48,7 +47,7 @@ fn a_commit_that_writes_every_key_again_frees_the_old_runs_with_no_merge() {
     let engine = &database.shared.engine;
     let (before, old_reader) = (engine.versions.latest().layers().stored_bytes(), database.begin_read().unwrap());
     // Upkeep passes up its chances.
-    engine.upkeep.turn.lock().chances_to_skip = u64::MAX;
+    *engine.upkeep.turn.lock() = Backoff::ENDLESS;
     writing(&database, keyspace, 0..KEYS, 2).commit().unwrap();
     assert!(engine.versions.latest().layers().stored_bytes() < before / 10 * 11);
     assert_eq!(tally(&database, keyspace), [0, 0, KEYS, 0]);
@@ -94,31 +93,53 @@ fn commits_range_deletions_and_merges_come_between_the_slices_of_a_compaction() 
         let budget = churning_budget(Budget::builder().memory(8 << 20).background_threads(threads), 16 << 10, 4);
         let database = Database::temporary(&budget).unwrap();
         let keyspace = database.transact(|transaction| transaction.create_keyspace("k")).unwrap();
-        let (mut model, random, is_done) =
-            (std::collections::BTreeMap::new(), &mut fastrand::Rng::with_seed(3), AtomicBool::new(false));
+        let (mut model, random) = (std::collections::BTreeMap::new(), &mut fastrand::Rng::with_seed(3));
         std::thread::scope(|scope| {
-            scope.spawn(|| {
-                while !is_done.load(Relaxed) {
-                    database.shared.engine.compact().unwrap();
+            let committing = scope.spawn(|| {
+                for round in 0..60_u8 {
+                    let mut transaction = database.begin().unwrap();
+                    for key in (0..random.usize(..3000)).map(|_| key(random.u64(..20_000))) {
+                        transaction.put(keyspace, key, [round; 20]).unwrap();
+                        model.insert(key.to_vec(), vec![round; 20]);
+                    }
+                    if round % 4 == 3 {
+                        let start = random.u8(..200);
+                        transaction.delete_range(keyspace, Scan::range([start], [start + 50])).unwrap();
+                        model.retain(|key, _| !(start..start + 50).contains(&key[0]));
+                    }
+                    transaction.commit().unwrap();
                 }
             });
-            let committed = (0..60).try_for_each(|round: u8| {
-                let mut transaction = writing(&database, keyspace, 0..0, 0);
-                for key in (0..random.usize(..3000)).map(|_| key(random.u64(..20_000))) {
-                    transaction.put(keyspace, key, [round; 20])?;
-                    model.insert(key.to_vec(), vec![round; 20]);
-                }
-                if round % 4 == 3 {
-                    let start = random.u8(..200);
-                    transaction.delete_range(keyspace, Scan::range([start], [start + 50]))?;
-                    model.retain(|key, _| !(start..start + 50).contains(&key[0]));
-                }
-                transaction.commit().map(drop)
-            });
-            is_done.store(true, Relaxed);
-            committed.unwrap();
+            while !committing.is_finished() {
+                database.shared.engine.compact().unwrap();
+            }
         });
         database.shared.engine.check_invariants();
         assert!(database.begin_read().unwrap().scan(keyspace, Scan::all()).pairs().map(Result::unwrap).eq(model));
+    }
+}
+
+#[test]
+fn the_count_is_exact_whether_a_commit_looks_its_keys_up_or_walks_beside_them() {
+    for threads in [0, 1] {
+        let budget = churning_budget(Budget::builder().memory(8 << 20).background_threads(threads), 16 << 10, 4);
+        let database = Database::temporary(&budget).unwrap();
+        let keyspace = database.transact(|transaction| transaction.create_keyspace("k")).unwrap();
+        let (mut model, random) = (std::collections::BTreeSet::new(), &mut fastrand::Rng::with_seed(5));
+        for round in 0..80 {
+            let (mut transaction, size) = (database.begin().unwrap(), [3, 300, 3000][random.usize(..3)]);
+            if round % 7 == 6 {
+                let start = random.u8(..200);
+                transaction.delete_range(keyspace, Scan::range([start], [start + 50])).unwrap();
+                model.retain(|key: &[u8; 8]| !(start..start + 50).contains(&key[0]));
+            }
+            for _ in 0..size {
+                let (key, value) = (key(random.u64(..5000)), random.bool().then_some("v"));
+                transaction.batch(keyspace, [(key, value)]).unwrap();
+                _ = if value.is_some() { model.insert(key) } else { model.remove(&key) };
+            }
+            transaction.commit().unwrap();
+            assert_eq!(database.begin_read().unwrap().count(keyspace).unwrap(), model.len() as u64, "round {round}");
+        }
     }
 }

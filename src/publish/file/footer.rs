@@ -68,7 +68,6 @@ impl Footer {
         };
         let (file_id, digest) = (reader.array()?, reader.array()?);
         let run = RunLayout {
-            symbols: None,
             stored_bytes: reader.varint()?,
             keys: reader.varint()?,
             data_blocks: reader.varint()?,

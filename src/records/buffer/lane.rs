@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 
 use super::record::Offset;
-use crate::records::space::{Space, SpaceKind};
+use crate::records::space::Space;
 
 pub(in crate::records) struct Lane {
     pub space: Space,
@@ -56,10 +56,6 @@ impl Lane {
     /// Such a lane's run overlaps few others, so a lookup passes over it by its range, and a merge may keep it.
     pub(in crate::records) fn is_rising(&self) -> bool {
         self.unordered_keys <= 1 + self.keys / 8
-    }
-
-    pub(in crate::records) fn filtered_keys(&self) -> u64 {
-        if self.space.kind() == SpaceKind::Entries { 0 } else { self.keys.into() }
     }
 
     /// How many bytes, up to 16, all keys begin with alike if they are padded with zeros.

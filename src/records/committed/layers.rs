@@ -162,16 +162,16 @@ impl CommittedLayers {
         sum_of_changes(&self.value(space, key)?.unwrap_or_default())
     }
 
-    /// Shows `visit` the keys of `range` that have a value, in order, with that value unless it is large or packed.
-    pub(crate) fn for_each<T>(
+    /// Shows `visit` the keys of `range` that have a value, in order, until it has found something.
+    pub(crate) fn for_each_key<T>(
         &self,
         space: Space,
         range: &KeyRange,
-        mut visit: impl FnMut(&[u8], Option<&[u8]>) -> Result<ControlFlow<T>>,
+        mut visit: impl FnMut(&[u8]) -> Result<ControlFlow<T>>,
     ) -> Result<Option<T>> {
         walk(self.origins(), space, range, |cursor| match cursor.at().entry.kind {
             ValueKind::Deleted => Ok(Continue(())),
-            kind => visit(cursor.key(), (kind == ValueKind::Inline).then(|| cursor.at().value())),
+            _ => visit(cursor.key()),
         })
     }
 

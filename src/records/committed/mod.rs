@@ -20,6 +20,7 @@
 mod layers;
 mod listing;
 mod plan;
+mod presence;
 mod recent_cuts;
 mod since;
 mod slice;
@@ -31,6 +32,7 @@ mod writing;
 pub(crate) use self::layers::CommittedLayers;
 pub(crate) use self::listing::{decode_layers, encode_layers};
 pub(crate) use self::plan::{layers_due, layers_worth_merging_for_reads};
+pub(crate) use self::presence::Presence;
 pub(crate) use self::recent_cuts::RecentCuts;
 pub(crate) use self::since::Since;
 pub(crate) use self::slice::{Merged, Rewrite, Slice};

@@ -113,7 +113,7 @@ impl Since<'_> {
         if found.is_some() || !self.has_forgotten() {
             return Ok(found);
         }
-        then.for_each(space, range, |key, _| {
+        then.for_each_key(space, range, |key| {
             let is_gone = !now.holds(space, key)? && (!is_count || then.count(space, key)? != 0);
             stop().and_then(|()| if is_gone { visit(key) } else { Ok(Continue(())) })
         })

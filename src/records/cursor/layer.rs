@@ -113,6 +113,11 @@ impl Origin {
     pub(in crate::records) fn is_committed(&self) -> bool {
         matches!(self, Self::Committed(..) | Self::Folded { is_committed: true, .. })
     }
+
+    /// Whether its runs lie in a database's file. The tail's lie in spill files, and are seen only up to a moment.
+    pub(in crate::records) fn is_stored(&self) -> bool {
+        matches!(self, Self::Committed(_, Moment::MAX))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

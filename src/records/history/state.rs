@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::gaps::{Gaps, Standpoint};
-use crate::budget::Budget;
+use crate::budget::{Backoff, Budget};
 use crate::error::Error;
 use crate::records::layers::{Closed, Layer, Stack};
 use crate::records::space::Moment;
@@ -34,17 +34,9 @@ pub(super) struct MergeLog {
     pub survey_after: Option<Moment>,
     /// Describes the layers when they were last found to have no room to give.
     pub tidied: Option<u64>,
-    /// Failures in a row, and how many more chances to merge are passed up because of them.
-    pub failures: u32,
-    pub chances_to_skip: u64,
+    pub backoff: Backoff,
     /// What a merge found, until the store's next write reports it.
     pub damage: Option<Error>,
-}
-
-impl MergeLog {
-    pub(super) fn skips_a_chance(&mut self) -> bool {
-        self.chances_to_skip.checked_sub(1).map(|rest| self.chances_to_skip = rest).is_some()
-    }
 }
 
 #[derive(Default)]

@@ -24,14 +24,19 @@ pub(in crate::records) struct Claim {
 
 impl Claim {
     #[inline]
+    pub(in crate::records) fn key<'a>(&self, set: &'a Encoded) -> &'a [u8] {
+        set.key(&set.records[self.position])
+    }
+
+    #[inline]
     pub(in crate::records) fn probe<'a>(&self, set: &'a Encoded) -> Probe<'a> {
-        Probe::with_hashes(self.space, set.key(&set.records[self.position]), self.hashes)
+        Probe::with_hashes(self.space, self.key(set), self.hashes)
     }
 
     #[inline(always)]
     fn is_held_by(&self, buffer: &Buffer, set: &Encoded) -> bool {
         buffer.may_hold(self.space, self.hashes.table)
-            && buffer.get(self.space, self.probe(set).key, self.hashes.table, Moment::MAX).is_held()
+            && buffer.get(self.space, self.key(set), self.hashes.table, Moment::MAX).is_held()
     }
 
     /// Whether gates and the filters of buffers are enough to say that no closed layer has the key.

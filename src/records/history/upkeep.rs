@@ -186,7 +186,7 @@ impl History {
     fn upkeep(&self, goal: Goal, stop: Stop<'_>) -> Result<bool> {
         let _turn = take_turn(&self.merge_turn, stop)?;
         self.is_upkeep_queued.store(false, Relaxed);
-        if goal == Goal::Routine && self.state.write().log.skips_a_chance() {
+        if goal == Goal::Routine && self.state.write().log.backoff.skips_a_chance() {
             return Ok(false);
         }
         let (mut has_merged, mut planned_quarters) = (false, 4);
@@ -198,7 +198,10 @@ impl History {
             let log = &mut self.state.write().log;
             log.running_until = 0;
             match outcome {
-                Ok(true) => (log.failures, has_merged) = (0, true),
+                Ok(true) => {
+                    log.backoff.reset();
+                    has_merged = true;
+                }
                 Ok(false) => return Ok(has_merged),
                 Err(error) if error.kind() == ErrorKind::Cancelled => {
                     log.tidied = None;
@@ -210,7 +213,7 @@ impl History {
                 }
                 Err(error) => {
                     self.budget().count(Event::FailedMerge, 1);
-                    (log.failures, log.chances_to_skip) = (log.failures + 1, 1 << log.failures.min(20));
+                    log.backoff.note_failure();
                     if error.kind() == ErrorKind::Corrupt {
                         log.damage =
                             Some(Error::new(error.kind(), format!("a merge of spilled records found {error}")));

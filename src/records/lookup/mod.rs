@@ -5,7 +5,7 @@
 //! | Step | Rules out | Costs |
 //! |---|---|---|
 //! | The store's [`Ceilings`] | Everything, for a key above all others in its space | Nothing |
-//! | A gate | All but one or two of 64 layers | One cache line |
+//! | A gate | All but one or two of 62 layers | One cache line |
 //! | Fences, and then filters | All but the run that has the key | A line for each run, loaded together |
 //! | The run's outline, or else its index | All but one block | That block, and without an outline one or two more |
 //!

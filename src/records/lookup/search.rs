@@ -1,4 +1,4 @@
-//! The one way in which a key is looked up: for a get, a count, a unique key and a survey alike.
+//! Looking a key up in a store's own layers: for a get, a count, a unique key and a survey alike.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 

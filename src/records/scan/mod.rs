@@ -16,6 +16,7 @@ mod pages;
 mod request;
 mod skipping;
 mod staged;
+mod stem;
 
 pub use self::page::{Page, Record};
 pub(crate) use self::pager::{Deletions, Pager, Values};

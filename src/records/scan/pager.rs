@@ -6,6 +6,7 @@ use super::direct::page_from_buffers;
 use super::page::Page;
 use super::request::Scan;
 use super::skipping::{NextCut, Passed};
+use super::stem::origins_with_stem;
 use crate::budget::sync::Mutex;
 use crate::budget::{CancelToken, Offer, Purpose, Reclaim, Reservation, Urgency};
 use crate::error::{Error, Result};
@@ -64,6 +65,8 @@ pub(crate) struct Pager {
     /// The bounds of the whole scan.
     bounds: KeyRange,
     translation: Option<Translation>,
+    /// The one that all keys within the bounds have, if that is known.
+    stem: Option<Vec<u8>>,
     /// Whether a seek has left the parked cursors behind.
     has_sought: bool,
     /// Whether the budget once had no room for a cursor on each layer.
@@ -100,6 +103,7 @@ impl View {
             plan: Plan { space, range, direction: scan.direction, is_merge: false },
             bounds: scan.range,
             translation: None,
+            stem: None,
             has_sought: false,
             was_refused: false,
             is_noted: self.notes_scans(),
@@ -122,6 +126,11 @@ impl Pager {
     /// For a scan whose caller seeks by other keys than the space's.
     pub(crate) fn translating(self, translation: impl Fn(&KeyRange) -> KeyRange + Send + Sync + 'static) -> Self {
         Self { translation: Some(Box::new(translation)), ..self }
+    }
+
+    /// For a scan of an index whose bounds hold only the entries that begin with `stem` and go on with a row ID.
+    pub(crate) fn of_stem(self, stem: Vec<u8>) -> Self {
+        Self { stem: Some(stem).filter(|_| self.plan.space.kind() == SpaceKind::Entries), ..self }
     }
 
     /// For a scan on which no answer depends.
@@ -181,7 +190,13 @@ impl Pager {
     /// A page for which no cursors are open.
     fn first_page(&mut self, expected: usize) -> Result<Page> {
         self.committed = self.view.base().map(|base| base.layers());
-        let (origins, bytes) = Origin::for_plan(self.frozen.origins(self.committed.as_deref()), &self.plan);
+        let (mut origins, mut filter_probes) = (Vec::from_iter(self.frozen.origins(self.committed.as_deref())), 0);
+        if let Some(stem) = &self.stem {
+            let committed_key = self.committed.as_ref().map(|layers| layers.filter_key).unwrap_or_default();
+            origins = origins_with_stem(origins, (self.plan.space, stem), committed_key)?;
+            filter_probes = self.frozen.stack.closed.layers.len() as u64;
+        }
+        let (origins, bytes) = Origin::for_plan(origins.into_iter(), &self.plan);
         if matches!(self.values, Values::Copied | Values::Completed(_))
             && let Some(page) =
                 page_from_buffers(&origins, &self.plan, self.remaining, self.deletions == Deletions::Hidden)
@@ -190,7 +205,7 @@ impl Pager {
             return Ok(page);
         }
         let (tournament, charge) = self.open_cursors(origins, bytes, expected)?;
-        let probes = tournament.opening_probes();
+        let probes = filter_probes + tournament.opening_probes();
         let page = self.page_from(tournament, charge, expected)?;
         // One seek is needed in any case, and the others are no waste as far as their blocks were used.
         let closed = &self.frozen.stack.closed;

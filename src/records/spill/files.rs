@@ -7,10 +7,10 @@ use super::runs::{Fence, LayerRun, RUN_BYTES, RunKind, RunSet, SpaceSet};
 use crate::budget::{Budget, CancelToken, Compression, Purpose, Reservation, Share, Stop, TempUse, Workspace};
 use crate::error::Result;
 use crate::io::{RunSink, TempWriter};
-use crate::records::space::{Moment, Space, SpaceKind};
+use crate::records::space::{Moment, Space, SpaceKind, stem_of};
 use crate::run::{
     BlockSize, Cipher, Destination, FilterKey, FrameReader, FrameWriter, KeyHash, Lifetime, Packer, Run, RunBuilder,
-    ValueKind,
+    ValueKind, is_same_key,
 };
 
 /// Of what a database writes when it has time to spare: backups and compactions.
@@ -121,6 +121,8 @@ struct OpenRun {
     youngest_age: u64,
     oldest_age: u64,
     has_old_versions: bool,
+    /// That of the last entry, which the filter has already.
+    stem: Vec<u8>,
 }
 
 pub(in crate::records) struct RunFiles {
@@ -256,15 +258,21 @@ impl RunFiles {
         (open.youngest_age, open.oldest_age) = (open.youngest_age.min(lifetime.to), open.oldest_age.max(lifetime.to));
         open.has_old_versions |= lifetime.from > 0;
         open.spaces = open.spaces.union(SpaceSet::of(Space::of(flat_key)));
-        if lifetime.from > 0 || Space::of(flat_key).kind() == SpaceKind::Entries {
+        let is_entry = Space::of(flat_key).kind() == SpaceKind::Entries;
+        let filtered = if is_entry { stem_of(flat_key) } else { flat_key };
+        if lifetime.from > 0 || is_entry && is_same_key(filtered, &open.stem) {
             return Ok(());
         }
         let hash = match &self.home {
-            Home::Temp(_) => KeyHash::of(Space::of(flat_key).0, &flat_key[Space::BYTES..]),
-            Home::Shelf(shelf) => KeyHash::under(shelf.filter_key, Space::of(flat_key).0, &flat_key[Space::BYTES..]),
+            Home::Temp(_) => KeyHash::of(Space::of(flat_key).0, &filtered[Space::BYTES..]),
+            Home::Shelf(shelf) => KeyHash::under(shelf.filter_key, Space::of(flat_key).0, &filtered[Space::BYTES..]),
         };
-        self.gate.iter_mut().filter(|_| self.expected.kind == RunKind::Shared).for_each(|gate| gate.add(hash));
-        builder.add_to_filter(out, flat_key, hash)
+        if is_entry {
+            filtered.clone_into(&mut open.stem);
+        } else if let (Some(gate), RunKind::Shared) = (&mut self.gate, self.expected.kind) {
+            gate.add(hash);
+        }
+        builder.add_to_filter(out, filtered, hash)
     }
 
     #[inline]
@@ -294,7 +302,16 @@ impl RunFiles {
         out.compresses_bulk = matches!(self.home, Home::Shelf(_));
         builder.set_block_size(self.block_size);
         let (first, spaces) = (self.fence(first_key), SpaceSet::default());
-        Ok(OpenRun { out, spaces, builder, first, youngest_age: u64::MAX, oldest_age: 0, has_old_versions: false })
+        Ok(OpenRun {
+            out,
+            spaces,
+            builder,
+            first,
+            youngest_age: u64::MAX,
+            oldest_age: 0,
+            has_old_versions: false,
+            stem: Vec::new(),
+        })
     }
 
     fn fence(&self, flat_key: &[u8]) -> Fence {

@@ -26,7 +26,7 @@ pub(super) use self::gate::{Columns, Gate, GateColumn, GateHint, Gatekeeper};
 pub(super) use self::runs::{Fence, LayerRun, RUN_BYTES, RunKind, RunSet, SpaceSet};
 pub(super) use self::sieve::Sieve;
 use super::buffer::{Buffer, Lane};
-use super::space::{Moment, Space};
+use super::space::{Moment, Space, SpaceKind};
 use crate::budget::{Event, Stop, TempUse, Workspace};
 use crate::error::Result;
 
@@ -39,7 +39,12 @@ fn kind_of(lane: &Lane, buffer: &Buffer) -> RunKind {
 /// How many of the buffer's keys a gate would take.
 pub(super) fn gated_keys(buffer: &Buffer) -> u64 {
     let shared = buffer.lanes().filter(|(_, lane)| kind_of(lane, buffer) == RunKind::Shared);
-    shared.map(|(_, lane)| lane.filtered_keys()).sum()
+    shared.filter(|(_, lane)| lane.space.kind() != SpaceKind::Entries).map(|(_, lane)| u64::from(lane.keys)).sum()
+}
+
+/// About how many of the lane's keys or stems a run's filter would take.
+fn filtered_keys(lane: &Lane, buffer: &Buffer) -> u64 {
+    if lane.space.kind() == SpaceKind::Entries { buffer.keys_in(lane.space.counts()) } else { lane.keys.into() }
 }
 
 /// What a spill is to keep.
@@ -67,7 +72,7 @@ pub(super) fn spill_buffer(
         sieve.files.begin_run(Expected {
             kind: run[0].1,
             bytes: run.iter().map(|(.., lane)| lane.bytes).sum(),
-            filtered_keys: run.iter().map(|(.., lane)| lane.filtered_keys()).sum(),
+            filtered_keys: run.iter().map(|(.., lane)| filtered_keys(lane, buffer)).sum(),
         })?;
         for &(id, _, lane) in run {
             sieve.begin_space(lane.space);

@@ -154,6 +154,8 @@ impl Records {
         if set.wary_sets > 0 || self.is_any_committed(set)? {
             set.answer(&self.view, judge)?;
         }
+        // A key above all others, such as the next number or a time, is free.
+        set.claims.retain(|claim| !self.view.ceilings.is_below(claim.space, claim.key(&set.encoded)));
         if !set.encoded.has_deletions() && self.history.stream(&mut set.encoded, tail, &set.claims)? {
             for record in set.encoded.records.iter().filter(|record| record.space.kind() == SpaceKind::Values) {
                 self.view.ceilings.raise(record.space, set.encoded.key(record));
@@ -169,7 +171,7 @@ impl Records {
     fn is_any_committed(&self, set: &WriteSet) -> Result<bool> {
         let Some(base) = self.view.base() else { return Ok(false) };
         for claim in &set.claims {
-            if base.get(claim.space, claim.probe(&set.encoded).key, None)? {
+            if base.get(claim.space, claim.key(&set.encoded), None)? {
                 return Ok(true);
             }
         }

@@ -116,7 +116,7 @@ impl View {
     fn count_committed(&self, space: Space, range: &KeyRange) -> Result<u64> {
         let mut keys = 0;
         if let Some(base) = self.base() {
-            base.layers().for_each(space, range, |_, _| {
+            base.layers().for_each_key(space, range, |_| {
                 keys += 1;
                 self.cancel.check().map(Continue::<()>)
             })?;

@@ -38,6 +38,21 @@ fn a_queue_does_not_pass_its_finished_jobs_again() {
 }
 
 #[test]
+fn one_keys_entries_cost_no_seek_in_the_layers_that_lack_it() {
+    let mut records = Records::new(&least().memory(64 * MIB).build().unwrap()).unwrap();
+    let indexed = Indexed::stage(&mut records, 1);
+    for layer in 0..30 {
+        (layer * 200..(layer + 1) * 200).for_each(|id| indexed.put(&mut records, id, 0).unwrap());
+        records.spill().unwrap();
+    }
+    let (index, key) = (indexed.indexes[0], scattered(3100));
+    let rows = |page: crate::Result<crate::EntryPage>| Vec::from_iter(page.unwrap().iter().map(|entry| entry.row_id()));
+    let steps = |scan| steps_of(|| assert!(index.scan(&records, scan).flat_map(rows).eq([RowId::new(3100)])));
+    let (of_one_key, of_prefix) = (steps(Scan::bounds(&key[..]..=&key[..])), steps(Scan::prefix(&key)));
+    assert!(3 * of_one_key < of_prefix, "{of_one_key} and {of_prefix} steps");
+}
+
+#[test]
 fn a_snapshots_scan_does_not_pass_newer_records() {
     assert_nearly_linear_from(2000, 64 << 10, |records, keys| {
         records.put(0_u64.to_be_bytes(), "old").unwrap();
