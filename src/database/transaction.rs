@@ -73,7 +73,7 @@ impl Transaction {
         })
     }
 
-    #[cfg(any(test, fuzzing))]
+    #[cfg(any(test, fuzzing, overspill_testing))]
     pub(crate) fn check_invariants(&self) {
         self.records.check_invariants();
         self.committed.0.database.engine.check_invariants();

@@ -103,6 +103,7 @@ impl Choices<'_> {
 }
 
 /// Replaces a stretch of `bytes` with bytes of any length.
+#[cfg(any(test, fuzzing))]
 pub(crate) fn splice(bytes: &mut Vec<u8>, choices: &mut Choices<'_>) {
     let start = choices.below(bytes.len() + 1);
     let end = bytes.len().min(start + choices.pick(&[1, 0, 2, 4, 8, bytes.len()]));

@@ -19,6 +19,7 @@ mod size;
 mod table_model;
 
 pub use self::choices::Choices;
+#[cfg(any(test, fuzzing))]
 pub(crate) use self::choices::splice;
 pub use self::database_model::check_database;
 #[cfg(test)]

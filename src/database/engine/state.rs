@@ -75,7 +75,7 @@ impl Engine {
     }
 
     /// Panics unless the layers are sound, and all that the file holds lies in room of its own.
-    #[cfg(any(test, fuzzing))]
+    #[cfg(any(test, fuzzing, overspill_testing))]
     pub(crate) fn check_invariants(&self) {
         use crate::database::file::area::Area;
         let (journal, layers) = (self.journal.lock(), self.versions.latest().layers());

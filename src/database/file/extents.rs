@@ -39,7 +39,7 @@ impl FreeExtents {
     }
 
     /// Panics unless its holes are apart, and none of `used` overlaps a hole or another.
-    #[cfg(any(test, fuzzing))]
+    #[cfg(any(test, fuzzing, overspill_testing))]
     pub(crate) fn check_invariants(&self, mut used: Vec<Extent>) {
         assert!(self.holes.iter().flat_map(|(start, end)| [start, end]).chain([&self.end]).is_sorted_by(|a, b| a < b));
         used.extend(self.holes.iter().map(|(&start, &end)| start..end).chain([0..FIRST_BYTE, self.end..u64::MAX]));

@@ -60,7 +60,7 @@ impl CommittedLayers {
     }
 
     /// Panics unless each layer's pieces are in order, and no record is dated after the last commit.
-    #[cfg(any(test, fuzzing))]
+    #[cfg(any(test, fuzzing, overspill_testing))]
     pub(crate) fn check_invariants(&self) {
         assert!(self.stored.first().is_none_or(|oldest| !oldest.is_draining), "the oldest layer drains");
         assert!(self.logged.iter().map(|layer| layer.bound).chain([self.moment]).is_sorted());

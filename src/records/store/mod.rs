@@ -235,7 +235,7 @@ impl Records {
         assert!(state.marks.iter().map(|mark| mark.moment).chain([state.stack.moment()]).is_sorted());
     }
 
-    #[cfg(any(test, fuzzing, overspill_testing))]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn layer_count(&self) -> usize {
         self.history.state.read().stack.layers().count()
     }
