@@ -47,7 +47,7 @@ impl Index {
 
     /// The entries of one key, in the order of their rows. The keys in `scan` are [`RowId`]s.
     ///
-    /// A key that no row has costs what [`Index::count`] does, or in a serializable transaction a short scan.
+    /// It seeks only in the layers that have the key, so a key that no row has is nearly always settled by filters.
     pub fn entries(self, store: &impl Readable, key: impl AsRef<[u8]>, scan: Scan) -> Pages<EntryPage> {
         let view = store.view();
         let mut escaped = Vec::new();
@@ -102,11 +102,12 @@ pub(crate) enum Holders {
 }
 
 impl IndexDefinition {
-    /// Comes before a scan of the key's entries, and spares it if their count is zero.
+    /// Comes before a scan of the key's entries. Where that would ask the filters of many spills, a gate may spare it.
     pub(crate) fn probe(&self, view: &View, key: &[u8]) -> Result<Holders> {
+        // A serializable transaction that read the count would conflict over entries that it never came to.
+        let asks_count = || view.has_spilled() && !view.notes_scans();
         Ok(match self.probe_unique(view, key)? {
-            // A serializable transaction that read the count would conflict over entries that it never came to.
-            Holders::Plain if !view.notes_scans() && view.count(self.counts(), key)? == 0 => Holders::Nobody,
+            Holders::Plain if asks_count() && view.count(self.counts(), key)? == 0 => Holders::Nobody,
             holders => holders,
         })
     }
