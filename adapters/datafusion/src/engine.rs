@@ -44,6 +44,8 @@ impl Engine {
         config.options_mut().sql_parser.enable_subquery_sort_elimination = false;
         // This shortcut for DISTINCT or GROUP BY under a LIMIT misplaces NaN.
         config.options_mut().optimizer.enable_topk_aggregation = false;
+        // DataFusion may know that a CASE is never NULL, forget it when it picks operators, and then refuse its own plan.
+        config.options_mut().execution.skip_physical_aggregate_schema_check = true;
         let state = SessionStateBuilder::new().with_config(config).with_runtime_env(self.runtime.clone());
         let state = typing::install(state.with_default_features())
             .with_analyzer_rule(Arc::new(BareCorrelations))

@@ -4,7 +4,7 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::error::Result;
 
-use crate::values::{self, NUMERIC, UUID, Zone};
+use crate::values::{self, NUMERIC, UUID, Zone, is_array};
 
 /// What `CAST(... AS TEXT)` gives for `values` in UTC, as an array of `Utf8View`. It reads back as the same values.
 pub fn as_text(values: &ArrayRef) -> Result<ArrayRef> {
@@ -13,7 +13,8 @@ pub fn as_text(values: &ArrayRef) -> Result<ArrayRef> {
 
 /// Whether values of this type should be printed by [`as_text`].
 ///
-/// Arrow prints a `UUID` without its hyphens, and a `NUMERIC` or a quotient with all of its 36 decimal places.
+/// Arrow prints a `UUID` without its hyphens, and a `NUMERIC` or a quotient with all of its 36 decimal places. In its
+/// text of a list, `[a, b]` may be one element or two.
 pub fn has_own_text(data_type: &DataType) -> bool {
-    [UUID, NUMERIC].contains(data_type)
+    [UUID, NUMERIC].contains(data_type) || is_array(data_type)
 }

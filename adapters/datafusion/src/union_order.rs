@@ -18,10 +18,12 @@ use crate::memory::Plan;
 
 type Rules = Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>>;
 
-/// It follows the rule that places sorts, and so comes before limits move into them.
+/// It follows the rule that places sorts, and so comes before limits move into them. The later rules can lose track of
+/// an order too, so it runs again at the end.
 pub(crate) fn with_union_order(mut rules: Rules) -> Rules {
     let placed = rules.iter().position(|rule| rule.name() == EnsureRequirements::new().name());
     rules.insert(placed.map_or(0, |position| position + 1), Arc::new(UnionOrder));
+    rules.push(Arc::new(UnionOrder));
     rules
 }
 

@@ -44,7 +44,7 @@ impl CollectionSource {
             let columns: Vec<_> = positions.collect();
             let is_unique = index.uniqueness() != Uniqueness::Plain && columns.len() == index.fields().len();
             let (name, path) = (index.name().to_owned(), Path::Index(index.index()));
-            (!columns.is_empty()).then_some(IndexShape { name, path, columns, is_unique })
+            (!columns.is_empty()).then_some(IndexShape { name, path, columns, is_unique, has_bare_keys: false })
         });
         let (indexes, schema) = (indexes.collect(), Arc::new(Schema::new(fields)));
         Ok(Self { name: name.to_owned(), collection, snapshot, cache, columns, schema, indexes })

@@ -10,11 +10,11 @@ use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CaseWhen, DataType, DuplicateTreatment, ExactNumberInfo, Expr, Function, FunctionArg,
     FunctionArgExpr, FunctionArgumentClause, FunctionArgumentList, FunctionArguments, Ident, ObjectName, TimezoneInfo,
-    Value, WindowFrame, WindowSpec, WindowType, visit_expressions_mut,
+    Value, VisitMut, WindowFrame, WindowSpec, WindowType, visit_expressions_mut,
 };
 
 use super::Dialect;
-use super::nodes::{SERIES, binary, call, cast, nested, take};
+use super::nodes::{SERIES, binary, call, cast, nested, quoted, take};
 use super::operators::joined;
 use crate::error::refuse_clauses;
 use crate::typing::{Added, Marker};
@@ -56,6 +56,7 @@ impl Dialect<'_> {
                     match arg {
                         FunctionArgExpr::Expr(_) => {}
                         FunctionArgExpr::Wildcard if name == "count" => {}
+                        FunctionArgExpr::QualifiedWildcard(_) if name == "count" && duplicate_treatment.is_none() => {}
                         FunctionArgExpr::Wildcard
                         | FunctionArgExpr::QualifiedWildcard(_)
                         | FunctionArgExpr::WildcardWithOptions(_) => {
@@ -95,6 +96,16 @@ impl Dialect<'_> {
         }
         if self.state.aggregate_functions().contains_key(&name) || function.over.is_some() {
             label_subqueries(function);
+        }
+        // DataFusion names a call by an aggregate's other name after its arguments alone.
+        let is_plain = function.filter.is_none()
+            && matches!(&function.args, FunctionArguments::List(list) if list.duplicate_treatment.is_none());
+        let known_as = if name == "variance" { "var_samp" } else { &name };
+        if let Some(aggregate) = self.state.aggregate_functions().get(known_as)
+            && (!is_plain || function.over.is_some())
+        {
+            function.name = ObjectName::from(quoted(aggregate.name()));
+            return None;
         }
         if matches!(&*name, "lag" | "lead") {
             return with_computed_default(function);
@@ -193,8 +204,8 @@ fn rounded_clock(name: &str, function: &Function) -> Option<Expr> {
 }
 
 /// DataFusion tells aggregates apart by name, and names a subquery by its column alone.
-fn label_subqueries(function: &mut Function) {
-    let _: ControlFlow<()> = visit_expressions_mut(function, |expr| {
+pub(super) fn label_subqueries(node: &mut impl VisitMut) {
+    let _: ControlFlow<()> = visit_expressions_mut(node, |expr| {
         let has_subquery = match expr {
             Expr::Subquery(_) | Expr::Exists { subquery: _, negated: _ } => true,
             Expr::InSubquery { expr: _, subquery: _, negated: _ } => true,

@@ -14,18 +14,8 @@ use super::calls::window;
 use crate::error::refuse_clauses;
 
 pub(super) fn query(query: &Query) -> Result<()> {
-    let Query {
-        with,
-        body,
-        order_by: _,
-        limit_clause,
-        fetch,
-        locks,
-        for_clause,
-        settings,
-        format_clause,
-        pipe_operators,
-    } = query;
+    let Query { with, body, order_by, limit_clause, fetch, locks, for_clause, settings, format_clause, pipe_operators } =
+        query;
     let (has_limit, has_limit_by) = match limit_clause {
         Some(LimitClause::LimitOffset { limit, offset: None | Some(Offset { value: _, rows: _ }), limit_by }) => {
             (limit.is_some(), !limit_by.is_empty())
@@ -33,16 +23,16 @@ pub(super) fn query(query: &Query) -> Result<()> {
         Some(LimitClause::OffsetCommaLimit { offset: _, limit: _ }) => (true, false),
         None => (false, false),
     };
+    let (has_ties, is_share) =
+        fetch.as_ref().map_or((false, false), |Fetch { with_ties, percent, quantity: _ }| (*with_ties, *percent));
     let clauses = [
         ("FOR UPDATE or FOR SHARE, since nothing locks; use SERIALIZABLE", !locks.is_empty()),
         ("FOR XML, FOR JSON or FOR BROWSE", for_clause.is_some()),
         ("SETTINGS or FORMAT", settings.is_some() || format_clause.is_some()),
         ("LIMIT BY", has_limit_by),
         ("both LIMIT and FETCH", has_limit && fetch.is_some()),
-        (
-            "FETCH ... WITH TIES or PERCENT; filter by rank()",
-            fetch.as_ref().is_some_and(|Fetch { with_ties, percent, quantity: _ }| *with_ties || *percent),
-        ),
+        ("FETCH ... PERCENT; filter by cume_dist()", is_share),
+        ("WITH TIES and no ORDER BY", has_ties && order_by.is_none()),
     ];
     refuse_clauses("a query", &clauses)?;
     if let Some(With { with_token: _, recursive, cte_tables }) = with {

@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::Dialect;
+use super::brackets::bracketed_if_compound;
 use super::nodes::{binary, call, cast, marked_cast, nested, take};
 use super::operators::{check_complement, joined, regroup, row_comparison, row_in_list, without_row_keyword};
 use crate::error::refuse_clauses;
@@ -179,11 +180,9 @@ impl Dialect<'_> {
             _ => row_comparison(expr)?,
         };
         respelled.into_iter().for_each(|respelled| *expr = respelled);
-        if let Expr::IsDistinctFrom(left, right) | Expr::IsNotDistinctFrom(left, right) = expr {
-            // The planner has no hook here, and would refuse a quoted constant beside a UUID.
-            for side in [left, right].into_iter().filter(|side| matches!(***side, Expr::Value(_))) {
-                **side = call(Marker::Open.function_name(), [take(side)]);
-            }
+        if let Expr::IsDistinctFrom(_, side) | Expr::IsNotDistinctFrom(_, side) = expr {
+            // The planner has no hook here, and would refuse a quoted constant beside a UUID, or two wide decimals.
+            **side = call(Marker::Open.function_name(), [bracketed_if_compound(take(side))]);
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{Expr, GroupByExpr, OrderBy, Select, SelectItem, Visit, Visitor};
 
 use super::Dialect;
-use super::names::{Names, bare, is_star, position_in};
+use super::names::{Names, bare, is_star, position_in, value_of};
 
 /// A column, as a query names it.
 pub(super) struct Mention {
@@ -80,10 +80,8 @@ impl Names {
                 _ => false,
             };
             let items = &select.projection;
-            match position_in(key).map_or_else(|| items.iter().find(is_named), |position| items.get(position)) {
-                Some(SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, alias: _ }) => expr,
-                _ => key,
-            }
+            let item = position_in(key).map_or_else(|| items.iter().find(is_named), |position| items.get(position));
+            item.and_then(value_of).unwrap_or(key)
         };
         keys.iter().map(meant).collect()
     }

@@ -8,18 +8,22 @@
 //! SELECT a, a AS "a:1" FROM t WHERE (a < 1 OR (a = 1 AND b < 2)) LIMIT 3
 //! ```
 
+mod brackets;
 mod calls;
 mod clauses;
 mod expressions;
 mod groups;
+mod keys;
 mod names;
 mod nodes;
 mod operators;
 mod queries;
+mod rows;
 mod scope;
 mod series;
 mod sorts;
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::error::{DataFusionError, Result};
@@ -30,12 +34,18 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use names::Names;
+pub(crate) use nodes::has_subquery;
+pub(crate) use operators::values_of_row;
 pub(crate) use scope::Scopes;
 
 /// Visit a statement or an expression with it once.
 pub(crate) struct Dialect<'a> {
     state: &'a SessionState,
     names: Names,
+    /// How many queries are open.
+    depth: usize,
+    /// The names of columns in the outermost.
+    mentioned: HashSet<String>,
 }
 
 type Step = ControlFlow<DataFusionError>;
@@ -46,7 +56,8 @@ fn step(outcome: Result<()>) -> Step {
 
 impl<'a> Dialect<'a> {
     pub fn new(state: &'a SessionState) -> Self {
-        Self { state, names: Names(IdentNormalizer::new(state.config_options().sql_parser.enable_ident_normalization)) }
+        let names = Names(IdentNormalizer::new(state.config_options().sql_parser.enable_ident_normalization));
+        Self { state, names, depth: 0, mentioned: HashSet::new() }
     }
 }
 
@@ -54,17 +65,31 @@ impl VisitorMut for Dialect<'_> {
     type Break = DataFusionError;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> Step {
+        if self.depth == 0 {
+            self.mentioned = self.names.columns_in(query);
+        }
+        self.depth += 1;
         step(clauses::query(query).map(|()| self.respell_query(query)))
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> Step {
         queries::open_recursive_terms(query);
         queries::open_quoted_values(query);
-        step(self.sort_outside(query).and_then(|()| self.mark_for_scope(query)))
+        self.label_grouped_subqueries(query);
+        step(self.sort_outside(query).and_then(|()| self.mark_for_scope(query)))?;
+        self.depth -= 1;
+        if self.depth == 0 {
+            brackets::mark(query);
+        }
+        ControlFlow::Continue(())
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> Step {
-        step(clauses::select(select).and_then(|()| self.respell_series(select)).map(|()| self.respell_select(select)))
+        step(
+            clauses::select(select)
+                .and_then(|()| self.respell_series(select))
+                .and_then(|()| self.respell_select(select)),
+        )
     }
 
     fn post_visit_select(&mut self, select: &mut Select) -> Step {

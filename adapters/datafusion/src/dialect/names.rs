@@ -5,11 +5,12 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, Ident, SelectItem, SetExpr, UnaryOperator, Value, ValueWithSpan,
-    visit_expressions_mut,
+    BinaryOperator, Expr, Function, Ident, SelectItem, SetExpr, UnaryOperator, Value, ValueWithSpan, Visit,
+    visit_expressions, visit_expressions_mut,
 };
 
-use super::nodes::{SERIES, call, take};
+use super::brackets::enclose_operands;
+use super::nodes::{SERIES, call, has_subquery, nested, quoted, take};
 
 /// What an item of a select list is known by.
 struct Label {
@@ -38,6 +39,91 @@ impl Names {
             _ => None,
         };
         items.iter().filter_map(alias).collect()
+    }
+
+    /// The name of each column that `node` mentions, without its table's.
+    pub fn columns_in(&self, node: &impl Visit) -> HashSet<String> {
+        let mut names = HashSet::new();
+        let _: ControlFlow<()> = visit_expressions(node, |expr| {
+            match expr {
+                Expr::Identifier(name) => names.extend([self.of(name)]),
+                Expr::CompoundIdentifier(path) => names.extend(path.last().map(|name| self.of(name))),
+                _ => {}
+            }
+            ControlFlow::Continue(())
+        });
+        names
+    }
+
+    /// Of the item that `key` stands for: as a position, as an alias, or else as `is_item` says.
+    pub fn position(&self, key: &Expr, items: &[SelectItem], is_item: impl Fn(&Expr, &Expr) -> bool) -> Option<usize> {
+        let is_named = |item: &SelectItem| match (item, key) {
+            (SelectItem::ExprWithAlias { expr: _, alias }, Expr::Identifier(name)) => self.of(alias) == self.of(name),
+            _ => false,
+        };
+        let is_equal = |item: &SelectItem| value_of(item).is_some_and(|item| is_item(item, key));
+        position_in(key).or_else(|| items.iter().position(is_named)).or_else(|| items.iter().position(is_equal))
+    }
+
+    /// Whether they differ only in brackets, in letter case, or in that one names a column's table.
+    pub fn is_same(&self, one: &Expr, other: &Expr) -> bool {
+        if has_subquery(one) || has_subquery(other) {
+            return bare(one) == bare(other);
+        }
+        let (mut both, mut unqualified) = (vec![one.clone(), other.clone()], HashSet::new());
+        let _: ControlFlow<()> = visit_expressions(&both, |expr| {
+            if let Expr::Identifier(name) = expr {
+                unqualified.insert(self.of(name));
+            }
+            ControlFlow::Continue(())
+        });
+        let _: ControlFlow<()> = visit_expressions_mut(&mut both, |expr| {
+            match expr {
+                Expr::Nested(inner) => *expr = take(inner),
+                Expr::Function(function) => function.name = quoted(&self.of_function(function)).into(),
+                Expr::Identifier(name) => *name = quoted(&self.of(name)),
+                Expr::CompoundIdentifier(path) => match path.last().map(|name| self.of(name)) {
+                    Some(name) if unqualified.contains(&name) => *expr = Expr::Identifier(quoted(&name)),
+                    _ => path.iter_mut().for_each(|part| *part = quoted(&self.of(part))),
+                },
+                _ => {}
+            }
+            ControlFlow::Continue(())
+        });
+        both[0] == both[1]
+    }
+
+    /// PostgreSQL names a call after its function, as in `SELECT count(*) ... ORDER BY count`. So do we, where that
+    /// name `is_used` and no other item has it.
+    pub fn name_calls(&self, items: &mut [SelectItem], is_used: impl Fn(&str) -> bool) {
+        let called = |item: &SelectItem| match item {
+            SelectItem::UnnamedExpr(expr) if let Expr::Function(call) = bare(expr) => Some(self.of_function(call)),
+            _ => None,
+        };
+        if items.iter().any(is_star) || !items.iter().filter_map(called).any(|name| is_used(&name)) {
+            return;
+        }
+        let names = Vec::from_iter(items.iter().map(|item| called(item).or_else(|| Some(self.label(item)?.name))));
+        for item in items {
+            if let Some(name) = called(item).filter(|name| is_used(name))
+                && names.iter().flatten().filter(|other| **other == name).count() == 1
+                && let SelectItem::UnnamedExpr(expr) = item
+            {
+                *item = SelectItem::ExprWithAlias { expr: take(expr), alias: quoted(&name) };
+            }
+        }
+    }
+
+    /// Gives a subquery the name of its column as an alias, which it keeps whatever becomes of it.
+    pub fn name_subqueries(&self, items: &mut [SelectItem]) {
+        for item in items {
+            if let Some(Label { name, table: _ }) = self.label(item)
+                && let SelectItem::UnnamedExpr(expr) = item
+                && matches!(bare(expr), Expr::Subquery(_))
+            {
+                *item = SelectItem::ExprWithAlias { expr: take(expr), alias: quoted(&name) };
+            }
+        }
     }
 
     pub fn name_items(&self, items: &mut [SelectItem]) {
@@ -132,11 +218,19 @@ impl Names {
                 Expr::Value(ValueWithSpan { value: Value::Number(digits, _), span: _ }) => {
                     *digits = digits.parse::<u64>().map_or(digits.clone(), |number| number.to_string());
                 }
-                _ => {}
+                Expr::Substring { special, shorthand, .. } => (*special, *shorthand) = (true, true),
+                _ => enclose_operands(expr, nested),
             }
             ControlFlow::Continue(())
         });
         outline.to_string().replace("(ALL ", "(")
+    }
+}
+
+pub(super) fn value_of(item: &SelectItem) -> Option<&Expr> {
+    match item {
+        SelectItem::UnnamedExpr(value) | SelectItem::ExprWithAlias { expr: value, alias: _ } => Some(value),
+        _ => None,
     }
 }
 

@@ -3,10 +3,11 @@
 use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, UnaryOperator,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Query, UnaryOperator, Value,
 };
 
-use super::nodes::{binary, nested, take};
+use super::nodes::{binary, call, nested, take};
+use crate::typing::Marker;
 
 /// PostgreSQL's, for the operators that bind closer than comparisons.
 fn precedence(op: &BinaryOperator) -> Option<u8> {
@@ -100,6 +101,13 @@ pub(super) fn without_row_keyword(expr: &mut Expr) {
     }
 }
 
+/// The values of a subquery that gives one row of `width` columns. Only in EXISTS does DataFusion take several.
+pub(crate) fn values_of_row(row: &Query, width: usize) -> Vec<Expr> {
+    let number = |number: usize| Expr::value(Value::Number(number.to_string(), false));
+    let row = Expr::Exists { subquery: Box::new(row.clone()), negated: false };
+    (0..width).map(|at| call(Marker::PartOfRow.function_name(), [row.clone(), number(at), number(width)])).collect()
+}
+
 /// DataFusion compares rows as structs, in which NULL equals NULL.
 pub(super) fn row_comparison(expr: &Expr) -> Result<Option<Expr>> {
     use BinaryOperator::*;
@@ -107,6 +115,9 @@ pub(super) fn row_comparison(expr: &Expr) -> Result<Option<Expr>> {
         joined(row.iter().map(|value| test(Box::new(value.clone()))).collect(), And)
     };
     Ok(match expr {
+        Expr::BinaryOp { left, op, right } if let (Expr::Tuple(values), Expr::Subquery(row)) = (&**left, &**right) => {
+            row_comparison(&binary(*left.clone(), op.clone(), Expr::Tuple(values_of_row(row, values.len()))))?
+        }
         Expr::BinaryOp { left, op, right } if let (Expr::Tuple(left), Expr::Tuple(right)) = (&**left, &**right) => {
             let compared = |op: &BinaryOperator| pairs(left, right, |left, right| binary(*left, op.clone(), *right));
             match op {

@@ -3,26 +3,40 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
+use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CteAsMaterialized, Distinct, Expr, GroupByExpr, LimitClause, Query, Select, SelectFlavor,
-    SelectItem, SetExpr, Statement, Value, visit_expressions,
+    BinaryOperator, CteAsMaterialized, Expr, GroupByExpr, LimitClause, Query, Select, SelectFlavor, SelectItem,
+    SetExpr, Statement, Value, visit_expressions,
 };
 
 use super::Dialect;
-use super::names::position_in;
-use super::nodes::{binary, call, nested, take};
+use super::calls::label_subqueries;
+use super::keys::{has_position_among_stars, list_grouping_sets, resolve_positions};
+use super::names::{bare, position_in};
+use super::nodes::{binary, call, has_subquery, nested, take};
+use super::scope::sort_keys;
 use crate::typing::Marker;
 
 impl Dialect<'_> {
     pub(super) fn respell_query(&self, query: &mut Query) {
         if let Some(fetch) = query.fetch.take() {
-            let limit = Some(fetch.quantity.unwrap_or_else(|| Expr::value(Value::Number("1".to_owned(), false))));
+            let count = fetch.quantity.unwrap_or_else(|| Expr::value(Value::Number("1".to_owned(), false)));
+            let limit = Some(if fetch.with_ties { call(Marker::WithTies.function_name(), [count]) } else { count });
             let offset = match query.limit_clause.take() {
                 Some(LimitClause::LimitOffset { limit: _, offset, limit_by: _ }) => offset,
                 _ => None,
             };
             query.limit_clause = Some(LimitClause::LimitOffset { limit, offset, limit_by: Vec::new() });
         }
+        // A position in brackets is still one.
+        for key in sort_keys(&mut query.order_by) {
+            if let Expr::Nested(inner) = key
+                && position_in(bare(inner)).is_some()
+            {
+                *key = bare(inner).clone();
+            }
+        }
+        self.name_used_calls(query);
         // Otherwise DataFusion runs a WITH query anew for each use.
         for cte in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
             let volatile = visit_expressions(&cte.query, |expr| match expr {
@@ -35,19 +49,12 @@ impl Dialect<'_> {
         }
     }
 
-    pub(super) fn respell_select(&self, select: &mut Select) {
+    pub(super) fn respell_select(&self, select: &mut Select) -> Result<()> {
         if select.flavor == SelectFlavor::FromFirstNoSelect {
             (select.flavor, select.projection) =
                 (SelectFlavor::Standard, vec![SelectItem::Wildcard(Default::default())]);
         }
-        if let GroupByExpr::Expressions(keys, _) = &mut select.group_by {
-            let flat = |key| match key {
-                Expr::Tuple(keys) if !keys.is_empty() => keys,
-                Expr::Tuple(_) => vec![Expr::GroupingSets(vec![Vec::new()])],
-                key => vec![key],
-            };
-            *keys = std::mem::take(keys).into_iter().flat_map(flat).collect();
-        }
+        list_grouping_sets(select)?;
         // HAVING makes one group of all the rows, which DataFusion does only beside an aggregate.
         if let (Some(condition), GroupByExpr::Expressions(keys, _)) = (&mut select.having, &select.group_by)
             && keys.is_empty()
@@ -55,16 +62,38 @@ impl Dialect<'_> {
             let always = Expr::IsNotNull(Box::new(call("count", [Expr::value(Value::Boolean(true))])));
             *condition = binary(nested(take(condition)), BinaryOperator::And, always);
         }
-        if let Some(Distinct::On(keys)) = &mut select.distinct {
-            for key in keys {
-                if let Some(SelectItem::UnnamedExpr(item) | SelectItem::ExprWithAlias { expr: item, alias: _ }) =
-                    position_in(key).and_then(|position| select.projection.get(position))
-                {
-                    *key = item.clone();
-                }
-            }
+        if !has_position_among_stars(select) {
+            resolve_positions(select)?;
         }
         self.names.name_items(&mut select.projection);
+        Ok(())
+    }
+
+    /// A query's own ORDER BY and GROUP BY see the names of its items, and so may any query around it.
+    fn name_used_calls(&self, query: &mut Query) {
+        let mut body = &mut *query.body;
+        while let SetExpr::SetOperation { left, op: _, set_quantifier: _, right: _ } = body {
+            body = left;
+        }
+        let SetExpr::Select(select) = body else { return };
+        let mut keys = Vec::from_iter(sort_keys(&mut query.order_by).map(|key| &*key));
+        if let GroupByExpr::Expressions(groups, _) = &select.group_by {
+            keys.extend(groups);
+        }
+        self.names.name_calls(&mut select.projection, |name| match self.depth {
+            1 => keys.iter().any(|key| matches!(key, Expr::Identifier(key) if self.names.of(key) == name)),
+            _ => self.mentioned.contains(name),
+        });
+    }
+
+    /// DataFusion tells the keys of groups apart by name, as it does aggregates.
+    pub(super) fn label_grouped_subqueries(&self, query: &mut Query) {
+        let SetExpr::Select(select) = &mut *query.body else { return };
+        if self.names.group_keys(select, |_| false).into_iter().any(has_subquery) {
+            self.names.name_subqueries(&mut select.projection);
+            label_subqueries(&mut **select);
+            label_subqueries(&mut query.order_by);
+        }
     }
 }
 

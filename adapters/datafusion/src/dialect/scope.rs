@@ -5,38 +5,24 @@
 
 use std::ops::{ControlFlow, Range};
 
-use datafusion::common::{internal_err, not_impl_err, plan_err};
+use datafusion::common::{not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::planner::{RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Distinct, ExceptSelectItem, Expr, GroupByExpr, Ident, JoinConstraint, JoinOperator, OrderBy,
-    OrderByKind, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor,
-    TableWithJoins, VisitMut, VisitorMut, WildcardAdditionalOptions, visit_expressions,
+    OrderByKind, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableFactor, TableWithJoins,
+    VisitMut, WildcardAdditionalOptions, visit_expressions,
 };
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
 
 use super::Dialect;
 use super::groups::Mention;
+use super::keys::{has_position_among_stars, resolve_positions};
 use super::names::{Names, is_star};
-use super::nodes::{binary, call, take};
+use super::nodes::{all_from, binary, call, for_each_own_expr, in_brackets, quoted, take};
 
 const ALIAS: &str = "overspill_scoped";
-
-/// `SELECT * FROM tables`.
-pub(super) fn all_from(tables: Vec<TableFactor>) -> Result<Box<Query>> {
-    let mut query = Parser::new(&GenericDialect).try_with_sql("SELECT *")?.parse_query()?;
-    let SetExpr::Select(select) = &mut *query.body else { return internal_err!("the frame is no SELECT") };
-    select.from = tables.into_iter().map(|relation| TableWithJoins { relation, joins: Vec::new() }).collect();
-    Ok(query)
-}
-
-pub(super) fn in_brackets(subquery: Box<Query>, alias: Option<&str>) -> TableFactor {
-    let alias = alias.map(|name| TableAlias { explicit: true, name: Ident::new(name), columns: Vec::new(), at: None });
-    TableFactor::Derived { lateral: false, subquery, alias, sample: None }
-}
 
 fn constraint(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
     use JoinOperator::*;
@@ -103,6 +89,8 @@ impl Dialect<'_> {
                     let aliases = self.names.aliases(&select.projection);
                     (select.projection.len() > 1 && select.projection.iter().any(is_star))
                         || select.from.iter_mut().any(merges_columns)
+                        || has_position_among_stars(select)
+                        || self.names.may_count_rows(select, order)?
                         || self.may_rest_on_key(select, order)
                         || sort_keys(order).any(|key| is_misread(key, |name| aliases.contains(&self.names.of(name))))
                 }
@@ -160,10 +148,6 @@ impl Visible {
     }
 }
 
-fn quoted(name: &str) -> Ident {
-    Ident::with_quote('"', name)
-}
-
 struct Scope<'p> {
     hook: &'p Scopes,
     planner: &'p mut dyn RelationPlannerContext,
@@ -196,7 +180,11 @@ impl Scope<'_> {
         select.from = from;
         self.expand_stars(select, &starred)?;
         self.names.name_items(&mut select.projection);
+        resolve_positions(select)?;
+        self.names.align_distinct_keys(select, &mut query.order_by);
         self.group_by_dependents(select, &query.order_by);
+        self.names.count_rows(select, &mut query.order_by, |name| self.all.iter().any(|column| column.name == name))?;
+        self.names.name_respelled_items(&mut select.projection);
 
         let (aliases, mut hidden) = (self.names.aliases(&select.projection), Vec::new());
         let is_hidden = |name: &Ident| {
@@ -322,7 +310,15 @@ impl Scope<'_> {
 
     /// Puts each merged column's value in the place of its bare name.
     fn unmerge(&self, node: &mut impl VisitMut, columns: &[Visible]) {
-        let _ = node.visit(&mut Unmerger { names: &self.names, columns, depth: 0 });
+        for_each_own_expr(node, &mut |expr| {
+            let Expr::Identifier(name) = expr else { return };
+            let name = self.names.of(name);
+            if let [merged @ Visible { table: None, .. }] =
+                Vec::from_iter(columns.iter().filter(|column| column.name == name))[..]
+            {
+                *expr = merged.value.clone();
+            }
+        });
     }
 
     fn expand_stars(&self, select: &mut Select, starred: &[Visible]) -> Result<()> {
@@ -355,38 +351,5 @@ fn only(columns: &mut Vec<Visible>, name: &str) -> Result<Expr> {
     match &Vec::from_iter(columns.extract_if(.., |column| column.name == name))[..] {
         [column] => Ok(column.value.clone()),
         found => plan_err!("a join is on the column {name:?}, and one of its sides has {} of that name", found.len()),
-    }
-}
-
-struct Unmerger<'a> {
-    names: &'a Names,
-    columns: &'a [Visible],
-    /// In a subquery, the name may be of another column.
-    depth: usize,
-}
-
-impl VisitorMut for Unmerger<'_> {
-    type Break = ();
-
-    fn pre_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.depth += 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<()> {
-        self.depth -= 1;
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        if let (Expr::Identifier(name), 0) = (&*expr, self.depth) {
-            let name = self.names.of(name);
-            if let [merged @ Visible { table: None, .. }] =
-                Vec::from_iter(self.columns.iter().filter(|column| column.name == name))[..]
-            {
-                *expr = merged.value.clone();
-            }
-        }
-        ControlFlow::Continue(())
     }
 }

@@ -5,7 +5,6 @@
 //! FROM t, LATERAL (SELECT generate_series(1, t.n) AS value) s
 //! ```
 
-use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::error::Result;
@@ -15,8 +14,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::Dialect;
-use super::nodes::{SERIES, call};
-use super::scope::all_from;
+use super::nodes::{SERIES, all_from, call};
 
 /// What DataFusion calls the column.
 const COLUMN: &str = "value";
@@ -88,15 +86,7 @@ impl Dialect<'_> {
         if !tables(select).any(|table| as_series(table).is_some()) {
             return Ok(());
         }
-        let mut used = HashSet::new();
-        let _: ControlFlow<()> = visit_expressions(select, |expr| {
-            match expr {
-                Expr::Identifier(name) => used.extend([self.names.of(name)]),
-                Expr::CompoundIdentifier(path) => used.extend(path.last().map(|name| self.names.of(name))),
-                _ => {}
-            }
-            ControlFlow::Continue(())
-        });
+        let used = self.names.columns_in(select);
         for (_, alias) in tables(select).filter_map(as_series).filter(|_| !used.contains(COLUMN)) {
             let name = alias.as_ref().map_or(Ident::new(SERIES), |alias| alias.name.clone());
             if used.contains(&self.names.of(&name)) && alias.as_ref().is_none_or(|alias| alias.columns.is_empty()) {

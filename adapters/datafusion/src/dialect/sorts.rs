@@ -4,9 +4,10 @@ use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{Distinct, Expr, GroupByExpr, Query, SelectItem, SetExpr, Value};
 
 use super::Dialect;
+use super::keys::has_position_among_stars;
 use super::names::{bare, is_star, position_in};
-use super::nodes::nested;
-use super::scope::{all_from, in_brackets, sort_keys};
+use super::nodes::{all_from, in_brackets, nested};
+use super::scope::sort_keys;
 
 fn is_column(expr: &Expr) -> bool {
     matches!(bare(expr), Expr::Identifier(_) | Expr::CompoundIdentifier(_))
@@ -15,7 +16,10 @@ fn is_column(expr: &Expr) -> bool {
 impl Dialect<'_> {
     /// `SELECT DISTINCT a + 1 FROM t ORDER BY a + 1` becomes `SELECT * FROM (SELECT DISTINCT a + 1 FROM t) ORDER BY 1`.
     pub(super) fn sort_outside(&self, query: &mut Query) -> Result<()> {
-        let SetExpr::Select(select) = &*query.body else { return Ok(()) };
+        let SetExpr::Select(select) = &mut *query.body else { return Ok(()) };
+        if !has_position_among_stars(select) {
+            self.names.align_distinct_keys(select, &mut query.order_by);
+        }
         let items = &select.projection;
         if items.iter().any(is_star) || matches!(select.distinct, Some(Distinct::On(_))) {
             return Ok(());
@@ -30,7 +34,11 @@ impl Dialect<'_> {
         if !sort_keys(&mut query.order_by).any(is_lost) {
             return Ok(());
         }
-        let positions = sort_keys(&mut query.order_by).map(|key| self.position(key, items)).collect::<Option<Vec<_>>>();
+        // Under DISTINCT a key must be an item, however it is spelled.
+        let is_item =
+            |item: &Expr, key: &Expr| bare(item) == bare(key) || (is_distinct && self.names.is_same(item, key));
+        let positions = sort_keys(&mut query.order_by).map(|key| self.names.position(key, items, is_item));
+        let positions = positions.collect::<Option<Vec<_>>>();
         if let Some(positions) = positions {
             for (key, position) in sort_keys(&mut query.order_by).zip(positions) {
                 *key = Expr::value(Value::Number((position + 1).to_string(), false));
@@ -45,21 +53,5 @@ impl Dialect<'_> {
             }
         }
         Ok(())
-    }
-
-    fn position(&self, key: &Expr, items: &[SelectItem]) -> Option<usize> {
-        let is_named = |item: &SelectItem| match (item, key) {
-            (SelectItem::ExprWithAlias { expr: _, alias }, Expr::Identifier(name)) => {
-                self.names.of(alias) == self.names.of(name)
-            }
-            _ => false,
-        };
-        let is_equal = |item: &SelectItem| match item {
-            SelectItem::UnnamedExpr(item) | SelectItem::ExprWithAlias { expr: item, alias: _ } => {
-                bare(item) == bare(key)
-            }
-            _ => false,
-        };
-        position_in(key).or_else(|| items.iter().position(is_named)).or_else(|| items.iter().position(is_equal))
     }
 }

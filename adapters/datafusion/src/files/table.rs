@@ -13,10 +13,11 @@ use datafusion::datasource::file_format::FileFormat;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
 use datafusion::datasource::table_schema::TableSchema;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr_rewriter::unnormalize_cols;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::object_store::ObjectStoreExt;
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::empty::EmptyExec;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -31,6 +32,9 @@ use super::settings::FileSettings;
 use crate::memory::{Operator, Plan, batch};
 use crate::scan::is_applied_by_scans;
 use crate::values::Zone;
+
+/// The start of a file in the format that came before Arrow's own.
+const FEATHER_1: &[u8] = b"FEA1";
 
 pub(crate) struct Request {
     pub kind: Kind,
@@ -120,12 +124,14 @@ impl Places {
         let all = format.infer_schema(state, store, &metas).await;
         for file in if all.is_err() { files } else { &[] } {
             if let Err(error) = format.infer_schema(state, store, &[metas[0].clone(), file.meta.clone()]).await {
-                return plan_err!(
-                    "could not read {} as {}: {}",
-                    file.name,
-                    self.kind.word(),
-                    error.find_root().message()
-                );
+                let start = store.get_range(&file.meta.location, 0..FEATHER_1.len() as u64).await;
+                let cause = match error.find_root() {
+                    _ if start.is_ok_and(|start| start == FEATHER_1) => "it is Feather 1; save it as version 2".into(),
+                    // Its usual text would call a damaged file a bug.
+                    DataFusionError::Internal(cause) => cause.into(),
+                    other => other.message(),
+                };
+                return plan_err!("could not read {} as {}: {cause}", file.name, self.kind.word());
             }
         }
         all

@@ -12,7 +12,7 @@ pub(crate) struct ViewDefinition {
     pub sources: Vec<ViewSource>,
 }
 
-/// A table or another view that the query reads.
+/// A table, a sequence or another view that the query uses.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ViewSource {
     pub relation: Binding,

@@ -29,6 +29,12 @@ fn starting_with(key: Vec<u8>) -> KeyRange {
     key..end
 }
 
+/// For a range of one key, the engine skips the layers whose filters lack it.
+fn only(key: Vec<u8>) -> KeyRange {
+    let next = [&key[..], &[0]].concat();
+    key..next
+}
+
 pub(super) fn all_keys() -> KeyRange {
     Vec::new()..past(&ABOVE_ROW_IDS)
 }
@@ -90,7 +96,8 @@ impl Ranges {
             return Self { keys: vec![all_keys()], ..ranges };
         }
         ranges.are_whole_keys = ranges.keys.is_empty() && ranges.narrowed_columns == index.columns.len();
-        ranges.keys.extend(prefixes.into_iter().map(starting_with));
+        let is_exact = index.has_bare_keys && ranges.narrowed_columns == index.columns.len();
+        ranges.keys.extend(prefixes.into_iter().map(if is_exact { only } else { starting_with }));
         ranges.keys.sort_unstable_by(|one, other| one.start.cmp(&other.start));
         ranges
     }

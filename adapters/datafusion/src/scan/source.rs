@@ -24,6 +24,8 @@ pub(crate) struct IndexShape {
     pub columns: Vec<usize>,
     /// Whether no two rows have one key, unless it holds a NULL.
     pub is_unique: bool,
+    /// Whether a key is just those of `columns`, end to end. A collection's may go on.
+    pub has_bare_keys: bool,
 }
 
 /// A partial index, or one on expressions. The expressions are in the form in which filters reach a scan.

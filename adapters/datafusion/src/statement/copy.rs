@@ -198,8 +198,8 @@ impl Copy {
 
     async fn write(&self, state: &SessionState, url: ListingTableUrl) -> Result<u64> {
         let mut batches = run(state, &self.query).await?;
-        if matches!(self.writer, Writer::DataFusion(_)) {
-            batches = with_portable_types(batches)?;
+        if let Writer::DataFusion(format) = &self.writer {
+            batches = with_portable_types(batches, Kind::of_word(&format.get_ext()))?;
         }
         let schema = batches.schema();
         // So that a query without rows still leaves a file with its columns.
@@ -244,8 +244,9 @@ impl Copy {
     }
 }
 
-/// Parquet has no timestamp in seconds, so other programs would get a bare number, without its zone.
-fn with_portable_types(batches: SendableRecordBatchStream) -> Result<SendableRecordBatchStream> {
+/// Parquet has no timestamp in seconds, so other programs would get a bare number, without its zone. And an Arrow
+/// file has one dictionary for a column, where each batch brings its own.
+fn with_portable_types(batches: SendableRecordBatchStream, kind: Option<Kind>) -> Result<SendableRecordBatchStream> {
     let (old, mut fields) = (batches.schema(), Vec::new());
     for (at, field) in old.fields().iter().enumerate() {
         if old.index_of(field.name())? != at {
@@ -254,6 +255,9 @@ fn with_portable_types(batches: SendableRecordBatchStream) -> Result<SendableRec
         fields.push(match field.data_type() {
             DataType::Timestamp(TimeUnit::Second, zone) => {
                 (**field).clone().with_data_type(DataType::Timestamp(TimeUnit::Millisecond, zone.clone()))
+            }
+            DataType::Dictionary(_, values) if kind == Some(Kind::Arrow) => {
+                (**field).clone().with_data_type(DataType::clone(values))
             }
             _ => (**field).clone(),
         });

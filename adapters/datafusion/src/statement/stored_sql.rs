@@ -116,12 +116,13 @@ pub(super) fn rename_column(text: &mut String, old: &str, new: &str) -> Result<(
     expr_text(&tree).map(|renamed| *text = renamed)
 }
 
-fn for_each_sequence(tree: &mut Expr, mut visit: impl FnMut(&mut String)) {
+/// Shows `visit` the text that names each.
+pub(super) fn for_each_sequence(tree: &mut impl VisitMut, mut visit: impl FnMut(&mut String)) {
     for_each_expr(tree, |expr| {
         if let Expr::Function(call) = expr
-            && ["nextval", "currval"].iter().any(|name| call.name.to_string().eq_ignore_ascii_case(name))
+            && ["nextval", "currval", "setval"].iter().any(|name| call.name.to_string().eq_ignore_ascii_case(name))
             && let FunctionArguments::List(list) = &mut call.args
-            && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(value)))] = &mut list.args[..]
+            && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(value))), ..] = &mut list.args[..]
             && let Value::SingleQuotedString(text) = &mut value.value
         {
             visit(text);

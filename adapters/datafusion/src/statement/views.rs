@@ -16,9 +16,9 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::context::Context;
-use super::stored_sql::{for_each_expr, ident, name_sql, parse_query, query_text};
+use super::stored_sql::{for_each_expr, for_each_sequence, ident, name_sql, parse_query, query_text};
 use crate::format::{Binding, ViewDefinition, ViewSource};
-use crate::session::{Stored, Tables};
+use crate::session::{Stored, Tables, name_in_text};
 
 fn name_of(ident: &Ident) -> String {
     IdentNormalizer::default().normalize(ident.clone())
@@ -177,7 +177,7 @@ fn columns_of(stored: &Stored) -> Vec<String> {
     }
 }
 
-/// The names of the tables that `query` reads, with what each means in the database. It blocks.
+/// The names of the tables and sequences that `query` uses, with what each means in the database. It blocks.
 pub(super) fn bind(tables: &Tables, query: &mut Query) -> Result<Vec<(ViewSource, Option<Stored>)>> {
     // `public.t.c` would not find a table that is read under an alias.
     for_each_expr(query, |expr| match expr {
@@ -185,7 +185,9 @@ pub(super) fn bind(tables: &Tables, query: &mut Query) -> Result<Vec<(ViewSource
         _ => {}
     });
     let mentions = Mentions::of(query);
-    let sources = mentions.aliases.keys().map(|name| {
+    let mut names = BTreeSet::from_iter(mentions.aliases.keys().cloned());
+    for_each_sequence(query, |text| names.extend([name_in_text(text)]));
+    let sources = names.iter().map(|name| {
         let stored = tables.find(name)?;
         let used = stored.iter().flat_map(columns_of).filter(|column| mentions.uses(name, column));
         Ok((
@@ -217,6 +219,12 @@ pub(super) fn current_query(tables: &Tables, view: &ViewDefinition) -> Result<Bo
             parse_query(&format!("SELECT {items} FROM public.{}", name_sql(&relation.current)))?,
         );
     }
+    for_each_sequence(&mut query, |text| {
+        let mut names = view.sources.iter().map(|source| &source.relation);
+        if let Some(renamed) = names.find(|name| name.written != name.current && name.written == name_in_text(text)) {
+            *text = name_sql(&renamed.current);
+        }
+    });
     for_each_relation(&mut query, |name, factor| {
         if let (Some(subquery), TableFactor::Table { alias, .. }) = (stand_ins.get(&name), &mut *factor) {
             let own_name = TableAlias { explicit: true, name: ident(&name), columns: Vec::new(), at: None };

@@ -83,7 +83,7 @@ impl From<Apply> for LogicalPlan {
     }
 }
 
-pub(super) fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
+pub(crate) fn is_volatile(plan: &LogicalPlan) -> Result<bool> {
     let search = plan.apply_with_subqueries(|node| {
         let has_volatile = node.expressions().iter().any(|expr| expr.is_volatile())
             || Apply::of(node).map_or(Ok(false), |inner| is_volatile(&inner.subquery))?;

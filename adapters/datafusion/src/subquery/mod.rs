@@ -20,6 +20,7 @@ mod place;
 mod references;
 mod shape;
 
+pub(crate) use apply::is_volatile;
 pub(crate) use exec::Planner;
 pub(crate) use keys::BareCorrelations;
 pub(crate) use place::make_runnable;

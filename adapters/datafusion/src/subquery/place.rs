@@ -74,12 +74,29 @@ impl Placer {
         let takes_joins = matches!(node, LogicalPlan::Projection(_) | LogicalPlan::Filter(_));
         let mut input = self.plan(node.inputs()[0].clone())?;
         // A node checks its expressions against its input, so the new input must be in place first.
-        let mut replacements = VecDeque::new();
+        let (mut replacements, mut shared) = (VecDeque::new(), Vec::<(Expr, Expr)>::new());
         for expr in node.expressions() {
             expr.transform_up(|expr| {
-                let is_subquery = subquery_of(&expr).is_some();
-                let replaced = self.expression(expr, &mut input, takes_joins)?;
-                replacements.extend(is_subquery.then(|| replaced.clone()));
+                let Some(subquery) = subquery_of(&expr).map(|found| found.subquery.clone()) else {
+                    return Ok(Transformed::no(expr));
+                };
+                let replaced = match shared.iter().find(|(known, _)| *known == expr) {
+                    Some((_, replaced)) => replaced.clone(),
+                    None => {
+                        let mut replaced = self.expression(expr.clone(), &mut input, takes_joins)?;
+                        // In `SET (a, b) = (SELECT ... LIMIT 1)`, two runs might find two rows.
+                        let is_row = matches!(expr, Expr::ScalarSubquery(_))
+                            && subquery.schema().field(0).data_type().is_nested();
+                        if is_row {
+                            replaced = Expr::Column(self.computed_below(replaced, &mut input)?);
+                        }
+                        if is_row || !(expr.is_volatile() || is_volatile(&subquery)?) {
+                            shared.push((expr, replaced.clone()));
+                        }
+                        replaced
+                    }
+                };
+                replacements.push_back(replaced.clone());
                 Ok(Transformed::yes(replaced))
             })?;
         }

@@ -102,10 +102,19 @@ fn scalar_as_join(subquery: &Subquery) -> Result<Option<Expr>> {
             let is_plain = totals.group_expr.is_empty() && totals.aggr_expr.iter().all(is_own);
             (is_plain && is_tied_by_equalities(&totals.input)?).then(|| Expr::ScalarSubquery(subquery.clone()))
         }
-        LogicalPlan::Limit(_) if std::ptr::eq(below, plan) => match first_row(plan)? {
-            Some((rows, order)) if is_tied_by_equalities(rows)? => Some(aggregated(rows, first_value(value, order))?),
-            _ => None,
-        },
+        LogicalPlan::Limit(_) => {
+            let value = match plan {
+                LogicalPlan::Projection(list) if std::ptr::eq(&*list.input, below) => list.expr[0].clone().unalias(),
+                LogicalPlan::Limit(_) => value,
+                _ => return Ok(None),
+            };
+            match first_row(below)? {
+                Some((rows, order)) if is_tied_by_equalities(rows)? => {
+                    Some(aggregated(rows, first_value(value, order))?)
+                }
+                _ => None,
+            }
+        }
         _ if is_tied_by_equalities(plan)? => {
             let failure = when(aggregated(plan, count(lit(1_i64)))?.gt(lit(1_i64)), lit(MANY_ROWS)).end()?;
             Some(checked(aggregated(plan, first_value(value, Vec::new()))?, failure))

@@ -89,7 +89,9 @@ impl StoredTable {
                 KeyPart::Expression { sql, data_type } => derive(sql, data_type),
             });
             let (name, path) = (index.name.clone(), index.handle.map_or(Path::RowIds, Path::Index));
-            let shape = IndexShape { name, path, columns: columns.collect(), is_unique: index.is_unique() };
+            let has_bare_keys = path != Path::RowIds;
+            let shape =
+                IndexShape { name, path, columns: columns.collect(), is_unique: index.is_unique(), has_bare_keys };
             if index.plain_columns().is_some() && index.role != IndexRole::Parents {
                 plain_indexes.push(shape.clone());
             }

@@ -7,6 +7,7 @@ use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUD
 
 use super::Typer;
 use super::builtin::Builtin;
+use super::matching::Matching;
 use super::operators::ANY_ARGUMENTS;
 use super::texts::Texts;
 use super::typed::Typed;
@@ -20,6 +21,7 @@ pub(crate) enum Added {
     MakeTimestamp,
     MakeTimestampWithZone,
     Sign,
+    Md5,
     Format,
     QuoteIdent,
     QuoteLiteral,
@@ -35,13 +37,14 @@ pub(crate) enum Added {
     Series,
 }
 
-const NAMES: [(Added, &str); 15] = [
+const NAMES: [(Added, &str); 16] = [
     (Added::Age, "age"),
     (Added::JustifyDays, "justify_days"),
     (Added::JustifyHours, "justify_hours"),
     (Added::MakeTimestamp, "make_timestamp"),
     (Added::MakeTimestampWithZone, "make_timestamptz"),
     (Added::Sign, "sign"),
+    (Added::Md5, "md5"),
     (Added::Format, "format"),
     (Added::QuoteIdent, "quote_ident"),
     (Added::QuoteLiteral, "quote_literal"),
@@ -79,7 +82,7 @@ impl ScalarUDFImpl for Added {
             Self::Sign => DataType::Float64,
             Self::MakeTimestamp => TIMESTAMP,
             Self::MakeTimestampWithZone => instant_type(),
-            Self::Format | Self::QuoteIdent | Self::QuoteLiteral | Self::QuoteNullable => TEXT,
+            Self::Md5 | Self::Format | Self::QuoteIdent | Self::QuoteLiteral | Self::QuoteNullable => TEXT,
             Self::RegexpSubstr | Self::Substring | Self::JsonPart | Self::JsonText => TEXT,
             Self::Series => DataType::new_list(series_type(types)?, true),
         })
@@ -123,8 +126,11 @@ impl Typer<'_> {
             (Added::QuoteNullable, [value]) => self.of_texts(Texts::Format, vec![text("%L"), value.clone()]),
             (Added::QuoteLiteral, [_]) => self.of_texts(Texts::Literal, args),
             (Added::QuoteIdent, [_]) => self.of_texts(Texts::Name, args),
-            (Added::RegexpSubstr, [_, _]) => self.of_texts(Texts::Match, args),
-            (Added::Substring, [_, _]) => self.of_texts(Texts::FirstGroup, args),
+            (Added::RegexpSubstr, [_, _]) => self.matching(Matching::Whole, &args),
+            (Added::Substring, [_, _]) => self.matching(Matching::FirstGroup, &args),
+            (Added::Md5, [value]) if matches!(value.class(), Class::Text | Class::Bytes | Class::Null) => {
+                Ok(self.builtin(Builtin::Md5, TEXT, args))
+            }
             (Added::JsonPart | Added::JsonText, [json, key]) if matches!(json.class(), Class::Text | Class::Null) => {
                 let key =
                     self.cast(key.clone(), if key.class() == Class::Integer { &DataType::Int64 } else { &TEXT })?;

@@ -8,11 +8,12 @@ use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{exec_datafusion_err, exec_err, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDFImpl, Signature};
+use md5::{Digest, Md5};
 
 use super::operators::{ANY_ARGUMENTS, invoke, strict_field};
 use crate::values::{
     MOST_WIDTH, Part, Span, Value, Zone, checked_float, formatted_number, formatted_time, from_parts, json_part,
-    json_text, map_rows, parsed_time, regex_for_datafusion,
+    json_text, map_rows, parsed_time, power, regex_for_datafusion, square_root,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -43,6 +44,10 @@ pub(super) enum Builtin {
     Round(Rounding),
     /// Takes doubles, and refuses those for which it has no finite result.
     Math(Math),
+    /// Takes a decimal and an integer.
+    ExactPower,
+    ExactRoot,
+    Md5,
     ByteLength,
     /// A pattern of LIKE that has this escape.
     Pattern(char),
@@ -191,6 +196,10 @@ impl Builtin {
             (Self::Round(rounding), [Decimal(number), Integer(places)]) => Decimal(rounding.of(number, *places)),
             (Self::Math(math), [Double(number)]) => Double(math.of(*number, None)?),
             (Self::Math(math), [Double(first), Double(second)]) => Double(math.of(*first, Some(*second))?),
+            (Self::ExactPower, [Decimal(base), Integer(exponent)]) => Decimal(power(base, *exponent as i64)?),
+            (Self::ExactRoot, [Decimal(number)]) => Decimal(square_root(number)?),
+            (Self::Md5, [Text(text)]) => Text(hex::encode(Md5::digest(text.as_bytes())).into()),
+            (Self::Md5, [Bytes(bytes)]) => Text(hex::encode(Md5::digest(bytes)).into()),
             (Self::ByteLength, [Bytes(bytes)]) => Integer(bytes.len() as i128),
             (Self::Pattern(escape), [Text(pattern)]) => Text(with_backslashes(pattern, escape).into()),
             (Self::Width, [Integer(width)]) if *width > MOST_WIDTH as i128 => {

@@ -13,15 +13,15 @@ use datafusion::scalar::ScalarValue;
 
 use super::added::Added;
 use super::builtin::{Builtin, Computed, Math, Rounding};
-use super::comparison::exactly;
+use super::comparison::{exactly, part_of_row};
+use super::matching::Matching;
 use super::operators::{Arithmetic, Convert, call_of, is_datafusions};
 use super::planner::Deferred;
-use super::texts::Texts;
 use super::typed::Typed;
 use super::{Marker, Typer};
 use crate::values::{
-    Class, Conversion, Digits, Part, TEXT, TIME, TIMESTAMP, Zone, common_type, instant_type, regex_for_datafusion,
-    widest,
+    Class, Conversion, Digits, NUMERIC, Part, TEXT, TIME, TIMESTAMP, Zone, common_type, comparand, instant_type,
+    regex_for_datafusion, widest,
 };
 
 impl Typer<'_> {
@@ -39,8 +39,10 @@ impl Typer<'_> {
             let own = Digits::of(&value.data_type).filter(|_| convert.may_keep_scale);
             let to = own.map_or(convert.to.clone(), |digits| digits.data_type().into());
             return Ok(self.convert(value, Convert { to, may_keep_scale: false, ..convert.clone() })?.expr);
-        } else if matches!(func.inner().downcast_ref(), Some(Marker::Open | Marker::Labelled)) {
+        } else if matches!(func.inner().downcast_ref(), Some(Marker::Open | Marker::Labelled | Marker::Bracketed)) {
             return Ok(args.swap_remove(0).expr);
+        } else if func.inner().downcast_ref() == Some(&Marker::PartOfRow) {
+            return part_of_row(exactly(args)?);
         } else if let (Some(Marker::Far), [digits]) = (func.inner().downcast_ref(), &args[..]) {
             return Ok(self.builtin(
                 Builtin::Far,
@@ -98,7 +100,7 @@ impl Typer<'_> {
                 args[2].expr = when(has_texts, lit(0)).end()?;
                 self.arguments(args, &*func)?
             }
-            "regexp_like" | "regexp_match" | "regexp_count" | "regexp_instr" if args.len() == 2 => {
+            "regexp_like" | "regexp_instr" if args.len() >= 2 => {
                 args[1] = self.regex(args[1].clone())?;
                 self.arguments(args, &*func)?
             }
@@ -203,8 +205,8 @@ impl Typer<'_> {
             ("timezone", [zone, value]) => return self.at_time_zone(zone.clone(), value.clone()).map(Some),
             ("make_date", [_, _, _]) => return Ok(Some(self.made(DataType::Date32, args)?.expr)),
             ("make_time", [_, _, _]) => return Ok(Some(self.made(TIME, args)?.expr)),
-            ("regexp_replace", [_, _, _] | [_, _, _, _]) => {
-                return self.of_texts(Texts::Replace, args.to_vec()).map(Some);
+            _ if let Some(function) = Matching::named(name, args.len()) => {
+                return self.matching(function, args).map(Some);
             }
             ("character_length" | "octet_length", [bytes]) if bytes.class() == Class::Bytes => {
                 return Ok(Some(self.builtin(Builtin::ByteLength, DataType::Int32, args.to_vec())));
@@ -242,6 +244,14 @@ impl Typer<'_> {
             ("to_hex", [number]) if number.data_type == DataType::Int32 => {
                 let wide = self.cast(number.clone(), &DataType::Int64)?.expr;
                 return Ok(Some(to_hex(wide & lit(i64::from(u32::MAX)))));
+            }
+            ("sqrt", [value]) if value.class() == Class::Decimal => {
+                return Ok(Some(self.builtin(Builtin::ExactRoot, NUMERIC, args.to_vec())));
+            }
+            ("power", [base, exponent]) if has_exact_power(base, exponent) => {
+                let decimal = Digits::of(&base.data_type).map_or(NUMERIC, Digits::data_type);
+                let args = vec![self.cast(base.clone(), &decimal)?, self.cast(exponent.clone(), &DataType::Int32)?];
+                return Ok(Some(self.builtin(Builtin::ExactPower, NUMERIC, args)));
             }
             ("sqrt", [_]) => Math::Sqrt,
             ("exp", [_]) => Math::Exp,
@@ -337,4 +347,12 @@ impl Typer<'_> {
         };
         Ok(self.builtin(Builtin::AtTimeZone, result, vec![value, self.zone_name(zone)?]))
     }
+}
+
+/// As in PostgreSQL, a power of two integers is a double. So is one whose exponent may have a fraction.
+fn has_exact_power(base: &Typed, exponent: &Typed) -> bool {
+    let is_whole_constant = |constant| matches!(comparand(&constant, &DataType::Int32, &Zone::default()), Ok(Some(_)));
+    let (Some(_), Some(digits)) = (Digits::of(&base.data_type), Digits::of(&exponent.data_type)) else { return false };
+    [base, exponent].iter().any(|number| number.class() == Class::Decimal)
+        && (digits.fraction == 0 || exponent.as_constant().is_some_and(is_whole_constant))
 }

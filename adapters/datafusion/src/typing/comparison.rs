@@ -6,7 +6,9 @@ use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{Column, DFSchema, DFSchemaRef, ExprSchema, internal_err, plan_err};
 use datafusion::error::Result;
-use datafusion::logical_expr::expr::InList;
+use datafusion::functions::core::expr_fn::{get_field, r#struct};
+use datafusion::logical_expr::expr::{Exists, InList};
+use datafusion::logical_expr::utils::{conjunction, disjunction};
 use datafusion::logical_expr::{
     Between, BinaryExpr, Expr, LogicalPlanBuilder, Operator, SortExpr, Subquery, binary_expr, lit, not,
 };
@@ -157,21 +159,25 @@ impl Typer<'_> {
         if let Some(constants) = fitted.filter(|constants| !constants.is_empty()) {
             return Ok(value.expr.in_list(constants, negated));
         }
-        // In a list, unlike beside `=` or in an array, PostgreSQL narrows constants to a REAL.
+        // PostgreSQL gives a list's constants one type, and compares with each other item alone. Floats show that.
         let is_constant = |item: &Typed| !item.expr.any_column_refs();
-        let is_real = value.data_type == DataType::Float32
-            && !is_array
-            && list.iter().filter(|item| is_constant(item)).count() > 1;
-        if is_real && !list.iter().all(is_constant) && !value.expr.is_volatile() {
+        let has_float = list.iter().chain([&value]).any(|side| side.class() == Class::Float);
+        if has_float && !is_array && !list.iter().all(is_constant) && !value.expr.is_volatile() {
             let (constants, others): (Vec<_>, Vec<_>) = list.into_iter().partition(is_constant);
-            let [one, other] = [constants, others].map(|part| {
+            let parts = others.into_iter().map(|item| vec![item]).chain([constants]).filter(|part| !part.is_empty());
+            let tests = parts.map(|part| {
                 let list = part.into_iter().map(|item| item.expr).collect();
                 self.in_list(InList::new(Box::new(value.expr.clone()), list, negated), schema)
             });
-            return Ok(if negated { one?.and(other?) } else { one?.or(other?) });
+            let tests = tests.collect::<Result<Vec<_>>>()?;
+            return Ok(if negated { conjunction(tests) } else { disjunction(tests) }.unwrap_or_default());
+        }
+        // Unlike beside `=` or in an array, that type may be a REAL, which an exact value then meets as a double.
+        if has_float && !is_array && value.class().is_number() && list.iter().all(is_constant) {
+            list = self.unify([vec![value.clone()], list].concat(), common_type)?.split_off(1);
         }
         list.insert(0, value);
-        let sides = if is_real { self.unify(list, common_type)? } else { self.comparable(list)? };
+        let sides = self.comparable(list)?;
         let mut sides = Vec::from_iter(sides.into_iter().map(|side| side.expr));
         Ok(sides.remove(0).in_list(sides, negated))
     }
@@ -227,6 +233,22 @@ impl Typer<'_> {
         let plan = LogicalPlanBuilder::from(subquery.subquery.clone()).project(converted)?.build()?;
         Ok((value, subquery.with_plan(Arc::new(plan))))
     }
+}
+
+/// For [`Marker::PartOfRow`]. The subquery gives its row as one struct, so that all the parts can share one run of it.
+pub(super) fn part_of_row([row, position, width]: [Typed; 3]) -> Result<Expr> {
+    let (Expr::Exists(Exists { subquery, negated: _ }), Some(position), Some(ScalarValue::Int32(Some(width)))) =
+        (row.expr, position.as_constant(), width.as_constant())
+    else {
+        return plan_err!("{} is not for queries to call", Marker::PartOfRow.function_name());
+    };
+    let columns = subquery.subquery.schema().columns();
+    if columns.len() != width as usize {
+        return plan_err!("a row of {width} values is wanted, and the subquery has {} column(s)", columns.len());
+    }
+    let whole = r#struct(columns.into_iter().map(Expr::Column).collect()).alias("overspill_row");
+    let plan = LogicalPlanBuilder::from(subquery.subquery.clone()).project([whole])?.build()?;
+    Ok(get_field(Expr::ScalarSubquery(subquery.with_plan(Arc::new(plan))), format!("c{position}")))
 }
 
 /// A `CHAR(n)` is kept without its trailing spaces, so a constant that is compared with one loses them too.

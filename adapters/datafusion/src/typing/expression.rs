@@ -13,7 +13,9 @@ use super::comparison::without_padding;
 use super::operators::{Arithmetic, Convert};
 use super::typed::Typed;
 use super::{Origin, Typer};
-use crate::values::{Class, Conversion, NUMERIC, Operation, SqlType, Zone, common_type, number, parsed_beside};
+use crate::values::{
+    Class, Conversion, NUMERIC, Operation, SqlType, Zone, common_type, innermost, number, parsed_beside,
+};
 
 impl Typer<'_> {
     pub(super) fn expression(&mut self, expr: Expr, schema: &DFSchemaRef) -> Result<Expr> {
@@ -93,7 +95,7 @@ impl Typer<'_> {
 
     /// The session's zone where it can matter. Elsewhere two sessions' expressions are equal, as an index needs.
     pub(super) fn zone_for<'t>(&self, types: impl IntoIterator<Item = &'t DataType>) -> Zone {
-        let matters = types.into_iter().any(|data_type| Class::of(data_type) == Class::Instant);
+        let matters = types.into_iter().any(|data_type| Class::of(innermost(data_type)) == Class::Instant);
         if matters { self.zone } else { Zone::default() }
     }
 

@@ -17,12 +17,14 @@ mod clock;
 mod comparison;
 mod expression;
 mod intervals;
+mod matching;
 mod operators;
 mod plan;
 mod planner;
 mod series;
 mod sets;
 mod texts;
+mod ties;
 mod typed;
 
 use std::collections::HashMap;

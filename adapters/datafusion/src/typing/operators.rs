@@ -63,25 +63,6 @@ impl Arithmetic {
     pub fn call(self, left: Expr, right: Expr) -> Expr {
         ScalarUDF::from(self).call(vec![left, right])
     }
-
-    fn precedence(&self) -> u8 {
-        if matches!(self.operation, Operation::Add | Operation::Subtract) { 1 } else { 2 }
-    }
-}
-
-/// That of its weakest operator outside brackets. Only the name can tell: the optimizer puts a column of the same name
-/// in the place of a repeated operand, and the whole must then be named as before.
-fn precedence_of_name(name: &str) -> u8 {
-    let (mut depth, mut weakest) = (0_i32, u8::MAX);
-    for (position, byte) in name.bytes().enumerate() {
-        depth += i32::from(byte == b'(') - i32::from(byte == b')');
-        match name.as_bytes()[position..] {
-            [b' ', b'+' | b'-', b' ', ..] if depth == 0 => weakest = 1,
-            [b' ', b'*' | b'/' | b'%', b' ', ..] if depth == 0 => weakest = weakest.min(2),
-            _ => {}
-        }
-    }
-    weakest
 }
 
 impl ScalarUDFImpl for Arithmetic {
@@ -89,13 +70,11 @@ impl ScalarUDFImpl for Arithmetic {
         self.operation.symbol()
     }
 
+    /// Brackets come from the dialect's markers. They cannot depend on what an operand is, since the optimizer puts a
+    /// column of the same name in the place of one that repeats.
     fn schema_name(&self, args: &[Expr]) -> Result<String> {
         let [left, right] = args else { return internal_err!("{} takes two operands", self.name()) };
-        let name = |operand: &Expr, least_precedence| match operand.schema_name().to_string() {
-            name if precedence_of_name(&name) < least_precedence => format!("({name})"),
-            name => name,
-        };
-        Ok(format!("{} {} {}", name(left, self.precedence()), self.operation, name(right, self.precedence() + 1)))
+        Ok(format!("{} {} {}", left.schema_name(), self.operation, right.schema_name()))
     }
 
     fn signature(&self) -> &Signature {

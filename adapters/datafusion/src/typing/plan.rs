@@ -14,6 +14,7 @@ use super::Typer;
 use super::comparison::exactly;
 use super::series::has_series;
 use super::sets::is_set_operation;
+use super::ties::count_with_ties;
 use super::typed::Typed;
 use crate::values::Class;
 
@@ -34,6 +35,9 @@ impl Typer<'_> {
             LogicalPlan::TableScan(scan) => return self.scan(scan),
             LogicalPlan::MaterializedCte(cte) => return self.materialized(cte).map(LogicalPlan::MaterializedCte),
             LogicalPlan::Join(join) => return self.join(join),
+            LogicalPlan::Limit(limit) if let Some(count) = count_with_ties(&limit) => {
+                return self.with_ties(limit, count);
+            }
             LogicalPlan::Unnest(unnest) if has_series(&unnest) => return self.series(unnest),
             LogicalPlan::Subquery(lateral) => {
                 let plan = self.shared(lateral.subquery.clone())?;

@@ -8,7 +8,7 @@ use datafusion::error::Result;
 use datafusion::functions::math::expr_fn::power;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawScalarExpr, TypePlanner};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, Operator, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, lit,
+    ColumnarValue, Expr, ExprSchemable, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, lit,
 };
 use datafusion::scalar::ScalarValue;
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator};
@@ -22,8 +22,8 @@ use crate::values::{
 
 pub(super) fn functions() -> impl Iterator<Item = Arc<ScalarUDF>> {
     use Marker::*;
-    let markers = [Cast, TryCast, Negation, Labelled, Open, Inserted, Far, Elements].map(ScalarUDF::from);
-    markers.into_iter().chain(Added::all()).chain([Now.into(), Clock.into()]).map(Arc::new)
+    let markers = [Cast, TryCast, Negation, Labelled, Bracketed, Open, Inserted, Far, Elements, WithTies, PartOfRow];
+    markers.into_iter().map(ScalarUDF::from).chain(Added::all()).chain([Now.into(), Clock.into()]).map(Arc::new)
 }
 
 #[derive(Debug)]
@@ -44,6 +44,8 @@ pub(crate) enum Marker {
     Negation,
     /// Takes a value, and the name that it goes by.
     Labelled,
+    /// Its argument's name is in brackets.
+    Bracketed,
     /// Its argument passes for NULL, which DataFusion takes beside any type.
     Open,
     /// The same, for a value in an INSERT's VALUES.
@@ -52,6 +54,10 @@ pub(crate) enum Marker {
     Far,
     /// Starts an IN list that was an array. Takes an array, and perhaps a NULL of its elements' type.
     Elements,
+    /// Takes the count of a LIMIT.
+    WithTies,
+    /// Takes EXISTS of a subquery, the position of one of its columns, and how many it must have.
+    PartOfRow,
 }
 
 impl Marker {
@@ -61,6 +67,9 @@ impl Marker {
             Self::TryCast => "overspill_try_cast",
             Self::Negation => "overspill_negation",
             Self::Labelled => "overspill_labelled",
+            Self::Bracketed => "overspill_bracketed",
+            Self::WithTies => "overspill_with_ties",
+            Self::PartOfRow => "overspill_part_of_row",
             Self::Open => "overspill_open",
             Self::Inserted => "overspill_inserted",
             Self::Far => "overspill_far",
@@ -76,6 +85,7 @@ impl ScalarUDFImpl for Marker {
 
     fn schema_name(&self, args: &[Expr]) -> Result<String> {
         Ok(match args {
+            [value] if *self == Self::Bracketed => format!("({})", value.schema_name()),
             [_, Expr::Literal(label, _)] | [Expr::Literal(label, _)] if args.len() == 2 || *self == Self::Far => {
                 label.to_string()
             }
@@ -89,14 +99,16 @@ impl ScalarUDFImpl for Marker {
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
         Ok(match (self, types) {
-            (Self::Labelled, [own, ..]) => own.clone(),
+            (Self::Labelled | Self::Bracketed, [own, ..]) => own.clone(),
             (Self::Far, _) => DataType::Float64,
             _ => DataType::Null,
         })
     }
 
-    fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
-        plan_err!("{} is not for queries to call", self.name())
+    fn invoke_with_args(&self, mut call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        // DataFusion computes the arguments of a table function before they are typed.
+        let value = call.args.pop().filter(|_| *self == Self::Bracketed);
+        value.map_or_else(|| plan_err!("{} is not for queries to call", self.name()), Ok)
     }
 }
 
@@ -147,16 +159,6 @@ impl ExprPlanner for Operators {
                 let added = if raw.op == BinaryOperator::Arrow { Added::JsonPart } else { Added::JsonText };
                 return Ok(PlannerResult::Planned(ScalarUDF::from(added).call(vec![raw.left, raw.right])));
             }
-            // DataFusion tells aggregates apart by name, and would leave these brackets out of it.
-            BinaryOperator::And => {
-                for side in [&mut raw.left, &mut raw.right] {
-                    if matches!(side, Expr::BinaryExpr(either) if either.op == Operator::Or) {
-                        let label = lit(format!("({})", side.schema_name()));
-                        *side = ScalarUDF::from(Marker::Labelled).call(vec![std::mem::take(side), label]);
-                    }
-                }
-                return Ok(PlannerResult::Original(raw));
-            }
             // DataFusion would refuse a UUID here.
             BinaryOperator::StringConcat => {
                 for side in [&mut raw.left, &mut raw.right] {
@@ -174,6 +176,13 @@ impl ExprPlanner for Operators {
             | BinaryOperator::Gt
             | BinaryOperator::GtEq => {
                 open_constants(&mut [&mut raw.left, &mut raw.right], schema);
+                // It would also refuse two decimals that have over 76 digits between them, as `round(a / b, 1) < 0.55`.
+                if [&raw.left, &raw.right]
+                    .iter()
+                    .any(|side| matches!(side.get_type(schema), Ok(DataType::Decimal256(..))))
+                {
+                    raw.right = ScalarUDF::from(Marker::Open).call(vec![raw.right]);
+                }
                 return Ok(PlannerResult::Original(raw));
             }
             _ => return Ok(PlannerResult::Original(raw)),

@@ -14,6 +14,7 @@ use uuid::Uuid;
 
 use super::calendar::{DAY, SECOND, Span, from_nanos, midnight, rounded_div, time_of_day, to_nanos};
 use super::decimal::{Digits, NUMERIC, has_numeric_scale};
+use super::lists::{array_texts, is_array};
 use super::parse::{boolean_in, bytes_in, decimal_in, float_in, uuid_in};
 use super::parse_time::{interval_in, time_in, timestamp_in};
 use super::types::{Class, Modifier, SqlType, TEXT, TIME, TIMESTAMP, common_type, instant_type, unpacked, widest};
@@ -121,6 +122,7 @@ impl Conversion {
         use Class::*;
         let is_possible = match (Class::of(from), Class::of(&to.data_type)) {
             (Null, _) => true,
+            (Other, Text) if is_array(from) => true,
             (Other, _) | (_, Other | Null) => can_cast_types(from, &to.data_type),
             (Text, _) | (_, Text) | (Bytes, Uuid) | (Uuid, Bytes) => true,
             (Timestamp | Instant | Interval, Time) | (Time, Interval) => true,
@@ -153,6 +155,9 @@ impl Conversion {
         self.check(from, to)?;
         match (Class::of(from), Class::of(target)) {
             (Null, _) => return Ok(new_null_array(target, values.len())),
+            (Other, Text) if is_array(from) && to.modifier != Some(Modifier::Json) => {
+                return self.of_array(&array_texts(values, |elements| as_text(elements, zone))?, to, zone);
+            }
             (Other, _) | (_, Other | Null) => return arrow_cast(values, target),
             (Text, Text) | (Bytes, Bytes) if to.modifier.is_none() => return arrow_cast(values, target),
             (Integer | Decimal, Decimal) if *target == NUMERIC && !is_lossless(from, target) => {}

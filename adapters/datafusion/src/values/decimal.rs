@@ -10,11 +10,11 @@ use datafusion::scalar::ScalarValue;
 use super::parse::{decimal_in, float_in};
 
 const MOST_DIGITS: i64 = DECIMAL256_MAX_PRECISION as i64;
-const NUMERIC_SCALE: i8 = 36;
+pub(super) const NUMERIC_SCALE: i8 = 36;
 /// `NUMERIC` without a scale, which is also the type of a quotient. Its trailing zeros are no part of a value's text.
 pub(crate) const NUMERIC: DataType = DataType::Decimal256(DECIMAL256_MAX_PRECISION, NUMERIC_SCALE);
 /// The least that PostgreSQL gives a quotient.
-const SIGNIFICANT_DIGITS: i64 = 16;
+pub(super) const SIGNIFICANT_DIGITS: i64 = 16;
 
 /// The digits before and after the point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,11 +100,11 @@ pub(crate) fn number(text: &str) -> Result<ScalarValue> {
 }
 
 /// Negative for 0.01.
-fn whole_digits(value: &BigDecimal) -> i64 {
+pub(super) fn whole_digits(value: &BigDecimal) -> i64 {
     if value.is_zero() { 0 } else { (value.digits() as i64).saturating_sub(value.fractional_digit_count()) }
 }
 
-pub(super) fn from_units(units: i256, scale: i8) -> BigDecimal {
+pub(crate) fn from_units(units: i256, scale: i8) -> BigDecimal {
     let units = units.to_i128().map_or_else(|| BigInt::from_signed_bytes_le(&units.to_le_bytes()), BigInt::from);
     BigDecimal::new(units, scale.into())
 }
@@ -127,7 +127,7 @@ pub(super) fn units_of(value: &BigDecimal, digits: Digits) -> Option<i256> {
     Some(i256::from_le_bytes(wide))
 }
 
-pub(super) fn without_trailing_zeros(value: &BigDecimal) -> BigDecimal {
+pub(crate) fn without_trailing_zeros(value: &BigDecimal) -> BigDecimal {
     let shortest = value.normalized();
     if shortest.fractional_digit_count() < 0 { shortest.with_scale(0) } else { shortest }
 }

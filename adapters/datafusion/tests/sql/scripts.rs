@@ -43,5 +43,5 @@ macro_rules! scripts {
 }
 
 scripts!(computed_indexes, foreign_keys, migrations, prepared, returning, sequences, temporary, views);
-scripts!(queries);
+scripts!(functions, queries, repeats);
 scripts!(changes, constraints, indexes, isolation, merge, tables, transactions, types, unsupported, upserts);

@@ -144,6 +144,9 @@ impl EncoderFactory for OwnEncoders {
         array: &'a dyn Array,
         _: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+        if array.data_type().is_nested() {
+            return Ok(None);
+        }
         let texts = match own_texts(array)? {
             Some(texts) => texts,
             // Arrow would write NaN and the infinities as null.

@@ -22,4 +22,4 @@ pub(super) use returning::ReturningList;
 pub(super) use selection::plain_table;
 pub(super) use state::writing_state;
 pub(super) use update::{Revising, SingleTable};
-pub(super) use values::{has_subquery, listed_columns, one_row, value_for};
+pub(super) use values::{listed_columns, one_row, value_for};

@@ -5,7 +5,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::sql::sqlparser::ast::{self, ConflictTarget, DoUpdate, Expr, OnConflictAction};
 
-use super::values::{assigned, has_subquery, qualified, quoted};
+use super::values::{assigned, qualified, quoted};
+use crate::dialect::has_subquery;
 use crate::format::{IndexDefinition, KeyPart};
 use crate::statement::context::Context;
 use crate::statement::parse::Arbiter;

@@ -18,8 +18,9 @@ use futures::{TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::state::writing_state;
-use super::values::{has_subquery, qualified, quoted, select};
+use super::values::{qualified, quoted, select};
 use crate::blocking;
+use crate::dialect::has_subquery;
 use crate::session::{TARGET, run};
 use crate::statement::context::Context;
 use crate::statement::stored_sql::{for_each_expr, name_sql, parse_query};

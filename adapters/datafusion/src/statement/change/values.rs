@@ -1,14 +1,13 @@
 //! The values that a statement gives to columns, as syntax.
 
-use std::ops::ControlFlow;
-
 use datafusion::common::{internal_err, not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
     Assignment, AssignmentTarget, CastKind, DataType, Expr, Ident, ObjectName, Query, Select, SelectItem, SetExpr,
-    Value, visit_expressions,
+    Value,
 };
 
+use crate::dialect::values_of_row;
 use crate::format::{Column, Identity};
 use crate::statement::context::Context;
 use crate::statement::parse::Overriding;
@@ -46,12 +45,6 @@ pub(super) fn qualified(table: &str, column: &str) -> Expr {
 pub(super) fn number(number: usize) -> Expr {
     let expr = Box::new(Expr::value(Value::Number(number.to_string(), false)));
     Expr::Cast { kind: CastKind::Cast, expr, data_type: DataType::BigInt(None), format: None }
-}
-
-pub(crate) fn has_subquery(expr: &Expr) -> bool {
-    let is_subquery = |expr: &Expr| matches!(expr, Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. });
-    visit_expressions(expr, |expr| if is_subquery(expr) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        .is_break()
 }
 
 fn is_default(value: &Expr) -> bool {
@@ -116,7 +109,11 @@ pub(super) fn assigned(
                 names.extend(targets);
                 values.extend(tuple);
             }
-            (target, _) => return not_impl_err!("SET {target} with anything but a list of as many values"),
+            (AssignmentTarget::Tuple(targets), Expr::Subquery(row)) => {
+                values.extend(values_of_row(&row, targets.len()));
+                names.extend(targets);
+            }
+            (target, _) => return not_impl_err!("SET {target} with anything but a subquery or as many values"),
         }
     }
     for ObjectName(parts) in &mut names {

@@ -177,6 +177,31 @@ impl Respelling {
         }
     }
 
+    /// In `ROLLUP ((a + b) * 2)`, the parser would take the first brackets for the whole key. A plus changes nothing.
+    fn grouping_keys(&mut self, start: usize) {
+        for at in (start + 1..self.0.closing(start).unwrap_or(0)).rev() {
+            let is_first = at == start + 1 || self.follows(at, &Token::Comma);
+            let goes_on = |end: usize| !matches!(self.0.token(end + 1), Token::Comma | Token::RParen);
+            if is_first && self.0.depth(at) == self.0.depth(start) + 1 && self.0.closing(at).is_some_and(goes_on) {
+                self.0.insert(at, Token::Plus);
+            }
+        }
+    }
+
+    /// The same, for a list that starts with a subquery, as in `IN ((SELECT 1) * 2, 3)`.
+    fn list_after_in(&mut self, start: usize) {
+        let words = &self.0;
+        let first_other = |from: usize, bracket: Token| (from..words.len()).find(|&at| *words.token(at) != bracket);
+        let is_any = |at: usize, keywords: &[&str]| keywords.iter().any(|keyword| words.are(at, &[keyword]));
+        if let Some(query) = first_other(start, Token::LParen).filter(|&at| is_any(at, &["SELECT", "WITH"]))
+            && let Some(next) = words.closing(query - 1).and_then(|end| first_other(end, Token::RParen))
+            && Some(next) < words.closing(start)
+            && !is_any(next, &["UNION", "INTERSECT", "EXCEPT", "ORDER", "LIMIT", "OFFSET", "FETCH"])
+        {
+            self.0.insert(query - 1, Token::Plus);
+        }
+    }
+
     /// A bracket follows the word at `at`.
     fn call(&mut self, at: usize) {
         let Some(name) = self.0.name(at) else { return };
@@ -187,6 +212,8 @@ impl Respelling {
             }
             // As in `SET (a, b) = ROW(1, 2)`.
             "row" if self.follows(at, &Token::Eq) && self.follows(at - 1, &Token::RParen) => self.drop_word(at, "ROW"),
+            "in" => self.list_after_in(at + 1),
+            "rollup" | "cube" | "sets" => self.grouping_keys(at + 1),
             "uuid_generate_v4" => self.0.replace(at, Token::make_word("gen_random_uuid", None)),
             "similar_to_escape" if is_negated || self.follows(at, &Token::Tilde) => {
                 self.0.replace(at - 1, Token::make_keyword("SIMILAR"));

@@ -8,8 +8,9 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{self, Volatility};
 use datafusion::sql::sqlparser::ast::Expr;
 
+use crate::dialect::has_subquery;
 use crate::format::{Column, Definition};
-use crate::statement::change::{has_subquery, value_for};
+use crate::statement::change::value_for;
 use crate::statement::context::Context;
 use crate::statement::stored_sql::{expr_text, for_each_expr, ident, parse_expr};
 use crate::values::{Zone, assign, check_assignable};

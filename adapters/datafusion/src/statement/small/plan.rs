@@ -18,8 +18,9 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::bindings::{Bindings, parameter_in, parameter_of};
+use crate::dialect::has_subquery;
 use crate::session::Stored;
-use crate::statement::change::{Insertion, ReturningList, Revising, SingleTable, has_subquery, one_row, plain_table};
+use crate::statement::change::{Insertion, ReturningList, Revising, SingleTable, one_row, plain_table};
 use crate::statement::context::Context;
 use crate::statement::parse::{Parsed, Syntax};
 use crate::statement::stored_sql::{for_each_expr, parse_expr};

@@ -21,6 +21,7 @@ use super::fold::Folding;
 use super::gathering::{Finish, Gathering};
 use super::pending::Pending;
 use super::percentile::Percentile;
+use super::spread::exact_spread;
 use super::statistics::Statistic;
 use super::sums::{FloatSum, IntervalTotal};
 use crate::typing::Typer;
@@ -133,7 +134,7 @@ impl Typer<'_> {
                 "bool_or" => *function = max_udaf(),
                 _ => {
                     if self.aggregated(function, &mut params.args, params.distinct, schema)? && params.distinct {
-                        return not_impl_err!("DISTINCT and OVER in such an aggregate of floats or intervals");
+                        return not_impl_err!("DISTINCT and OVER in a variance, or in a sum of floats or intervals");
                     }
                 }
             },
@@ -174,12 +175,14 @@ impl Typer<'_> {
         distinct: bool,
         schema: &DFSchema,
     ) -> Result<bool> {
-        let first_class = args.first().map(|arg| arg.get_type(schema)).transpose()?.map(|found| Class::of(&found));
+        let first = args.first().map_or(Ok(DataType::Null), |arg| arg.get_type(schema))?;
         let (name, mut typed) = (usual_name(function), Typed::all(std::mem::take(args), schema)?);
-        let ours: Option<(AggregateUDF, DataType)> = match (name, first_class) {
-            ("sum", Some(Class::Float)) => Some((Folding(FloatSum).into(), DataType::Float64)),
-            ("sum", Some(Class::Interval)) => Some((Folding(IntervalTotal::Sum).into(), INTERVAL)),
-            ("avg", Some(Class::Interval)) => Some((Folding(IntervalTotal::Average).into(), INTERVAL)),
+        let ours: Option<(AggregateUDF, DataType)> = match (name, Class::of(&first)) {
+            ("sum", _) if first == DataType::Float32 => Some((Folding(FloatSum::Real).into(), DataType::Float64)),
+            ("sum", Class::Float) => Some((Folding(FloatSum::Double).into(), DataType::Float64)),
+            _ if let Some(exact) = exact_spread(name, &first) => Some(exact),
+            ("sum", Class::Interval) => Some((Folding(IntervalTotal::Sum).into(), INTERVAL)),
+            ("avg", Class::Interval) => Some((Folding(IntervalTotal::Average).into(), INTERVAL)),
             _ => Statistic::named(name).map(|statistic| (Folding(statistic).into(), DataType::Float64)),
         };
         match (name, &mut typed[..], &ours) {
@@ -188,6 +191,9 @@ impl Typer<'_> {
             }
             ("sum", [value], _) => *value = self.summand(value.clone())?,
             ("count", [value], _) if distinct => value.expr = self.sort_key(value.clone()),
+            ("avg", [value], _) if value.class() == Class::Float => {
+                *value = self.cast(value.clone(), &DataType::Float64)?
+            }
             ("avg", _, _) => {}
             _ => typed = self.arguments(typed, &**function)?,
         }

@@ -27,14 +27,16 @@ use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
-    Aggregate, AggregateUDF, Expr, ExprFunctionExt, ExprSchemable, LogicalPlan, LogicalPlanBuilder, SortExpr, Window,
-    WindowFunctionDefinition, cast, col, lit, not, when,
+    Aggregate, AggregateUDF, Expr, ExprFunctionExt, ExprSchemable, GroupingSet, LogicalPlan, LogicalPlanBuilder,
+    Projection, SortExpr, Union, Window, WindowFunctionDefinition, cast, col, lit, not, when,
 };
+use datafusion::scalar::ScalarValue;
 
 use super::gathering::{Finish, Gathering};
 use super::percentile::Percentile;
 use super::windowed::Windowed;
 use crate::memory::Frugal;
+use crate::subquery::is_volatile;
 
 /// `plan` is optimized.
 pub(crate) fn aggregates_within_limit<'p>(
@@ -54,7 +56,10 @@ pub(crate) fn aggregates_within_limit<'p>(
     }
     let rewritten = plan.clone().transform_up_with_subqueries(|node| {
         Ok(Transformed::yes(match node {
-            LogicalPlan::Aggregate(aggregate) if is_frugal => by_sorting(aggregate, &names)?,
+            LogicalPlan::Aggregate(aggregate) if is_frugal => match set_by_set(&aggregate, &names)? {
+                Some(union) => union,
+                None => LogicalPlan::Aggregate(by_sorting(aggregate, &names)?),
+            },
             LogicalPlan::Window(window) => over_window(window, is_frugal.then_some(&names), session)?,
             other => return Ok(Transformed::no(other)),
         }))
@@ -65,7 +70,7 @@ pub(crate) fn aggregates_within_limit<'p>(
 fn by_sorting(
     Aggregate { input, group_expr, aggr_expr, schema, .. }: Aggregate,
     names: &AliasGenerator,
-) -> Result<LogicalPlan> {
+) -> Result<Aggregate> {
     let mut rows = Rows { plan: input.clone(), names };
     // A row is in several grouping sets at once.
     let has_sets = matches!(group_expr[..], [Expr::GroupingSet(_)]);
@@ -79,7 +84,48 @@ fn by_sorting(
         }
         Ok(())
     })?;
-    Aggregate::try_new_with_schema(rows.plan, group_expr, calls, schema).map(LogicalPlan::Aggregate)
+    Aggregate::try_new_with_schema(rows.plan, group_expr, calls, schema)
+}
+
+/// One aggregation for each grouping set, if that lets some call sort. Each reads the input anew.
+fn set_by_set(aggregate: &Aggregate, names: &AliasGenerator) -> Result<Option<LogicalPlan>> {
+    let Aggregate { input, group_expr, aggr_expr, schema, .. } = aggregate;
+    let [Expr::GroupingSet(all @ GroupingSet::GroupingSets(sets))] = &group_expr[..] else { return Ok(None) };
+    if is_volatile(&LogicalPlan::Aggregate(aggregate.clone()))? {
+        return Ok(None);
+    }
+    let (keys, mut branches) = (all.distinct_expr(), Vec::new());
+    let column = |at: usize| format!("overspill_{at}");
+    for set in sets {
+        let own = Vec::from_iter(keys.iter().filter(|key| set.contains(key)).map(|key| Expr::clone(key)));
+        let sorting = by_sorting(Aggregate::try_new(input.clone(), own, aggr_expr.clone())?, names)?;
+        if Arc::ptr_eq(&sorting.input, input) {
+            return Ok(None);
+        }
+        let (mut given, mut list, mut absent) = (sorting.schema.columns().into_iter().map(Expr::Column), Vec::new(), 0);
+        for (key, field) in keys.iter().zip(schema.fields()) {
+            // `grouping` reads these bits.
+            absent = absent << 1 | u64::from(!set.contains(key));
+            list.extend(if set.contains(key) {
+                given.next()
+            } else {
+                Some(lit(ScalarValue::try_from(field.data_type())?))
+            });
+        }
+        list.push(lit(ScalarValue::from(absent).cast_to(schema.field(keys.len()).data_type())?));
+        let list = list.into_iter().chain(given).enumerate().map(|(at, value)| value.alias(column(at)));
+        let branch = Projection::try_new(list.collect(), Arc::new(LogicalPlan::Aggregate(sorting)))?;
+        branches.push(Arc::new(LogicalPlan::Projection(branch)));
+    }
+    let rows = match &branches[..] {
+        [one] => one.clone(),
+        _ => Arc::new(LogicalPlan::Union(Union::try_new_with_loose_types(branches)?)),
+    };
+    let named = schema
+        .iter()
+        .enumerate()
+        .map(|(at, (table, field))| col(column(at)).alias_qualified(table.cloned(), field.name()));
+    Ok(Some(LogicalPlan::Projection(Projection::try_new(named.collect(), rows)?)))
 }
 
 fn over_window(window: Window, names: Option<&AliasGenerator>, session: &dyn Session) -> Result<LogicalPlan> {

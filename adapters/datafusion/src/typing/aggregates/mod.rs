@@ -4,7 +4,8 @@
 //!
 //! ```text
 //! choice                     the function and the types for one call
-//! fold, sums, statistics     ours that keep a few numbers
+//! fold, sums, spread,        ours that keep a few numbers
+//! statistics
 //! gathering, percentile      ours that keep a group's values
 //! limit, windowed            those values and the memory limit
 //! ```
@@ -15,6 +16,7 @@ mod gathering;
 mod limit;
 mod pending;
 mod percentile;
+mod spread;
 mod statistics;
 mod sums;
 mod windowed;

@@ -8,11 +8,14 @@ use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
 
 use super::fold::Fold;
-use crate::values::{INTERVAL, Span, Value, array_of, checked_float};
+use crate::values::{Conversion, INTERVAL, Span, Value, Zone, array_of, checked_float};
 
-/// Its state is the count and the sum.
+/// Its state is the count and the sum, which is a double until the end. In a `REAL`, a sum of ones would stop at 2^24.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct FloatSum;
+pub(super) enum FloatSum {
+    Real,
+    Double,
+}
 
 impl Fold<2> for FloatSum {
     type Number = Float64Type;
@@ -22,7 +25,7 @@ impl Fold<2> for FloatSum {
     }
 
     fn result_type(self) -> DataType {
-        DataType::Float64
+        if self == Self::Real { DataType::Float32 } else { DataType::Float64 }
     }
 
     fn states(values: &[ArrayRef]) -> impl Iterator<Item = Option<[f64; 2]>> {
@@ -36,7 +39,8 @@ impl Fold<2> for FloatSum {
     }
 
     fn results(self, states: &[[f64; 2]]) -> Result<ArrayRef> {
-        Ok(Arc::new(Float64Array::from_iter(states.iter().map(|&[count, sum]| (count > 0.0).then_some(sum)))))
+        let sums = Float64Array::from_iter(states.iter().map(|&[count, sum]| (count > 0.0).then_some(sum)));
+        Conversion::Cast.of_array(&(Arc::new(sums) as ArrayRef), &self.result_type().into(), &Zone::default())
     }
 }
 

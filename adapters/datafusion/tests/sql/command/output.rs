@@ -49,3 +49,9 @@ fn a_closed_pipe_ends_a_query_and_the_changes_after_it_still_happen() {
     assert!(child.wait().unwrap().success());
     folder.sql("SELECT * FROM t").prints("n\n1\n");
 }
+
+#[test]
+fn a_name_has_the_brackets_that_its_expression_needs() {
+    let sql = r#"SELECT (a + b) * b, (a) + (b * a), "a + b" * b FROM (SELECT 1 AS a, 2 AS b, 4 AS "a + b")"#;
+    Folder::new().run(&["-c", sql]).prints("(a + b) * b,a + b * a,a + b * b\n6,3,8\n");
+}

@@ -201,3 +201,29 @@ fn the_parquet_file_that_spoils_a_folder_is_named() {
     files.refuses("SELECT * FROM '~/cut'", "cut/b.parquet as parquet");
     files.refuses("SELECT * FROM '~/mixed'", "mixed/b.parquet as parquet");
 }
+
+#[test]
+fn feather_is_read_as_pandas_writes_it_and_written_back() {
+    use datafusion::arrow::array::{ArrayRef, DictionaryArray, Int64Array, RecordBatch};
+    use datafusion::arrow::datatypes::Int8Type;
+    use datafusion::arrow::ipc::CompressionType;
+    use datafusion::arrow::ipc::writer::{FileWriter, IpcWriteOptions};
+
+    let numbers: ArrayRef = Arc::new(Int64Array::from(vec![Some(1), None, Some(3)]));
+    let categories: ArrayRef = Arc::new(DictionaryArray::<Int8Type>::from_iter(["x", "y", "x"]));
+    let rows = RecordBatch::try_from_iter([("n", numbers), ("kind", categories)]).unwrap();
+    for compression in [CompressionType::LZ4_FRAME, CompressionType::ZSTD] {
+        let options = IpcWriteOptions::default().try_with_compression(Some(compression)).unwrap();
+        let mut writer = FileWriter::try_new_with_options(Vec::new(), &rows.schema(), options).unwrap();
+        [rows.slice(0, 2), rows.slice(2, 1)].iter().for_each(|part| writer.write(part).unwrap());
+        let whole = writer.into_inner().unwrap();
+        let mut files =
+            Files::new(&[("a.feather", &whole), ("cut.feather", &whole[..20]), ("old.feather", b"FEA1\0\0\0\0FEA1")]);
+        files.run("COPY (SELECT * FROM '~/a.feather') TO '~/b.feather'");
+        for name in ["a", "b"] {
+            assert_eq!(files.text(&format!("SELECT * FROM '~/{name}.feather' ORDER BY n")), "1 x, 3 x, NULL y");
+        }
+        files.refuses("SELECT * FROM '~/cut.feather'", "cut.feather as arrow");
+        files.refuses("SELECT * FROM '~/old.feather'", "Feather 1");
+    }
+}

@@ -87,6 +87,7 @@ fn aggregates_that_gather_values() {
         "SELECT count(DISTINCT pad), sum(DISTINCT k) FILTER (WHERE g = 1), count(*) FROM ~",
         "SELECT g, count(DISTINCT pad), median(k), percentile_cont(0.3) WITHIN GROUP (ORDER BY k DESC) FROM ~ GROUP BY g ORDER BY g",
         "SELECT percentile_disc(0.7) WITHIN GROUP (ORDER BY pad DESC), mode() WITHIN GROUP (ORDER BY pad) FROM ~",
+        "SELECT g, id % 2, grouping(g), count(DISTINCT pad), median(k) FROM ~ GROUP BY ROLLUP (g, id % 2) ORDER BY 1, 2",
         "SELECT DISTINCT median(id) OVER (), count(DISTINCT pad) OVER () FROM ~",
     ] {
         let sql = query.replace('~', rows);

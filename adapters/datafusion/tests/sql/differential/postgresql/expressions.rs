@@ -9,6 +9,40 @@
 //! | `c1`, `c2` | Columns of those kinds | `q` | A constant as the column `c1` was given it |
 //! | `=` | A comparison | `[a,b]` | One of the words |
 //! | `A` | The text of an array of integers | `J` | The text of some JSON |
+//! | `j` | A small integer, with no brackets around it | `p` | Two conditions, with none either |
+//! | `r` | A regular expression | | |
+//!
+//! One hole in four repeats an earlier expression of its statement.
+
+/// For `r`.
+pub const PATTERNS: &[&str] = &[
+    "a|ab",
+    "(1|12|1.5|i|it)",
+    "a?(ab)?",
+    "b*",
+    ".*?[ a].*",
+    " ?.*?a",
+    r"a\b|\Bb",
+    r"\y\w",
+    r"\d+\D?",
+    "[[:alpha:]]+",
+    "[^[:lower:][:space:]]",
+    "[]%[&~]",
+    r"\<a|\m1",
+];
+
+/// For `j`. These never fail.
+pub const SMALL_NUMBERS: &[&str] = &[
+    "{j} {[+,-,*]} {j}",
+    "{j} {[+,-,*]} {j}",
+    "({j}) {[+,-,*]} ({j})",
+    "{j} {[/,%]} {[2,3]}",
+    "({j}) {[/,%]} nullif({j}, 0)",
+    "{j} {[&,|]} {j}",
+    "- ({j})",
+    "{[abs({j}),coalesce({j}{,}{j}),greatest({j}{,}{j})]}",
+    "CASE WHEN {j} {=} {j} THEN {j} {[,ELSE {j}]} END",
+];
 
 /// These never fail.
 pub fn safe(kind: char) -> &'static [&'static str] {
@@ -37,6 +71,7 @@ pub fn safe(kind: char) -> &'static [&'static str] {
             "{b} OR {b}",
             "{b} OR {b} AND NOT {b}",
             "NOT {b}",
+            "{[,NOT]} {j} {[{=} {j},IS NULL,BETWEEN {j} AND {j},IN ({j}{,}{j})]}",
             "{[,ROW]}({i}, {c1}) {=} {[,ROW]}({i}, {c2})",
             "({c1}, {i}) {[,NOT]} IN (({q}, 1), ({q}, NULL), ({q}, 0))",
             "{s} {[,NOT]} {[LIKE,ILIKE]} {['a%','%b%','_','%\\%%','a\\\\b','','%','A_','é_','%s',' %']}",
@@ -51,6 +86,8 @@ pub fn safe(kind: char) -> &'static [&'static str] {
             "+ {i}",
             "{i} % 3",
             "{b}::INT",
+            "{j}",
+            "{j}",
         ],
         'd' => &[
             "coalesce({d}, {e})",
@@ -58,6 +95,7 @@ pub fn safe(kind: char) -> &'static [&'static str] {
             "- {d}",
             "abs({d})",
             "round({d}, 1)",
+            "({j}) {[+,-,*]} {[0.5,1.25,1.0]}",
         ],
         'f' => &["- {f}", "abs({f})", "coalesce({f}, {e})", "{[greatest,least]}({f}, {f})", "{e}::FLOAT8"],
         's' => &["{s} || {s}", "{[upper,lower,trim,reverse]}({s})", "coalesce({s}, 'none')", "nullif({s}, 'a')"],
@@ -93,6 +131,8 @@ pub fn fallible(kind: char) -> &'static [&'static str] {
             "{[gcd,lcm]}({i}, {[6::BIGINT,x.big,6,x.n]})",
             "{[num_nulls,num_nonnulls]}({i}, {s}, NULL)",
             "strpos({s}, {s})",
+            "regexp_{[count,instr]}({s}, {r}{[,{,}{k}]})",
+            "regexp_instr({s}, {r}, {k}, {k})",
         ],
         'd' => &[
             "{d} {[+,-,*,/,%]} {e}",
@@ -102,6 +142,8 @@ pub fn fallible(kind: char) -> &'static [&'static str] {
             "{n}::DECIMAL({[9,18,38,50]}, {[0,2,9]})",
             "{e}::NUMERIC",
             "div({e}, {d})",
+            "sqrt({[x.price,x.wide,x.free,2.0,0.005,1e20]})",
+            "round({[power({d}{,}{k}),{d} ^ 2,power(1.05{,}x.id * 9),power(x.g{,}2.0)]}, 9)",
             "{[greatest,least,nullif]}({d}, {e})",
             "extract({[year,month,day,dow,isodow,doy,week,quarter,decade,century,millennium,isoyear,epoch]} FROM {m})",
             "extract({[hour,minute,second,milliseconds,microseconds,epoch]} FROM {[{t},{z},{T},{v}]})",
@@ -155,6 +197,10 @@ pub fn fallible(kind: char) -> &'static [&'static str] {
             "{[rtrim,ltrim]}({s})",
             "trim({[BOTH,LEADING,TRAILING]} {s} FROM {s})",
             "regexp_replace({s}, '{[a,.,^,(a)(b)]}', '{[x,,\\1,$1,<\\&>,\\\\1]}'{[,{g}]})",
+            "regexp_replace({s}, {r}, '<\\&>'{[,{g}]})",
+            "{[regexp_substr,substring]}({s}, {r})",
+            "regexp_match({s}, {r}{[,{,}'i']})::TEXT",
+            "md5({[{s},{y}]})",
             "encode({y}, '{[hex,base64]}')",
             "{[greatest,least]}({s}, {s})",
         ],
@@ -163,6 +209,8 @@ pub fn fallible(kind: char) -> &'static [&'static str] {
             "{s} LIKE {s} || '%'",
             "{s} LIKE '{[a!%%,a\\b,%!_%]}' ESCAPE '!'",
             "{s} {[,NOT]} SIMILAR TO '{[a,a%,(a|b)_,.,_*]}'",
+            "{s} {[~,!~*]} {r}",
+            "regexp_like({s}, {r}{[,{,}'i',{,}'n']})",
             "starts_with({s}, {s})",
             "{s}::BOOLEAN",
         ],

@@ -7,6 +7,7 @@ mod columns;
 mod expressions;
 mod pair;
 mod queries;
+mod repeats;
 mod writer;
 
 use super::seeds;
@@ -14,6 +15,8 @@ use crate::postgres::Server;
 use crate::support::Staging;
 use columns::COLUMNS;
 use pair::{Errors, Pair};
+use queries::QUERIES;
+use repeats::REPEATS;
 use writer::Writer;
 
 const ROWS: usize = 14;
@@ -37,6 +40,7 @@ fn load(pair: &mut Pair, writer: &mut Writer, seed: u64) {
             pair.set_up(&format!("CREATE INDEX ON {table} ({key})"));
         }
     }
+    pair.set_up("CREATE VIEW some_rows AS SELECT * FROM u WHERE id % 7 > 0");
 }
 
 fn for_each_seed(usual: std::ops::Range<u64>, run: impl Fn(&mut Pair, &mut Writer)) {
@@ -73,7 +77,16 @@ fn expressions_give_its_values_and_fail_where_it_does() {
 fn queries_give_its_rows() {
     for_each_seed(0..4, |pair, writer| {
         for _ in 0..60 {
-            pair.compare(&writer.query(), Errors::Never);
+            pair.compare(&writer.query(QUERIES), Errors::Never);
+        }
+    });
+}
+
+#[test]
+fn queries_that_repeat_an_expression_give_its_rows() {
+    for_each_seed(0..4, |pair, writer| {
+        for _ in 0..60 {
+            pair.compare(&writer.query(REPEATS), Errors::Never);
         }
     });
 }

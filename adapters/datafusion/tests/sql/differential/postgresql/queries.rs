@@ -9,6 +9,10 @@
 //! | `S` | A condition with a subquery |
 //! | `V` | A subquery that gives an integer |
 //! | `C` | A small integer, in the style of the tests that SQLite publishes |
+//! | `R` | A table or a subquery with the columns of one, and with unique IDs |
+//! | `*` | A select list of those columns |
+//!
+//! `t x` and `u y` may become `{R} x` and `{R} y`. A template that needs the table's key says `t AS x`.
 
 /// Each ends in a sort that leaves no ties.
 pub const QUERIES: &[&str] = &[
@@ -78,8 +82,8 @@ pub const QUERIES: &[&str] = &[
     "SELECT x.id, k FROM t x {[,LEFT]} JOIN {[,LATERAL]} generate_series(x.g, 2) k ON {[true,k <> x.id]} ORDER BY 1, 2",
     "SELECT id, (SELECT sum(k) FROM generate_series(1, x.g) k) FROM t x ORDER BY 1",
     "SELECT generate_series FROM generate_series({[DATE,TIMESTAMP,TIMESTAMPTZ]} '2024-01-31', '2024-04-08', '{[1 month,13 days,200 hours]}') ORDER BY 1",
-    "SELECT {[x.*,x.id{,}{x1},{x1}{,}x.n + 0.5]}, count(y.id) FROM t x LEFT JOIN u y ON {x1} = {y2} GROUP BY x.id {[,HAVING x.flag]} ORDER BY {x2}, x.id",
-    "SELECT y.id AS k, {y1}, count(*) FROM t x LEFT JOIN u y ON y.id = x.g GROUP BY {[1,k,y.id]} ORDER BY 1",
+    "SELECT {[x.*,x.id{,}{x1},{x1}{,}x.n + 0.5]}, count(y.id) FROM t AS x LEFT JOIN u y ON {x1} = {y2} GROUP BY x.id {[,HAVING x.flag]} ORDER BY {x2}, x.id",
+    "SELECT y.id AS k, {y1}, count(*) FROM t x LEFT JOIN u AS y ON y.id = x.g GROUP BY {[1,k,y.id]} ORDER BY 1",
     "SELECT count(*) FROM t x {[,WHERE {b}]} {[,GROUP BY (),GROUP BY ROLLUP (g)]} HAVING {[(SELECT flag FROM u WHERE id = 1),now() < '2000-01-01',(SELECT false)]} ORDER BY 1",
     "SELECT id, (SELECT count(*) FROM u HAVING x.flag) FROM t x ORDER BY 1",
     "SELECT x.id, y.id FROM t x {[,LEFT,RIGHT]} JOIN u y ON {x1} IS NOT DISTINCT FROM {y2} {[,WHERE x.g = y.g,JOIN t z ON z.g = y.g,CROSS JOIN t z WHERE z.g = x.g]} ORDER BY 1, 2",
@@ -89,7 +93,29 @@ pub const QUERIES: &[&str] = &[
     "SELECT count(*) FROM (SELECT {[DISTINCT k FROM,k FROM]} (SELECT g * INTERVAL '1 day' + id % 3 * INTERVAL '24 hours' AS k FROM t) v {[,GROUP BY k,GROUP BY ROLLUP (k)]}) w",
     "SELECT count(*) FROM (SELECT g * INTERVAL '1 day' FROM t {[UNION,INTERSECT,EXCEPT]} {[,ALL]} SELECT g * INTERVAL '24 hours' FROM u) v",
     "SELECT id, string_agg(s, '-') OVER w, bit_or(g) OVER w FROM t WINDOW w AS (ORDER BY id ROWS BETWEEN {[2 PRECEDING,1 FOLLOWING]} AND 2 FOLLOWING) ORDER BY id",
+    "SELECT DISTINCT ON (2) * FROM t x ORDER BY (2) {o}, id",
+    "SELECT id FROM (SELECT id FROM t x ORDER BY {[g,{x1},g{,}{@b}]} {o} FETCH FIRST {[,0,3]} ROWS WITH TIES) v ORDER BY id",
+    "SELECT{[, DISTINCT]} {x1} FROM t x ORDER BY 1 {o} {[,OFFSET 2]} FETCH FIRST 2 ROWS WITH TIES",
+    "SELECT x.g, count(x.*), count({[y.*,y]}), count(*) FROM t x {[LEFT,FULL]} JOIN u y ON {x1} = {y2} GROUP BY x.g ORDER BY count(y.*), 1",
+    "SELECT x.id, count(l.*) OVER (PARTITION BY x.g), l.* FROM t x LEFT JOIN LATERAL (SELECT {y1} FROM u y WHERE y.id = x.g) l ON true ORDER BY 1",
+    "SELECT id, (g, {x1}) {=} (SELECT y.g, {y2} FROM u y WHERE {[y.id = x.g,y.id = 3,y.g = x.g ORDER BY y.id LIMIT 1]}) FROM t x ORDER BY id",
+    "SELECT g, array_agg({[{i},{s},{b},{D},{t},{y},x.price,x.f,x.tag]} ORDER BY id), array_agg({[{z},{s}]} ORDER BY id)::TEXT FROM t x GROUP BY g ORDER BY g",
     "SELECT * FROM (VALUES ({-}{1}, 1), ({2}, 2), (NULL, 3)) v (a, b) ORDER BY b",
+];
+
+pub const RELATIONS: &[&str] = &[
+    "SELECT {*} FROM {R} x",
+    "SELECT {*} FROM {R} x WHERE {[g = 1,g = id % 4,id > 2,{b} OR id > 6]}",
+    "SELECT * FROM {R} x WHERE {S} OR id % 2 = 0",
+    "SELECT DISTINCT * FROM {R} x",
+    "SELECT DISTINCT ON (id / 2) * FROM {R} x ORDER BY id / 2, {x1} {o}, id",
+    "SELECT * FROM {R} x ORDER BY {[g,{x1}]} {o}, id {[,LIMIT 9,OFFSET 3]}",
+    "SELECT {*} FROM {R} x WHERE id < 8 UNION {[,ALL,ALL]} SELECT {*} FROM {R} x WHERE id >= 8",
+    "SELECT x.* FROM {R} x {[,LEFT]} JOIN u y ON x.id = y.id {[,AND x.g = y.g,WHERE y.g > 0]}",
+    "SELECT {*} FROM u y LEFT JOIN {R} x ON x.id = y.id + 3 WHERE x.id IS NOT NULL",
+    "SELECT {*} FROM (SELECT *, row_number() OVER (PARTITION BY g ORDER BY {x1} {o}, id) AS place FROM {R} x) x WHERE place <= 3",
+    "WITH w AS (SELECT * FROM {R} x) SELECT * FROM w WHERE id - 1 IN (SELECT id FROM w)",
+    "SELECT * FROM t GROUP BY id",
 ];
 
 pub const AGGREGATES: &[&str] = &[
@@ -106,6 +132,9 @@ pub const AGGREGATES: &[&str] = &[
     "string_agg(s, code ORDER BY {c1} {o}, id)",
     "string_agg(DISTINCT code, '')",
     "{[stddev,var_pop,variance,stddev_pop]}({[,DISTINCT]} {[g,small,halves]}::FLOAT8)",
+    "{[stddev,var_pop,variance,stddev_pop]}({[,DISTINCT]} {[g,small,n,big,price]})",
+    "{[stddev,stddev_pop]}(wide)",
+    "{[sum,avg]}(halves::REAL)",
     "{[regr_avgx,regr_sxx,regr_syy,regr_count]}(g, {[small,halves]})",
     "percentile_disc({[0,0.25,0.5,1]}) WITHIN GROUP (ORDER BY {c1} {o})",
     "mode() WITHIN GROUP (ORDER BY {c1} {o}) {[,FILTER (WHERE {b})]}",
@@ -119,7 +148,8 @@ pub const WINDOWED: &[&str] = &[
     "{[min,max]}({[{n},{f},{s},{m}]})",
     "bool_or(flag)",
     "{[sum,avg]}(clock - TIME '06:00')",
-    "{[stddev,variance,var_pop]}(halves)",
+    "{[stddev,variance,var_pop]}({[halves,n,price]})",
+    "sum(halves::REAL)",
 ];
 
 /// `y` and `z` are their own aliases.
@@ -168,6 +198,8 @@ pub const CHANGES: &[&str] = &[
     "UPDATE t SET {set} = {q} WHERE {[id = {k},{set} = {q}]}",
     "DELETE FROM t WHERE {set} = {q} AND id = {k}",
     "UPDATE t x SET g = {V} % 4 WHERE {b}",
+    "UPDATE t x SET (g, s, day) = (SELECT y.g, y.code, y.moment FROM u y WHERE {[y.id = x.g,y.id = 2,y.g {=} x.g ORDER BY y.id {o} LIMIT 1]}) WHERE {b}",
+    "UPDATE t x SET small = ({@j}) * ({@j}) % 99, n = {@j}, big = {@j} WHERE {@j} > 1 OR {b}",
     "DELETE FROM t x WHERE {[{b},{S}]} AND id % 5 = {k}",
     "INSERT INTO t SELECT * FROM u x WHERE {b} ON CONFLICT (id) DO UPDATE SET {set} = {q}",
     "INSERT INTO t SELECT * FROM u ON CONFLICT DO NOTHING",

@@ -1,10 +1,12 @@
 //! Filling the holes of templates.
 
+use std::collections::HashMap;
+
 use super::ROWS;
 use super::columns::{COLUMNS, Column, ODD_CONSTANTS, OTHER_TYPES, constants};
-use super::expressions::{fallible, safe};
+use super::expressions::{PATTERNS, SMALL_NUMBERS, fallible, safe};
 use super::pair::Errors;
-use super::queries::{AGGREGATES, CHANGES, CONDITIONS, CORPUS_STYLE, QUERIES, VALUES, WINDOWED};
+use super::queries::{AGGREGATES, CHANGES, CONDITIONS, CORPUS_STYLE, RELATIONS, VALUES, WINDOWED};
 
 pub struct Writer {
     pub random: fastrand::Rng,
@@ -13,17 +15,37 @@ pub struct Writer {
     /// How many more levels an expression may have.
     depth: usize,
     may_fail: bool,
+    /// Then `g` and `id` may be large.
+    has_changed_rows: bool,
+    /// The statement's expressions so far, for later holes to repeat.
+    written: Vec<Written>,
+}
+
+struct Written {
+    kind: char,
+    /// Those that it may refer to.
+    aliases: Vec<char>,
+    sql: String,
 }
 
 /// What is chosen once for all the holes of a template.
 struct Choices {
     first: &'static Column,
     second: &'static Column,
+    /// The text of each hole that starts with `@`.
+    kept: HashMap<String, String>,
 }
 
 impl Writer {
     pub fn new(seed: u64) -> Self {
-        Self { random: fastrand::Rng::with_seed(seed), aliases: Vec::new(), depth: 0, may_fail: false }
+        Self {
+            random: fastrand::Rng::with_seed(seed),
+            aliases: Vec::new(),
+            depth: 0,
+            may_fail: false,
+            has_changed_rows: false,
+            written: Vec::new(),
+        }
     }
 
     pub fn pick<'a, T>(&mut self, all: &'a [T]) -> &'a T {
@@ -44,6 +66,7 @@ impl Writer {
 
     fn statement(&mut self, template: &str, depth: usize, may_fail: bool) -> String {
         (self.aliases, self.depth, self.may_fail) = (vec!['x'], depth, may_fail);
+        self.written.clear();
         self.fill(template)
     }
 
@@ -84,14 +107,21 @@ impl Writer {
         }
     }
 
-    pub fn query(&mut self) -> String {
-        let (template, depth) = (self.pick(QUERIES), self.random.usize(1..=2));
-        self.statement(template, depth, false)
+    /// Some read a subquery in the place of a table.
+    pub fn query(&mut self, templates: &[&str]) -> String {
+        let (mut template, depth) = (self.pick(templates).to_string(), self.random.usize(1..=2));
+        for (table, subquery) in [(" t x", " {R} x"), (" u y", " {R} y")] {
+            if self.random.u8(..3) == 0 {
+                template = template.replace(table, subquery);
+            }
+        }
+        self.statement(&template, depth, false)
     }
 
     pub fn change(&mut self) -> (String, Errors) {
         let (id, column) = (self.random.usize(1..=ROWS), self.pick(&COLUMNS));
         let name = column.name;
+        self.has_changed_rows = true;
         let sql = match self.random.u8(..6) {
             0 | 1 => {
                 let template = self.pick(CHANGES);
@@ -140,10 +170,10 @@ impl Writer {
         let family = ["idf", "Dtz"].into_iter().find(|family| family.contains(first.kind));
         let kind = family.map_or(first.kind, |family| *self.pick(&Vec::from_iter(family.chars())));
         let second = if self.random.u8(..3) == 0 { first } else { self.column_of(kind).unwrap() };
-        self.fill_with(template, &Choices { first, second })
+        self.fill_with(template, &mut Choices { first, second, kept: HashMap::new() })
     }
 
-    fn fill_with(&mut self, mut template: &str, choices: &Choices) -> String {
+    fn fill_with(&mut self, mut template: &str, choices: &mut Choices) -> String {
         let mut sql = String::new();
         while let Some((before, rest)) = template.split_once('{') {
             let (hole, after) = rest.split_at(outside_braces(rest, '}').next().unwrap());
@@ -154,7 +184,7 @@ impl Writer {
         sql + template
     }
 
-    fn hole(&mut self, hole: &str, choices: &Choices) -> String {
+    fn hole(&mut self, hole: &str, choices: &mut Choices) -> String {
         let in_brackets = |writer: &mut Self, templates: &[&str]| {
             let template = writer.pick(templates);
             format!("({})", writer.fill(template))
@@ -169,6 +199,13 @@ impl Writer {
                     choices,
                 )
             }
+            ['@', ..] => self.kept(hole, choices),
+            ['~', ..] => self.kept(&hole.replacen('~', "@", 1), choices).replace("x.", ""),
+            ['r'] => format!("'{}'", self.pick(PATTERNS)),
+            ['R'] => self.relation(),
+            ['*'] => self.all_columns(),
+            ['j'] => self.repeated_or('j', Self::small_number),
+            ['p'] => self.fill("{b} {[AND,OR]} {b}"),
             [','] => ", ".to_owned(),
             ['g'] => ", 'g'".to_owned(),
             ['A'] => self.one_of(r#"'{1,2}'|'{}'|'{ 0 , NULL}'|'{"7"}'|NULL"#).to_owned(),
@@ -199,7 +236,7 @@ impl Writer {
                     |alias| format!("{alias}.{}", column.name),
                 )
             }
-            ['C'] => self.in_corpus_style(),
+            ['C'] => self.repeated_or('C', Self::in_corpus_style),
             ['a'] => in_brackets(self, AGGREGATES),
             ['S'] => in_brackets(self, CONDITIONS),
             ['V'] => in_brackets(self, VALUES),
@@ -217,26 +254,91 @@ impl Writer {
         }
     }
 
+    /// It names a column, since a constant would stand for a position in GROUP BY and ORDER BY.
+    fn kept(&mut self, hole: &str, choices: &mut Choices) -> String {
+        while !choices.kept.get(hole).is_some_and(|sql| sql.contains("x.")) {
+            let sql = self.hole(hole.trim_start_matches('@'), choices);
+            choices.kept.insert(hole.to_owned(), sql);
+        }
+        choices.kept[hole].clone()
+    }
+
+    fn repeated_or(&mut self, kind: char, write: impl FnOnce(&mut Self) -> String) -> String {
+        let fits = |earlier: &&Written| earlier.kind == kind && self.aliases.starts_with(&earlier.aliases);
+        let earlier = Vec::from_iter(self.written.iter().filter(fits));
+        if !earlier.is_empty() && self.random.u8(..4) == 0 {
+            return earlier[self.random.usize(..earlier.len())].sql.clone();
+        }
+        let sql = write(self);
+        // Products of longer ones could overflow.
+        if !"jC".contains(kind) || sql.matches('*').count() < 2 {
+            self.written.push(Written { kind, aliases: self.aliases.clone(), sql: sql.clone() });
+        }
+        sql
+    }
+
+    /// Fills one of `templates`, with one level less.
+    fn deeper(&mut self, templates: &[&str]) -> String {
+        self.depth -= 1;
+        let template = self.pick(templates);
+        let sql = self.fill(template);
+        self.depth += 1;
+        sql
+    }
+
+    fn relation(&mut self) -> String {
+        if self.depth == 0 || self.random.u8(..5) == 0 {
+            return self.one_of("t|t|u|some_rows").to_owned();
+        }
+        let outer = std::mem::replace(&mut self.aliases, vec!['x']);
+        let query = self.deeper(RELATIONS);
+        self.aliases = outer;
+        format!("({query})")
+    }
+
+    /// Those of a table, of which some are constants, computed, or the same as another.
+    fn all_columns(&mut self) -> String {
+        let items = COLUMNS.iter().map(|column| {
+            let (name, declared) = (column.name, column.declared);
+            let value = match self.random.u8(..16) {
+                0 | 1 => format!("CAST({} AS {declared})", self.value_for(column)),
+                2 => format!("coalesce(x.{name}, CAST({} AS {declared}))", self.value_for(column)),
+                3 => format!("CASE WHEN x.id % 3 > 0 THEN x.{name} END"),
+                4..=7 if column.kind == 'i' => self.one_of("x.g|x.id % 4").to_owned(),
+                _ => return format!("x.{name}"),
+            };
+            format!("{value} AS {name}")
+        });
+        format!("x.id, {}", Vec::from_iter(items).join(", "))
+    }
+
+    fn small_number(&mut self) -> String {
+        if self.depth > 0 && self.random.u8(..5) > 0 {
+            return self.deeper(SMALL_NUMBERS);
+        }
+        match self.random.choice(&self.aliases).filter(|_| self.random.u8(..5) > 0) {
+            Some(alias) if self.has_changed_rows => format!("({alias}.id % 5)"),
+            Some(&alias) => format!("{alias}.{}", self.one_of("g|g|id")),
+            None => self.one_of("0|1|2|3").to_owned(),
+        }
+    }
+
     fn in_corpus_style(&mut self) -> String {
         let sign = self.one_of("|||+ |- |- - |+ - ");
         if self.depth == 0 || self.random.u8(..4) == 0 {
             return sign.to_owned() + &self.fill("{[x.g,x.id,g,7,42,CAST(NULL AS INTEGER)]}");
         }
-        self.depth -= 1;
-        let template = self.pick(CORPUS_STYLE);
-        let expression = sign.to_owned() + &self.fill(template);
-        self.depth += 1;
-        expression
+        sign.to_owned() + &self.deeper(CORPUS_STYLE)
     }
 
     fn expression(&mut self, kind: char) -> String {
+        self.repeated_or(kind, |writer| writer.new_expression(kind))
+    }
+
+    fn new_expression(&mut self, kind: char) -> String {
         let templates = [safe(kind), if self.may_fail { fallible(kind) } else { &[] }].concat();
         if self.depth > 0 && !templates.is_empty() && (kind == 'b' || self.random.u8(..3) > 0) {
-            self.depth -= 1;
-            let template = self.pick(&templates);
-            let expression = format!("({})", self.fill(template));
-            self.depth += 1;
-            return expression;
+            return format!("({})", self.deeper(&templates));
         }
         match self.column_of(kind).filter(|_| !self.aliases.is_empty() && self.random.u8(..4) > 0) {
             Some(column) => format!("{}.{}", self.aliases[self.random.usize(..self.aliases.len())], column.name),
