@@ -75,6 +75,7 @@ impl VisitorMut for Dialect<'_> {
     fn post_visit_query(&mut self, query: &mut Query) -> Step {
         queries::open_recursive_terms(query);
         queries::open_quoted_values(query);
+        queries::name_items_of_later_sides(query);
         self.label_grouped_subqueries(query);
         step(self.sort_outside(query).and_then(|()| self.mark_for_scope(query)))?;
         self.depth -= 1;

@@ -234,6 +234,10 @@ pub(super) fn value_of(item: &SelectItem) -> Option<&Expr> {
     }
 }
 
+pub(super) fn is_column(expr: &Expr) -> bool {
+    matches!(bare(expr), Expr::Identifier(_) | Expr::CompoundIdentifier(_))
+}
+
 pub(super) fn is_star(item: &SelectItem) -> bool {
     matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(_, _))
 }

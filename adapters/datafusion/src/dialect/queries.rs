@@ -12,8 +12,8 @@ use datafusion::sql::sqlparser::ast::{
 use super::Dialect;
 use super::calls::label_subqueries;
 use super::keys::{has_position_among_stars, list_grouping_sets, resolve_positions};
-use super::names::{bare, position_in};
-use super::nodes::{binary, call, has_subquery, nested, take};
+use super::names::{bare, is_column, position_in};
+use super::nodes::{binary, call, has_subquery, nested, quoted, take};
 use super::scope::sort_keys;
 use crate::typing::Marker;
 
@@ -93,6 +93,30 @@ impl Dialect<'_> {
             self.names.name_subqueries(&mut select.projection);
             label_subqueries(&mut **select);
             label_subqueries(&mut query.order_by);
+        }
+    }
+}
+
+/// DataFusion would give them the first side's names, so `SELECT a, b ... UNION SELECT b, 1` would have two `b`s.
+pub(super) fn name_items_of_later_sides(query: &mut Query) {
+    let mut bodies = vec![(&mut *query.body, false)];
+    while let Some((body, is_later)) = bodies.pop() {
+        match body {
+            SetExpr::SetOperation { left, op: _, set_quantifier: _, right } => {
+                bodies.extend([(&mut **left, is_later), (&mut **right, true)])
+            }
+            SetExpr::Query(inner) if is_later => bodies.push((&mut inner.body, true)),
+            SetExpr::Select(select) if is_later => {
+                for (item, position) in select.projection.iter_mut().zip(1..) {
+                    if let SelectItem::UnnamedExpr(value) = item
+                        && !is_column(value)
+                    {
+                        let alias = quoted(&format!("column:{position}"));
+                        *item = SelectItem::ExprWithAlias { expr: take(value), alias };
+                    }
+                }
+            }
+            _ => {}
         }
     }
 }

@@ -5,13 +5,9 @@ use datafusion::sql::sqlparser::ast::{Distinct, Expr, GroupByExpr, Query, Select
 
 use super::Dialect;
 use super::keys::has_position_among_stars;
-use super::names::{bare, is_star, position_in};
+use super::names::{bare, is_column, is_star, position_in};
 use super::nodes::{all_from, in_brackets, nested};
 use super::scope::sort_keys;
-
-fn is_column(expr: &Expr) -> bool {
-    matches!(bare(expr), Expr::Identifier(_) | Expr::CompoundIdentifier(_))
-}
 
 impl Dialect<'_> {
     /// `SELECT DISTINCT a + 1 FROM t ORDER BY a + 1` becomes `SELECT * FROM (SELECT DISTINCT a + 1 FROM t) ORDER BY 1`.

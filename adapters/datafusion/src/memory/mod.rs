@@ -8,10 +8,12 @@
 //! pool, spill           DataFusion's memory and files, from the budget
 //! sort, window, join    operators of ours, which keep to the pool and never fail for lack of it
 //! width                 keeps batches of wide rows small
+//! gauge                 stops a query that must be planned otherwise
 //! plan                  puts those into a plan
 //! ```
 
 mod batches;
+mod gauge;
 mod groups;
 mod join;
 mod operator;
@@ -35,11 +37,11 @@ use datafusion::prelude::SessionConfig;
 use overspill::Budget;
 
 pub(crate) use self::batches::{Batches, batch, with_schema};
+pub(crate) use self::gauge::{Gauge, Remedy};
 pub(crate) use self::groups::for_each_group;
 pub(crate) use self::operator::{Operator, Plan, properties_above};
 pub(crate) use self::plan::{Frugal, be_frugal, within_limit};
 pub use self::rows_read::RowsRead;
-pub(crate) use self::width::Gauge;
 
 const MIB: usize = 1 << 20;
 const MOST_MERGED_RUNS: usize = 16;

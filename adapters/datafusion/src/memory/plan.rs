@@ -14,10 +14,10 @@ use datafusion::prelude::SessionConfig;
 use futures::StreamExt;
 
 use super::batches::limited;
+use super::gauge::Gauge;
 use super::operator::{Operator, Plan};
 use super::rows_read::RowsRead;
-use super::width::{self, Gauge};
-use super::{join, sort, window};
+use super::{join, sort, width, window};
 
 /// As an extension of the settings, it asks for operators that spill even where DataFusion's are faster.
 pub(crate) struct Frugal;

@@ -4,71 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use datafusion::arrow::array::RecordBatch;
-use datafusion::common::resources_err;
-use datafusion::error::Result;
-use datafusion::execution::TaskContext;
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::expressions::Column;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt, stream};
-use parking_lot::Mutex;
 
 use super::batches::own_bytes;
 use super::operator::{Operator, Plan};
 use super::spool::{Sizes, as_plan};
-
-/// Stops a query whose rows turn out too wide for its batches, as long as it can still be run again with smaller ones.
-#[derive(Debug)]
-pub(crate) struct Gauge(Mutex<State>);
-
-#[derive(Clone, Copy, Debug)]
-enum State {
-    Watching,
-    /// So many rows would fill a batch.
-    Tripped(usize),
-    Off,
-}
-
-impl Gauge {
-    pub fn new() -> Self {
-        Self(Mutex::new(State::Watching))
-    }
-
-    /// Says how many rows a batch should have, if it has stopped the query.
-    pub fn switch_off(&self) -> Option<usize> {
-        match std::mem::replace(&mut *self.0.lock(), State::Off) {
-            State::Tripped(batch_rows) => Some(batch_rows),
-            State::Watching | State::Off => None,
-        }
-    }
-
-    fn check(&self, rows: &RecordBatch, context: &TaskContext) -> Result<()> {
-        /// A batch may be this many times its usual size.
-        const SLACK: usize = 4;
-        let mut state = self.0.lock();
-        if !matches!(*state, State::Watching) {
-            return Ok(());
-        }
-        let (bytes, usual) = (own_bytes(rows), Sizes::of(context).batch_bytes());
-        // A few wide rows do no harm.
-        if bytes < usual / 2 {
-            return Ok(());
-        }
-        let fitting = (rows.num_rows() * usual / bytes.max(1)).max(1);
-        if fitting * SLACK >= context.session_config().batch_size() {
-            return Ok(());
-        }
-        *state = State::Tripped(fitting);
-        resources_err!("the rows are too wide for their batches")
-    }
-
-    pub(super) fn over(self: &Arc<Self>, plan: Plan) -> Plan {
-        let gauge = self.clone();
-        Operator::watching("OverspillGauge", plan, move |rows, context| gauge.check(rows, context))
-    }
-}
 
 pub(super) fn can_be_wide(plan: &Plan) -> bool {
     plan.schema().fields().iter().any(|field| field.data_type().primitive_width().is_none())

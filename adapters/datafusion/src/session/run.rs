@@ -22,7 +22,7 @@ use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMerge
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use futures::{StreamExt, TryStreamExt, future, stream};
 
-use crate::memory::{Frugal, Gauge, Plan, be_frugal, with_schema, within_limit};
+use crate::memory::{Frugal, Gauge, Plan, Remedy, be_frugal, with_schema, within_limit};
 
 /// The fewest rows that a batch is cut down to in the mere hope that it helps.
 const SMALL_BATCH_ROWS: usize = 32;
@@ -40,7 +40,11 @@ pub(crate) async fn run(state: &SessionState, plan: &LogicalPlan) -> Result<Send
         let gauge = Arc::new(Gauge::new());
         let outcome = start(&state, optimized, &gauge).await;
         let batch_rows = match (gauge.switch_off(), outcome) {
-            (Some(batch_rows), _) => batch_rows,
+            (Some(Remedy::BatchRows(batch_rows)), _) => batch_rows,
+            (Some(Remedy::Frugality), _) => {
+                be_frugal(state.to_mut().config_mut());
+                continue;
+            }
             (None, Err(error)) if matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)) => {
                 if !is_frugal {
                     be_frugal(state.to_mut().config_mut());
@@ -65,8 +69,12 @@ async fn start(state: &SessionState, optimized: Plan, gauge: &Arc<Gauge>) -> Res
             || node.is::<AggregateExec>()
             || node.properties().emission_type != EmissionType::Incremental)
     })?;
+    let task = match state.config().get_extension::<Frugal>() {
+        Some(_) => state.into(),
+        None => gauge.watch_spills(&optimized, state.into())?,
+    };
     let plan = within_limit(optimized, state.config(), gathers_rows.then_some(gauge))?;
-    let mut batches = execute_stream(plan, state.task_ctx())?;
+    let mut batches = execute_stream(plan, Arc::new(task))?;
     if !gathers_rows {
         return Ok(batches);
     }

@@ -12,8 +12,8 @@ use md5::{Digest, Md5};
 
 use super::operators::{ANY_ARGUMENTS, invoke, strict_field};
 use crate::values::{
-    MOST_WIDTH, Part, Span, Value, Zone, checked_float, formatted_number, formatted_time, from_parts, json_part,
-    json_text, map_rows, parsed_time, power, regex_for_datafusion, square_root,
+    LetterCase, MOST_WIDTH, Part, Span, Value, Zone, checked_float, formatted_number, formatted_time, from_parts,
+    json_part, json_text, map_rows, parsed_time, power, regex_for_datafusion, square_root,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,7 +54,7 @@ pub(super) enum Builtin {
     /// A length to pad to. A negative one is zero.
     Width,
     /// A regular expression, as DataFusion must be given it.
-    Regex,
+    Regex(LetterCase),
     Base64Lines,
     /// Takes JSON, and a name or a position.
     JsonPart,
@@ -176,7 +176,7 @@ impl Builtin {
             (Self::Format, [Decimal(number), Text(format)]) => Text(formatted_number(number, format)?.into()),
             (Self::Format, [time, Text(format)]) => Text(formatted_time(time, format, zone)?.into()),
             (Self::Parse, [Text(text), Text(format)]) => Timestamp(parsed_time(text, format)?),
-            (Self::Regex, [Text(pattern)]) => Text(regex_for_datafusion(pattern).into()),
+            (Self::Regex(case), [Text(pattern)]) => Text(regex_for_datafusion(pattern, case).into()),
             (Self::Base64Lines, [Text(line)]) => Text(in_lines(line).into()),
             (Self::LowerHalf, [Integer(number)]) => Integer((*number as i16).into()),
             (Self::Far, [Double(number)]) => Double(*number),
@@ -256,7 +256,8 @@ impl Math {
             Self::Degrees => x / 1_f64.to_radians(),
             Self::Radians => x.to_radians(),
         };
-        let can_vanish = matches!(self, Self::Exp | Self::Power) && x != 0.0 && x.is_finite() && y.is_finite();
+        let can_vanish =
+            matches!(self, Self::Exp | Self::Power | Self::Radians) && x != 0.0 && x.is_finite() && y.is_finite();
         match checked_float(result, [x, y]) {
             Some(result) if !(result.is_nan() && !x.is_nan() && !y.is_nan() || can_vanish && result == 0.0) => {
                 Ok(result)

@@ -20,8 +20,8 @@ use super::planner::Deferred;
 use super::typed::Typed;
 use super::{Marker, Typer};
 use crate::values::{
-    Class, Conversion, Digits, NUMERIC, Part, TEXT, TIME, TIMESTAMP, Zone, common_type, comparand, instant_type,
-    regex_for_datafusion, widest,
+    Class, Conversion, Digits, LetterCase, NUMERIC, Part, TEXT, TIME, TIMESTAMP, Zone, common_type, comparand,
+    instant_type, regex_for_datafusion, widest,
 };
 
 impl Typer<'_> {
@@ -101,7 +101,7 @@ impl Typer<'_> {
                 self.arguments(args, &*func)?
             }
             "regexp_like" | "regexp_instr" if args.len() >= 2 => {
-                args[1] = self.regex(args[1].clone())?;
+                args[1] = self.regex(args[1].clone(), LetterCase::Counts)?;
                 self.arguments(args, &*func)?
             }
             // DataFusion would compute these of a REAL in 32 bits.
@@ -142,13 +142,13 @@ impl Typer<'_> {
     }
 
     /// A regular expression of PostgreSQL's, for DataFusion to match.
-    pub(super) fn regex(&self, pattern: Typed) -> Result<Typed> {
+    pub(super) fn regex(&self, pattern: Typed, case: LetterCase) -> Result<Typed> {
         if let Some(ScalarValue::Utf8(Some(written))) = pattern.as_constant() {
-            return Ok(Typed::constant(regex_for_datafusion(&written).into()));
-        } else if call_of::<Computed>(&pattern.expr).is_some_and(|(call, _)| call.builtin == Builtin::Regex) {
+            return Ok(Typed::constant(regex_for_datafusion(&written, case).into()));
+        } else if call_of::<Computed>(&pattern.expr).is_some_and(|(call, _)| call.builtin == Builtin::Regex(case)) {
             return Ok(pattern);
         }
-        Ok(Typed { expr: self.builtin(Builtin::Regex, TEXT, vec![self.cast(pattern, &TEXT)?]), data_type: TEXT })
+        Ok(Typed { expr: self.builtin(Builtin::Regex(case), TEXT, vec![self.cast(pattern, &TEXT)?]), data_type: TEXT })
     }
 
     /// Converts by our rules where `function` asks for another class of type.

@@ -14,7 +14,7 @@ use super::operators::{Arithmetic, Convert};
 use super::typed::Typed;
 use super::{Origin, Typer};
 use crate::values::{
-    Class, Conversion, NUMERIC, Operation, SqlType, Zone, common_type, innermost, number, parsed_beside,
+    Class, Conversion, LetterCase, NUMERIC, Operation, SqlType, Zone, common_type, innermost, number, parsed_beside,
 };
 
 impl Typer<'_> {
@@ -187,8 +187,9 @@ impl Typer<'_> {
                 let part = |side: Typed| if side.class() == Class::of(&to) { Ok(side) } else { self.cast(side, &to) };
                 Ok(binary_expr(part(left)?.expr, op, part(right)?.expr))
             }
-            RegexMatch | RegexIMatch | RegexNotMatch | RegexNotIMatch => {
-                Ok(binary_expr(left.expr, op, self.regex(right)?.expr))
+            RegexMatch | RegexNotMatch => Ok(binary_expr(left.expr, op, self.regex(right, LetterCase::Counts)?.expr)),
+            RegexIMatch | RegexNotIMatch => {
+                Ok(binary_expr(left.expr, op, self.regex(right, LetterCase::IsIgnored)?.expr))
             }
             // PostgreSQL shifts it as an INT, and keeps the lower half.
             BitwiseShiftLeft | BitwiseShiftRight if left.data_type == DataType::Int16 => {
@@ -209,7 +210,14 @@ impl Typer<'_> {
     pub(super) fn arithmetic(&self, left: Typed, operation: Operation, right: Typed) -> Result<Expr> {
         let (for_left, for_right) = (operation.partner(&right.data_type), operation.partner(&left.data_type));
         let (left, right) = (self.settle(left, &for_left)?, self.settle(right, &for_right)?);
-        operation.result_type(&left.data_type, &right.data_type)?;
+        let result = operation.result_type(&left.data_type, &right.data_type)?;
+        // As in PostgreSQL, no row computes what stands beside a constant NULL, and so none fails in it.
+        let is_moot = |one: &Typed, other: &Typed| {
+            one.expr.any_column_refs() && other.as_constant().is_some_and(|constant| constant.is_null())
+        };
+        if is_moot(&left, &right) || is_moot(&right, &left) {
+            return Ok(lit(ScalarValue::try_from(result)?));
+        }
         let zone = self.zone_for([&left.data_type, &right.data_type]);
         Ok(Arithmetic { operation, zone }.call(left.expr, right.expr))
     }

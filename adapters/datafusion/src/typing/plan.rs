@@ -8,7 +8,9 @@ use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan, MaterializedCtePlan, Sort, Subquery, lit};
+use datafusion::logical_expr::{
+    Distinct, DistinctOn, Expr, Join, LogicalPlan, MaterializedCtePlan, Projection, Sort, Subquery, col, lit,
+};
 
 use super::Typer;
 use super::comparison::exactly;
@@ -64,13 +66,7 @@ impl Typer<'_> {
                 Ok(LogicalPlan::Limit(limit))
             }
             LogicalPlan::Distinct(Distinct::All(input)) => self.distinct(input),
-            LogicalPlan::Distinct(Distinct::On(mut distinct)) => {
-                let schema = distinct.input.schema();
-                let keys = Typed::all(distinct.on_expr.into_iter().map(Expr::unalias), schema)?;
-                distinct.on_expr = keys.into_iter().map(|key| self.sort_key(key)).collect();
-                distinct.sort_expr = distinct.sort_expr.map(|order| self.sort_keys(order, schema)).transpose()?;
-                LogicalPlan::Distinct(Distinct::On(distinct)).recompute_schema()
-            }
+            LogicalPlan::Distinct(Distinct::On(distinct)) => self.distinct_on(distinct),
             other => other.recompute_schema(),
         }
     }
@@ -108,6 +104,26 @@ impl Typer<'_> {
         let last = expr.pop_if(|last| is_bare_float(&last.expr));
         let expr = self.sort_keys(expr, input.schema())?.into_iter().chain(last).collect();
         Ok(LogicalPlan::Sort(Sort { expr, input, fetch }))
+    }
+
+    /// DataFusion finds the keys again by their names, and loses one that holds another. So each becomes a column.
+    fn distinct_on(&self, mut distinct: DistinctOn) -> Result<LogicalPlan> {
+        let schema = distinct.input.schema().clone();
+        let keys = Typed::all(distinct.on_expr.into_iter().map(Expr::unalias), &schema)?;
+        distinct.on_expr = keys.into_iter().map(|key| self.sort_key(key)).collect();
+        distinct.sort_expr = distinct.sort_expr.map(|order| self.sort_keys(order, &schema)).transpose()?;
+        let mut list = Vec::from_iter(schema.columns().into_iter().map(Expr::Column));
+        for key in distinct.on_expr.iter_mut().filter(|key| key.try_as_col().is_none()) {
+            let name = format!("overspill_key_{}", list.len());
+            for sort in distinct.sort_expr.iter_mut().flatten().filter(|sort| sort.expr == *key) {
+                sort.expr = col(&name);
+            }
+            list.push(std::mem::replace(key, col(&name)).alias(name));
+        }
+        if list.len() > schema.fields().len() {
+            distinct.input = Arc::new(LogicalPlan::Projection(Projection::try_new(list, distinct.input)?));
+        }
+        LogicalPlan::Distinct(Distinct::On(distinct)).recompute_schema()
     }
 
     fn join(&mut self, mut join: Join) -> Result<LogicalPlan> {

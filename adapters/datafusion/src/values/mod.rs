@@ -39,7 +39,7 @@ pub(crate) use json::{json_part, json_text};
 pub(crate) use lists::{innermost, is_array};
 pub(crate) use number_format::formatted_number;
 pub(crate) use parse::elements_in;
-pub(crate) use patterns::{Groups, Pattern, regex_for_datafusion};
+pub(crate) use patterns::{Groups, LetterCase, Pattern, regex_for_datafusion};
 pub(crate) use powers::{Spread, power, square_root};
 pub(crate) use series::Steps;
 pub(crate) use templates::{MOST_WIDTH, format, quoted_literal, quoted_name};

@@ -38,8 +38,15 @@ const ESCAPES: [(&str, &str); 12] = [
 /// Between brackets, the crate has inner brackets and operators on sets.
 const IN_BRACKETS: [(&str, &str); 4] = [("[", r"\["), ("&", r"\&"), ("~", r"\~"), ("--", r"-\-")];
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum LetterCase {
+    Counts,
+    /// Then the classes of either case take every letter, also one that has no case.
+    IsIgnored,
+}
+
 /// `pattern` as the crate spells it.
-fn respelled(pattern: &str) -> String {
+fn respelled(pattern: &str, case: LetterCase) -> String {
     let (mut text, mut rest, mut is_in_brackets) = (String::new(), pattern, false);
     while let Some(first) = rest.chars().next() {
         let starting = |table: &[(&'static str, &'static str)]| {
@@ -54,7 +61,9 @@ fn respelled(pattern: &str) -> String {
                 kept(["[^]", "[]"].into_iter().find(|start| rest.starts_with(start)).map_or(1, str::len))
             }
             '[' if let Some(end) = rest.find(":]").filter(|_| rest.starts_with("[:")) => {
-                starting(&CLASSES).unwrap_or(kept(end + 2))
+                let is_cased = matches!(&rest[..end], "[:upper" | "[:lower");
+                let any_letter = (is_cased && case == LetterCase::IsIgnored).then_some((end + 2, CLASSES[0].1));
+                any_letter.or(starting(&CLASSES)).unwrap_or(kept(end + 2))
             }
             _ if is_in_brackets => {
                 is_in_brackets = first != ']';
@@ -69,10 +78,10 @@ fn respelled(pattern: &str) -> String {
 }
 
 /// For DataFusion's operators and functions. In PostgreSQL a dot matches the end of a line too.
-pub(crate) fn regex_for_datafusion(pattern: &str) -> String {
+pub(crate) fn regex_for_datafusion(pattern: &str, case: LetterCase) -> String {
     // PostgreSQL has no flag `u`. So this start also tells that a plan which is typed again has had its turn.
     const FLAGS: &str = "(?su)";
-    match respelled(pattern) {
+    match respelled(pattern, case) {
         _ if pattern.starts_with(FLAGS) => pattern.to_owned(),
         // DataFusion turns plain text into LIKE, where a backslash would be an escape. An empty group prevents that.
         escaped if escaped.contains('\\') => format!("{FLAGS}{escaped}()"),
@@ -112,7 +121,8 @@ impl Pattern {
         }
         let invalid =
             |cause: &dyn std::fmt::Display| exec_datafusion_err!("{written:?} is no regular expression: {cause}");
-        let pattern = respelled(written);
+        let case = if config.get_case_insensitive() { LetterCase::IsIgnored } else { LetterCase::Counts };
+        let pattern = respelled(written, case);
         let tree = ParserBuilder::new().ignore_whitespace(config.get_ignore_whitespace()).build().parse(&pattern);
         let is_greedy = greed(&tree.map_err(|error| invalid(error.kind()))?);
         let starts = meta::Builder::new().syntax(config).build(&pattern).map_err(|error| invalid(&error))?;

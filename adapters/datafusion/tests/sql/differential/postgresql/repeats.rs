@@ -62,6 +62,7 @@ pub const REPEATS: &[&str] = &[
     "SELECT x.g, y.g, count(*), sum(x.g + y.g), bool_or({x1} = {y1}) FROM t x, u y WHERE x.g = y.g AND y.g {=} {k} GROUP BY x.g, y.g ORDER BY y.g {o}, x.g",
     "WITH w AS (SELECT {@j} AS k, count(*) AS c FROM t x GROUP BY {@j}) SELECT * FROM w a {[,LEFT,FULL]} JOIN w b ON a.k = b.k + 1 WHERE a.c <= (SELECT max(c) FROM w) ORDER BY 1, 3",
     "SELECT {@1}, {@1}, {[{@j},1]} FROM t x {[UNION,INTERSECT,EXCEPT]} {[,ALL]} SELECT {@1}, {[{@1},{@2}]}, {[{@j},1,2]} FROM t x WHERE {b} ORDER BY 2 {o}, 1, 3 {[,LIMIT 5]}",
+    "SELECT id, g, {[n,{@j}]} FROM t x {[UNION,INTERSECT,EXCEPT]} {[,ALL]} SELECT {[g,n]}, {[1,id,{@j}]}, {[id,2]} FROM t x ORDER BY 1, 2, 3",
     "SELECT k, a, count(*) FROM (SELECT 1 AS k, {@j} AS a FROM t x UNION ALL SELECT {[1,2,{@j}]}, {@j} FROM t x WHERE {b}) v {[,WHERE k = 1,WHERE k = a]} GROUP BY k, a ORDER BY k {o}, a",
     "SELECT id, {@V}, {@V} - {@V} FROM t x WHERE {@V} {=} 2 OR {@V} IS NULL ORDER BY {@V} {o}, 1",
     "SELECT id, {@S}, NOT {@S} FROM t x WHERE {@S} {[AND,OR]} {[{b},{@S},NOT {@S}]} ORDER BY 1",
