@@ -4,6 +4,7 @@ mod conflicts;
 mod deferred;
 mod estimates;
 mod fields;
+mod index_lookups;
 mod isolation;
 mod maintenance;
 mod opening;

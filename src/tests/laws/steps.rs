@@ -48,7 +48,7 @@ fn one_keys_entries_cost_no_seek_in_the_layers_that_lack_it() {
     let (index, key) = (indexed.indexes[0], scattered(3100));
     let rows = |page: crate::Result<crate::EntryPage>| Vec::from_iter(page.unwrap().iter().map(|entry| entry.row_id()));
     let steps = |scan| steps_of(|| assert!(index.scan(&records, scan).flat_map(rows).eq([RowId::new(3100)])));
-    let (of_one_key, of_prefix) = (steps(Scan::bounds(&key[..]..=&key[..])), steps(Scan::prefix(&key)));
+    let (of_one_key, of_prefix) = (steps(Scan::bounds(&key[..]..=&key[..])), steps(Scan::prefix(key)));
     assert!(3 * of_one_key < of_prefix, "{of_one_key} and {of_prefix} steps");
 }
 
