@@ -239,6 +239,13 @@ impl Budget {
         self.free_write_buffers();
         self.empty_trash();
         self.repay_host_beyond(0);
+        // glibc keeps small freed pieces, such as the nodes of a buffer's order, while anything lies above them.
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        #[allow(unsafe_code)]
+        // SAFETY: it takes no pointer, and any thread may call it at any time.
+        unsafe {
+            libc::malloc_trim(0);
+        }
         outcome
     }
 }
