@@ -8,8 +8,7 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Query, UnaryOperator, visit_expressions_mut};
 
-use super::names::bare;
-use super::nodes::{call, take};
+use super::nodes::{bare, call, take};
 use crate::typing::Marker;
 
 /// From the operators that bind least.

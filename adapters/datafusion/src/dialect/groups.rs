@@ -5,7 +5,8 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{Expr, GroupByExpr, OrderBy, Select, SelectItem, Visit, Visitor};
 
 use super::Dialect;
-use super::names::{Names, bare, is_star, position_in, value_of};
+use super::names::{Names, is_star, position_in, value_of};
+use super::nodes::bare;
 
 /// A column, as a query names it.
 pub(super) struct Mention {

@@ -6,8 +6,8 @@ use datafusion::sql::sqlparser::ast::{
     Distinct, Expr, GroupByExpr, OrderBy, OrderByExpr, OrderByKind, Select, SelectItem,
 };
 
-use super::names::{Names, bare, is_star, position_in, value_of};
-use super::nodes::nested;
+use super::names::{Names, is_star, position_in, value_of};
+use super::nodes::{bare, nested};
 
 /// As in PostgreSQL. Each doubles the number of sets.
 const MOST_KEYS_OF_CUBE: usize = 12;

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::brackets::enclose_operands;
-use super::nodes::{SERIES, call, has_subquery, nested, quoted, take};
+use super::nodes::{SERIES, bare, call, has_subquery, nested, quoted, take};
 
 /// What an item of a select list is known by.
 struct Label {
@@ -240,13 +240,6 @@ pub(super) fn is_column(expr: &Expr) -> bool {
 
 pub(super) fn is_star(item: &SelectItem) -> bool {
     matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(_, _))
-}
-
-pub(super) fn bare(expr: &Expr) -> &Expr {
-    match expr {
-        Expr::Nested(inner) | Expr::UnaryOp { op: UnaryOperator::Plus, expr: inner } => bare(inner),
-        other => other,
-    }
 }
 
 fn cast_column(expr: &Expr) -> Option<&Ident> {

@@ -6,8 +6,8 @@ use datafusion::common::internal_err;
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments, Ident, ObjectName, Query, SetExpr, TableAlias, TableFactor, TableWithJoins, Value, VisitMut,
-    VisitorMut, visit_expressions,
+    FunctionArguments, Ident, ObjectName, Query, SetExpr, TableAlias, TableFactor, TableWithJoins, UnaryOperator,
+    Value, VisitMut, VisitorMut, visit_expressions,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -38,6 +38,13 @@ pub(super) fn marked_cast(marker: Marker, value: Expr, data_type: DataType) -> E
 
 pub(super) fn cast(value: Expr, data_type: DataType) -> Expr {
     marked_cast(Marker::Cast, value, data_type)
+}
+
+pub(super) fn bare(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Nested(inner) | Expr::UnaryOp { op: UnaryOperator::Plus, expr: inner } => bare(inner),
+        other => other,
+    }
 }
 
 pub(super) fn take(expr: &mut Expr) -> Expr {

@@ -12,8 +12,8 @@ use datafusion::sql::sqlparser::ast::{
 use super::Dialect;
 use super::calls::label_subqueries;
 use super::keys::{has_position_among_stars, list_grouping_sets, resolve_positions};
-use super::names::{bare, is_column, position_in};
-use super::nodes::{binary, call, has_subquery, nested, quoted, take};
+use super::names::{is_column, position_in};
+use super::nodes::{bare, binary, call, has_subquery, nested, quoted, take};
 use super::scope::sort_keys;
 use crate::typing::Marker;
 

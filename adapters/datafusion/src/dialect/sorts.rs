@@ -5,8 +5,8 @@ use datafusion::sql::sqlparser::ast::{Distinct, Expr, GroupByExpr, Query, Select
 
 use super::Dialect;
 use super::keys::has_position_among_stars;
-use super::names::{bare, is_column, is_star, position_in};
-use super::nodes::{all_from, in_brackets, nested};
+use super::names::{is_column, is_star, position_in};
+use super::nodes::{all_from, bare, in_brackets, nested};
 use super::scope::sort_keys;
 
 impl Dialect<'_> {

@@ -190,6 +190,8 @@ impl Pair {
             DataType::Interval(_) if sql.contains("span") && CHOICES.iter().any(|word| sql.contains(word)) => {
                 in_postgres(&mut self.theirs, "INTERVAL")
             }
+            // As outside an array, either zero may stand for both.
+            DataType::List(item) if *item.data_type() == DataType::Float64 => in_postgres(&mut self.theirs, "FLOAT8[]"),
             DataType::Float32 => ours.parse::<f32>().ok() == theirs.parse().ok(),
             DataType::Float64 => is_near(1e-14),
             // A quotient's last digit depends on the scales of its operands, which PostgreSQL keeps for each value.

@@ -40,8 +40,9 @@ pub const REPEATS: &[&str] = &[
     "SELECT g, count(*), count(*) * count(*), sum({@j}) - sum({@j}) / count(*) FROM t x GROUP BY g HAVING count(*) {=} 3 OR sum({@j}) > 9 ORDER BY {[count(*),sum({@j}),avg({@j})]} {o}, g",
     "SELECT CASE WHEN {@b} THEN 'a' WHEN {@@b} THEN 'b' END, sum(CASE WHEN {@b} THEN 1 ELSE 0 END) FROM t x GROUP BY CASE WHEN {@b} THEN 'a' WHEN {@@b} THEN 'b' END ORDER BY 1",
     "SELECT {[count,sum,avg,max]}(DISTINCT {@j}), {[count,sum,min]}({[,DISTINCT]} {[{@j},{@@j}]}) FROM t x {[,GROUP BY {@j} ORDER BY {@j},GROUP BY g ORDER BY g]}",
-    // Before version 18, PostgreSQL does not sort by a constant key, though a set that lacks it has NULL there.
-    "SELECT {@j}, {@b}, sum({@j}), grouping({@j}) FROM t x GROUP BY {[ROLLUP ({@j}{,}{@b}{,}{@j}),CUBE ({@j}{,}{@b}),{@j}{,}ROLLUP ({@b}{,}{@j}),ROLLUP (({@j}{,}{@b})),CUBE (1{,}2),GROUPING SETS (({@j}){,}({@b}){,}({@j}){,}())]} {[,HAVING {@j} > 1,HAVING grouping({@b}) = 1]} ORDER BY 4, grouping({@b}), 1, 2, 3",
+    // PostgreSQL 15 forgets that a constant key is NULL in a set that lacks it. So the first key is no constant, and
+    // the sort does not rest on the second.
+    "SELECT {@j} + x.g, {@b}, sum({@j} + x.g), grouping({@j} + x.g) FROM t x GROUP BY {[ROLLUP ({@j} + x.g{,}{@b}{,}{@j} + x.g),CUBE ({@j} + x.g{,}{@b}),{@j} + x.g{,}ROLLUP ({@b}{,}{@j} + x.g),ROLLUP (({@j} + x.g{,}{@b})),CUBE (1{,}2),GROUPING SETS (({@j} + x.g){,}({@b}){,}({@j} + x.g){,}())]} {[,HAVING {@j} + x.g > 1,HAVING grouping({@b}) = 1]} ORDER BY 4, grouping({@b}), 1, 2, 3",
     "SELECT DISTINCT count(*), {[max({@j}),count(*) + 1]} FROM t x GROUP BY {[{@j},{x1}]} ORDER BY count(*) {o}, 2",
     "SELECT {x1}, count(*), max(id) FROM t x GROUP BY {x1} ORDER BY count {o}, max",
     "SELECT count, sum(v.max) FROM (SELECT count(*), max({@j}) FROM t x GROUP BY {[g,{@j}]}) v GROUP BY count ORDER BY count",
