@@ -158,7 +158,9 @@ pub fn fallible(kind: char) -> &'static [&'static str] {
             "{[round,floor,sqrt]}({i})::FLOAT8",
             "power({f}, {k})",
             "2 * {f} ^ 2",
-            "{[sign,cbrt,atan,sin,cos,radians,cot,tanh]}({f})",
+            "{[sign,atan,sin,cos,radians,cot,tanh]}({f})",
+            // The last bit of PostgreSQL's is often off: its root of 27 is 3.0000000000000004.
+            "cbrt({f})::REAL",
             "{[acosh,atanh]}({[0.5,1,2,(-1),x.halves]}::FLOAT8)",
             "coalesce(x.r, {[1e-45,-1e-45,3.4e38]})",
             "date_part('{[year,second,epoch]}', {m})",
