@@ -105,7 +105,10 @@ impl Running {
                     }
                 }
                 let Some((values, Cut { last, .. })) = next else { return Ok(()) };
-                out.send(as_batch(values.slice(0, last.start))?).await?;
+                // An empty slice would keep all of its batch's values in memory until the group ends.
+                if last.start > 0 {
+                    out.send(as_batch(values.slice(0, last.start))?).await?;
+                }
                 open = Some((values.slice(last.start, 1), open.map_or(0, |(_, count)| count) + last.len()));
             }
         })

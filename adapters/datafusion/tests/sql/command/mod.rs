@@ -4,6 +4,8 @@ mod csv_files;
 mod databases;
 mod dumps;
 mod input;
+#[cfg(target_os = "linux")]
+mod memory;
 mod output;
 mod run;
 #[cfg(unix)]
