@@ -341,32 +341,45 @@ mod tests {
         assert!(budget.usage().temp_bytes() > 100_000 && answers().contains(&Columns::NONE));
     }
 
+    const KEYS: u64 = 1000;
+
     #[test]
-    fn a_key_is_admitted_by_its_own_column_and_seldom_by_another_even_if_some_keys_come_with_every_spill() {
-        const KEYS: u64 = 1000;
+    fn a_key_is_admitted_by_its_own_column_and_seldom_by_another() {
+        for admitting in admissions_by_spill(0) {
+            assert!(admitting < KEYS * 12 / 10, "{admitting} columns for {KEYS} keys");
+        }
+    }
+
+    #[test]
+    fn keys_that_come_with_every_spill_do_not_get_others_admitted() {
+        let (admitting, keys) = (admissions_by_spill(KEYS / 5).iter().sum::<u64>(), COLUMNS as u64 * (KEYS - KEYS / 5));
+        assert!(admitting < keys * 12 / 10, "{admitting} columns for {keys} keys");
+    }
+
+    /// How many columns admit each spill's own keys. The rest of its keys, `repeated_keys`, come with every spill.
+    fn admissions_by_spill(repeated_keys: u64) -> Vec<u64> {
         let (budget, hash_of) = (Budget::default(), |key: u64| KeyHash::of(0, &key.to_le_bytes()));
         let mut keeper = Gatekeeper::new(Gate::new(KEYS, &budget, |bytes| budget.try_reserve(bytes)), &budget);
-        let repeated: Vec<_> = (0..KEYS / 5).map(hash_of).collect();
+        let repeated: Vec<_> = (0..repeated_keys).map(hash_of).collect();
         let spill = |number: u64| {
-            let hashes: Vec<_> = (KEYS / 5..KEYS).map(|key| hash_of(number * KEYS + key)).collect();
+            let hashes: Vec<_> = (repeated_keys..KEYS).map(|key| hash_of(number * KEYS + key)).collect();
             let mut writer = keeper.column_for(KEYS)?.into_writer()?;
             hashes.iter().chain(&repeated).for_each(|&hash| writer.add(hash));
             Some((writer.finish(), hashes))
         };
         let spills: Vec<_> = (0..).map_while(spill).collect();
         assert_eq!(spills.len(), COLUMNS);
-        let (mut keys, mut admitting) = (0, 0);
+        let mut admissions = Vec::new();
         for (column, hashes) in &spills {
             assert!(hashes.iter().chain(&repeated).all(|&hash| column.gate.admitting(hash).meet(column.alone())));
-            admitting += hashes.iter().map(|&hash| column.gate.admitting(hash).0.count_ones()).sum::<u32>();
-            keys += hashes.len() as u32;
+            admissions.push(hashes.iter().map(|&hash| u64::from(column.gate.admitting(hash).0.count_ones())).sum());
         }
-        assert!(admitting < keys * 120 / 100, "{admitting} columns for {keys} keys");
         let (column, _) = &spills[0];
         column.gate.clone().reclaim(&CancelToken::new()).unwrap();
         assert_eq!(
             (column.gate.admitting(KeyHash::of(0, b"absent")), budget.usage().memory_bytes()),
             (Columns::ALL, 0)
         );
+        admissions
     }
 }
