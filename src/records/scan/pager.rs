@@ -190,13 +190,15 @@ impl Pager {
     /// A page for which no cursors are open.
     fn first_page(&mut self, expected: usize) -> Result<Page> {
         self.committed = self.view.base().map(|base| base.layers());
-        let (mut origins, mut filter_probes) = (Vec::from_iter(self.frozen.origins(self.committed.as_deref())), 0);
-        if let Some(stem) = &self.stem {
-            let committed_key = self.committed.as_ref().map(|layers| layers.filter_key).unwrap_or_default();
-            origins = origins_with_stem(origins, (self.plan.space, stem), committed_key)?;
-            filter_probes = self.frozen.stack.closed.layers.len() as u64;
-        }
-        let (origins, bytes) = Origin::for_plan(origins.into_iter(), &self.plan);
+        let all = self.frozen.origins(self.committed.as_deref());
+        let (origins, bytes) = match &self.stem {
+            None => Origin::for_plan(all, &self.plan),
+            Some(stem) => {
+                let committed_key = self.committed.as_ref().map(|layers| layers.filter_key).unwrap_or_default();
+                let with_stem = origins_with_stem(all.collect(), (self.plan.space, stem), committed_key)?;
+                Origin::for_plan(with_stem.into_iter(), &self.plan)
+            }
+        };
         if matches!(self.values, Values::Copied | Values::Completed(_))
             && let Some(page) =
                 page_from_buffers(&origins, &self.plan, self.remaining, self.deletions == Deletions::Hidden)
@@ -205,6 +207,7 @@ impl Pager {
             return Ok(page);
         }
         let (tournament, charge) = self.open_cursors(origins, bytes, expected)?;
+        let filter_probes = self.stem.as_ref().map_or(0, |_| self.frozen.stack.closed.layers.len() as u64);
         let probes = filter_probes + tournament.opening_probes();
         let page = self.page_from(tournament, charge, expected)?;
         // One seek is needed in any case, and the others are no waste as far as their blocks were used.
